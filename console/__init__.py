@@ -1,0 +1,1 @@
+"""How people and programs get in: settings, pages, the HTTP API and commands."""

@@ -1,0 +1,103 @@
+"""Routes for callers: submit, read and cancel."""
+
+import re
+from contextlib import suppress
+from typing import Any, Literal
+
+import orjson
+from django.http import HttpResponse
+
+from console import paging, visible
+from console.api import bodies, schemas
+from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
+from ledger import documents, intake, receipts, submissions, transitions
+from ledger.states import SETTLED, State
+
+router = Routes(auth=AnyToken(), tags=["For callers and people"])
+
+_SUBMISSION = {
+    "parameters": [
+        {
+            "in": "header",
+            "name": "Idempotency-Key",
+            "description": "Without it, the key is made from reference, purpose and recipient.",
+            "schema": {"type": "string", "minLength": 1, "maxLength": submissions.MAX_KEY},
+        },
+        {
+            "in": "header",
+            "name": "Prefer",
+            "description": "`respond-async` answers as soon as the row is committed.",
+            "schema": {"type": "string"},
+        },
+    ],
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": submissions.SubmissionBody.model_json_schema()}},
+    },
+}
+
+
+@router.post(
+    "/intents",
+    auth=SubmitterToken(),
+    response={200: schemas.Receipt, 202: schemas.Receipt},
+    openapi_extra=_SUBMISSION,
+)
+def submit_intent(request: Request) -> HttpResponse:
+    """Record an action and wait for its outcome. A repeat gets the same row's receipt."""
+    sent = submissions.read(documents.parse(bodies.read(request)))
+    channel = visible.channel(request.auth, sent.channel)
+    submission = submissions.prepare(sent, channel=channel, key=_key(request))
+    is_async = re.search(r"\brespond-async\b", request.META.get("HTTP_PREFER", ""), re.IGNORECASE)
+    receipt, is_repeat = intake.submit(submission, actor=request.auth, wait=not is_async)
+    response = HttpResponse(orjson.dumps(receipt), content_type="application/json")
+    if receipt["state"] not in SETTLED:
+        response.status_code = 202
+        response["Location"] = f"/api/v1/intents/{receipt['id']}"
+    if is_repeat:
+        response["Idempotent-Replayed"] = "true"
+    return response
+
+
+def _key(request: Request) -> str | None:
+    header: str | None = request.META.get("HTTP_IDEMPOTENCY_KEY")
+    if header is None:
+        return None
+    # WSGI hands over a header's bytes as Latin-1, and most clients send UTF-8.
+    with suppress(UnicodeError):
+        header = header.encode("latin-1").decode()
+    return submissions.unquote_key(header.strip())
+
+
+@router.get("/intents", response=schemas.Listed[schemas.Receipt])
+def list_intents(
+    request: Request, position: Paging, channel: str = "", state: State | Literal[""] = ""
+) -> Any:
+    """Receipts, newest first."""
+    rows = visible.intents(request.auth).prefetch_related("channel")
+    if channel:
+        rows = rows.filter(channel=visible.channel(request.auth, channel))
+    if state:
+        rows = rows.filter(state=state)
+    page = paging.page(rows, ["-id"], position.cursor, position.limit)
+    return paging.Page([receipts.of(intent) for intent in page.items], page.next_cursor)
+
+
+@router.get("/intents/{intent_id}", response=schemas.IntentDetail)
+def get_intent(request: Request, intent_id: str) -> Any:
+    """One row with its attempts, evidence, decisions and case."""
+    return schemas.detail(visible.intent(request.auth, intent_id))
+
+
+@router.get("/intents/{intent_id}/suppressions", response=schemas.Listed[schemas.Suppression])
+def list_suppressions(request: Request, intent_id: str, position: Paging) -> Any:
+    """The repeats that were answered from this row, oldest first."""
+    repeats = visible.intent(request.auth, intent_id).suppressions.all()
+    return paging.page(repeats, ["id"], position.cursor, position.limit)
+
+
+@router.post("/intents/{intent_id}/cancel", response=schemas.IntentDetail)
+def cancel_intent(request: Request, intent_id: str, body: schemas.Reason) -> Any:
+    """Close a queued or failed row that has certainly not left."""
+    intent = visible.intent(request.auth, intent_id)
+    return schemas.detail(transitions.cancel(intent, actor=request.auth, reason=body.reason))

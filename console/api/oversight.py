@@ -1,0 +1,55 @@
+"""Routes for people who watch over a service: lists, the audit trail, pausing a channel."""
+
+from typing import Any, Literal
+from uuid import UUID
+
+from console import audit, paging, visible
+from console.api import schemas
+from console.api.routing import Paging, PersonToken, Request, Routes
+from ledger import flow
+from reconciliation.models import Status
+
+router = Routes(auth=PersonToken(), tags=["For people only"])
+
+
+@router.get("/decisions", response=schemas.Listed[schemas.Decision])
+def list_decisions(request: Request, position: Paging, status: Status | Literal[""] = "") -> Any:
+    """Decisions, newest first."""
+    rows = visible.decisions(request.auth)
+    rows = rows.filter(status=status) if status else rows
+    return paging.page(rows, ["-id"], position.cursor, position.limit)
+
+
+@router.get("/incidents", response=schemas.Listed[schemas.Incident])
+def list_incidents(request: Request, position: Paging) -> Any:
+    """Incidents, newest first."""
+    rows = visible.incidents(request.auth).select_related("channel", "decision")
+    return paging.page(rows, ["-id"], position.cursor, position.limit)
+
+
+@router.get("/audit", response=schemas.Listed[schemas.AuditEntry])
+def list_audit(
+    request: Request,
+    position: Paging,
+    kind: str = "",
+    service: str = "",
+    actor: str = "",
+    intent: UUID | None = None,
+    since: schemas.Moment | None = None,
+    until: schemas.Moment | None = None,
+) -> Any:
+    """History, newest first. For admins it includes changes to people, channels and tokens."""
+    filters = audit.Filters(kind, service, actor, intent, since, until)
+    return audit.trail(request.auth, filters, position.cursor, position.limit)
+
+
+@router.post("/channels/{name}/pause", response=schemas.Flow)
+def pause_channel(request: Request, name: str, body: schemas.Reason) -> Any:
+    """Stop sending. Intake goes on, and rows wait in `queued`."""
+    return flow.pause(visible.channel(request.auth, name), actor=request.auth, reason=body.reason)
+
+
+@router.post("/channels/{name}/resume", response=schemas.Flow)
+def resume_channel(request: Request, name: str, body: schemas.Reason) -> Any:
+    """Start sending again. The backlog drains gradually."""
+    return flow.resume(visible.channel(request.auth, name), actor=request.auth, reason=body.reason)

@@ -1,0 +1,68 @@
+"""Routes for people: retry, evidence, decisions, approvals and cases."""
+
+from typing import Any
+
+from ninja import Status
+
+from console import visible
+from console.api import schemas
+from console.api.routing import PersonToken, Request, Routes
+from ledger import transitions
+from reconciliation import approvals, cases, decisions, evidence
+
+router = Routes(auth=PersonToken(), tags=["For people only"])
+
+
+@router.post("/intents/{intent_id}/retry", response=schemas.IntentDetail)
+def retry_intent(request: Request, intent_id: str, body: schemas.Retry) -> Any:
+    """Send a queued row sooner, or a failed row again. Never an unknown one."""
+    intent = visible.intent(request.auth, intent_id)
+    return schemas.detail(transitions.retry(intent, actor=request.auth, **dict(body)))
+
+
+@router.post("/intents/{intent_id}/evidence", response={201: schemas.Evidence})
+def record_evidence(request: Request, intent_id: str, body: schemas.NewEvidence) -> Any:
+    """Record what you checked. This changes no state: a decision does."""
+    intent = visible.intent(request.auth, intent_id)
+    return Status(201, evidence.record(intent, actor=request.auth, **dict(body)))
+
+
+@router.post("/intents/{intent_id}/decisions", response={201: schemas.Decision})
+def decide(request: Request, intent_id: str, body: schemas.NewDecision) -> Any:
+    """Decide, citing the latest evidence. Policy may leave it awaiting approval."""
+    intent = visible.intent(request.auth, intent_id)
+    return Status(201, decisions.decide(intent, actor=request.auth, **dict(body)))
+
+
+@router.post("/decisions/{decision_id}/approve", response=schemas.Decision)
+def approve_decision(request: Request, decision_id: str, body: schemas.Reason) -> Any:
+    """Be the second person. One of the two is an owner."""
+    decision = visible.decision(request.auth, decision_id)
+    return decisions.approve(decision, actor=request.auth, reason=body.reason)
+
+
+@router.post("/decisions/{decision_id}/reject", response=schemas.Decision)
+def reject_decision(request: Request, decision_id: str, body: schemas.Reason) -> Any:
+    """Turn down someone else's request."""
+    decision = visible.decision(request.auth, decision_id)
+    return approvals.reject(decision, actor=request.auth, reason=body.reason)
+
+
+@router.post("/decisions/{decision_id}/withdraw", response=schemas.Decision)
+def withdraw_decision(request: Request, decision_id: str, body: schemas.Reason) -> Any:
+    """Take back your own request."""
+    decision = visible.decision(request.auth, decision_id)
+    return approvals.withdraw(decision, actor=request.auth, reason=body.reason)
+
+
+@router.patch("/intents/{intent_id}/case", response=schemas.Case)
+def change_case(request: Request, intent_id: str, body: schemas.CaseChange) -> Any:
+    """Reassign a case, or move its deadline."""
+    return cases.change(visible.intent(request.auth, intent_id), actor=request.auth, **dict(body))
+
+
+@router.post("/intents/{intent_id}/escalate", response=schemas.Case)
+def escalate_case(request: Request, intent_id: str, body: schemas.Reason) -> Any:
+    """Hand a case to the service's owners."""
+    intent = visible.intent(request.auth, intent_id)
+    return cases.escalate(intent, actor=request.auth, reason=body.reason)

@@ -1,0 +1,206 @@
+"""The shapes of the API's bodies and answers."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Any, Generic, Literal, TypeVar
+from uuid import UUID
+
+from pydantic import (
+    AfterValidator,
+    AliasPath,
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+)
+
+from ledger import receipts
+from ledger.models import Intent
+from ledger.states import State
+from reconciliation.models import Action, Finding, Status
+
+Item = TypeVar("Item")
+
+
+def _in_range(moment: datetime) -> datetime:
+    if not 1970 <= moment.year < 9999:
+        raise ValueError("must be between the years 1970 and 9998")
+    return moment.astimezone(UTC)
+
+
+Moment = Annotated[AwareDatetime, AfterValidator(_in_range)]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Reason(Body):
+    reason: str
+
+
+class Retry(Reason):
+    version: int | None = None
+
+
+class NewEvidence(Body):
+    finding: Finding
+    source: str = Field(description="What was checked.")
+    note: str = ""
+
+
+class NewDecision(Reason):
+    action: Action
+    version: int = Field(description="The row's version as you read it.")
+    hold_until: Moment | None = Field(None, description="For `hold`. An hour from now if absent.")
+    closed_reason: Literal["abandoned", "handled_another_way"] | None = None
+
+
+class CaseChange(Reason):
+    owner: str | None = None
+    due_at: Moment | None = None
+
+
+class Answer(BaseModel):
+    model_config = ConfigDict(from_attributes=True)
+
+
+class Listed(Answer, Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+
+
+class Receipt(Answer):
+    id: UUID
+    key: str
+    channel: str
+    state: State
+    next_action: receipts.NextAction
+    result: dict[str, Any] | None = Field(description="The provider's `status`, `id` and `reply`.")
+
+
+class Attempt(Answer):
+    number: int
+    worker: str
+    claimed_at: datetime
+    lease_until: datetime
+    ended_at: datetime | None
+    answered_late: bool
+    outcome: Annotated[str | None, AfterValidator(lambda outcome: outcome or None)]
+    stage: str
+    status: int | None
+    provider_id: str
+    message_id: str
+    reply: str
+    error: str
+    account: str
+    address: str
+    guarantee: dict[str, Any]
+
+
+class Evidence(Answer):
+    id: int
+    finding: Finding
+    origin: str
+    source: str
+    note: str
+    provider_id: str
+    after_attempt: int
+    recorded_by: str
+    recorded_at: datetime
+
+
+class Decision(Answer):
+    id: int
+    intent: UUID = Field(validation_alias="intent_id")
+    action: Action
+    status: Status
+    version: int
+    reason: str
+    evidence: int | None = Field(validation_alias="evidence_id")
+    decided_by: str
+    decided_at: datetime
+    approved_by: str | None
+    reviewed_by: str
+    reviewed_at: datetime | None
+    review_reason: str
+
+
+class Case(Answer):
+    owner: str | None = Field(None, validation_alias=AliasPath("owner", "username"))
+    due_at: datetime
+    escalated: Annotated[bool, BeforeValidator(bool)] = Field(validation_alias="escalated_at")
+    held_until: datetime | None
+
+
+class IntentDetail(Receipt):
+    version: int
+    closed_reason: str | None
+    in_doubt: bool
+    reference: str
+    purpose: str
+    recipient: str
+    run_id: str
+    caller: str
+    created_at: datetime
+    expires_at: datetime | None
+    payload_sha256: str
+    provider_key: UUID
+    attempts: list[Attempt]
+    evidence: list[Evidence]
+    decisions: list[Decision]
+    case: Case | None = Field(description="Null unless the row has an open case.")
+
+
+def detail(intent: Intent) -> dict[str, Any]:
+    return {
+        **vars(intent),
+        **receipts.of(intent),
+        "closed_reason": intent.closed_reason or None,
+        "attempts": list(intent.attempts.all()),
+        "evidence": list(intent.evidence.all()),
+        "decisions": list(intent.decisions.all()),
+        "case": intent.case if intent.case_is_open else None,
+    }
+
+
+class Suppression(Answer):
+    intent: UUID = Field(validation_alias="intent_id")
+    key: str = Field(validation_alias=AliasPath("intent", "key"))
+    at: datetime
+    caller: str
+    run_id: str
+    outcome: str = Field(description="The row's state when it was answered, or `key_reused`.")
+    returned: dict[str, Any]
+
+
+class Incident(Answer):
+    id: int
+    kind: str
+    channel: str = Field(validation_alias=AliasPath("channel", "name"))
+    intent: UUID | None = Field(validation_alias="intent_id")
+    summary: str
+    opened_at: datetime
+    decision: Decision | None
+
+
+class Flow(Answer):
+    channel: str = Field(validation_alias=AliasPath("channel", "name"))
+    paused: Annotated[bool, BeforeValidator(bool)] = Field(validation_alias="paused_at")
+    paused_by: str
+    pause_reason: str
+
+
+class AuditEntry(Answer):
+    source: str
+    id: int
+    at: datetime
+    actor: str
+    event: str
+    subject: str
+    service: str | None
+    intent: UUID | None
+    reason: str
+    from_state: str
+    to_state: str
+    detail: dict[str, Any]

@@ -1,0 +1,24 @@
+from django.apps import AppConfig
+
+
+class ConsoleConfig(AppConfig):
+    name = "console"
+
+    def ready(self) -> None:
+        from auditlog.registry import auditlog
+        from django.contrib.auth.models import User
+
+        from console import celery  # noqa: F401
+        from console.models import Token
+
+        auditlog.register(
+            User,
+            include_fields=["username", "email", "password", "is_active", "is_superuser"],
+            mask_fields=["password"],
+            mask_callable="console.apps.hide",
+        )
+        auditlog.register(Token, exclude_fields=["id", "digest", "last_used_at", "created_at"])
+
+
+def hide(secret: str) -> str:
+    return "(hidden)"

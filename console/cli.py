@@ -1,0 +1,67 @@
+"""The `onceward` command: Django's own, with the embedded database running while it is needed."""
+
+import os
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from importlib.metadata import version
+
+from console.runtime import home, postgres
+from console.runtime.errors import StartupError
+
+USAGE = """\
+usage: onceward COMMAND
+
+  demo       Run everything on sample data, in a home of its own
+  serve      Migrate, then run web, worker and schedule
+  apply      Create or update people, services and channels from a TOML file
+  admin      Make an admin
+  token      Make an API token
+  web, worker, schedule
+             Run one part of serve by itself
+
+`onceward COMMAND --help` says more. `onceward help` also lists Django's commands."""
+
+_NEEDS_NO_DATABASE = {"help", "check", "--help", "-h"}
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments in ([], ["--help"], ["-h"]):
+        print(USAGE)
+        return
+    if arguments in (["--version"], ["version"]):
+        print(version("onceward"))
+        return
+    os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
+    try:
+        with _home(arguments), _database(arguments):
+            _run(arguments)
+    except StartupError as error:
+        sys.exit(f"onceward: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _home(arguments: list[str]) -> AbstractContextManager[None]:
+    return home.for_demo() if arguments[0] == "demo" else nullcontext()
+
+
+def _database(arguments: list[str]) -> AbstractContextManager[None]:
+    if os.environ.get("DATABASE_URL") or _NEEDS_NO_DATABASE & set(arguments):
+        return nullcontext()
+    return postgres.Server(home.path()).in_use()
+
+
+def _run(arguments: list[str]) -> None:
+    import psycopg
+    from django.core.management import execute_from_command_line
+    from django.db import OperationalError, connections
+
+    try:
+        execute_from_command_line(["onceward", *arguments])
+    except (OperationalError, psycopg.OperationalError) as error:
+        raise StartupError(f"cannot use the database: {' '.join(str(error).split())}") from None
+    finally:
+        for connection in connections.all(initialized_only=True):
+            connection.close()
+            connection.close_pool()  # type: ignore[attr-defined]

@@ -1,0 +1,1 @@
+"""People, services and channels: one set of checks for `apply` and for the browser."""

@@ -1,0 +1,75 @@
+"""Applying a TOML file: all of it, or none."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from django.db import connection, transaction
+from pydantic import ValidationError
+
+from console.config import save
+from console.config.specs import Configuration, PersonSpec
+from ledger import texts
+from ledger.actors import Actor
+from ledger.errors import Invalid
+from ledger.models import Service
+from reconciliation import cases
+
+MAX_BYTES = 5 * 1024 * 1024
+APPLY = Actor("system:apply")
+
+
+def read(path: Path) -> Configuration:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Invalid(f"cannot be read: {error.strerror}") from None
+    if len(raw) > MAX_BYTES:
+        raise Invalid(f"is larger than {MAX_BYTES >> 20} MiB")
+    try:
+        return Configuration.model_validate(tomllib.loads(texts.decode(raw)))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Invalid(f"is not valid TOML: {error}") from None
+    except ValidationError as error:
+        raise Invalid.from_pydantic(error) from None
+
+
+def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
+    with transaction.atomic():
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward apply'))")
+        seen: set[tuple[str, str]] = set()
+        for index, person in enumerate(configuration.people):
+            with _at("people", index, person.username, seen):
+                save.person(person, password=_password(person))
+        for index, service in enumerate(configuration.services):
+            with _at("services", index, service.name, seen):
+                save.service(service)
+        for index, channel in enumerate(configuration.channels):
+            with _at("channels", index, channel.name, seen):
+                save.channel(channel, check_secrets=check_secrets)
+        for saved in Service.objects.all():
+            save.require_two_people_if_critical(saved, "criticality")
+    cases.hand_back(actor=APPLY)
+
+
+def _password(person: PersonSpec) -> str | None:
+    if person.password_env and not os.environ.get(person.password_env):
+        problem = f"The environment variable {person.password_env} is not set."
+        raise Invalid.about("password_env", problem)
+    return os.environ[person.password_env] if person.password_env else None
+
+
+@contextmanager
+def _at(table: str, index: int, name: str, seen: set[tuple[str, str]]) -> Iterator[None]:
+    if (table, name) in seen:
+        field = "username" if table == "people" else "name"
+        raise Invalid.about(f"{table}[{index}].{field}", f"'{name}' is listed twice")
+    seen.add((table, name))
+    try:
+        yield
+    except Invalid as error:
+        raise Invalid(f"{table}[{index}].{error.message} (in '{name}')") from None

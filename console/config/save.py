@@ -1,0 +1,96 @@
+"""Saving one person, service or channel. Callers hold a transaction."""
+
+from typing import Any
+
+from django.contrib.auth.models import User
+from pydantic import ValidationError
+
+from console.config.specs import ChannelSpec, PersonSpec, ServiceSpec
+from ledger import documents, providers, roles
+from ledger.errors import Invalid
+from ledger.models import Channel, Criticality, Flow, Intent, Service
+from ledger.providers.kit.provider import NotConfigured, Provider, secret
+
+
+def person(spec: PersonSpec, *, password: str | None) -> User:
+    saved = User.objects.filter(username=spec.username).first()
+    if saved is None:
+        if User.objects.filter(username__iexact=spec.username).exists():
+            raise Invalid.about("username", "differs from another person's only by letter case")
+        saved = User(username=spec.username)
+        saved.set_unusable_password()
+    saved.email, saved.is_superuser = spec.email, spec.admin
+    if spec.active is not None:
+        saved.is_active = spec.active
+    # Setting the same password again would sign the person out everywhere.
+    if password and not (saved.has_usable_password() and saved.check_password(password)):
+        saved.set_password(password)
+    saved.save()
+    return saved
+
+
+def service(spec: ServiceSpec) -> Service:
+    support, owners = _people(spec.support, "support"), _people(spec.owners, "owners")
+    if not owners:
+        raise Invalid.about("owners", "needs at least one owner")
+    saved, _ = Service.objects.get_or_create(name=spec.name)
+    roles.set_people(saved, roles.SUPPORT, support)
+    roles.set_people(saved, roles.OWNER, owners)
+    return saved
+
+
+def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
+    owner = Service.objects.filter(name=spec.service).first()
+    if owner is None:
+        raise Invalid.about("service", f"there is no service named '{spec.service}'")
+    adapter = _adapter(spec, check_secrets)
+    columns: dict[str, Any] = {**spec.columns(), "service": owner}
+    if columns["lease"] <= spec.timeout:
+        raise Invalid.about("lease", "must be longer than timeout")
+    if spec.guarantee and adapter.documented:
+        raise Invalid.about("guarantee", f"the {spec.provider} provider brings its own")
+    saved = Channel.objects.filter(name=spec.name).first()
+    if saved and Intent.objects.filter(channel=saved).exists():
+        if saved.service_id != owner.id:
+            raise Invalid.about("service", "cannot change once the channel has rows")
+        if providers.get(saved.provider).payload_kind != adapter.payload_kind:
+            raise Invalid.about("provider", "cannot take the payloads that this channel holds")
+    saved, _ = Channel.objects.update_or_create(name=spec.name, defaults=columns)
+    Flow.objects.get_or_create(channel=saved)
+    return saved
+
+
+def require_two_people_if_critical(saved: Service, field: str) -> None:
+    critical = saved.channels.filter(criticality=Criticality.CRITICAL).first()
+    if critical and saved.roles.values("user").distinct().count() < 2:
+        raise Invalid.about(
+            field,
+            f"'{critical}' is critical, so '{saved}' needs two people among support and owners",
+        )
+
+
+def _people(usernames: list[str], field: str) -> list[User]:
+    known = User.objects.in_bulk(usernames, field_name="username")
+    for username in usernames:
+        if username not in known:
+            raise Invalid.about(field, f"there is no person named '{username}'")
+    return [known[username] for username in usernames]
+
+
+def _adapter(spec: ChannelSpec, check_secrets: bool) -> Provider:
+    documents.check(spec.settings, "settings")
+    try:
+        adapter = providers.get(spec.provider).model_validate(spec.settings)
+    except ValidationError as error:
+        raise Invalid.from_pydantic(error, within="settings") from None
+    if check_secrets:
+        field = "settings"
+        try:
+            for setting, variable in adapter.secret_names().items():
+                field = f"settings.{setting}"
+                secret(variable)
+            field = "settings"
+            adapter.secrets()
+        except NotConfigured as error:
+            raise Invalid.about(field, str(error)) from None
+    return adapter

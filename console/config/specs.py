@@ -1,0 +1,130 @@
+"""What a configuration may say."""
+
+from datetime import timedelta
+from typing import Annotated, Any, Literal, NamedTuple
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+
+from ledger import durations, providers
+from ledger.dispatch import MAX_CONCURRENCY
+from ledger.durations import Duration
+from ledger.providers.kit.addresses import parse_address
+from ledger.providers.kit.fields import Variable
+from ledger.providers.kit.guarantee import Terms
+
+FOREVER = "forever"
+
+
+class Policy(NamedTuple):
+    duplicate_window: timedelta | None
+    review_within: timedelta
+
+
+POLICIES = {
+    "low": Policy(timedelta(hours=24), timedelta(hours=12)),
+    "standard": Policy(timedelta(days=30), timedelta(hours=4)),
+    "critical": Policy(None, timedelta(minutes=30)),
+}
+
+
+def _named(allowed: str, longest: int) -> AfterValidator:
+    def check(name: str) -> str:
+        usable = all(c.isascii() and (c.isalnum() or c in allowed) for c in name)
+        if not (usable and name[:1].isalnum() and len(name) <= longest):
+            raise ValueError(
+                f"must start with a letter or digit, and have up to {longest} letters, digits "
+                f"or any of {' '.join(allowed)}"
+            )
+        return name
+
+    return AfterValidator(check)
+
+
+def _between(shortest: str, longest: str) -> AfterValidator:
+    def check(duration: timedelta) -> timedelta:
+        if not durations.parse(shortest) <= duration <= durations.parse(longest):
+            raise ValueError(f"must be from {shortest} to {longest}")
+        return duration
+
+    return AfterValidator(check)
+
+
+def _window(text: Any) -> timedelta | str:
+    if text != FOREVER and durations.parse(text) < timedelta(hours=24):
+        raise ValueError(f'must be at least 24h, or "{FOREVER}"')
+    return FOREVER if text == FOREVER else durations.parse(text)
+
+
+Name = Annotated[str, _named("._-", 64)]
+Username = Annotated[str, _named("._-@+", 150)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class PersonSpec(Spec):
+    username: Username
+    email: Annotated[str, Field(max_length=254)] = ""
+    password_env: Variable | None = None
+    admin: bool = False
+    # Absent leaves it as it is, so that applying an old file does not let a leaver back in.
+    active: bool | None = None
+
+    @field_validator("email")
+    @classmethod
+    def _is_an_address(cls, email: str) -> str:
+        return email and parse_address(email).mailbox
+
+
+class ServiceSpec(Spec):
+    name: Name
+    support: list[Username] = []
+    owners: list[Username]
+
+
+class ChannelSpec(Spec):
+    name: Name
+    service: Name
+    provider: str
+    settings: dict[str, Any] = {}
+    criticality: Literal["low", "standard", "critical"] = "standard"
+    timeout: Annotated[Duration, _between("10ms", "15m")] = timedelta(seconds=10)
+    lease: Annotated[Duration, _between("2s", "1h")] | None = None
+    settle_time: Annotated[Duration, _between("0s", "30d")] = timedelta(minutes=5)
+    review_within: Annotated[Duration, _between("0s", "365d")] | None = None
+    duplicate_window: Annotated[timedelta | str, BeforeValidator(_window)] | None = None
+    max_attempts: Annotated[int, Field(ge=1, le=1000)] = 8
+    retry_delay: Annotated[Duration, _between("0s", "1d")] = timedelta(seconds=5)
+    auto_replay: bool = False
+    pause_after: Annotated[int, Field(ge=0, le=1_000_000)] = 5
+    concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 16
+    rate_limit: Annotated[float, Field(ge=0.001, le=100_000)] | None = None
+    guarantee: Terms | None = None
+
+    @field_validator("provider")
+    @classmethod
+    def _is_known(cls, name: str) -> str:
+        providers.get(name)
+        return name
+
+    def columns(self) -> dict[str, Any]:
+        """The channel's own fields, with every default filled in."""
+        policy = POLICIES[self.criticality]
+        window = self.duplicate_window or policy.duplicate_window
+        own = {name: value for name, value in self if name not in ("name", "service", "guarantee")}
+        return {
+            **own,
+            "lease": self.lease or max(timedelta(seconds=30), self.timeout + timedelta(seconds=20)),
+            "review_within": (
+                policy.review_within if self.review_within is None else self.review_within
+            ),
+            "duplicate_window": None if window == FOREVER else window,
+            "declared_guarantee": self.guarantee and self.guarantee.model_dump(mode="json"),
+        }
+
+
+class Configuration(Spec):
+    people: list[PersonSpec] = []
+    services: list[ServiceSpec] = []
+    channels: list[ChannelSpec] = []

@@ -1,0 +1,1 @@
+"""Everything running on sample data, against a local provider."""

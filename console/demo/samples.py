@@ -1,0 +1,146 @@
+"""The demo's people, channels and rows. Every row comes from a real send through the real code."""
+
+import time
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import User
+
+from console import tokens
+from console.config import file as config_file
+from console.config.specs import Configuration
+from console.demo import cast
+from console.demo.inbox import Fault
+from console.demo.provider import LOOPBACK, Provider
+from console.runtime.errors import StartupError
+from ledger import db, documents, intake, submissions, transitions
+from ledger.actors import Actor
+from ledger.models import Channel, Intent, Service
+from reconciliation import cases, decisions, evidence
+from reconciliation.models import Action, Finding
+
+
+def configure(provider: Provider) -> None:
+    quick = {"timeout": "1s", "settle_time": "20s", "retry_delay": "30m"}
+    mail = {"host": LOOPBACK, "port": provider.smtp_port, "security": "none"}
+    keyed = {"key_header": "Idempotency-Key", "key_retention": "24h", "concurrent_safe": True}
+
+    def http(name: str, service: str, **more: Any) -> dict[str, Any]:
+        settings = {"url": f"{provider.url}/{name}"}
+        own = {"name": name, "service": service, "provider": "http", "settings": settings}
+        return {**own, **quick, **more}
+
+    configuration = {
+        "people": [
+            {"username": name, "email": f"{name}@example.com", "admin": name == "admin1"}
+            for name in cast.PEOPLE
+        ],
+        "services": [
+            {"name": "quotes", "support": ["support1", "support2"], "owners": ["owner1"]},
+            {"name": "billing", "support": ["support1"], "owners": ["owner1"]},
+        ],
+        "channels": [
+            {"name": "quote-mail", "service": "quotes", "provider": "smtp", "settings": mail}
+            | quick,
+            http("crm", "quotes", guarantee=keyed),
+            http("refunds", "billing", criticality="critical"),
+            http("statements", "billing", criticality="low", timeout="15m"),
+        ],
+    }
+    config_file.apply(Configuration.model_validate(configuration))
+    User.objects.update(password=make_password(cast.PASSWORD))
+    tokens.create(Service.objects.get(name="quotes"), name="website", secret=cast.TOKEN)
+
+
+def populate(provider: Provider) -> None:
+    support = Actor.of(User.objects.get(username="support1"))
+    send = _Sender(provider)
+    lost_reply, lost_request = Fault.LOSE_ACKNOWLEDGEMENT, Fault.LOSE_REQUEST
+
+    for _ in range(3):
+        send.quote(1036, "buyer@example.com")
+    send.lead(1036, "buyer@example.com")
+    send.quote(1037, "office@example.org", "nobody@example.org")
+    send.quote(1038, "nobody@example.net")
+    withdrawn = send.quote(1039, "full@example.com")
+    transitions.cancel(withdrawn, actor=support, reason="The customer withdrew the request.")
+    send.quote(1040, "full@example.org")
+
+    send.quote(1042, "customer@example.com", fault=lost_reply)
+    overdue = send.quote(1041, "purchasing@example.org", fault=lost_request)
+    cases.change(
+        overdue,
+        actor=support,
+        due_at=db.now() - timedelta(minutes=25),
+        reason="The customer was promised an answer this morning.",
+    )
+    send.lead(1043, "workshop@example.net", fault=lost_reply)
+
+    settled = send.refund(2207, "18.50", fault=lost_reply)
+    _decide(
+        settled, support, Finding.ACCEPTED, Action.MARK_ACCEPTED, "It is in the provider's log."
+    )
+    pending = send.refund(2208, "249.00", fault=lost_request)
+    why = "The customer has waited a week, and a second refund can be recovered."
+    _decide(pending, support, Finding.NOTHING_FOUND, Action.RESEND_AT_RISK, why)
+    send.statement(5120)
+
+
+def _decide(intent: Intent, actor: Actor, finding: Finding, action: Action, reason: str) -> None:
+    evidence.record(intent, actor=actor, finding=finding, source="The provider's inbox", note="")
+    intent.refresh_from_db()
+    decisions.decide(intent, actor=actor, action=action, reason=reason, version=intent.version)
+
+
+def quote_request(number: int, *to: str) -> dict[str, Any]:
+    email = {
+        "from": "Quotes <quotes@example.com>",
+        "to": list(to),
+        "subject": f"We have your quote request Q-{number}",
+        "text": "Thank you for your request. We will send your quote within one working day.\n",
+    }
+    labels = {"reference": f"Q-{number}", "purpose": "quote-notification"}
+    return {"channel": "quote-mail", "payload": email, **labels}
+
+
+def prepare(document: dict[str, Any]) -> tuple[submissions.Submission, Actor]:
+    channel = Channel.objects.select_related("service").get(name=document["channel"])
+    sent = submissions.read(documents.parse(documents.dump(document)))
+    caller = Actor(f"token:{channel.service}/website", service_id=channel.service_id)
+    return submissions.prepare(sent, channel=channel, key=None), caller
+
+
+class _Sender:
+    def __init__(self, provider: Provider) -> None:
+        self.inbox = provider.inbox
+
+    def quote(self, number: int, *to: str, fault: Fault | None = None) -> Intent:
+        return self._submit(quote_request(number, *to), fault)
+
+    def lead(self, number: int, email: str, fault: Fault | None = None) -> Intent:
+        labels = {"reference": f"Q-{number}", "purpose": "create-lead", "recipient": email}
+        payload = {"quote": f"Q-{number}", "email": email}
+        return self._submit({"channel": "crm", "payload": payload, **labels}, fault)
+
+    def refund(self, number: int, amount: str, fault: Fault) -> Intent:
+        labels = {"reference": f"INV-{number}", "purpose": "refund", "recipient": f"cus_{number}"}
+        payload = {"invoice": f"INV-{number}", "amount": amount, "currency": "GBP"}
+        return self._submit({"channel": "refunds", "payload": payload, **labels}, fault)
+
+    def statement(self, number: int) -> Intent:
+        labels = {"reference": f"ST-{number}", "purpose": "statement", "recipient": "cus_2207"}
+        document = {"channel": "statements", "payload": {"statement": number}, **labels}
+        return self._submit(document, Fault.HANG)
+
+    def _submit(self, document: dict[str, Any], fault: Fault | None) -> Intent:
+        self.inbox.faults.extend([fault] if fault else [])
+        submission, caller = prepare(document)
+        receipt, _ = intake.submit(submission, actor=caller, wait=False)
+        for _ in range(3000):
+            intent = Intent.objects.get(id=receipt["id"])
+            has_ended = intent.attempts.filter(ended_at__isnull=False).exists()
+            if not self.inbox.faults and (has_ended or fault == Fault.HANG):
+                return intent
+            time.sleep(0.02)
+        raise StartupError("the demo's worker did not start")

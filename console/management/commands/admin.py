@@ -1,0 +1,55 @@
+import getpass
+import os
+import sys
+from argparse import ArgumentParser
+from typing import Any
+
+import pydantic
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+
+from console.config import save
+from console.config.specs import PersonSpec
+from console.management import base
+from console.runtime import schema
+from ledger.errors import Invalid
+
+
+class Command(base.Command):
+    help = "Make an admin, or make an existing person one and give them a new password."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        create = parser.add_subparsers(dest="verb", required=True).add_parser("create")
+        create.add_argument("username")
+        create.add_argument("--email", default="")
+        create.add_argument(
+            "--password-env", metavar="VARIABLE", help="read the password there instead of asking"
+        )
+
+    def handle(self, *, username: str, email: str, password_env: str | None, **_: Any) -> None:
+        try:
+            spec = PersonSpec(username=username, email=email, admin=True, active=True)
+        except pydantic.ValidationError as error:
+            raise Invalid.from_pydantic(error) from None
+        password = os.environ.get(password_env, "") if password_env else _ask()
+        if not password:
+            raise Invalid.about("password", "is empty")
+        try:
+            validate_password(password)
+        except ValidationError as error:
+            raise Invalid.about("password", " ".join(error.messages)) from None
+        schema.migrate()
+        if known := User.objects.filter(username=username).first():
+            spec.email = spec.email or known.email
+        save.person(spec, password=password)
+        self.say(f"{username} is an admin.")
+
+
+def _ask() -> str:
+    if not sys.stdin.isatty():
+        raise Invalid.about("--password-env", "is needed when there is no terminal to ask in")
+    password = getpass.getpass("Password: ")
+    if password != getpass.getpass("Again: "):
+        raise Invalid.about("password", "the two did not match")
+    return password

@@ -1,0 +1,38 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+
+from console.demo import cast, provider, samples
+from console.management import base
+from console.runtime import schema
+from console.runtime.errors import StartupError
+from console.runtime.supervisor import Supervisor, require_free_port
+from ledger import db
+
+
+class Command(base.Command):
+    help = "Run everything on sample data. Its home is new each time, and is removed at the end."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--port", type=int, default=base.DEFAULT_PORT)
+
+    def handle(self, *, port: int, **_: Any) -> None:
+        if not settings.DEMO:
+            raise StartupError("the demo runs only as `onceward demo`, in a home of its own")
+        require_free_port(provider.LOOPBACK, port)
+        self.say("Starting the demo and sending its samples...")
+        # The provider closes first, which ends the call that it keeps hanging.
+        with Supervisor() as supervisor, provider.running(port + 1) as local:
+            schema.migrate()
+            supervisor.start("worker")
+            supervisor.start("schedule")
+            samples.configure(local)
+            samples.populate(local)
+            db.release()
+            address = supervisor.start_web(provider.LOOPBACK, port)
+            self.say(f"\nConsole            {address}/\nProvider's inbox   {local.url}/\n")
+            for username, role in cast.PEOPLE.items():
+                self.say(f"Sign in as {username:<9} password {cast.PASSWORD}   ({role})")
+            self.say(f"\nAPI token for the quotes service: {cast.TOKEN}\nCtrl-C stops it.")
+            supervisor.watch()

@@ -1,0 +1,29 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.contrib.auth.models import User
+
+from console.management import base
+from console.runtime import schema
+from console.runtime.supervisor import Supervisor, require_free_port
+from ledger import db
+
+
+class Command(base.Command):
+    help = "Migrate, then run web, worker and schedule. SIGTERM finishes open calls first."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        base.add_address(parser)
+
+    def handle(self, *, host: str, port: int, **_: Any) -> None:
+        host = require_free_port(host, port)
+        with Supervisor() as supervisor:
+            schema.migrate()
+            has_admin = User.objects.filter(is_superuser=True, is_active=True).exists()
+            db.release()
+            supervisor.start("worker")
+            supervisor.start("schedule")
+            self.say(f"Onceward is at {supervisor.start_web(host, port)}/")
+            if not has_admin:
+                self.say("There is no admin yet. Make one with: onceward admin create USERNAME")
+            supervisor.watch()

@@ -1,0 +1,67 @@
+import argparse
+import os
+import time
+from datetime import timedelta
+from typing import Any
+
+from django.db import connection
+from granian import Granian
+from granian.constants import HTTPModes, Interfaces
+from granian.log import LogLevels
+
+from console.management import base
+from console.runtime import lifeline
+from console.runtime.supervisor import require_free_port
+from ledger import db, waiting
+from ledger.models import Heartbeat
+
+# Threads that waiting callers can never take.
+SPARE_THREADS = 32
+
+
+class Command(base.Command):
+    help = "Run the console and the API."
+
+    def add_arguments(self, parser: argparse.ArgumentParser) -> None:
+        base.add_address(parser)
+        parser.add_argument("--processes", type=int, default=1, help="default: %(default)s")
+        parser.add_argument("--wait-for-worker", action="store_true", help=argparse.SUPPRESS)
+
+    def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
+        lifeline.follow_supervisor()
+        if options["wait_for_worker"]:
+            _wait_for_worker()
+        server = Granian(
+            "console.wsgi:application",
+            address=require_free_port(host, port),
+            port=port,
+            interface=Interfaces.WSGI,
+            http=HTTPModes.http1,
+            workers=processes,
+            blocking_threads=waiting.MAX_WAITERS + SPARE_THREADS,
+            backlog=4096,
+            backpressure=4096,
+            respawn_failed_workers=True,
+            workers_kill_timeout=8,
+            log_level=LogLevels.error,
+        )
+        server.serve(target_loader=_load, wrap_loader=False)
+
+
+def _load() -> Any:
+    lifeline.follow(os.getppid())
+    from console import urls, wsgi  # noqa: F401
+
+    return wsgi.application
+
+
+def _wait_for_worker() -> None:
+    """So that the first caller of a new server is not kept waiting by the worker's start."""
+    for _ in range(200):
+        recently = db.now() - timedelta(seconds=3)
+        if Heartbeat.objects.filter(name="worker", at__gte=recently).exists():
+            break
+        time.sleep(0.05)
+    # The web server forks, and a connection must not be shared with its children.
+    connection.close()
+    connection.close_pool()  # type: ignore[attr-defined]

@@ -1,0 +1,48 @@
+import os
+import threading
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from celery import signals
+from celery.exceptions import SecurityWarning
+
+from console.celery import app
+from console.management import base
+from console.runtime import lifeline
+from ledger import db, dispatch, heartbeats
+
+# A channel that is sending holds one of these. Threads are made only when needed.
+TASK_THREADS = 256
+HEARTBEAT_SECONDS = 5
+
+
+class Command(base.Command):
+    help = "Send what is due, and run the sweeps. SIGTERM finishes open calls first."
+
+    def handle(self, **_: Any) -> None:
+        lifeline.follow_supervisor()
+        warnings.simplefilter("ignore", SecurityWarning)
+        os.environ.setdefault("C_FORCE_ROOT", "1")
+        signals.worker_ready.connect(_start_heartbeat)
+        app.Worker(
+            pool_cls="threads",
+            concurrency=TASK_THREADS,
+            loglevel="WARNING",
+            quiet=True,
+            without_gossip=True,
+            without_mingle=True,
+            without_heartbeat=True,
+        ).start()
+
+
+def _start_heartbeat(**_: Any) -> None:
+    def beat() -> None:
+        while True:
+            with suppress(*db.AWAY):
+                heartbeats.beat(heartbeats.WORKER)
+            db.release()
+            if dispatch.stopping.wait(HEARTBEAT_SECONDS):
+                return
+
+    threading.Thread(target=beat, name="heartbeat", daemon=True).start()

@@ -1,0 +1,45 @@
+"""What every request meets first."""
+
+from collections.abc import Callable
+
+from django.db import Error, connection
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+
+from console.api import problems
+from console.pages import errors
+from ledger.errors import Invalid
+
+CONTENT_SECURITY_POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class Front:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        # Before the host and TLS checks, because a load balancer asks by IP address.
+        if request.path == "/healthz":
+            return _health()
+        is_api = request.path.startswith(("/api/", "/events/"))
+        response: HttpResponseBase
+        if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+            refusal = Invalid.about("address", "contains a NUL character")
+            response = problems.of(refusal) if is_api else errors.refused(request, refusal)
+        else:
+            response = self.get_response(request)
+        if is_api:
+            return problems.ensure(response)
+        response.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
+        return response
+
+
+def _health() -> HttpResponse:
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT FROM ledger_intent LIMIT 0")
+    except Error:
+        return HttpResponse("database unavailable\n", status=503, content_type="text/plain")
+    return HttpResponse("ok\n", content_type="text/plain")

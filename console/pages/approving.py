@@ -1,0 +1,82 @@
+"""Requests that wait for a second person."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from console import paging, visible
+from console.pages import guidance, message
+from console.pages.confirm import Confirmation, ReasonForm, confirm, posted
+from console.pages.frame import Request, page
+from ledger.errors import Forbidden, Invalid
+from reconciliation import approvals, decisions
+from reconciliation.models import Action, Status
+
+# What goes wrong if the approver says yes and is mistaken, and if they say no and are mistaken.
+HARMS = {
+    Action.RESEND_AT_RISK: (
+        "The provider may have taken the first request. Then it happens twice, and cannot be "
+        "taken back.",
+        "The provider may not have taken it. Then it does not happen at all, unless someone "
+        "decides otherwise.",
+    ),
+    Action.MARK_FAILED: (
+        "If the finding is wrong, the row can be retried and then it happens twice.",
+        "The row stays unknown, and nothing is sent.",
+    ),
+}
+
+
+@page
+def waiting(request: Request) -> HttpResponse:
+    rows = visible.decisions(request.actor).filter(needs_approval=True)
+    rows = rows.select_related("intent__channel", "intent__case", "evidence")
+    pending = rows.filter(status=Status.AWAITING_APPROVAL)
+    context = {
+        "waiting": paging.page(pending, ["id"], request.GET.get("cursor"), 50),
+        "answered": rows.exclude(status=Status.AWAITING_APPROVAL).order_by("-id")[:20],
+    }
+    return render(request, "approvals/list.html", context)
+
+
+@page
+def review(request: Request, decision_id: int) -> HttpResponse:
+    decision = visible.decision(request.actor, decision_id)
+    intent, action = decision.intent, Action(decision.action)
+    obstacle = ""
+    try:
+        approvals.require_reviewer(
+            request.actor, service_id=intent.service_id, requested_by=decision.decided_by
+        )
+    except Forbidden as refusal:
+        obstacle = refusal.message
+
+    def act(reason: str) -> str:
+        answers = {
+            "approve": decisions.approve,
+            "reject": approvals.reject,
+            "withdraw": approvals.withdraw,
+        }
+        answer = answers.get(request.POST.get("answer", ""))
+        if answer is None:
+            raise Invalid("Choose whether to approve or reject.")
+        status = answer(decision, actor=request.actor, reason=reason).status
+        return "Approved." if status == Status.APPLIED else f"The request is {status}."
+
+    wording = guidance.WORDING[action]
+    shown = Confirmation(
+        title=f"Request: {action.label.lower()}",
+        consequence=wording.consequence,
+        button=f"Approve: {wording.button[0].lower()}{wording.button[1:]}",
+        is_dangerous=wording.is_dangerous,
+        back=intent.get_absolute_url(),
+        intent=intent,
+        template="approvals/review.html",
+        extra={
+            "decision": decision,
+            "harms": HARMS.get(action),
+            "obstacle": obstacle,
+            "lapses_at": decision.decided_at + approvals.LIFETIME,
+            **message.preview(request, intent),
+        },
+    )
+    return confirm(request, shown, ReasonForm(posted(request)), act)

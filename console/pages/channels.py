@@ -1,0 +1,71 @@
+"""Channels as their teams see them: guarantee, policy, and whether they are sending."""
+
+from django.http import HttpResponse
+from django.shortcuts import render
+
+from console import visible
+from console.pages.confirm import Confirmation, ReasonForm, confirm, posted
+from console.pages.frame import Request, page
+from ledger import flow, roles
+from ledger.models import Attempt, Event, History, Intent
+from ledger.providers.kit.provider import NotConfigured
+from ledger.states import State
+
+
+@page
+def index(request: Request) -> HttpResponse:
+    channels = visible.channels(request.actor).select_related("service", "flow")
+    return render(request, "channels/list.html", {"channels": channels})
+
+
+@page
+def show(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    try:
+        address = channel.adapter.address()
+    except NotConfigured as error:
+        address = str(error)
+    rows = Intent.objects.filter(channel=channel)
+    pauses = History.objects.filter(
+        channel=channel, intent=None, event__in=[Event.PAUSED, Event.RESUMED]
+    )
+    context = {
+        "channel": channel,
+        "address": address,
+        "open_calls": Attempt.objects.filter(channel=channel, ended_at=None).count(),
+        "queued": rows.filter(state=State.QUEUED).count(),
+        "unknown": rows.filter(state=State.UNKNOWN).count(),
+        "history": pauses.order_by("-id")[:10],
+    }
+    return render(request, "channels/page.html", context)
+
+
+@page
+def pause(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    roles.require_member(request.actor, channel.service_id, or_admin=True)
+
+    def act(reason: str) -> str:
+        flow.pause(channel, actor=request.actor, reason=reason)
+        return f"{channel} is paused."
+
+    consequence = (
+        "Calls that are open will finish. Nothing else is sent until someone resumes. "
+        "Intake goes on, and new rows wait safely in queued."
+    )
+    shown = Confirmation(f"Pause {channel}", consequence, "Stop sending", f"/channels/{channel}/")
+    return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+@page
+def resume(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    roles.require_member(request.actor, channel.service_id, or_admin=True)
+
+    def act(reason: str) -> str:
+        flow.resume(channel, actor=request.actor, reason=reason)
+        return f"{channel} is sending again."
+
+    consequence = "Queued rows go out, slowly at first. Unknown rows stay as they are."
+    shown = Confirmation(f"Resume {channel}", consequence, "Start sending", f"/channels/{channel}/")
+    return confirm(request, shown, ReasonForm(posted(request)), act)

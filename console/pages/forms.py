@@ -1,0 +1,54 @@
+"""What the console's forms share."""
+
+from datetime import datetime
+from typing import Any
+
+from django import forms
+from django.forms.renderers import TemplatesSetting
+
+from ledger.errors import Refusal
+from ledger.history import MAX_REASON
+
+
+class Renderer(TemplatesSetting):
+    form_template_name = "forms/form.html"
+    field_template_name = "forms/field.html"
+
+
+class Form(forms.Form):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, label_suffix="", **kwargs)
+
+    def refuse(self, refusal: Refusal) -> None:
+        """Show a refusal beside the field that it names, or above the form."""
+        named = refusal.facts.get("field", "")
+        for field in (named, *reversed(named.replace("[", ".").split("."))):
+            if field in self.fields and not self.fields[field].widget.is_hidden:
+                problem = refusal.message.removeprefix(f"{named}: ")
+                self.add_error(field, problem[0].upper() + problem[1:])
+                return
+        self.add_error(None, refusal.message)
+
+
+class MomentField(forms.DateTimeField):
+    widget = forms.DateTimeInput(attrs={"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
+    input_formats = ["%d/%m/%Y %H:%M", "%d/%m/%Y"]
+
+    def validate(self, value: datetime | None) -> None:
+        super().validate(value)
+        if value and not 1970 <= value.year < 9999:
+            raise forms.ValidationError("Enter a year from 1970 to 9998.")
+
+
+def words_field(label: str, help_text: str = "", *, required: bool = True) -> forms.CharField:
+    return forms.CharField(
+        label=label,
+        help_text=help_text,
+        required=required,
+        max_length=MAX_REASON,
+        widget=forms.Textarea(attrs={"rows": 3}),
+    )
+
+
+def choices(names: Any, blank: str | None = None) -> list[tuple[str, str]]:
+    return [*([("", blank)] if blank else []), *((str(name), str(name)) for name in names)]

@@ -1,0 +1,156 @@
+"""A row in plain words: how it stands, what to do next, and what each decision would mean."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from console.templatetags.onceward import in_zone
+from ledger.errors import Conflict
+from ledger.models import Intent
+from ledger.states import State
+from reconciliation import gate
+from reconciliation.errors import NotInDoubt, NotReopenable
+from reconciliation.models import Action, Case, Decision, Evidence, Finding, Status
+
+
+class Wording(NamedTuple):
+    consequence: str
+    button: str
+    is_dangerous: bool = False
+
+
+WORDING = {
+    Action.MARK_ACCEPTED: Wording(
+        "The row becomes accepted and nothing is sent again. If the finding is wrong, the action "
+        "never happens. An owner can reopen it.",
+        "Mark accepted and send nothing",
+    ),
+    Action.MARK_FAILED: Wording(
+        "The row becomes failed, so it can be retried and the caller is told that it was not sent. "
+        "If the finding is wrong, a retry is a duplicate.",
+        "Mark failed and allow a retry",
+    ),
+    Action.REPLAY: Wording(
+        "The same request goes again under the same key. The provider promises to recognise the "
+        "key, so it acts at most once. The cover is checked again just before sending.",
+        "Replay under the same key",
+    ),
+    Action.RESEND_AT_RISK: Wording(
+        "The same request goes again, once. If the provider took the first, this is a duplicate "
+        "and cannot be taken back. Choose it only if doing nothing would do more harm.",
+        "Send again and risk a duplicate",
+        is_dangerous=True,
+    ),
+    Action.HOLD: Wording(
+        "Nothing is sent, and any waiting resend or request is stopped. The deadline stays.",
+        "Hold this case",
+    ),
+    Action.CLOSE: Wording(
+        "The row is closed in doubt and is never sent again. If the provider did not take it, the "
+        "action never happens. Repeats of its key stay suppressed for ever.",
+        "Close and never send",
+        is_dangerous=True,
+    ),
+    Action.REOPEN: Wording(
+        "The row goes back to unknown, with a new deadline. The earlier decision stays on record, "
+        "and its evidence no longer counts.",
+        "Reopen this row",
+    ),
+}
+
+
+class Option(NamedTuple):
+    action: Action
+    obstacle: str
+
+
+@dataclass
+class Row:
+    intent: Intent
+
+    @cached_property
+    def case(self) -> Case | None:
+        return self.intent.case if self.intent.case_is_open else None
+
+    @cached_property
+    def evidence(self) -> Evidence | None:
+        return gate.standing_evidence(self.intent) if hasattr(self.intent, "case") else None
+
+    @cached_property
+    def request(self) -> Decision | None:
+        decisions = self.intent.decisions.all()
+        return next((d for d in decisions if d.status == Status.AWAITING_APPROVAL), None)
+
+    @property
+    def refused_recipients(self) -> dict[str, str]:
+        refused: dict[str, str] = (self.intent.result or {}).get("refused_recipients", {})
+        return refused
+
+    @property
+    def next_step(self) -> str:
+        intent, now = self.intent, timezone.now()
+        match intent.state:
+            case State.UNKNOWN:
+                return self._next_step_in_doubt(now)
+            case State.QUEUED:
+                return "Wait: one resend is allowed" if intent.in_doubt else "Wait for a worker"
+            case State.IN_FLIGHT:
+                return "Wait for the answer"
+            case State.FAILED:
+                return "Fix the cause, then retry"
+        return "Contact the refused recipients" if self.refused_recipients else "None"
+
+    def _next_step_in_doubt(self, now: datetime) -> str:
+        if self.request:
+            return f"Approve or reject: {self.request.get_action_display().lower()}"
+        if self.case and self.case.held_until and self.case.held_until > now:
+            return f"On hold until {in_zone(self.case.held_until)}"
+        if self.evidence is None:
+            return "Reconcile: no retry yet"
+        return {
+            Finding.ACCEPTED: "Mark accepted",
+            Finding.NOT_ACCEPTED: "Mark failed",
+        }.get(Finding(self.evidence.finding), "Decide without proof")
+
+    @property
+    def sentence(self) -> str:
+        intent = self.intent
+        match intent.state:
+            case State.UNKNOWN if self.evidence:
+                return "The provider may have accepted this. Evidence is recorded: now decide."
+            case State.UNKNOWN:
+                return "The provider may have accepted this. Reconcile before deciding."
+            case State.QUEUED if intent.in_doubt:
+                return "A decision allowed one more attempt, which is waiting for a worker."
+            case State.QUEUED:
+                return f"The provider has not taken this. It is due at {in_zone(intent.due_at)}."
+            case State.IN_FLIGHT:
+                return "A worker is sending this now."
+            case State.FAILED:
+                return "The provider did not accept this, so a retry cannot duplicate it."
+            case State.ACCEPTED if self.refused_recipients:
+                return "The provider took this for some recipients and refused the others."
+            case State.ACCEPTED if (intent.result or {}).get("declared"):
+                return "A person found that the provider took this. Delivery is a separate fact."
+            case State.ACCEPTED:
+                return "The provider took this. Delivery is a separate fact."
+        why = intent.get_closed_reason_display()
+        if intent.in_doubt:
+            return f"{why}. It will not be sent again, but the provider may have taken it."
+        return f"{why}. The provider never took it, and it will not be sent."
+
+    def options(self) -> list[Option]:
+        """The decisions that belong to this state, each with what stands in its way."""
+        options = []
+        for action in Action:
+            try:
+                gate.check(self.intent, action, timezone.now())
+                options.append(Option(action, ""))
+            except (NotInDoubt, NotReopenable):
+                continue
+            except Conflict as refusal:
+                options.append(Option(action, refusal.message))
+        return options

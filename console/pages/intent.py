@@ -1,0 +1,115 @@
+"""A row's page, where evidence is recorded."""
+
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.db.models import prefetch_related_objects
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from console import visible
+from console.api.problems import status_of
+from console.pages import guidance
+from console.pages.forms import Form, words_field
+from console.pages.frame import Request, page
+from console.templatetags.onceward import in_zone
+from ledger import cover, intake, roles, transitions
+from ledger.errors import Conflict, Refusal, ReplayNotCovered
+from ledger.models import Intent
+from ledger.states import State
+from reconciliation import evidence
+from reconciliation.models import Action, Finding
+
+HISTORY_SHOWN = 200
+# The one decision to put first: proof where there is some, and otherwise the safe resend.
+_SUGGESTED = (Action.MARK_ACCEPTED, Action.MARK_FAILED, Action.REPLAY)
+
+
+class EvidenceForm(Form):
+    source = forms.CharField(
+        label="What did you check?",
+        help_text="For example the provider's activity log, or the customer by phone.",
+        max_length=500,
+    )
+    finding = forms.ChoiceField(
+        label="What did you find?",
+        widget=forms.RadioSelect,
+        choices=[
+            (Finding.ACCEPTED, "Accepted: the provider has it, or it arrived"),
+            (Finding.NOT_ACCEPTED, "Not accepted: the provider confirms that it did not act"),
+            (Finding.NOTHING_FOUND, "Nothing found: the search was empty, which is not proof"),
+            (Finding.INCONCLUSIVE, "Inconclusive: the check failed, or several things matched"),
+        ],
+    )
+    note = words_field("Note", required=False)
+
+
+@page
+def show(request: Request, intent_id: UUID) -> HttpResponse:
+    intent = visible.intent(request.actor, intent_id)
+    if request.htmx:
+        return _update(request, intent)
+    form, status = EvidenceForm(request.POST if request.method == "POST" else None), 200
+    if form.is_bound:
+        status = 400
+        if form.is_valid():
+            try:
+                evidence.record(intent, actor=request.actor, **form.cleaned_data)
+                messages.success(request, "Evidence recorded. Nothing changes until you decide.")
+                return redirect(intent)
+            except Refusal as refusal:
+                if not_before := refusal.facts.get("not_before"):
+                    refusal.message += f" That is at {in_zone(not_before, seconds=True)}."
+                form.refuse(refusal)
+                status = status_of(refusal)
+    context = {"form": form, **_context(request, intent)}
+    return render(request, "intent/page.html", context, status=status)
+
+
+def _update(request: Request, intent: Intent) -> HttpResponse:
+    """Says that the page is out of date, and leaves whatever the person is typing alone."""
+    owner_id = intent.case.owner_id if intent.case_is_open else None
+    context = {
+        "intent": intent,
+        "has_changed": request.GET.get("version") != str(intent.version),
+        "owner_changed": request.GET.get("owner") != str(owner_id or ""),
+    }
+    return render(request, "intent/update.html", context)
+
+
+def _context(request: Request, intent: Intent) -> dict[str, Any]:
+    prefetch_related_objects([intent], "attempts__permit", "evidence", "decisions__evidence")
+    row = guidance.Row(intent)
+    options = row.options()
+    if not roles.is_owner(request.user, intent.service_id):
+        only_owners = "Only one of the service's owners can do this."
+        options = [
+            o._replace(obstacle=only_owners) if o.action == Action.REOPEN else o for o in options
+        ]
+    allowed = [option.action for option in options if not option.obstacle]
+    context: dict[str, Any] = {
+        "intent": intent,
+        "row": row,
+        "is_member": roles.is_member(request.user, intent.service_id),
+        "options": options,
+        "suggested": next((a for a in _SUGGESTED if a in allowed and not row.request), None),
+        "takes_evidence": hasattr(intent, "case") and intent.state != State.IN_FLIGHT,
+        "can_cancel": intent.state in (State.QUEUED, State.FAILED) and not intent.in_doubt,
+        "settles_at": cover.settles_at(intent) if row.case else None,
+        "twins": intake.open_twins(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
+        "recipients": [name for name in intent.recipient.split(", ") if name],
+        "repeats": intent.suppressions.count(),
+        "history": intent.history.order_by("-id")[:HISTORY_SHOWN],
+        "incidents": intent.incidents.all(),
+    }
+    try:
+        transitions.check_retry(intent)
+    except Conflict as refusal:
+        context["retry_obstacle"] = refusal.message
+    if row.case:
+        with suppress(ReplayNotCovered):
+            context["cover"] = cover.of(intent)
+    return context

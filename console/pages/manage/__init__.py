@@ -1,0 +1,1 @@
+"""Where admins manage people, services, channels and tokens."""

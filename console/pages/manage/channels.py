@@ -1,0 +1,36 @@
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from console.config import save
+from console.pages.confirm import posted
+from console.pages.frame import Request, admin_page
+from console.pages.manage import editing
+from console.pages.manage.channel_form import ChannelForm
+from ledger import providers
+from ledger.errors import Invalid
+from ledger.models import Channel
+
+
+@admin_page
+def edit(request: Request, channel_id: int | None = None) -> HttpResponse:
+    channel = None if channel_id is None else get_object_or_404(Channel, id=channel_id)
+    provider = channel.provider if channel else request.GET.get("provider", "")
+    if provider not in providers.names():
+        offered = [
+            (n, providers.get(n).label, providers.get(n).documented) for n in providers.names()
+        ]
+        return render(request, "manage/providers.html", {"providers": offered})
+    form = ChannelForm(posted(request), provider, channel)
+
+    def store(name: str, **_: Any) -> Channel:
+        if channel is None and Channel.objects.filter(name=name).exists():
+            raise Invalid.about("name", "is taken")
+        saved = save.channel(form.spec())
+        save.require_two_people_if_critical(saved.service, "criticality")
+        return saved
+
+    title = f"Edit {channel}" if channel else f"Add a channel: {providers.get(provider).label}"
+    back = f"/channels/{channel}/" if channel else "/channels/"
+    return editing.edit(request, form, store, title=title, back=back)

@@ -1,0 +1,75 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.models import User
+from django.contrib.auth.password_validation import validate_password
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from console.config import save
+from console.config.specs import PersonSpec
+from console.pages.confirm import posted
+from console.pages.forms import Form
+from console.pages.frame import Request, admin_page
+from console.pages.manage import editing
+from ledger.errors import Invalid
+
+
+class PersonForm(Form):
+    username = forms.CharField(max_length=150)
+    email = forms.CharField(required=False, max_length=254, help_text="Alerts go here.")
+    password = forms.CharField(
+        label="New password",
+        required=False,
+        strip=False,
+        max_length=1000,
+        validators=[validate_password],
+        help_text="At least 12 characters. Leave it empty to change nothing.",
+        widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
+    )
+    admin = forms.BooleanField(
+        required=False,
+        help_text="Sees every service and manages settings. Decides only where also given a role.",
+    )
+    active = forms.BooleanField(
+        required=False,
+        initial=True,
+        help_text="Without this the person cannot sign in, and their cases go back to the team.",
+    )
+
+
+@admin_page
+def index(request: Request) -> HttpResponse:
+    people = User.objects.order_by("-is_active", "username").prefetch_related(
+        "servicerole_set__permission", "servicerole_set__content_object"
+    )
+    return render(request, "manage/people.html", {"people": people})
+
+
+@admin_page
+def edit(request: Request, person_id: int | None = None) -> HttpResponse:
+    person = None if person_id is None else get_object_or_404(User, id=person_id)
+    form = PersonForm(posted(request))
+    if person:
+        form.fields["username"].disabled = True
+        form.initial = {
+            "username": person.username,
+            "email": person.email,
+            "admin": person.is_superuser,
+            "active": person.is_active,
+        }
+
+    def store(password: str, **fields: Any) -> User:
+        spec = PersonSpec(**fields)
+        if person is None and User.objects.filter(username=spec.username).exists():
+            raise Invalid.about("username", "is taken")
+        if person == request.user and not (spec.admin and spec.active):
+            raise Invalid("You cannot remove your own access. Ask another admin.")
+        saved = save.person(spec, password=password)
+        if saved == request.user:
+            update_session_auth_hash(request, saved)
+        return saved
+
+    title = f"Edit {person}" if person else "Add a person"
+    return editing.edit(request, form, store, title=title, back="/manage/people/")

@@ -1,0 +1,61 @@
+from typing import Any
+
+from django import forms
+from django.contrib.auth.models import User
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, render
+
+from console.config import save
+from console.config.specs import ServiceSpec
+from console.pages.confirm import posted
+from console.pages.forms import Form, choices
+from console.pages.frame import Request, admin_page
+from console.pages.manage import editing
+from ledger import roles
+from ledger.errors import Invalid
+from ledger.models import Service
+
+
+class ServiceForm(Form):
+    name = forms.CharField(max_length=64)
+    support = forms.MultipleChoiceField(
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="New cases go to them in turn.",
+    )
+    owners = forms.MultipleChoiceField(
+        widget=forms.CheckboxSelectMultiple, help_text="They approve, and get escalated cases."
+    )
+
+
+def _team(service: Service) -> dict[str, Any]:
+    return {
+        "name": service.name,
+        "support": [person.username for person in roles.people(service.id, roles.SUPPORT)],
+        "owners": [person.username for person in roles.people(service.id, roles.OWNER)],
+    }
+
+
+@admin_page
+def index(request: Request) -> HttpResponse:
+    services = Service.objects.prefetch_related("channels")
+    return render(request, "manage/services.html", {"teams": [(s, _team(s)) for s in services]})
+
+
+@admin_page
+def edit(request: Request, service_id: int | None = None) -> HttpResponse:
+    service = None if service_id is None else get_object_or_404(Service, id=service_id)
+    form = ServiceForm(posted(request), initial=service and _team(service))
+    form.fields["name"].disabled = service is not None
+    people = choices(User.objects.filter(is_active=True).order_by("username"))
+    form.fields["support"].choices = form.fields["owners"].choices = people  # type: ignore[attr-defined]
+
+    def store(**fields: Any) -> Service:
+        if service is None and Service.objects.filter(name=fields["name"]).exists():
+            raise Invalid.about("name", "is taken")
+        saved = save.service(ServiceSpec(**fields))
+        save.require_two_people_if_critical(saved, "owners")
+        return saved
+
+    title = f"Edit {service}" if service else "Add a service"
+    return editing.edit(request, form, store, title=title, back="/manage/services/")

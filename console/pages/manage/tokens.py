@@ -1,0 +1,53 @@
+from django import forms
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.db.models import F
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from console import tokens
+from console.models import Token
+from console.pages.confirm import posted
+from console.pages.forms import Form, MomentField
+from console.pages.frame import Request, admin_page
+from ledger.errors import Refusal
+from ledger.models import Service
+
+
+class TokenForm(Form):
+    holder = forms.ChoiceField(
+        label="For", help_text="A service's token can never reconcile, decide or approve."
+    )
+    name = forms.CharField(max_length=64, help_text="Names the caller in history.")
+    expires_at = MomentField(label="Expires", required=False)
+
+
+@admin_page
+def index(request: Request) -> HttpResponse:
+    holders: dict[str, Service | User] = {f"Service {s}": s for s in Service.objects.all()}
+    holders |= {f"Person {p}": p for p in User.objects.filter(is_active=True).order_by("username")}
+    form, secret = TokenForm(posted(request)), ""
+    form.fields["holder"].choices = [(label, label) for label in holders]  # type: ignore[attr-defined]
+    if form.is_valid():
+        fields = dict(form.cleaned_data)
+        try:
+            secret = tokens.create(holders[fields.pop("holder")], **fields)
+        except Refusal as refusal:
+            form.refuse(refusal)
+    listed = Token.objects.select_related("service", "person")
+    context = {
+        "form": form,
+        "secret": secret,
+        "tokens": listed.order_by(F("revoked_at").desc(nulls_first=True), "-id"),
+    }
+    return render(request, "manage/tokens.html", context, status=400 if form.errors else 200)
+
+
+@admin_page
+def revoke(request: Request, token_id: int) -> HttpResponse:
+    token = get_object_or_404(Token, id=token_id)
+    if request.method != "POST":
+        return render(request, "manage/revoke.html", {"token": token})
+    tokens.revoke(token)
+    messages.success(request, f"Revoked {token}.")
+    return redirect("/manage/tokens/")

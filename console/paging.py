@@ -1,0 +1,60 @@
+"""Paging by position, so that a late page costs no more than the first and no row is skipped."""
+
+import base64
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Generic, TypeVar
+
+import orjson
+from django.core.exceptions import ValidationError
+from django.db.models import Model, Q, QuerySet
+
+from ledger.errors import Invalid
+
+Item = TypeVar("Item")
+Row = TypeVar("Row", bound=Model)
+
+
+@dataclass(frozen=True)
+class Page(Generic[Item]):
+    items: list[Item]
+    next_cursor: str | None
+
+
+def encode(position: list[Any]) -> str:
+    return base64.urlsafe_b64encode(orjson.dumps(position)).decode().rstrip("=")
+
+
+def decode(cursor: str, length: int) -> list[Any]:
+    try:
+        position = orjson.loads(base64.urlsafe_b64decode(cursor + "=="))
+    except ValueError:
+        position = None
+    if not isinstance(position, list) or len(position) != length:
+        raise bad_cursor()
+    return position
+
+
+def bad_cursor() -> Invalid:
+    return Invalid.about("cursor", "is not a cursor that this list gave out")
+
+
+def page(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: int) -> Page[Row]:
+    """`order` names the sort's fields, all in one direction, and ends with a unique one."""
+    fields = [name.lstrip("-") for name in order]
+    if cursor:
+        past = "lt" if order[0].startswith("-") else "gt"
+        position = decode(cursor, len(fields))
+        after = Q()
+        for index, name in enumerate(fields):
+            ties = dict(zip(fields[:index], position, strict=False))
+            after |= Q(**ties, **{f"{name}__{past}": position[index]})
+        try:
+            rows = rows.filter(after, **{f"{fields[0]}__{past}e": position[0]})
+        except (ValidationError, ValueError, TypeError, OverflowError):
+            raise bad_cursor() from None
+    items = list(rows.order_by(*order)[: limit + 1])
+    if len(items) <= limit:
+        return Page(items, None)
+    last = [reduce(getattr, name.split("__"), items[limit - 1]) for name in fields]
+    return Page(items[:limit], encode(last))

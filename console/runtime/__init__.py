@@ -1,0 +1,1 @@
+"""Running Onceward on one machine: its home, its database and its processes."""

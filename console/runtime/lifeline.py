@@ -1,0 +1,22 @@
+"""Stopping a process whose parent was killed, so that none is left holding the port."""
+
+import os
+import signal
+import threading
+import time
+
+VARIABLE = "ONCEWARD_SUPERVISOR"
+
+
+def follow_supervisor() -> None:
+    if supervisor := os.environ.get(VARIABLE):
+        follow(int(supervisor))
+
+
+def follow(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, name="lifeline", daemon=True).start()

@@ -1,0 +1,99 @@
+"""Running web, worker and schedule as child processes, and starting again any that dies."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Self
+
+import urllib3
+from django.conf import settings
+
+from console.runtime import home, lifeline, postgres
+from console.runtime.errors import StartupError
+
+logger = logging.getLogger(__name__)
+
+_PORT_WAIT_SECONDS = 8
+_WEB_START_SECONDS = 90
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._children: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
+
+    def __enter__(self) -> Self:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
+                signal.signal(number, lambda *_: self.stopping.set())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for child in self._children.values():
+            child.terminate()
+        # The worker is never hurried: each of its open calls has a deadline already.
+        for command, child in sorted(self._children.items(), reverse=True):
+            try:
+                child.wait(None if command[0] == "worker" else 10)
+            except subprocess.TimeoutExpired:
+                child.kill()
+
+    def start(self, *command: str) -> subprocess.Popen[bytes]:
+        self._children[command] = subprocess.Popen(
+            # -P: a folder named `console` or `ledger` in the current directory is not ours.
+            [sys.executable, "-P", "-m", "console", *command],
+            stdin=subprocess.DEVNULL,
+            env={**os.environ, lifeline.VARIABLE: str(os.getpid())},
+        )
+        return self._children[command]
+
+    def start_web(self, host: str, port: int) -> str:
+        """Returns its address once it answers."""
+        web = self.start("web", "--host", host, "--port", str(port), "--wait-for-worker")
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        address = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
+        give_up_at = time.monotonic() + _WEB_START_SECONDS
+        while not self.stopping.wait(0.05):
+            with suppress(urllib3.exceptions.HTTPError):
+                if urllib3.request("GET", f"{address}/healthz", retries=False).status == 200:
+                    break
+            if not self.stopping.is_set() and (
+                web.poll() is not None or time.monotonic() > give_up_at
+            ):
+                raise StartupError("the web server did not start")
+        return address
+
+    def watch(self) -> None:
+        database = postgres.Server(home.path()) if settings.EMBEDDED_DATABASE else None
+        while not self.stopping.wait(1):
+            if database:
+                database.keep_running()
+            for command, child in self._children.items():
+                if child.poll() is not None and not self.stopping.is_set():
+                    logger.error("%s ended with %s. Starting it again.", command[0], child.poll())
+                    self.start(*command)
+
+
+def require_free_port(host: str, port: int) -> str:
+    """The address to bind. The web server would share a busy port without a word."""
+    if not 0 < port < 65536:
+        raise StartupError("--port must be from 1 to 65535")
+    give_up_at = time.monotonic() + _PORT_WAIT_SECONDS
+    while True:
+        try:
+            found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+            family, *_, address = min(found, key=lambda entry: entry[0])
+            socket.create_server((str(address[0]), port), family=family).close()
+            return str(address[0])
+        except OSError as error:
+            # A killed server's web process needs a moment to notice and let go.
+            if isinstance(error, socket.gaierror) or time.monotonic() > give_up_at:
+                why = str(error.strerror).partition(" (")[0]
+                raise StartupError(f"cannot listen on {host}:{port}: {why}") from None
+            time.sleep(0.2)

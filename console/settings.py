@@ -1,0 +1,188 @@
+"""Django and Celery settings. Everything that a deployment changes comes from the environment."""
+
+import os
+import zoneinfo
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import dj_database_url
+from psycopg.conninfo import make_conninfo
+
+from console.runtime import home, postgres
+from console.runtime.errors import StartupError
+
+_PACKAGE = Path(__file__).resolve().parent
+# A wheel carries templates and static files inside the package; a checkout, beside it.
+_ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
+
+DEBUG = False
+DEMO = home.is_demo()
+SECRET_KEY = os.environ.get("ONCEWARD_SECRET_KEY") or home.key("secret_key")
+
+PUBLIC_URL = os.environ.get("ONCEWARD_URL", "").rstrip("/")
+_public = urlsplit(PUBLIC_URL)
+if PUBLIC_URL and (_public.scheme not in ("http", "https") or not _public.hostname or _public.path):
+    raise StartupError("ONCEWARD_URL: must be an address such as https://onceward.example.com")
+_LOOPBACK = ["localhost", "127.0.0.1", "[::1]"]
+ALLOWED_HOSTS = [_public.hostname, *_LOOPBACK] if _public.hostname else _LOOPBACK if DEMO else ["*"]
+CSRF_TRUSTED_ORIGINS = [PUBLIC_URL] if PUBLIC_URL else []
+if _public.scheme == "https":
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+
+INSTALLED_APPS = [
+    "console",
+    "reconciliation",
+    "ledger",
+    "auditlog",
+    "guardian",
+    "django_htmx",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.postgres",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django.forms",
+]
+MIDDLEWARE = [
+    "console.middleware.Front",
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "console.urls"
+FORM_RENDERER = "console.pages.forms.Renderer"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [_ASSETS / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "builtins": ["console.templatetags.onceward", "django.templatetags.static"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+                "console.pages.frame.context",
+            ],
+        },
+    }
+]
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [_ASSETS / "static"]
+WHITENOISE_USE_FINDERS = True
+
+AUTHENTICATION_BACKENDS = [
+    "django.contrib.auth.backends.ModelBackend",
+    "guardian.backends.ObjectPermissionBackend",
+]
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+ANONYMOUS_USER_NAME = None
+LOGIN_URL = LOGOUT_REDIRECT_URL = "/accounts/login/"
+LOGIN_REDIRECT_URL = "/"
+SESSION_COOKIE_AGE = 12 * 3600
+# Cookies ignore the port, so a demo beside a real server needs names of its own.
+SESSION_COOKIE_NAME = "onceward_demo" if DEMO else "sessionid"
+CSRF_FAILURE_VIEW = "console.pages.errors.stale_form"
+AUDITLOG_USE_FK_STRING_REPRESENTATION = True
+
+LANGUAGE_CODE = "en-gb"
+USE_I18N = False
+USE_TZ = True
+TIME_ZONE = os.environ.get("ONCEWARD_TIME_ZONE") or "UTC"
+try:
+    zoneinfo.ZoneInfo(TIME_ZONE)
+except (ValueError, OSError, zoneinfo.ZoneInfoNotFoundError):
+    raise StartupError("ONCEWARD_TIME_ZONE: must be a name such as Europe/London") from None
+
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+EMBEDDED_DATABASE = not os.environ.get("DATABASE_URL")
+_database: dict[str, Any]
+if EMBEDDED_DATABASE:
+    _database = postgres.Server(home.path()).connection_settings()
+else:
+    try:
+        _database = dict(dj_database_url.parse(os.environ["DATABASE_URL"]))
+    except ValueError:
+        _database = {}
+    if "postgresql" not in _database.get("ENGINE", "") or not _database["NAME"]:
+        raise StartupError("DATABASE_URL: must look like postgresql://user:password@host/name")
+_options = {"connect_timeout": 5, **_database.get("OPTIONS", {})}
+DATABASE_CONNINFO = make_conninfo(
+    dbname=_database["NAME"],
+    **{
+        **{
+            name.lower(): _database.get(name) or None
+            for name in ("USER", "PASSWORD", "HOST", "PORT")
+        },
+        **_options,
+    },
+)
+_pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2}
+DATABASES = {
+    "default": {**_database, "ENGINE": "console.postgresql", "OPTIONS": {**_options, "pool": _pool}}
+}
+
+EMBEDDED_BROKER = not os.environ.get("CELERY_BROKER_URL")
+CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "pgmq://embedded"
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {}
+if EMBEDDED_BROKER:
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        # A wake-up may be lost, so it need not wait for the disk.
+        "conn_string": make_conninfo(DATABASE_CONNINFO, options="-c synchronous_commit=off"),
+        "init_extension": False,
+        "use_notify": True,
+        "notify_throttle_interval_ms": 0,
+        "wait_time_seconds": 0,
+        "polling_interval": 1,
+        "pool_size": 2,
+        "pool_timeout": 3,
+    }
+elif urlsplit(CELERY_BROKER_URL).scheme not in ("redis", "rediss", "amqp", "amqps", "pyamqp"):
+    raise StartupError("CELERY_BROKER_URL: must be a redis:// or amqp:// address")
+CELERY_TASK_DEFAULT_QUEUE = "onceward"
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_HIJACK_ROOT_LOGGER = False
+CELERY_WORKER_REDIRECT_STDOUTS = False
+CELERY_BEAT_SCHEDULE = {
+    task: {"task": task, "schedule": seconds, "options": {"expires": seconds + 10}}
+    for task, seconds in {
+        "ledger.sweep": 1,
+        "reconciliation.sweep": 2,
+        "console.tidy": 3600,
+    }.items()
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": "console.logs.Formatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "django": {"handlers": [], "level": "WARNING"},
+        "django.request": {"level": "ERROR"},
+        "psycopg.pool": {"level": "ERROR"},
+    },
+}

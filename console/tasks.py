@@ -1,0 +1,15 @@
+from datetime import timedelta
+
+from celery import shared_task
+from django.contrib.sessions.backends.db import SessionStore
+from django.utils import timezone
+
+from console.models import SpentForm
+from ledger.tasks import periodic
+
+
+@shared_task(name="console.tidy")
+@periodic
+def tidy() -> None:
+    SessionStore.clear_expired()
+    SpentForm.objects.filter(at__lt=timezone.now() - timedelta(days=2)).delete()

@@ -1,0 +1,91 @@
+"""Filters and tags that every template can use."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+
+from ledger import durations
+from ledger.states import State
+
+register = template.Library()
+
+_GLYPHS = {
+    State.UNKNOWN: "?",
+    State.QUEUED: "○",
+    State.IN_FLIGHT: "→",
+    State.ACCEPTED: "✓",
+    State.FAILED: "\N{MULTIPLICATION SIGN}",
+    State.CLOSED: "■",
+}
+
+
+def in_zone(moment: datetime, *, seconds: bool = False) -> str:
+    return timezone.localtime(moment).strftime(f"%d/%m/%Y %H:%M{':%S' if seconds else ''} %Z")
+
+
+@register.filter
+def when(moment: datetime | str | None, precision: str = "") -> str:
+    if not moment:
+        return ""
+    at = datetime.fromisoformat(moment) if isinstance(moment, str) else moment
+    shown = in_zone(at, seconds=precision == "seconds")
+    return format_html('<time datetime="{}">{}</time>', at.isoformat(timespec="seconds"), shown)
+
+
+@register.filter
+def roughly(duration: timedelta | None) -> str:
+    if duration is None:
+        return "\N{EN DASH}"
+    seconds = round(abs(duration.total_seconds()))
+    if seconds < 60:
+        return f"{seconds} s"
+    hours, minutes = divmod(round(seconds / 60), 60)
+    if hours >= 48:
+        return f"{hours // 24} days"
+    return " ".join(f"{n} {unit}" for n, unit in ((hours, "h"), (minutes, "min")) if n)
+
+
+@register.filter
+def relative(moment: datetime) -> str:
+    gap = moment - timezone.now()
+    return f"in {roughly(gap)}" if gap > timedelta(0) else f"{roughly(gap)} ago"
+
+
+@register.filter
+def is_past(moment: datetime | None) -> bool:
+    return moment is not None and moment <= timezone.now()
+
+
+@register.filter
+def in_words(duration: timedelta | None) -> str:
+    return "For ever" if duration is None else durations.in_words(duration)
+
+
+@register.filter
+def spaced(name: object) -> str:
+    return str(name).replace("_", " ")
+
+
+@register.simple_tag
+def badge(state: str) -> str:
+    return format_html(
+        '<span class="badge {}"><span aria-hidden="true">{}</span> {}</span>',
+        state,
+        _GLYPHS[State(state)],
+        State(state).label,
+    )
+
+
+@register.simple_tag(takes_context=True)
+def url_with(context: Any, **changes: Any) -> str:
+    """This page's address with some filters changed, from its first page unless told otherwise."""
+    request = context["request"]
+    query = request.GET.copy()
+    for name, value in {"cursor": None, **changes}.items():
+        query.pop(name, None)
+        if value:
+            query[name] = value
+    return f"{request.path}?{query.urlencode()}".removesuffix("?")

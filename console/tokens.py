@@ -1,0 +1,60 @@
+"""Making, checking and revoking API tokens."""
+
+import hashlib
+import re
+import secrets
+from datetime import datetime, timedelta
+
+from django.contrib.auth.models import User
+from django.utils import timezone
+
+from console.models import Token
+from ledger.actors import Actor
+from ledger.errors import Invalid
+from ledger.models import Service
+
+# Writing every use would make each request wait for the disk.
+_USE_NOTED_EVERY = timedelta(minutes=5)
+
+
+def create(
+    holder: Service | User,
+    *,
+    name: str = "",
+    expires_at: datetime | None = None,
+    secret: str | None = None,
+) -> str:
+    """Returns the token itself, which cannot be read again."""
+    secret = secret or f"ow_{secrets.token_urlsafe(32)}"
+    if name and not re.fullmatch(r"[\w.-]{1,64}", name):
+        raise Invalid.about("name", "must be up to 64 letters, digits, dots, dashes or underscores")
+    Token.objects.create(
+        name=name or _digest(secret)[:6],
+        digest=_digest(secret),
+        expires_at=expires_at,
+        service=holder if isinstance(holder, Service) else None,
+        person=holder if isinstance(holder, User) else None,
+    )
+    return secret
+
+
+def revoke(token: Token) -> None:
+    token.revoked_at = token.revoked_at or timezone.now()
+    token.save(update_fields=["revoked_at"])
+
+
+def actor_for(secret: str) -> Actor | None:
+    now = timezone.now()
+    live = Token.objects.filter(digest=_digest(secret), revoked_at=None)
+    token = live.select_related("service", "person").first()
+    if token is None or (token.expires_at and token.expires_at <= now):
+        return None
+    if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:
+        live.update(last_used_at=now)
+    if token.person:
+        return Actor.of(token.person) if token.person.is_active else None
+    return Actor(f"token:{token}", service_id=token.service_id)
+
+
+def _digest(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

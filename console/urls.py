@@ -1,0 +1,57 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import path
+
+from console.api.root import api
+from console.pages import (
+    approving,
+    channels,
+    deciding,
+    errors,
+    incidents,
+    intent,
+    message,
+    queue,
+    signin,
+    trail,
+)
+from console.pages.manage import channels as manage_channels
+from console.pages.manage import people, services, tokens
+
+urlpatterns = [
+    path("", queue.queue),
+    path("intents/<uuid:intent_id>/", intent.show),
+    path("intents/<uuid:intent_id>/message/", message.show),
+    path("intents/<uuid:intent_id>/message/html/", message.html),
+    path("intents/<uuid:intent_id>/decide/<str:action>/", deciding.decide),
+    path("intents/<uuid:intent_id>/retry/", deciding.retry),
+    path("intents/<uuid:intent_id>/cancel/", deciding.cancel),
+    path("intents/<uuid:intent_id>/reassign/", deciding.reassign),
+    path("intents/<uuid:intent_id>/take/", deciding.take),
+    path("intents/<uuid:intent_id>/escalate/", deciding.escalate),
+    path("approvals/", approving.waiting),
+    path("approvals/<int:decision_id>/", approving.review),
+    path("incidents/", incidents.index),
+    path("channels/", channels.index),
+    path("channels/<str:name>/", channels.show),
+    path("channels/<str:name>/pause/", channels.pause),
+    path("channels/<str:name>/resume/", channels.resume),
+    path("audit/", trail.trail),
+    path("manage/people/", people.index),
+    path("manage/people/new/", people.edit),
+    path("manage/people/<int:person_id>/", people.edit),
+    path("manage/services/", services.index),
+    path("manage/services/new/", services.edit),
+    path("manage/services/<int:service_id>/", services.edit),
+    path("manage/channels/new/", manage_channels.edit),
+    path("manage/channels/<int:channel_id>/", manage_channels.edit),
+    path("manage/tokens/", tokens.index),
+    path("manage/tokens/<int:token_id>/revoke/", tokens.revoke),
+    path("accounts/login/", signin.SignIn.as_view()),
+    path("accounts/logout/", LogoutView.as_view()),
+    path("accounts/password/", signin.ChangePassword.as_view()),
+    path("api/v1/", api.urls),
+]
+
+handler400 = errors.bad_request
+handler404 = errors.not_found
+handler500 = errors.server_error

@@ -1,0 +1,49 @@
+"""Finding things by name for an actor. What belongs to another service is simply not there."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from ledger import roles
+from ledger.actors import Actor
+from ledger.errors import NotFound, printable
+from ledger.models import Channel, Intent
+from reconciliation.models import Decision, Incident
+
+
+def intents(actor: Actor) -> QuerySet[Intent]:
+    return Intent.objects.filter(service__in=roles.visible_services(actor))
+
+
+def channels(actor: Actor) -> QuerySet[Channel]:
+    return Channel.objects.filter(service__in=roles.visible_services(actor))
+
+
+def decisions(actor: Actor) -> QuerySet[Decision]:
+    return Decision.objects.filter(intent__service__in=roles.visible_services(actor))
+
+
+def incidents(actor: Actor) -> QuerySet[Incident]:
+    return Incident.objects.filter(service__in=roles.visible_services(actor))
+
+
+def intent(actor: Actor, intent_id: str | UUID) -> Intent:
+    try:
+        return intents(actor).select_related("channel").get(id=UUID(str(intent_id)))
+    except (ValueError, Intent.DoesNotExist):
+        raise NotFound("There is no such intent.") from None
+
+
+def channel(actor: Actor, name: str) -> Channel:
+    try:
+        return channels(actor).get(name=name)
+    except Channel.DoesNotExist:
+        message = f"channel: there is no channel named '{printable(name)}'"
+        raise NotFound(message, field="channel") from None
+
+
+def decision(actor: Actor, decision_id: str | int) -> Decision:
+    try:
+        return decisions(actor).select_related("intent__channel").get(id=int(decision_id))
+    except (ValueError, Decision.DoesNotExist):
+        raise NotFound("There is no such decision.") from None

@@ -1,0 +1,1 @@
+"""What happened: channels, intents, attempts, permits, dispatch and history."""

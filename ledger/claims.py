@@ -1,0 +1,103 @@
+"""Claiming due rows. The claim is committed before any byte leaves."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger import db, flow, permits
+from ledger.actors import WORKER
+from ledger.models import Channel, Flow, Intent
+from ledger.providers.kit.provider import NotConfigured
+from ledger.states import State
+
+
+@dataclass(frozen=True)
+class Claim:
+    channel: Channel
+    intent_id: UUID
+    number: int
+    tries: int
+    provider_key: UUID
+    reference: str
+    created_at: datetime
+    payload_sha256: str
+    body: str = field(repr=False)
+    # On this machine's monotonic clock, and never later than the lease in the database.
+    lease_ends: float
+    is_probe: bool
+
+
+@dataclass(frozen=True)
+class Claimed:
+    claims: list[Claim]
+    # When to look again if nothing else happens first. None: nothing is waiting on the clock.
+    again_in_seconds: float | None
+
+
+def claim(channel_id: int, *, worker: str) -> Claimed:
+    """Claim as many due rows as the channel may start now."""
+    with transaction.atomic(durable=True):
+        channel_flow = flow.lock(channel_id)
+        started = time.monotonic()
+        [backlog] = db.run("backlog", channel_id=channel_id)
+        now, next_due_at = backlog["now"], backlog["next_due_at"]
+        if next_due_at is None or next_due_at > now:
+            return Claimed([], next_due_at and (next_due_at - now).total_seconds())
+        room, again_at = flow.room(channel_flow, open_calls=backlog["open_calls"], now=now)
+        if not room:
+            return Claimed([], again_at and (again_at - now).total_seconds())
+        permitted = []
+        if backlog["next_permit_at"] and backlog["next_permit_at"] <= now:
+            permitted = _permitted(channel_flow.channel, room, now)
+        claims = _claim(channel_flow, room, permitted, worker=worker, now=now, started=started)
+        flow.spend(channel_flow, calls=len(claims), now=now)
+    # Due rows that were not claimed are locked by someone else, or about to be swept as expired.
+    return Claimed(claims, 0 if claims else 0.2)
+
+
+def _permitted(channel: Channel, room: int, now: datetime) -> list[UUID]:
+    waiting = (
+        Intent.objects.filter(channel=channel, state=State.QUEUED, in_doubt=True, due_at__lte=now)
+        .select_for_update(no_key=True, skip_locked=True)
+        .prefetch_related("attempts")
+        .order_by("due_at")[:room]
+    )
+    for intent in waiting:
+        intent.channel = channel
+    return [intent.id for intent in waiting if permits.holds_at_claim(intent, now)]
+
+
+def _claim(
+    channel_flow: Flow,
+    room: int,
+    permitted: list[UUID],
+    *,
+    worker: str,
+    now: datetime,
+    started: float,
+) -> list[Claim]:
+    channel = channel_flow.channel
+    try:
+        account, address = channel.adapter.account(), channel.adapter.address()
+    except NotConfigured:
+        # The attempt will be refused before it starts, and will say which secret is missing.
+        account = address = ""
+    rows = db.run(
+        "claim",
+        channel_id=channel.id,
+        room=room,
+        permitted=permitted,
+        now=now,
+        lease_until=now + channel.lease,
+        worker=worker,
+        actor=WORKER.name,
+        account=account,
+        address=address,
+        guarantee=channel.guarantee.terms.model_dump_json(),
+    )
+    lease_ends = started + channel.lease.total_seconds()
+    is_probe = channel_flow.paused_at is not None
+    return [Claim(channel=channel, lease_ends=lease_ends, is_probe=is_probe, **row) for row in rows]

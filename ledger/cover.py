@@ -1,0 +1,72 @@
+"""What a row's attempts leave in doubt, and whether the provider's key still covers a replay."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ledger.errors import ReplayNotCovered
+from ledger.models import Attempt, Intent
+from ledger.providers.kit.guarantee import Terms
+from ledger.providers.kit.provider import NotConfigured
+from ledger.providers.kit.verdict import Outcome
+
+# The share of the provider's retention that is never relied on.
+MARGIN = 0.1
+
+
+@dataclass(frozen=True)
+class Cover:
+    opens_at: datetime
+    ends_at: datetime
+
+
+def doubtful_attempts(intent: Intent) -> list[Attempt]:
+    return [
+        attempt
+        for attempt in intent.attempts.all()
+        if attempt.number > intent.cleared_through and attempt.outcome in ("", Outcome.UNKNOWN)
+    ]
+
+
+def settles_at(intent: Intent) -> datetime:
+    """When the provider can no longer be working on any attempt that is in doubt."""
+    ends = [attempt.ended_at or attempt.lease_until for attempt in doubtful_attempts(intent)]
+    return max(ends) + intent.channel.settle_time if ends else intent.created_at
+
+
+def of(intent: Intent) -> Cover:
+    """When a replay may be claimed. Raises if at no time at all."""
+    channel, attempts = intent.channel, list(intent.attempts.all())
+    current = channel.guarantee.terms
+    if current.key_retention is None or not attempts:
+        raise ReplayNotCovered("This provider does not promise to recognise a repeated key.")
+    try:
+        destination = (channel.adapter.account(), channel.adapter.address())
+    except NotConfigured as error:
+        raise ReplayNotCovered(f"The channel's account cannot be confirmed: {error}") from None
+    # The weakest terms ever in force count, so new configuration never extends the cover.
+    retention, concurrent_safe = current.key_retention, current.concurrent_safe
+    for attempt in doubtful_attempts(intent) or attempts:
+        then = Terms.model_validate(attempt.guarantee)
+        if then.key_retention is None or then.key_header != current.key_header:
+            raise ReplayNotCovered(f"Attempt {attempt.number} was not sent under this guarantee.")
+        if (attempt.account, attempt.address) != destination:
+            raise ReplayNotCovered(
+                f"The channel's account or address has changed since attempt {attempt.number}."
+            )
+        retention = min(retention, then.key_retention)
+        concurrent_safe = concurrent_safe and then.concurrent_safe
+    first = attempts[0]
+    lease = max(channel.lease, first.lease_until - first.claimed_at)
+    return Cover(
+        opens_at=first.claimed_at if concurrent_safe else settles_at(intent),
+        ends_at=first.claimed_at + retention * (1 - MARGIN) - lease,
+    )
+
+
+def require(intent: Intent, now: datetime) -> Cover:
+    cover = of(intent)
+    if now >= cover.ends_at:
+        raise ReplayNotCovered("The provider may have forgotten this key by now.")
+    if cover.opens_at >= cover.ends_at:
+        raise ReplayNotCovered("The key would be forgotten before the settle time has passed.")
+    return cover

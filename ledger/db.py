@@ -1,0 +1,36 @@
+"""The database's clock, and the named statements in `sql/`."""
+
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.db import InterfaceError, OperationalError, connection
+
+AWAY = (OperationalError, InterfaceError)
+
+
+def now() -> datetime:
+    """Leases, permits and deadlines use one clock, however many machines there are."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT statement_timestamp()")
+        moment: datetime = cursor.fetchone()[0]
+    return moment
+
+
+def run(statement: str, **params: Any) -> list[dict[str, Any]]:
+    with connection.cursor() as cursor:
+        cursor.execute(_text(statement), params)
+        names = [column.name for column in cursor.description or ()]
+        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()] if names else []
+
+
+def release() -> None:
+    """Give this thread's connection back to the pool before waiting for something else."""
+    if not connection.in_atomic_block:
+        connection.close()
+
+
+@cache
+def _text(statement: str) -> str:
+    return (Path(__file__).parent / "sql" / f"{statement}.sql").read_text(encoding="utf-8")

@@ -1,0 +1,80 @@
+"""Reading and writing callers' JSON without changing a digit of it."""
+
+import json
+import re
+from typing import Any, NoReturn
+
+import orjson
+
+from ledger.errors import Invalid, MalformedJson, printable
+
+MAX_BYTES = 25 * 1024 * 1024
+MAX_DEPTH = 64
+
+# PostgreSQL can store neither, and no provider could be sent a lone surrogate as UTF-8.
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def parse(raw: bytes) -> Any:
+    """Numbers come back as opaque fragments that `dump` writes as they were spelled."""
+    try:
+        return json.loads(
+            raw.decode("utf-8-sig"),
+            parse_int=orjson.Fragment,
+            parse_float=orjson.Fragment,
+            parse_constant=_refuse_constant,
+            object_pairs_hook=_refuse_repeated_names,
+        )
+    except UnicodeDecodeError as error:
+        raise MalformedJson.about("body", f"is not UTF-8 at byte {error.start}") from None
+    except json.JSONDecodeError as error:
+        raise MalformedJson.about("body", f"is not JSON: {error}") from None
+    except RecursionError:
+        raise Invalid.about("body", f"is nested deeper than {MAX_DEPTH}") from None
+
+
+def dump(value: Any, *, canonical: bool = False) -> bytes:
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if canonical else 0)
+
+
+def check(value: Any, field: str, depth: int = 1) -> None:
+    """Refuse what cannot be stored or sent, naming the field that holds it."""
+    if isinstance(value, str):
+        check_text(value, field)
+    elif isinstance(value, dict | list):
+        if depth > MAX_DEPTH:
+            raise Invalid.about(printable(field, 60), f"is nested deeper than {MAX_DEPTH}")
+        if isinstance(value, dict):
+            for name, item in value.items():
+                path = f"{field}.{name[:60]}"
+                check_text(name, path)
+                check(item, path, depth + 1)
+        else:
+            for index, item in enumerate(value):
+                if isinstance(item, str | dict | list):
+                    check(item, f"{field}[{index}]", depth + 1)
+
+
+def check_text(text: str, field: str) -> None:
+    if found := _UNSTORABLE.search(text):
+        what = "a NUL character" if found[0] == "\x00" else "a lone surrogate"
+        raise Invalid.about(printable(field), f"contains {what}")
+
+
+def storable(text: str) -> str:
+    """For text that must be kept whatever it holds, such as a provider's reply."""
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise MalformedJson.about("body", f"is not JSON: {name} is not a JSON number")
+
+
+def _refuse_repeated_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # With two amounts in one object, the caller and the provider might each read a different one.
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise MalformedJson.about(printable(name), "appears twice in one object")
+        fields[name] = value
+    return fields

@@ -1,0 +1,64 @@
+"""Writing history."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ledger import documents
+from ledger.actors import Actor
+from ledger.errors import Conflict, Invalid
+from ledger.models import Channel, Event, History, Intent
+
+MAX_REASON = 4000
+
+
+def entry(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> History:
+    """An unsaved entry, for callers that write many at once."""
+    return History(
+        service_id=intent.service_id,
+        channel_id=intent.channel_id,
+        intent_id=intent.id,
+        version=intent.version,
+        event=event,
+        actor=actor.name,
+        reason=reason,
+        detail=detail,
+    )
+
+
+def record(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> None:
+    entry(intent, event, actor, reason, **detail).save()
+
+
+def record_for_channel(
+    channel: Channel, event: Event, actor: Actor, reason: str, **detail: Any
+) -> None:
+    History.objects.create(
+        service_id=channel.service_id,
+        channel=channel,
+        event=event,
+        actor=actor.name,
+        reason=reason,
+        detail=detail,
+    )
+
+
+@contextmanager
+def recording_refusal(intent: Intent, event: Event, actor: Actor, reason: str) -> Iterator[None]:
+    """Goes around the transaction, so that the record of a refusal survives its rollback."""
+    try:
+        yield
+    except Conflict as refusal:
+        record(intent, event, actor, reason, code=refusal.code, refusal=refusal.message)
+        raise
+
+
+def words(text: str, field: str = "reason", *, required: bool = True) -> str:
+    """A person's words, checked for the record."""
+    documents.check_text(text, field)
+    text = text.strip()
+    if required and not text:
+        raise Invalid.about(field, "is required")
+    if len(text) > MAX_REASON:
+        raise Invalid.about(field, f"is longer than {MAX_REASON} characters")
+    return text

@@ -1,0 +1,39 @@
+"""The one way the ledger tells the layer above about doubt, inside the same transaction."""
+
+import enum
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from ledger.models import Attempt
+
+
+class Kind(enum.Enum):
+    BECAME_UNKNOWN = enum.auto()
+    ACCEPTED_AFTER_DOUBT = enum.auto()
+    LATE_ANSWER = enum.auto()
+
+
+@dataclass(frozen=True)
+class Change:
+    """The caller holds the row lock of every intent named."""
+
+    kind: Kind
+    intent_ids: Sequence[UUID]
+    attempt: Attempt | None = None
+    previous_state: str = ""
+
+
+_handler: Callable[[Change], None] | None = None
+
+
+def register(handler: Callable[[Change], None]) -> None:
+    global _handler
+    _handler = handler
+
+
+def announce(change: Change) -> None:
+    if _handler is None:
+        raise RuntimeError("Nothing is registered to open cases, so no row may fall into doubt.")
+    if change.intent_ids:
+        _handler(change)

@@ -1,0 +1,22 @@
+from ledger.models.attempt import Attempt, Permit, Route
+from ledger.models.channel import Channel, Criticality, Flow
+from ledger.models.history import Event, Heartbeat, History, Suppression
+from ledger.models.intent import Intent, Payload
+from ledger.models.service import Service, ServiceRole
+
+__all__ = [
+    "Attempt",
+    "Channel",
+    "Criticality",
+    "Event",
+    "Flow",
+    "Heartbeat",
+    "History",
+    "Intent",
+    "Payload",
+    "Permit",
+    "Route",
+    "Service",
+    "ServiceRole",
+    "Suppression",
+]

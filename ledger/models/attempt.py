@@ -1,0 +1,91 @@
+from django.db import models
+from django.db.models import Q
+
+from ledger.models.channel import Channel
+from ledger.models.intent import Intent
+from ledger.providers.kit.verdict import Outcome, Stage
+
+
+class Route(models.TextChoices):
+    REPLAY = "replay"
+    RISK = "risk"
+
+
+class Permit(models.Model):
+    """Leave for one more attempt on an intent in doubt."""
+
+    intent = models.ForeignKey(Intent, models.PROTECT, related_name="permits")
+    route = models.CharField(max_length=8, choices=Route)
+    decision_id = models.BigIntegerField(unique=True)
+    after_attempt = models.PositiveIntegerField()
+    issued_at = models.DateTimeField()
+    expires_at = models.DateTimeField()
+    used_at = models.DateTimeField(null=True)
+    revoked_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="one_live_permit",
+                fields=["intent"],
+                condition=Q(used_at=None, revoked_at=None),
+            ),
+            models.CheckConstraint(
+                name="permit_ends_one_way", condition=Q(used_at=None) | Q(revoked_at=None)
+            ),
+        ]
+
+
+class Attempt(models.Model):
+    """One claim, and what came of it."""
+
+    intent = models.ForeignKey(Intent, models.PROTECT, related_name="attempts", db_index=False)
+    channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
+    number = models.PositiveIntegerField()
+    permit = models.ForeignKey(Permit, models.PROTECT, null=True, db_index=False)
+    worker = models.TextField()
+    claimed_at = models.DateTimeField()
+    lease_until = models.DateTimeField()
+    account = models.TextField()
+    address = models.TextField()
+    guarantee = models.JSONField(help_text="The terms in force that decide a replay.")
+
+    ended_at = models.DateTimeField(null=True)
+    answered_at = models.DateTimeField(null=True, help_text="When its worker reported.")
+    outcome = models.CharField(max_length=8, choices=[(o, o) for o in Outcome], db_default="")
+    stage = models.CharField(max_length=16, choices=[(s, s.words) for s in Stage], db_default="")
+    status = models.IntegerField(null=True)
+    provider_id = models.TextField(db_default="")
+    message_id = models.TextField(db_default="")
+    reply = models.TextField(db_default="")
+    error = models.TextField(db_default="")
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [
+            models.UniqueConstraint(name="attempt_numbers", fields=["intent", "number"]),
+            models.UniqueConstraint(
+                name="permit_is_single_use", fields=["permit"], condition=Q(permit__isnull=False)
+            ),
+            models.CheckConstraint(
+                name="ended_attempts_have_an_outcome",
+                condition=Q(ended_at=None, outcome="")
+                | Q(ended_at__isnull=False, outcome__in=[str(o) for o in Outcome]),
+            ),
+            models.CheckConstraint(
+                name="only_an_answer_is_proof",
+                condition=Q(answered_at__isnull=False) | Q(outcome__in=["", "unknown"]),
+            ),
+        ]
+        indexes = [
+            models.Index(
+                name="attempt_open", fields=["channel", "lease_until"], condition=Q(ended_at=None)
+            ),
+            models.Index(
+                name="attempt_by_provider_id", fields=["provider_id"], condition=~Q(provider_id="")
+            ),
+        ]
+
+    @property
+    def answered_late(self) -> bool:
+        return bool(self.answered_at and self.ended_at and self.answered_at > self.ended_at)

@@ -1,0 +1,78 @@
+from datetime import timedelta
+from functools import cached_property
+
+from django.db import models
+from django.db.models import F, Q
+
+from ledger import providers
+from ledger.models.service import Service
+from ledger.providers.kit.guarantee import Guarantee
+from ledger.providers.kit.provider import Provider
+
+
+class Criticality(models.TextChoices):
+    LOW = "low"
+    STANDARD = "standard"
+    CRITICAL = "critical"
+
+
+class Channel(models.Model):
+    """One way out: a provider, an account, that provider's guarantee, and a policy."""
+
+    name = models.CharField(max_length=64, unique=True)
+    service = models.ForeignKey(Service, models.PROTECT, related_name="channels")
+    provider = models.CharField(max_length=32)
+    settings = models.JSONField()
+    declared_guarantee = models.JSONField(null=True, blank=True)
+    criticality = models.CharField(max_length=16, choices=Criticality)
+    timeout = models.DurationField()
+    lease = models.DurationField()
+    settle_time = models.DurationField()
+    review_within = models.DurationField()
+    duplicate_window = models.DurationField(null=True, help_text="Empty means for ever.")
+    max_attempts = models.PositiveIntegerField()
+    retry_delay = models.DurationField()
+    auto_replay = models.BooleanField()
+    pause_after = models.PositiveIntegerField()
+    concurrency = models.PositiveIntegerField()
+    rate_limit = models.FloatField(null=True, help_text="Calls a second. Empty means no limit.")
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.CheckConstraint(name="lease_outlasts_call", condition=Q(lease__gt=F("timeout"))),
+            models.CheckConstraint(
+                name="duplicate_window_is_a_day_at_least",
+                condition=Q(duplicate_window__gte=timedelta(hours=24)),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @cached_property
+    def adapter(self) -> Provider:
+        """The provider, set up with this channel's settings."""
+        return providers.get(self.provider).model_validate(self.settings)
+
+    @cached_property
+    def guarantee(self) -> Guarantee:
+        return self.adapter.guarantee(self.declared_guarantee)
+
+    @property
+    def is_critical(self) -> bool:
+        return self.criticality == Criticality.CRITICAL
+
+
+class Flow(models.Model):
+    """Whether a channel is sending, and how fast. Its row lock serialises the channel's claims."""
+
+    channel = models.OneToOneField(Channel, models.CASCADE, primary_key=True)
+    unknowns_in_a_row = models.PositiveIntegerField(default=0)
+    paused_at = models.DateTimeField(null=True)
+    paused_by = models.TextField(default="")
+    pause_reason = models.TextField(default="")
+    next_probe_at = models.DateTimeField(null=True, help_text="Empty when a person paused it.")
+    probes = models.PositiveIntegerField(default=0)
+    resumed_at = models.DateTimeField(null=True)
+    next_slot_at = models.DateTimeField(null=True)

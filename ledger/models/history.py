@@ -1,0 +1,95 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from ledger.models.channel import Channel
+from ledger.models.intent import Intent
+from ledger.models.service import Service
+
+
+class Event(models.TextChoices):
+    RECORDED = "recorded", "Recorded"
+    CLAIMED = "claimed", "Claimed by a worker"
+    ACCEPTED = "accepted", "Accepted"
+    REFUSED = "refused", "Refused by the provider"
+    UNKNOWN = "unknown", "Outcome unknown"
+    LEASE_EXPIRED = "lease_expired", "Lease expired"
+    LATE_ANSWER = "late_answer", "Late answer"
+    RETRIED = "retried", "Retried"
+    RETRY_REFUSED = "retry_refused", "Retry refused"
+    CANCELLED = "cancelled", "Cancelled"
+    EXPIRED = "expired", "Expired"
+    KEY_RELEASED = "key_released", "Key released"
+    PERMITTED = "permitted", "One more attempt permitted"
+    PERMIT_LAPSED = "permit_lapsed", "Permit lapsed"
+    MARKED_FAILED = "marked_failed", "Marked failed"
+    CLOSED = "closed", "Closed in doubt"
+    REOPENED = "reopened", "Reopened"
+    CASE_OPENED = "case_opened", "Case opened"
+    ASSIGNED = "assigned", "Case changed"
+    ESCALATED = "escalated", "Escalated"
+    EVIDENCE = "evidence", "Evidence recorded"
+    DECIDED = "decided", "Decision applied"
+    DECISION_REFUSED = "decision_refused", "Decision refused"
+    APPROVAL_REQUESTED = "approval_requested", "Approval requested"
+    APPROVED = "approved", "Approved"
+    REJECTED = "rejected", "Rejected"
+    WITHDRAWN = "withdrawn", "Request withdrawn"
+    LAPSED = "lapsed", "Request lapsed"
+    INCIDENT = "incident", "Incident opened"
+    PAUSED = "paused", "Channel paused"
+    RESUMED = "resumed", "Channel resumed"
+
+
+class History(models.Model):
+    """Who did what, when and why. Written in the transaction of the change, and never edited."""
+
+    at = models.DateTimeField(db_default=Now())
+    # No foreign key checks on these two: every writer would queue for a lock on the same row.
+    service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
+    channel = models.ForeignKey(
+        Channel, models.PROTECT, null=True, db_index=False, db_constraint=False
+    )
+    intent = models.ForeignKey(
+        Intent, models.PROTECT, null=True, related_name="history", db_index=False
+    )
+    version = models.PositiveIntegerField(null=True)
+    event = models.CharField(max_length=32)
+    from_state = models.CharField(max_length=16, db_default="")
+    to_state = models.CharField(max_length=16, db_default="")
+    actor = models.TextField()
+    reason = models.TextField(db_default="")
+    detail = models.JSONField(default=dict)
+
+    class Meta:
+        indexes = [
+            models.Index(name="history_of_intent", fields=["intent", "version"]),
+            models.Index(name="history_by_time", fields=["at", "id"]),
+            models.Index(
+                name="history_of_note",
+                fields=["event", "at", "id"],
+                condition=~Q(event__in=["recorded", "claimed", "accepted"]),
+            ),
+        ]
+
+    @property
+    def label(self) -> str:
+        return Event(self.event).label
+
+
+class Suppression(models.Model):
+    """A repeat submission, answered from the ledger."""
+
+    intent = models.ForeignKey(Intent, models.PROTECT, related_name="suppressions")
+    at = models.DateTimeField(db_default=Now(), db_index=True)
+    caller = models.TextField()
+    run_id = models.TextField()
+    outcome = models.CharField(max_length=16, help_text="The row's state then, or `key_reused`.")
+    returned = models.JSONField()
+
+
+class Heartbeat(models.Model):
+    """When a background job last finished, so that an empty queue can be believed."""
+
+    name = models.CharField(max_length=32, primary_key=True)
+    at = models.DateTimeField()

@@ -1,0 +1,135 @@
+from datetime import datetime
+
+from django.contrib.postgres.indexes import GinIndex
+from django.contrib.postgres.search import SearchVectorField
+from django.db import models
+from django.db.models import Q
+
+from ledger.models.channel import Channel
+from ledger.models.service import Service
+from ledger.states import SETTLED, ClosedReason, State
+
+PARTLY_REFUSED = Q(state=State.ACCEPTED, result__has_key="refused_recipients")
+
+
+class Intent(models.Model):
+    """One intended action under one key."""
+
+    id = models.UUIDField(primary_key=True, help_text="UUIDv7, so ids sort by age.")
+    service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
+    channel = models.ForeignKey(Channel, models.PROTECT, db_index=False)
+    key = models.CharField(max_length=255)
+    holds_key = models.BooleanField(db_default=True)
+    provider_key = models.UUIDField()
+    fingerprint = models.CharField(max_length=64, help_text="Tells a repeat from a reused key.")
+    payload_sha256 = models.CharField(max_length=64)
+    twin_hash = models.CharField(max_length=64, help_text="Empty without a reference.")
+    reference = models.TextField()
+    purpose = models.TextField()
+    recipient = models.TextField()
+    run_id = models.TextField()
+    caller = models.TextField()
+    created_at = models.DateTimeField()
+    expires_at = models.DateTimeField(null=True)
+
+    state = models.CharField(max_length=16, choices=State, db_default=State.QUEUED)
+    version = models.PositiveIntegerField(db_default=1)
+    due_at = models.DateTimeField()
+    attempt_count = models.PositiveIntegerField(db_default=0, help_text="The fencing token.")
+    retried_after = models.PositiveIntegerField(
+        db_default=0, help_text="Attempts up to this number no longer count to max_attempts."
+    )
+    in_doubt = models.BooleanField(db_default=False)
+    cleared_through = models.PositiveIntegerField(
+        db_default=0, help_text="Attempts up to this number were shown not accepted."
+    )
+    result = models.JSONField(null=True)
+    closed_reason = models.CharField(max_length=32, choices=ClosedReason, db_default="")
+    settled_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="one_intent_per_live_key",
+                fields=["channel", "key"],
+                condition=Q(holds_key=True),
+            ),
+            models.CheckConstraint(name="state_is_known", condition=Q(state__in=State.values)),
+            models.CheckConstraint(
+                name="settled_rows_say_when",
+                condition=Q(state__in=SETTLED, settled_at__isnull=False)
+                | Q(~Q(state__in=SETTLED), settled_at__isnull=True),
+            ),
+            models.CheckConstraint(
+                name="closed_rows_say_why",
+                condition=Q(state=State.CLOSED, closed_reason__in=ClosedReason.values)
+                | Q(~Q(state=State.CLOSED), closed_reason=""),
+            ),
+            models.CheckConstraint(
+                name="doubt_matches_state",
+                condition=~Q(state=State.UNKNOWN, in_doubt=False)
+                & ~Q(state__in=[State.ACCEPTED, State.FAILED], in_doubt=True),
+            ),
+            models.CheckConstraint(
+                name="a_key_outlives_its_doubt",
+                condition=Q(holds_key=True) | Q(state__in=SETTLED, in_doubt=False),
+            ),
+        ]
+        indexes = [
+            models.Index(name="intent_by_service", fields=["service", "id"]),
+            models.Index(name="intent_by_state", fields=["channel", "state", "id"]),
+            models.Index(
+                name="intent_due", fields=["channel", "due_at"], condition=Q(state=State.QUEUED)
+            ),
+            models.Index(
+                name="intent_permitted",
+                fields=["channel", "due_at"],
+                condition=Q(state=State.QUEUED, in_doubt=True),
+            ),
+            models.Index(
+                name="intent_expiring",
+                fields=["expires_at"],
+                condition=Q(state=State.QUEUED, expires_at__isnull=False),
+            ),
+            models.Index(
+                name="intent_partly_refused", fields=["settled_at"], condition=PARTLY_REFUSED
+            ),
+            models.Index(name="intent_twins", fields=["twin_hash"], condition=Q(in_doubt=True)),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+    def get_absolute_url(self) -> str:
+        return f"/intents/{self.id}/"
+
+    @property
+    def title(self) -> str:
+        return self.reference or self.key
+
+    @property
+    def case_is_open(self) -> bool:
+        return self.in_doubt and self.state != State.CLOSED
+
+    def has_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
+
+    def window_has_passed(self, now: datetime) -> bool:
+        """Whether the key may name a new intent."""
+        window = self.channel.duplicate_window
+        if not self.holds_key:
+            return True
+        if self.in_doubt or self.settled_at is None or window is None:
+            return False
+        return self.settled_at + window <= now
+
+
+class Payload(models.Model):
+    """Apart from its intent, so that lists and transitions never touch 25 MiB of it."""
+
+    intent = models.OneToOneField(Intent, models.PROTECT, primary_key=True)
+    body = models.TextField()
+    search_terms = SearchVectorField()
+
+    class Meta:
+        indexes = [GinIndex(name="payload_search", fields=["search_terms"])]

@@ -1,0 +1,24 @@
+from django.db import models
+from guardian.models import UserObjectPermissionBase
+
+
+class Service(models.Model):
+    """A team's area, and the unit of permission."""
+
+    name = models.CharField(max_length=64, unique=True)
+
+    class Meta:
+        ordering = ["name"]
+        permissions = [("support", "Support"), ("owner", "Owner")]
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class ServiceRole(UserObjectPermissionBase):  # type: ignore[misc]
+    """guardian's record that a person holds a role in a service."""
+
+    content_object = models.ForeignKey(Service, models.CASCADE, related_name="roles")
+
+    def __str__(self) -> str:
+        return f"{self.user} as {self.permission.codename} of {self.content_object}"

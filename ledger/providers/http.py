@@ -1,0 +1,24 @@
+"""Any JSON, sent to an HTTP endpoint."""
+
+from typing import ClassVar, Literal
+
+from pydantic import Field
+
+from ledger.providers.kit.endpoint import Endpoint
+from ledger.providers.kit.provider import Call
+
+
+class Http(Endpoint):
+    label: ClassVar[str] = "HTTP"
+
+    method: Literal["POST", "PUT", "PATCH", "DELETE"] = Field("POST", description="The method.")
+
+    def request_line(self, call: Call) -> tuple[str, dict[str, str]]:
+        # Sent even with no guarantee: it lets a person find the request in the endpoint's logs.
+        return self.method, {} if call.key_header else {"Idempotency-Key": call.provider_key}
+
+    def account_settings(self) -> object:
+        return self.method, super().account_settings()
+
+
+PROVIDER = Http

@@ -1,0 +1,94 @@
+"""What `http` and `webhook` share: an address of the user's own, judged by status alone."""
+
+from abc import abstractmethod
+from typing import Annotated, ClassVar, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from ledger.providers.kit import web
+from ledger.providers.kit.fields import HeaderName, HeaderValue, Url, Variable, check_url
+from ledger.providers.kit.provider import Call, NotConfigured, Provider, secret
+from ledger.providers.kit.verdict import Verdict
+
+PERMANENT_REFUSALS = frozenset({400, 401, 403, 404, 405, 410, 413, 415, 422})
+TEMPORARY_REFUSALS = frozenset({429})
+
+Status = Annotated[int, Field(ge=300, le=599)]
+
+
+class Endpoint(Provider):
+    payload_kind: ClassVar[str] = "json"
+
+    url: Url | None = Field(None, description="Where requests go.")
+    url_env: Variable | None = Field(None, description="In place of url, if the address is secret.")
+    headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with every request.")
+    secret_headers: dict[HeaderName, Variable] = Field(
+        {}, description="Headers whose values are read from environment variables."
+    )
+    refusal_statuses: list[Status] = Field(
+        [], description="More statuses that prove a request was not accepted, and never will be."
+    )
+    retry_statuses: list[Status] = Field(
+        [], description="More statuses that prove a request was not accepted, but may be later."
+    )
+    ca_file: str | None = Field(None, description="Certificates to trust instead of the system's.")
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.url) == bool(self.url_env):
+            raise ValueError("needs url, or url_env in its place")
+        return self
+
+    @abstractmethod
+    def request_line(self, call: Call) -> tuple[str, dict[str, str]]:
+        """The method, and the headers that this provider adds."""
+
+    def send(self, call: Call) -> Verdict:
+        method, own_headers = self.request_line(call)
+        headers = {
+            "Content-Type": "application/json",
+            **self.configured_headers(),
+            "Onceward-Intent-Id": str(call.intent_id),
+            **({call.key_header: call.provider_key} if call.key_header else {}),
+            **own_headers,
+        }
+        request = web.Request(method, self.full_url(), headers, call.body, self.ca_file)
+        return web.send(request, call.deadline, self._judge)
+
+    def _judge(self, response: web.Response) -> Verdict:
+        if response.is_success:
+            return response.accepted(response.json().get("id"))
+        if response.status in {*TEMPORARY_REFUSALS, *self.retry_statuses}:
+            return response.refused(temporary=True)
+        if response.status in {*PERMANENT_REFUSALS, *self.refusal_statuses}:
+            return response.refused()
+        return response.unknown()
+
+    def configured_headers(self) -> dict[str, str]:
+        hidden = {name: secret(variable) for name, variable in self.secret_headers.items()}
+        return {**self.headers, **hidden}
+
+    def full_url(self) -> str:
+        try:
+            return self.url or check_url(secret(self.url_env or ""))
+        except ValueError as error:
+            raise NotConfigured(f"The environment variable {self.url_env} {error}.") from None
+
+    def address(self) -> str:
+        url = urlsplit(self.full_url())
+        return f"{url.scheme}://{url.netloc}{url.path if self.url else '/…'}"
+
+    def secret_names(self) -> dict[str, str]:
+        hidden = {f"secret_headers.{name}": v for name, v in self.secret_headers.items()}
+        return {**super().secret_names(), **hidden}
+
+    def secrets(self) -> list[str]:
+        self.full_url()
+        for variable in self.secret_headers.values():
+            if not secret(variable).isascii():
+                raise NotConfigured(f"The environment variable {variable} is not ASCII.")
+        return super().secrets()
+
+    def account_settings(self) -> object:
+        return self.url, sorted(self.headers.items())

@@ -1,0 +1,52 @@
+"""Checked types for providers' settings."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator
+
+# An admin names secrets in the browser, and must not be able to post these to an address.
+_OWN_VARIABLES = {"DATABASE_URL", "CELERY_BROKER_URL", "ONCEWARD_SECRET_KEY"}
+_FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection", "expect", "upgrade"}
+
+
+def check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:
+        usable = False
+    if not usable or not re.fullmatch(r"[!-~]{1,2000}", url):
+        raise ValueError("must be an http or https address in ASCII, with no spaces")
+    if "@" in parts.netloc:
+        raise ValueError("must not hold a user name or password: secrets are named, not written")
+    return url
+
+
+def _variable(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
+        raise ValueError("must be the name of an environment variable, not the secret itself")
+    if name in _OWN_VARIABLES:
+        raise ValueError("must not name one of Onceward's own secrets")
+    return name
+
+
+def _header_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9!#$%&'*+.^_`|~-]{1,76}", name):
+        raise ValueError("is not a valid header name")
+    if name.lower() in _FRAMING_HEADERS:
+        raise ValueError("is a header that Onceward sets itself")
+    return name
+
+
+def _header_value(value: str) -> str:
+    if not re.fullmatch(r"[ -~]{0,4000}", value):
+        raise ValueError("must be one line of printable ASCII")
+    return value
+
+
+Url = Annotated[str, AfterValidator(check_url)]
+Variable = Annotated[str, AfterValidator(_variable)]
+HeaderName = Annotated[str, AfterValidator(_header_name)]
+HeaderValue = Annotated[str, AfterValidator(_header_value)]

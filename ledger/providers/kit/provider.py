@@ -1,0 +1,87 @@
+"""What every provider is: its settings as fields, and what it can do as methods."""
+
+import hashlib
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, ClassVar
+from uuid import UUID
+
+from pydantic import BaseModel, ConfigDict
+
+from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.guarantee import Guarantee
+from ledger.providers.kit.verdict import Verdict
+
+
+class NotConfigured(Exception):
+    """A secret is missing or unusable. Raised only before anything is sent."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """Everything but the deadline is the same on every attempt."""
+
+    intent_id: UUID
+    provider_key: str
+    key_header: str | None
+    reference: str
+    created_at: datetime
+    body: bytes = field(repr=False)
+    deadline: Deadline
+
+
+class Provider(BaseModel, ABC):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
+
+    label: ClassVar[str]
+    # A channel with rows can move only between providers of the same kind.
+    payload_kind: ClassVar[str]
+    # None: the endpoint is the user's own, and the channel declares what it promises.
+    documented: ClassVar[Guarantee | None] = None
+
+    def guarantee(self, declared: dict[str, Any] | None) -> Guarantee:
+        return self.documented or Guarantee.declared(declared)
+
+    def check_payload(self, body: bytes) -> list[str]:
+        """Raise if the payload could never be sent. Returns the recipients that it names."""
+        return []
+
+    @abstractmethod
+    def send(self, call: Call) -> Verdict:
+        """Make exactly one request, and say `refused` only with proof."""
+
+    @abstractmethod
+    def address(self) -> str:
+        """Where requests go, fit to show to support staff."""
+
+    def secret_names(self) -> dict[str, str]:
+        """The environment variables that sending needs, by setting."""
+        return {name: value for name, value in self if name.endswith("_env") and value}
+
+    def secrets(self) -> list[str]:
+        return [secret(variable) for variable in self.secret_names().values()]
+
+    def account(self) -> str:
+        """A fingerprint of whatever could choose the account, and so the scope of a key."""
+        return _fingerprint(repr([self.account_settings(), self.secrets()]))
+
+    def account_settings(self) -> object:
+        return None
+
+
+def secret(variable: str) -> str:
+    value = os.environ.get(variable, "").strip()
+    if not value:
+        raise NotConfigured(f"The environment variable {variable} is not set.")
+    if not value.isprintable():
+        raise NotConfigured(f"The environment variable {variable} holds a control character.")
+    return value
+
+
+@lru_cache(maxsize=1024)
+def _fingerprint(credentials: str) -> str:
+    # Stretched and cut short, because support staff see it and a password may be weak.
+    return hashlib.pbkdf2_hmac("sha256", credentials.encode(), b"onceward", 20_000).hex()[:12]

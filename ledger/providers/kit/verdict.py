@@ -1,0 +1,81 @@
+"""What one call proved."""
+
+import enum
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+
+class Outcome(enum.StrEnum):
+    ACCEPTED = "accepted"
+    REFUSED = "refused"
+    UNKNOWN = "unknown"
+
+
+class Stage(enum.StrEnum):
+    """How far a call got."""
+
+    NOT_STARTED = "not_started"
+    CONNECTING = "connecting"
+    SIGNING_IN = "signing_in"
+    ENVELOPE = "envelope"
+    SENDING = "sending"
+    AWAITING_REPLY = "awaiting_reply"
+    ANSWERED = "answered"
+    UNREPORTED = "unreported"
+
+    @property
+    def words(self) -> str:
+        return {
+            Stage.NOT_STARTED: "Stopped before connecting",
+            Stage.CONNECTING: "Stopped while connecting",
+            Stage.SIGNING_IN: "Stopped while signing in",
+            Stage.ENVELOPE: "Stopped before the message itself",
+            Stage.SENDING: "Stopped while sending",
+            Stage.AWAITING_REPLY: "Sent in full, with no readable reply",
+            Stage.ANSWERED: "Sent and answered",
+            Stage.UNREPORTED: "The worker did not say how far it got",
+        }[self]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    stage: Stage
+    temporary: bool = False
+    status: int | None = None
+    provider_id: str = ""
+    message_id: str = ""
+    reply: str = field(default="", repr=False)
+    error: str = ""
+    retry_after_seconds: float | None = None
+    refused_recipients: dict[str, str] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def accepted(cls, **facts: Any) -> "Verdict":
+        return cls(Outcome.ACCEPTED, Stage.ANSWERED, **facts)
+
+    @classmethod
+    def refused(cls, stage: Stage, **facts: Any) -> "Verdict":
+        """Only with proof that this attempt was not accepted."""
+        return cls(Outcome.REFUSED, stage, **facts)
+
+    @classmethod
+    def unknown(cls, stage: Stage, **facts: Any) -> "Verdict":
+        return cls(Outcome.UNKNOWN, stage, **facts)
+
+    def but(self, **facts: Any) -> "Verdict":
+        return replace(self, **facts)
+
+    def result(self) -> dict[str, Any]:
+        """The `result` of a receipt."""
+        extras = {
+            "message_id": self.message_id,
+            "error": self.error,
+            "refused_recipients": self.refused_recipients,
+        }
+        return {
+            "status": self.status,
+            "id": self.provider_id or None,
+            "reply": self.reply,
+            **{name: value for name, value in extras.items() if value},
+        }

@@ -1,0 +1,82 @@
+"""Who may see and do what, per service, on guardian's object permissions."""
+
+from collections.abc import Sequence
+
+from django.contrib.auth.models import User
+from guardian.shortcuts import assign_perm, get_objects_for_user
+
+from ledger.actors import Actor
+from ledger.errors import Forbidden
+from ledger.models import Service, ServiceRole
+
+SUPPORT = "support"
+OWNER = "owner"
+
+
+def services_of(person: User, *roles: str) -> list[int]:
+    """The services in which a person holds any of these roles, or any role at all."""
+    if not person.is_active:
+        return []
+    services = get_objects_for_user(
+        person,
+        list(roles or (SUPPORT, OWNER)),
+        klass=Service,
+        any_perm=True,
+        use_groups=False,
+        # guardian would give an admin every permission, but an admin is not thereby an approver.
+        with_superuser=False,
+        accept_global_perms=False,
+    )
+    return list(services.values_list("id", flat=True))
+
+
+def visible_services(actor: Actor) -> list[int]:
+    if actor.person is None:
+        return [] if actor.service_id is None else [actor.service_id]
+    if actor.person.is_superuser:
+        return list(Service.objects.values_list("id", flat=True))
+    return services_of(actor.person)
+
+
+def is_member(person: User, service_id: int) -> bool:
+    return service_id in services_of(person)
+
+
+def is_owner(person: User, service_id: int) -> bool:
+    return service_id in services_of(person, OWNER)
+
+
+def people(service_id: int, *roles: str) -> list[User]:
+    """Active holders of these roles, in the order they were listed."""
+    held = ServiceRole.objects.filter(
+        content_object_id=service_id,
+        permission__codename__in=roles or (SUPPORT, OWNER),
+        user__is_active=True,
+    )
+    return list(dict.fromkeys(role.user for role in held.select_related("user").order_by("id")))
+
+
+def set_people(service: Service, role: str, holders: Sequence[User]) -> None:
+    held = service.roles.filter(permission__codename=role)
+    held.exclude(user__in=holders).delete()
+    for person in holders:
+        assign_perm(role, person, service)
+
+
+def require_person(actor: Actor) -> User:
+    if actor.person is None:
+        raise Forbidden("Only people can do this. A service token submits, reads and cancels.")
+    return actor.person
+
+
+def require_member(actor: Actor, service_id: int, *, or_admin: bool = False) -> User:
+    person = require_person(actor)
+    if not (or_admin and person.is_superuser) and not is_member(person, service_id):
+        raise Forbidden("Only the service's support staff and owners can do this.")
+    return person
+
+
+def require_caller(actor: Actor, service_id: int) -> None:
+    """The service's own token, or one of its people."""
+    if actor.service_id != service_id:
+        require_member(actor, service_id)

@@ -1,0 +1,46 @@
+-- Write what came of attempts that still hold their claim: the attempt's number is the fence.
+-- An answer missing from the result came too late, or was written before.
+WITH answers AS (
+    SELECT * FROM json_to_recordset(%(rows)s::json) AS a(
+        intent_id uuid, number int, outcome text, stage text, status int, provider_id text,
+        message_id text, reply text, error text, result jsonb, retry_in_seconds float8)
+), held AS MATERIALIZED (
+    SELECT a.*, i.in_doubt AS was_in_doubt,
+           CASE WHEN a.outcome = 'accepted' THEN 'accepted'
+                -- A refusal speaks for its own attempt only.
+                WHEN a.outcome = 'unknown' OR i.in_doubt THEN 'unknown'
+                WHEN a.retry_in_seconds IS NOT NULL THEN 'queued'
+                ELSE 'failed' END AS next_state
+    FROM answers a JOIN ledger_intent i ON i.id = a.intent_id
+    WHERE i.id = ANY(%(ids)s::uuid[]) AND i.state = 'in_flight' AND i.attempt_count = a.number
+    ORDER BY i.id
+    FOR NO KEY UPDATE OF i
+), ended AS (
+    UPDATE ledger_attempt t
+    SET ended_at = statement_timestamp(), outcome = h.outcome, stage = h.stage, status = h.status,
+        answered_at = CASE WHEN %(answered)s THEN statement_timestamp() END,
+        provider_id = h.provider_id, message_id = h.message_id, reply = h.reply, error = h.error
+    FROM held h
+    WHERE t.intent_id = ANY(%(ids)s::uuid[]) AND t.intent_id = h.intent_id AND t.number = h.number
+), moved AS (
+    UPDATE ledger_intent i
+    SET state = h.next_state, version = i.version + 1, in_doubt = h.next_state = 'unknown',
+        result = CASE WHEN h.next_state IN ('accepted', 'failed') THEN h.result END,
+        settled_at = CASE WHEN h.next_state IN ('accepted', 'failed') THEN statement_timestamp() END,
+        due_at = CASE WHEN h.next_state = 'queued'
+                      THEN statement_timestamp() + h.retry_in_seconds * interval '1 second'
+                      ELSE i.due_at END
+    FROM held h
+    WHERE i.id = ANY(%(ids)s::uuid[]) AND i.id = h.intent_id
+    RETURNING i.id, i.service_id, i.channel_id, i.version, i.state, h.was_in_doubt, h.number,
+              h.outcome, h.status, h.error
+), noted AS (
+    INSERT INTO ledger_history (
+        service_id, channel_id, intent_id, version, event, from_state, to_state, actor, reason,
+        detail)
+    SELECT service_id, channel_id, id, version,
+           CASE WHEN %(answered)s THEN outcome ELSE 'lease_expired' END, 'in_flight', state,
+           %(actor)s, error, jsonb_build_object('attempt', number, 'status', status)
+    FROM moved
+)
+SELECT id, number, state, was_in_doubt FROM moved

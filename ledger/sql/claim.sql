@@ -1,0 +1,38 @@
+-- Claim due rows. A row in doubt is taken only if its permit was checked in this transaction.
+WITH picked AS MATERIALIZED (
+    SELECT id FROM ledger_intent
+    WHERE channel_id = %(channel_id)s AND state = 'queued' AND due_at <= %(now)s
+      AND (expires_at IS NULL OR expires_at > %(now)s)
+      AND (NOT in_doubt OR id = ANY(%(permitted)s::uuid[]))
+    ORDER BY due_at
+    LIMIT %(room)s
+    FOR NO KEY UPDATE SKIP LOCKED
+), claimed AS (
+    UPDATE ledger_intent i
+    SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1
+    WHERE i.id = ANY(ARRAY(SELECT id FROM picked)) AND i.state = 'queued'
+    RETURNING i.*
+), used AS (
+    UPDATE ledger_permit SET used_at = %(now)s
+    WHERE intent_id = ANY(ARRAY(SELECT id FROM claimed WHERE in_doubt))
+      AND used_at IS NULL AND revoked_at IS NULL
+    RETURNING id, intent_id
+), opened AS (
+    INSERT INTO ledger_attempt (
+        intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, account,
+        address, guarantee)
+    SELECT c.id, c.channel_id, c.attempt_count, used.id, %(worker)s, %(now)s, %(lease_until)s,
+           %(account)s, %(address)s, %(guarantee)s::jsonb
+    FROM claimed c LEFT JOIN used ON used.intent_id = c.id
+), noted AS (
+    INSERT INTO ledger_history (
+        service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
+    SELECT service_id, channel_id, id, version, 'claimed', 'queued', 'in_flight', %(actor)s,
+           jsonb_build_object('attempt', attempt_count)
+    FROM claimed
+)
+SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
+       provider_key, reference, created_at, payload_sha256,
+       (SELECT body FROM ledger_payload WHERE intent_id = claimed.id) AS body
+FROM claimed
+ORDER BY due_at

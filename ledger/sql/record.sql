@@ -1,0 +1,32 @@
+-- Record new intents with their payloads and history. A key that is already held, or a twin with
+-- an open case, leaves its submission out of the answer.
+WITH submitted AS (
+    SELECT * FROM json_to_recordset(%(rows)s::json) AS s(
+        id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
+        fingerprint text, payload_sha256 text, twin_hash text, reference text, purpose text,
+        recipient text, run_id text, expires_at timestamptz, search_terms text[])
+), recorded AS (
+    INSERT INTO ledger_intent (
+        id, service_id, channel_id, key, provider_key, fingerprint, payload_sha256, twin_hash,
+        reference, purpose, recipient, run_id, caller, created_at, expires_at, due_at)
+    SELECT id, service_id, channel_id, key, gen_random_uuid(), fingerprint, payload_sha256,
+           twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
+           expires_at, statement_timestamp() - position * interval '1 microsecond'
+    FROM submitted s
+    WHERE twin_hash = '' OR NOT EXISTS (
+        SELECT FROM ledger_intent twin
+        WHERE twin.twin_hash = s.twin_hash AND twin.service_id = s.service_id
+          AND twin.in_doubt AND twin.state <> 'closed')
+    -- One order for every writer, so that two lists of the same keys cannot deadlock.
+    ORDER BY channel_id, key, id
+    ON CONFLICT (channel_id, key) WHERE holds_key DO NOTHING
+    RETURNING id, service_id, channel_id
+), payloads AS (
+    INSERT INTO ledger_payload (intent_id, body, search_terms)
+    SELECT id, body, array_to_tsvector(search_terms) FROM submitted JOIN recorded USING (id)
+), noted AS (
+    INSERT INTO ledger_history (
+        service_id, channel_id, intent_id, version, event, to_state, actor, detail)
+    SELECT service_id, channel_id, id, 1, 'recorded', 'queued', %(caller)s, '{}' FROM recorded
+)
+SELECT id FROM recorded

@@ -1,0 +1,44 @@
+"""The six states, and what each allows."""
+
+from typing import NamedTuple
+
+from django.db import models
+
+
+class State(models.TextChoices):
+    QUEUED = "queued", "Queued"
+    IN_FLIGHT = "in_flight", "In flight"
+    ACCEPTED = "accepted", "Accepted"
+    FAILED = "failed", "Failed"
+    UNKNOWN = "unknown", "Unknown"
+    CLOSED = "closed", "Closed"
+
+
+class ClosedReason(models.TextChoices):
+    CANCELLED = "cancelled", "Cancelled"
+    EXPIRED = "expired", "Expired"
+    ABANDONED = "abandoned", "Abandoned"
+    HANDLED_ANOTHER_WAY = "handled_another_way", "Handled another way"
+
+
+SETTLED = (State.ACCEPTED, State.FAILED, State.CLOSED)
+
+
+class StateRule(NamedTuple):
+    state: State
+    meaning: str
+    retry: str
+
+
+STATE_TABLE = (
+    StateRule(State.QUEUED, "Recorded and waiting for a worker", "Safe: it only goes sooner"),
+    StateRule(State.IN_FLIGHT, "A worker holds the claim", "No"),
+    StateRule(State.ACCEPTED, "The provider took it. Delivery is a separate fact", "Never"),
+    StateRule(State.FAILED, "Every attempt is proven not accepted", "Safe, with the same key"),
+    StateRule(
+        State.UNKNOWN,
+        "A request may have left, and no answer settles it",
+        "Reconcile first, then decide",
+    ),
+    StateRule(State.CLOSED, "It will not be sent", "No"),
+)

@@ -1,0 +1,32 @@
+"""One pass over what time has changed. Any number of sweeps may run at once."""
+
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger import answers, db, heartbeats, permits, transitions, wakeups
+from ledger.actors import SWEEP
+from ledger.states import State
+
+
+def sweep() -> None:
+    for channel in db.run("survey"):
+        if channel["has_expired_leases"]:
+            answers.expire_leases(channel["channel_id"])
+        if channel["has_work"]:
+            wakeups.after_commit(channel["channel_id"])
+    for row in db.run("stale"):
+        _stop_waiting(row["id"])
+    heartbeats.beat(heartbeats.SWEEP)
+
+
+@transaction.atomic
+def _stop_waiting(intent_id: UUID) -> None:
+    intent, now = transitions.lock(intent_id), db.now()
+    if intent.state != State.QUEUED:
+        return
+    if not intent.in_doubt:
+        if intent.has_expired(now):
+            transitions.expire(intent)
+    elif (permit := permits.live(intent)) and permit.expires_at <= now:
+        permits.revoke(intent, actor=SWEEP, reason="The permit expired before it was used.")

@@ -1,0 +1,47 @@
+"""Celery's part: wake a loop, run a sweep. No message carries work, so none can lose or repeat it."""
+
+import logging
+import threading
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from celery import shared_task, signals
+
+from ledger import db, dispatch, sweep
+
+logger = logging.getLogger(__name__)
+
+
+def periodic(job: Callable[[], None]) -> Callable[[], None]:
+    """A slow pass makes this process skip a beat instead of piling up more passes."""
+    running = threading.Lock()
+
+    @wraps(job)
+    def one_at_a_time() -> None:
+        if not dispatch.stopping.is_set() and running.acquire(blocking=False):
+            try:
+                job()
+            except db.AWAY as error:
+                logger.warning("%s is waiting for the database: %s", job.__name__, type(error))
+            finally:
+                db.release()
+                running.release()
+
+    return one_at_a_time
+
+
+@shared_task(name="ledger.drain")
+def drain(channel_id: int) -> None:
+    dispatch.drain(channel_id)
+
+
+@shared_task(name="ledger.sweep")
+@periodic
+def sweep_ledger() -> None:
+    sweep.sweep()
+
+
+@signals.worker_shutting_down.connect
+def stop_claiming(**_: Any) -> None:
+    dispatch.stopping.set()

@@ -1,0 +1,111 @@
+"""Letting a caller wait for an outcome while holding no database connection."""
+
+import logging
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+import psycopg
+from django.db import connection
+
+from ledger import db, receipts
+from ledger.models import Channel
+from ledger.receipts import Receipt
+
+logger = logging.getLogger(__name__)
+
+# Each waiter holds a web thread. The web server has more threads than this, so the console keeps
+# some, and one hanging channel can take only its share of the rest.
+MAX_WAITERS = 128
+MAX_WAITERS_PER_CHANNEL = 48
+GRACE_SECONDS = 2
+POLL_SECONDS = 0.5
+TOPIC = "onceward_outcome"
+
+
+def outcome(intent_id: UUID, channel: Channel) -> Receipt:
+    """The receipt once an attempt has ended, or as it stands when there is no time or no room."""
+    deadline = time.monotonic() + channel.timeout.total_seconds() + GRACE_SECONDS
+    with _room.seat(str(intent_id), channel.id) as bell:
+        progress = receipts.fetch(intent_id)
+        while bell and progress.outcome_is_near and (left := deadline - time.monotonic()) > 0:
+            db.release()
+            bell.wait(min(left, POLL_SECONDS))
+            bell.clear()
+            # The row is committed: while the database is away, the last receipt is still true.
+            with suppress(*db.AWAY):
+                progress = receipts.fetch(intent_id)
+    return progress.receipt
+
+
+def ring(intent_ids: Sequence[UUID]) -> None:
+    """Tell waiters in every process to look again. They also poll, so this may be lost."""
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "SELECT pg_notify(%s, id::text) FROM unnest(%s::uuid[]) id", [TOPIC, list(intent_ids)]
+        )
+
+
+class _WaitingRoom:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._bells: defaultdict[str, set[threading.Event]] = defaultdict(set)
+        self._seated: Counter[int] = Counter()
+        self._listening = False
+
+    @contextmanager
+    def seat(self, intent_id: str, channel_id: int) -> Iterator[threading.Event | None]:
+        bell = threading.Event()
+        with self._lock:
+            has_room = (
+                self._seated.total() < MAX_WAITERS
+                and self._seated[channel_id] < MAX_WAITERS_PER_CHANNEL
+            )
+            if has_room:
+                self._seated[channel_id] += 1
+                self._bells[intent_id].add(bell)
+                if not self._listening:
+                    self._listening = True
+                    threading.Thread(target=self._listen, name="outcomes", daemon=True).start()
+        if not has_room:
+            yield None
+            return
+        try:
+            yield bell
+        finally:
+            with self._lock:
+                self._seated[channel_id] -= 1
+                self._bells[intent_id].discard(bell)
+                if not self._bells[intent_id]:
+                    del self._bells[intent_id]
+
+    def _listen(self) -> None:
+        """Runs while anyone has waited lately, so that an idle server holds no extra connection."""
+        while True:
+            try:
+                with psycopg.connect(**connection.get_connection_params(), autocommit=True) as own:
+                    own.execute(f"LISTEN {TOPIC}")
+                    self._ring_all()
+                    for notice in own.notifies(timeout=60):
+                        with self._lock:
+                            for bell in self._bells.get(notice.payload, ()):
+                                bell.set()
+            except psycopg.Error as error:
+                logger.warning("Cannot listen for outcomes: %s", type(error).__name__)
+                time.sleep(1)
+            with self._lock:
+                if not self._bells:
+                    self._listening = False
+                    return
+
+    def _ring_all(self) -> None:
+        with self._lock:
+            for bells in self._bells.values():
+                for bell in bells:
+                    bell.set()
+
+
+_room = _WaitingRoom()

@@ -1,0 +1,50 @@
+"""Telling workers that a channel has work. A lost message only delays it until the next sweep."""
+
+import logging
+import threading
+import time
+
+from celery import current_app
+from django.db import transaction
+
+logger = logging.getLogger(__name__)
+
+# Wake-ups that arrive within this gap share one message.
+GAP_SECONDS = 0.005
+
+
+def after_commit(channel_id: int) -> None:
+    transaction.on_commit(lambda: _publisher.add(channel_id))
+
+
+class _Publisher:
+    """Publishes from a thread of its own, so that a dead broker never holds up a caller."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._pending: set[int] = set()
+        self._thread: threading.Thread | None = None
+
+    def add(self, channel_id: int) -> None:
+        with self._changed:
+            self._pending.add(channel_id)
+            self._changed.notify()
+            if self._thread is None or not self._thread.is_alive():
+                self._thread = threading.Thread(target=self._run, name="wakeups", daemon=True)
+                self._thread.start()
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._pending)
+                channel_ids, self._pending = self._pending, set()
+            try:
+                for channel_id in channel_ids:
+                    current_app.send_task("ledger.drain", [channel_id], expires=60)
+            except Exception as error:
+                logger.warning("The broker took no wake-up: %s", type(error).__name__)
+                time.sleep(1)
+            time.sleep(GAP_SECONDS)
+
+
+_publisher = _Publisher()

@@ -1,0 +1,1 @@
+"""What to do about doubt: cases, evidence, decisions, incidents, look-ups and alerts."""

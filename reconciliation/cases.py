@@ -1,0 +1,154 @@
+"""Who owns each row in doubt, and by when."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+from auditlog.context import set_actor
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models.functions import Now
+
+from ledger import db, history, roles, transitions
+from ledger.actors import SWEEP, Actor
+from ledger.errors import Invalid
+from ledger.models import Event, History, Intent
+from reconciliation.errors import NotInDoubt
+from reconciliation.models import Case, Rota
+
+ROTA = Actor("system:rota")
+
+
+def open_for(intent_ids: Sequence[UUID]) -> None:
+    """Give each row an owner and a deadline. A row that is still in doubt keeps those it has."""
+    now = db.now()
+    known = Case.objects.in_bulk(intent_ids)
+    needing: defaultdict[int, list[Intent]] = defaultdict(list)
+    for intent in Intent.objects.filter(id__in=intent_ids).select_related("channel").order_by("id"):
+        if intent.id not in known or known[intent.id].closed_at:
+            needing[intent.service_id].append(intent)
+    for service_id, intents in sorted(needing.items()):
+        opened = [
+            Case(
+                intent=intent,
+                service_id=service_id,
+                channel_id=intent.channel_id,
+                owner=owner,
+                opened_at=now,
+                due_at=now + intent.channel.review_within,
+            )
+            for intent, owner in zip(intents, _take_turns(service_id, len(intents)), strict=True)
+        ]
+        Case.objects.bulk_create(
+            opened,
+            update_conflicts=True,
+            unique_fields=["intent"],
+            update_fields=["owner", "due_at", "escalated_at", "held_until", "closed_at"],
+        )
+        History.objects.bulk_create(_entry(case, Event.CASE_OPENED, ROTA, "") for case in opened)
+
+
+def close(intent_ids: Sequence[UUID]) -> None:
+    Case.objects.filter(pk__in=intent_ids, closed_at=None).update(closed_at=Now(), held_until=None)
+
+
+@transaction.atomic
+def change(
+    intent: Intent,
+    *,
+    actor: Actor,
+    reason: str,
+    owner: str | None = None,
+    due_at: datetime | None = None,
+) -> Case:
+    """Reassign a case, move its deadline, or both."""
+    roles.require_member(actor, intent.service_id, or_admin=True)
+    reason = history.words(reason)
+    if owner is None and due_at is None:
+        raise Invalid.about("owner", "give a new owner, a new due_at or both")
+    case = _lock(intent.id)
+    if owner is not None:
+        members = {person.username: person for person in roles.people(intent.service_id)}
+        if owner not in members:
+            raise Invalid.about("owner", "must be one of the service's support staff or owners")
+        case.owner = members[owner]
+    case.due_at = due_at or case.due_at
+    _save(case, Event.ASSIGNED, actor, reason)
+    return case
+
+
+@transaction.atomic
+def escalate(intent: Intent, *, actor: Actor, reason: str) -> Case:
+    """Hand a case to one of the service's owners. Asked again, it goes to the next one."""
+    roles.require_member(actor, intent.service_id, or_admin=True)
+    reason = history.words(reason)
+    return _escalate(_lock(intent.id), actor, reason)
+
+
+def escalate_overdue(limit: int = 500) -> None:
+    overdue = Case.objects.filter(closed_at=None, escalated_at=None, due_at__lte=Now())
+    for intent_id in overdue.order_by("due_at").values_list("pk", flat=True)[:limit]:
+        with transaction.atomic():
+            intent = transitions.lock(intent_id)
+            # Read again under the lock, so that two sweeps escalate once.
+            if case := overdue.filter(pk=intent_id).first():
+                case.intent = intent
+                _escalate(case, SWEEP, "The review is overdue.")
+
+
+def hand_back(*, actor: Actor) -> None:
+    """Share out the open cases of anyone who has left their service or been deactivated."""
+    open_cases = Case.objects.filter(closed_at=None)
+    for service_id, owner_id in open_cases.values_list("service", "owner").distinct():
+        team = roles.people(service_id)
+        if owner_id in [person.id for person in team] or not (team or owner_id):
+            continue
+        stranded = open_cases.filter(service=service_id, owner=owner_id)
+        with transaction.atomic():
+            rows = Intent.objects.filter(id__in=stranded.values("pk")).order_by("id")
+            locked = list(rows.select_for_update(no_key=True).values_list("id", flat=True))
+            found = list(stranded.filter(pk__in=locked).select_related("intent"))
+            for case, owner in zip(found, _take_turns(service_id, len(found)), strict=True):
+                case.owner = owner
+                _save(case, Event.ASSIGNED, actor, "Its owner is no longer on the team.")
+
+
+def _lock(intent_id: UUID) -> Case:
+    intent = transitions.lock(intent_id)
+    if not intent.case_is_open:
+        raise NotInDoubt(f"This row is {intent.state} and has no open case.")
+    return intent.case
+
+
+def _escalate(case: Case, actor: Actor, reason: str) -> Case:
+    owners = roles.people(case.service_id, roles.OWNER)
+    if case.owner in owners and case.escalated_at:
+        case.owner = owners[(owners.index(case.owner) + 1) % len(owners)]
+    elif owners and case.owner not in owners:
+        case.owner = owners[case.intent_id.int % len(owners)]
+    case.escalated_at, case.held_until = db.now(), None
+    _save(case, Event.ESCALATED, actor, reason)
+    return case
+
+
+def _take_turns(service_id: int, count: int) -> Sequence[User | None]:
+    team = roles.people(service_id, roles.SUPPORT) or roles.people(service_id, roles.OWNER)
+    if not team:
+        return [None] * count
+    rota, _ = Rota.objects.select_for_update().get_or_create(service_id=service_id)
+    first, rota.turns = rota.turns, rota.turns + count
+    rota.save()
+    return [team[turn % len(team)] for turn in range(first, first + count)]
+
+
+def _save(case: Case, event: Event, actor: Actor, reason: str) -> None:
+    with set_actor(actor.person):
+        case.save(update_fields=["owner", "due_at", "escalated_at", "held_until"])
+    _entry(case, event, actor, reason).save()
+
+
+def _entry(case: Case, event: Event, actor: Actor, reason: str) -> History:
+    owner = case.owner.username if case.owner else None
+    due_at = case.due_at.isoformat()
+    return history.entry(case.intent, event, actor, reason, owner=owner, due_at=due_at)

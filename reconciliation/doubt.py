@@ -1,0 +1,17 @@
+"""What reconciliation does when the ledger reports a change, in the ledger's own transaction."""
+
+from ledger import hook
+from ledger.actors import WORKER
+from reconciliation import approvals, cases, evidence
+
+
+def on_change(change: hook.Change) -> None:
+    match change.kind:
+        case hook.Kind.BECAME_UNKNOWN:
+            cases.open_for(change.intent_ids)
+        case hook.Kind.ACCEPTED_AFTER_DOUBT:
+            approvals.lapse(change.intent_ids, actor=WORKER, reason="The row was accepted.")
+            cases.close(change.intent_ids)
+        case hook.Kind.LATE_ANSWER:
+            assert change.attempt is not None
+            evidence.record_late_answer(change.attempt, previous_state=change.previous_state)

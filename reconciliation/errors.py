@@ -1,0 +1,25 @@
+from ledger.errors import Conflict
+
+
+class TooEarly(Conflict):
+    code = "too_early"
+
+
+class ProofRequired(Conflict):
+    code = "proof_required"
+
+
+class NotInDoubt(Conflict):
+    code = "not_in_doubt"
+
+
+class NotReopenable(Conflict):
+    code = "not_reopenable"
+
+
+class Expired(Conflict):
+    code = "expired"
+
+
+class NotAwaitingApproval(Conflict):
+    code = "not_awaiting_approval"

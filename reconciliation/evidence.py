@@ -1,0 +1,81 @@
+"""Recording reconciliation steps. A person's changes no state; a provider's proof settles."""
+
+from django.db import transaction
+
+from ledger import cover, db, history, permits, roles, transitions
+from ledger.actors import WORKER, Actor
+from ledger.models import Attempt, Event, Intent
+from ledger.providers.kit.verdict import Outcome
+from ledger.states import State
+from reconciliation import approvals, incidents
+from reconciliation.errors import NotInDoubt, TooEarly
+from reconciliation.models import Case, Evidence, Finding, Origin
+
+
+@transaction.atomic
+def record(intent: Intent, *, actor: Actor, finding: Finding, source: str, note: str) -> Evidence:
+    """Record what a person checked."""
+    roles.require_member(actor, intent.service_id)
+    source = history.words(source, "source")
+    note = history.words(note, "note", required=False)
+    intent = transitions.lock(intent.id)
+    if intent.state == State.IN_FLIGHT:
+        raise TooEarly("An attempt is open. Check again when it has ended.")
+    if not Case.objects.filter(intent=intent).exists():
+        raise NotInDoubt(f"This row is {intent.state} and has never been in doubt.")
+    if finding == Finding.NOT_ACCEPTED:
+        require_settled(intent)
+    step = Evidence(finding=finding, origin=Origin.PERSON, source=source, note=note)
+    return add(intent, step, actor=actor)
+
+
+def require_settled(intent: Intent) -> None:
+    settles_at = cover.settles_at(intent)
+    if db.now() < settles_at:
+        raise TooEarly(
+            "The provider may still be working on this request, so its absence proves nothing "
+            "yet. Check again once the channel's settle time has passed.",
+            not_before=settles_at,
+        )
+
+
+def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
+    intent = transitions.lock(attempt.intent_id)
+    if attempt.answered_late and attempt.outcome != Outcome.UNKNOWN:
+        finding = Finding.ACCEPTED
+        if attempt.outcome == Outcome.REFUSED:
+            # A refusal speaks for its own attempt, and so for the row only if no other is in doubt.
+            speaks_for_all = intent.state != State.ACCEPTED and not cover.doubtful_attempts(intent)
+            finding = Finding.NOT_ACCEPTED if speaks_for_all else Finding.INCONCLUSIVE
+        step = Evidence(
+            finding=finding,
+            origin=Origin.LATE_ANSWER,
+            source=f"The provider's own reply to attempt {attempt.number}",
+            note=attempt.error,
+            provider_id=attempt.provider_id,
+        )
+        add(intent, step, actor=WORKER)
+    if attempt.outcome == Outcome.ACCEPTED:
+        incidents.after_acceptance(intent, actor=WORKER, previous_state=previous_state)
+
+
+def add(intent: Intent, step: Evidence, *, actor: Actor) -> Evidence:
+    """Save a step under the row lock. Whatever was decided without it no longer stands."""
+    step.intent, step.recorded_by = intent, actor.name
+    if step.after_attempt is None:
+        step.after_attempt = intent.attempt_count - (intent.state == State.IN_FLIGHT)
+    step.save()
+    transitions.raise_version(intent)
+    history.record(
+        intent,
+        Event.EVIDENCE,
+        actor,
+        step.note,
+        evidence=step.id,
+        finding=step.finding,
+        source=step.source,
+    )
+    if intent.in_doubt:
+        approvals.lapse([intent.id], actor=actor, reason="New evidence was recorded.")
+        permits.revoke(intent, actor=actor, reason="New evidence was recorded.")
+    return step

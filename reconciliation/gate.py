@@ -1,0 +1,101 @@
+"""Which decisions a row's record allows, and who must agree. Nothing here writes."""
+
+from datetime import datetime
+
+from ledger import cover
+from ledger.errors import ReconciliationRequired
+from ledger.models import Intent
+from ledger.providers.kit.verdict import Outcome
+from ledger.states import State
+from reconciliation.errors import Expired, NotInDoubt, NotReopenable, ProofRequired
+from reconciliation.models import Action, Evidence, Finding
+
+RESENDS = (Action.REPLAY, Action.RESEND_AT_RISK)
+# These may overtake a resend that is still waiting for a worker.
+STOPS_A_RESEND = (Action.HOLD, Action.CLOSE, Action.MARK_ACCEPTED)
+
+
+def standing_evidence(intent: Intent) -> Evidence | None:
+    """The latest step since the latest attempt. An empty look-up does not displace a finding."""
+    standing = None
+    for step in intent.evidence.all():
+        if step.after_attempt != intent.attempt_count:
+            continue
+        if step.id <= intent.case.disregard_evidence_through:
+            continue
+        if (
+            step.is_conclusive
+            or step.is_a_persons_word
+            or not (standing and standing.is_conclusive)
+        ):
+            standing = step
+    return standing
+
+
+def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
+    """Raise unless the action is allowed now. Returns the evidence that it must cite."""
+    if action == Action.REOPEN:
+        _check_reopen(intent, now)
+        return None
+    _check_state(intent, action)
+    if action == Action.HOLD:
+        return None
+    evidence = standing_evidence(intent)
+    if evidence is None:
+        raise ReconciliationRequired(
+            "Nothing has been checked since the latest attempt. Record what you checked first."
+        )
+    _check_finding(action, evidence)
+    if action in RESENDS and intent.has_expired(now):
+        raise Expired("The caller said that this is no longer worth sending.")
+    if action == Action.REPLAY:
+        cover.require(intent, now)
+    return evidence
+
+
+def needs_approval(
+    intent: Intent, action: Action, evidence: Evidence | None, *, by_owner: bool
+) -> bool:
+    if action == Action.RESEND_AT_RISK:
+        return intent.channel.is_critical or not by_owner
+    if action == Action.MARK_FAILED:
+        return intent.channel.is_critical and evidence is not None and evidence.is_a_persons_word
+    return False
+
+
+def provider_proved_acceptance(intent: Intent) -> bool:
+    return any(attempt.outcome == Outcome.ACCEPTED for attempt in intent.attempts.all()) or any(
+        step.finding == Finding.ACCEPTED and not step.is_a_persons_word
+        for step in intent.evidence.all()
+    )
+
+
+def _check_state(intent: Intent, action: Action) -> None:
+    if intent.state == State.UNKNOWN:
+        return
+    if intent.state == State.QUEUED and intent.in_doubt and action in STOPS_A_RESEND:
+        return
+    # A row that was closed or failed on a person's word can turn out to have been accepted.
+    was_judged = intent.in_doubt or intent.cleared_through
+    is_open_to_correction = intent.state not in (State.ACCEPTED, State.IN_FLIGHT)
+    if action == Action.MARK_ACCEPTED and was_judged and is_open_to_correction:
+        return
+    raise NotInDoubt(f"This row is {intent.state}, so there is nothing of that kind to decide.")
+
+
+def _check_finding(action: Action, evidence: Evidence) -> None:
+    if action == Action.MARK_ACCEPTED and evidence.finding != Finding.ACCEPTED:
+        raise ProofRequired("It needs a finding that the provider accepted it.")
+    if action == Action.MARK_FAILED and evidence.finding != Finding.NOT_ACCEPTED:
+        raise ProofRequired(
+            "It needs proof that the provider did not accept it. An empty search is not proof."
+        )
+    if action in RESENDS and evidence.finding == Finding.ACCEPTED:
+        raise ProofRequired("The latest finding is that the provider accepted it.")
+
+
+def _check_reopen(intent: Intent, now: datetime) -> None:
+    if intent.state != State.ACCEPTED or provider_proved_acceptance(intent):
+        raise NotReopenable("Only an acceptance that rests on a person's word can be reopened.")
+    if intent.window_has_passed(now):
+        raise NotReopenable("Its duplicate window has passed.")

@@ -1,0 +1,344 @@
+import django.db.models.deletion
+import django.db.models.functions.datetime
+from django.conf import settings
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    initial = True
+
+    dependencies = [
+        ("ledger", "0001_initial"),
+        migrations.swappable_dependency(settings.AUTH_USER_MODEL),
+    ]
+
+    operations = [
+        migrations.CreateModel(
+            name="Rota",
+            fields=[
+                (
+                    "service",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.service",
+                    ),
+                ),
+                ("turns", models.BigIntegerField(default=0)),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Evidence",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("after_attempt", models.PositiveIntegerField()),
+                (
+                    "finding",
+                    models.CharField(
+                        choices=[
+                            ("accepted", "Accepted"),
+                            ("not_accepted", "Proven not accepted"),
+                            ("nothing_found", "Nothing found"),
+                            ("inconclusive", "Inconclusive"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "origin",
+                    models.CharField(
+                        choices=[
+                            ("person", "A person's check"),
+                            ("late_answer", "Late answer"),
+                            ("look_up", "Look-up"),
+                            ("event", "Provider event"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("source", models.TextField()),
+                ("note", models.TextField()),
+                ("provider_id", models.TextField(default="")),
+                ("recorded_by", models.TextField()),
+                (
+                    "recorded_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                (
+                    "intent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="evidence",
+                        to="ledger.intent",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Decision",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "version",
+                    models.PositiveIntegerField(help_text="Of the row, as the decider saw it."),
+                ),
+                (
+                    "action",
+                    models.CharField(
+                        choices=[
+                            ("mark_accepted", "Mark accepted"),
+                            ("mark_failed", "Mark failed"),
+                            ("replay", "Replay under the same key"),
+                            ("resend_at_risk", "Resend at risk"),
+                            ("hold", "Hold"),
+                            ("close", "Close without sending"),
+                            ("reopen", "Reopen"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("reason", models.TextField()),
+                ("decided_by", models.TextField()),
+                (
+                    "decided_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("needs_approval", models.BooleanField()),
+                ("hold_until", models.DateTimeField(null=True)),
+                ("closed_reason", models.CharField(default="", max_length=32)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("applied", "Applied"),
+                            ("awaiting_approval", "Awaiting approval"),
+                            ("rejected", "Rejected"),
+                            ("lapsed", "Lapsed"),
+                            ("withdrawn", "Withdrawn"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                (
+                    "reviewed_by",
+                    models.TextField(default="", help_text="Who ended the wait for approval."),
+                ),
+                ("reviewed_at", models.DateTimeField(null=True)),
+                ("review_reason", models.TextField(default="")),
+                (
+                    "intent",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="decisions",
+                        to="ledger.intent",
+                    ),
+                ),
+                (
+                    "evidence",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="reconciliation.evidence",
+                    ),
+                ),
+            ],
+            options={
+                "ordering": ["id"],
+            },
+        ),
+        migrations.CreateModel(
+            name="Incident",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("duplicate", "Duplicate"),
+                            ("wrongly_failed", "Accepted after being marked failed"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("summary", models.TextField()),
+                (
+                    "opened_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, to="ledger.channel"
+                    ),
+                ),
+                (
+                    "decision",
+                    models.ForeignKey(
+                        help_text="The decision that let it happen.",
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="reconciliation.decision",
+                    ),
+                ),
+                (
+                    "intent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="incidents",
+                        to="ledger.intent",
+                    ),
+                ),
+                (
+                    "service",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, to="ledger.service"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Case",
+            fields=[
+                (
+                    "intent",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.intent",
+                    ),
+                ),
+                ("opened_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField()),
+                ("escalated_at", models.DateTimeField(null=True)),
+                ("held_until", models.DateTimeField(null=True)),
+                ("closed_at", models.DateTimeField(null=True)),
+                (
+                    "disregard_evidence_through",
+                    models.BigIntegerField(
+                        default=0,
+                        help_text="The evidence behind an acceptance that an owner took back.",
+                    ),
+                ),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.channel",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="cases",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "service",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.service",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [
+                    models.Index(
+                        condition=models.Q(("closed_at", None)),
+                        fields=["due_at", "intent"],
+                        name="case_open",
+                    ),
+                    models.Index(
+                        condition=models.Q(("closed_at", None), ("escalated_at", None)),
+                        fields=["due_at"],
+                        name="case_to_escalate",
+                    ),
+                ],
+            },
+        ),
+        migrations.AddIndex(
+            model_name="evidence",
+            index=models.Index(
+                condition=models.Q(("provider_id", ""), _negated=True),
+                fields=["provider_id"],
+                name="evidence_by_provider_id",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="decision",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("status", "awaiting_approval")),
+                fields=("intent",),
+                name="one_request_awaits_approval",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="decision",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("reason", ""), _negated=True),
+                    models.Q(("decided_by", ""), _negated=True),
+                ),
+                name="decisions_say_who_and_why",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="decision",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    ("evidence__isnull", False), ("action__in", ["hold", "reopen"]), _connector="OR"
+                ),
+                name="decisions_cite_evidence",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="decision",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
+                    models.Q(("needs_approval", True), ("status", "applied"), _negated=True),
+                    models.Q(
+                        models.Q(("reviewed_by", ""), _negated=True),
+                        models.Q(("reviewed_by", models.F("decided_by")), _negated=True),
+                    ),
+                    _connector="OR",
+                ),
+                name="approval_takes_a_second_person",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="incident",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("intent__isnull", False)),
+                fields=("intent", "kind"),
+                name="one_incident_of_a_kind_per_intent",
+            ),
+        ),
+    ]

@@ -1,0 +1,44 @@
+from django.contrib.auth.models import User
+from django.db import models
+from django.db.models import Q
+
+from ledger.models import Channel, Intent, Service
+
+
+class Case(models.Model):
+    """An unknown intent's owner, deadline and escalation. An intent has one for life."""
+
+    intent = models.OneToOneField(Intent, models.PROTECT, primary_key=True)
+    service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
+    channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
+    owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="cases")
+    opened_at = models.DateTimeField()
+    due_at = models.DateTimeField()
+    escalated_at = models.DateTimeField(null=True)
+    held_until = models.DateTimeField(null=True)
+    closed_at = models.DateTimeField(null=True)
+    disregard_evidence_through = models.BigIntegerField(
+        default=0, help_text="The evidence behind an acceptance that an owner took back."
+    )
+
+    class Meta:
+        indexes = [
+            models.Index(
+                name="case_open", fields=["due_at", "intent"], condition=Q(closed_at=None)
+            ),
+            models.Index(
+                name="case_to_escalate",
+                fields=["due_at"],
+                condition=Q(closed_at=None, escalated_at=None),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Case {self.intent_id}"
+
+
+class Rota(models.Model):
+    """How many cases a service has handed out, and so whose turn it is."""
+
+    service = models.OneToOneField(Service, models.CASCADE, primary_key=True)
+    turns = models.BigIntegerField(default=0)

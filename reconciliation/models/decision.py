@@ -1,0 +1,70 @@
+from django.db import models
+from django.db.models import F, Q
+from django.db.models.functions import Now
+
+from ledger.models import Intent
+from reconciliation.models.evidence import Evidence
+
+
+class Action(models.TextChoices):
+    MARK_ACCEPTED = "mark_accepted", "Mark accepted"
+    MARK_FAILED = "mark_failed", "Mark failed"
+    REPLAY = "replay", "Replay under the same key"
+    RESEND_AT_RISK = "resend_at_risk", "Resend at risk"
+    HOLD = "hold", "Hold"
+    CLOSE = "close", "Close without sending"
+    REOPEN = "reopen", "Reopen"
+
+
+class Status(models.TextChoices):
+    APPLIED = "applied", "Applied"
+    AWAITING_APPROVAL = "awaiting_approval", "Awaiting approval"
+    REJECTED = "rejected", "Rejected"
+    LAPSED = "lapsed", "Lapsed"
+    WITHDRAWN = "withdrawn", "Withdrawn"
+
+
+class Decision(models.Model):
+    """Who chose what, why, on which evidence, and who approved."""
+
+    intent = models.ForeignKey(Intent, models.PROTECT, related_name="decisions")
+    version = models.PositiveIntegerField(help_text="Of the row, as the decider saw it.")
+    action = models.CharField(max_length=16, choices=Action)
+    evidence = models.ForeignKey(Evidence, models.PROTECT, null=True, db_index=False)
+    reason = models.TextField()
+    decided_by = models.TextField()
+    decided_at = models.DateTimeField(db_default=Now())
+    needs_approval = models.BooleanField()
+    hold_until = models.DateTimeField(null=True)
+    closed_reason = models.CharField(max_length=32, default="")
+
+    status = models.CharField(max_length=20, choices=Status)
+    reviewed_by = models.TextField(default="", help_text="Who ended the wait for approval.")
+    reviewed_at = models.DateTimeField(null=True)
+    review_reason = models.TextField(default="")
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(
+                name="one_request_awaits_approval",
+                fields=["intent"],
+                condition=Q(status=Status.AWAITING_APPROVAL),
+            ),
+            models.CheckConstraint(
+                name="decisions_say_who_and_why", condition=~Q(reason="") & ~Q(decided_by="")
+            ),
+            models.CheckConstraint(
+                name="decisions_cite_evidence",
+                condition=Q(evidence__isnull=False) | Q(action__in=[Action.HOLD, Action.REOPEN]),
+            ),
+            models.CheckConstraint(
+                name="approval_takes_a_second_person",
+                condition=~Q(status=Status.APPLIED, needs_approval=True)
+                | ~Q(reviewed_by="") & ~Q(reviewed_by=F("decided_by")),
+            ),
+        ]
+
+    @property
+    def approved_by(self) -> str | None:
+        return self.reviewed_by if self.status == Status.APPLIED and self.needs_approval else None

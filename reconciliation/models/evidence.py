@@ -1,0 +1,51 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from ledger.models import Intent
+
+
+class Finding(models.TextChoices):
+    ACCEPTED = "accepted", "Accepted"
+    NOT_ACCEPTED = "not_accepted", "Proven not accepted"
+    NOTHING_FOUND = "nothing_found", "Nothing found"
+    INCONCLUSIVE = "inconclusive", "Inconclusive"
+
+
+class Origin(models.TextChoices):
+    """Who vouches for it. All but a person's word come straight from the provider."""
+
+    PERSON = "person", "A person's check"
+    LATE_ANSWER = "late_answer", "Late answer"
+    LOOK_UP = "look_up", "Look-up"
+    EVENT = "event", "Provider event"
+
+
+class Evidence(models.Model):
+    """One reconciliation step."""
+
+    intent = models.ForeignKey(Intent, models.PROTECT, related_name="evidence")
+    after_attempt = models.PositiveIntegerField()
+    finding = models.CharField(max_length=16, choices=Finding)
+    origin = models.CharField(max_length=16, choices=Origin)
+    source = models.TextField()
+    note = models.TextField()
+    provider_id = models.TextField(default="")
+    recorded_by = models.TextField()
+    recorded_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        ordering = ["id"]
+        indexes = [
+            models.Index(
+                name="evidence_by_provider_id", fields=["provider_id"], condition=~Q(provider_id="")
+            ),
+        ]
+
+    @property
+    def is_conclusive(self) -> bool:
+        return self.finding in (Finding.ACCEPTED, Finding.NOT_ACCEPTED)
+
+    @property
+    def is_a_persons_word(self) -> bool:
+        return self.origin == Origin.PERSON

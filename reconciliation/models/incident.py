@@ -1,0 +1,32 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from ledger.models import Channel, Intent, Service
+
+
+class Incident(models.Model):
+    """Cases with one cause, or a duplicate that happened."""
+
+    class Kind(models.TextChoices):
+        DUPLICATE = "duplicate", "Duplicate"
+        WRONGLY_FAILED = "wrongly_failed", "Accepted after being marked failed"
+
+    kind = models.CharField(max_length=16, choices=Kind)
+    service = models.ForeignKey(Service, models.PROTECT)
+    channel = models.ForeignKey(Channel, models.PROTECT)
+    intent = models.ForeignKey(Intent, models.PROTECT, null=True, related_name="incidents")
+    decision = models.ForeignKey(
+        "Decision", models.PROTECT, null=True, help_text="The decision that let it happen."
+    )
+    summary = models.TextField()
+    opened_at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="one_incident_of_a_kind_per_intent",
+                fields=["intent", "kind"],
+                condition=Q(intent__isnull=False),
+            ),
+        ]

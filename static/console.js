@@ -1,0 +1,111 @@
+// Conveniences only: every page works without this file, and no key sends or decides anything.
+"use strict";
+
+const all = (selector) => [...document.querySelectorAll(selector)];
+const one = (selector) => document.querySelector(selector);
+
+// Live updates
+let paused = false;
+let lastUpdate = new Date();
+const isPoll = (event) => event.target.matches("[data-live]");
+
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (isPoll(event) && (paused || document.hidden)) event.preventDefault();
+});
+document.addEventListener("htmx:afterRequest", (event) => {
+  if (!isPoll(event)) return;
+  let problem = "";
+  if (event.detail.successful) lastUpdate = new Date();
+  else if (event.detail.xhr.status === 401) problem = "You are signed out. Reload to sign in.";
+  else problem = `No connection since ${lastUpdate.toLocaleTimeString("en-GB")}. This page may be out of date.`;
+  if (one("#connection").textContent !== problem) one("#connection").textContent = problem;
+});
+one("[data-pause]")?.addEventListener("click", (event) => {
+  paused = !paused;
+  event.target.textContent = paused ? "Resume updates" : "Pause updates";
+});
+
+// A note survives a reload, until it has been saved.
+for (const form of all("form[data-draft]")) {
+  const key = `draft:${form.dataset.draft}`;
+  const fields = [...form.querySelectorAll("textarea, input[type=text]")];
+  const draft = JSON.parse(sessionStorage.getItem(key) ?? "{}");
+  for (const field of fields) field.value ||= draft[field.name] ?? "";
+  if (fields.some((field) => field.value)) form.closest("details")?.setAttribute("open", "");
+  form.addEventListener("input", () => {
+    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(fields.map((f) => [f.name, f.value]))));
+  });
+  form.addEventListener("submit", () => sessionStorage.removeItem(key));
+}
+
+for (const button of all("[data-copy]")) {
+  button.addEventListener("click", async () => {
+    const source = document.getElementById(button.dataset.copy);
+    getSelection().selectAllChildren(source);
+    // Browsers offer the clipboard only over TLS or on localhost. The text is selected regardless.
+    await navigator.clipboard?.writeText(source.textContent.trim());
+    if (navigator.clipboard) button.textContent = "Copied";
+  });
+}
+
+one("[data-select-all]")?.addEventListener("change", (event) => {
+  for (const box of all("[data-row] input[type=checkbox]")) box.checked = event.target.checked;
+});
+one("[data-print]")?.addEventListener("click", () => print());
+
+// Coming back to the queue returns to the same view and the same row.
+if (location.pathname === "/") {
+  sessionStorage.setItem("queue", location.search);
+  const row = sessionStorage.getItem("row");
+  sessionStorage.removeItem("row");
+  all("[data-row]").find((tr) => tr.dataset.row === row)?.querySelector("[data-row-link]").focus();
+} else if (one("[data-queue]")) {
+  one("[data-queue]").search = sessionStorage.getItem("queue") ?? "";
+  sessionStorage.setItem("row", location.pathname.split("/")[2]);
+}
+one("[data-focus]")?.focus();
+
+// Keyboard
+function step(by) {
+  const links = all("[data-row-link]");
+  const here = links.findIndex((link) => (link.closest("tr") ?? link).contains(document.activeElement));
+  links[Math.min(Math.max(here + by, 0), links.length - 1)]?.focus();
+}
+
+const focusedRow = () => document.activeElement.closest("[data-row]");
+const hasTyped = () => all("main textarea").some((field) => field.value !== field.defaultValue);
+const shortcuts = {
+  "/": () => (one('[data-key="/"]') ? one('[data-key="/"]').select() : location.assign("/#search")),
+  "?": () => one("#shortcuts").showModal(),
+  j: () => step(1),
+  k: () => step(-1),
+  x: () => focusedRow()?.querySelector("input[type=checkbox]")?.click(),
+  t: () => (focusedRow() ?? document).querySelector(focusedRow() ? "[data-take]" : '[data-key="t"]')?.click(),
+  d: () => (one("#decide .stack a") ?? one('[data-key="d"]'))?.focus(),
+  e: () => {
+    one("#id_source")?.closest("details").setAttribute("open", "");
+    one("#id_source")?.focus();
+  },
+  Escape: () => hasTyped() || one("[data-back]")?.click(),
+};
+
+const toggle = one("#shortcuts-on");
+if (toggle) {
+  toggle.checked = localStorage.getItem("shortcuts") !== "off";
+  toggle.addEventListener("change", () => localStorage.setItem("shortcuts", toggle.checked ? "on" : "off"));
+  one("[data-open-shortcuts]").addEventListener("click", shortcuts["?"]);
+  if (location.hash === "#search") shortcuts["/"]();
+  document.addEventListener("keydown", (event) => {
+    if (!toggle.checked || event.ctrlKey || event.metaKey || event.altKey || one("dialog[open]")) return;
+    if (event.target.matches("textarea, select, input:not([type=checkbox])")) {
+      if (event.key === "Escape") event.target.blur();
+    } else if (Object.hasOwn(shortcuts, event.key)) {
+      event.preventDefault();
+      shortcuts[event.key]();
+    }
+  });
+}
+
+for (const control of all("[data-pause], [data-copy], [data-open-shortcuts], [data-select-all], [data-print]")) {
+  control.hidden = false;
+}
