@@ -45,10 +45,10 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
         [backlog] = db.run("backlog", channel_id=channel_id)
         now, next_due_at = backlog["now"], backlog["next_due_at"]
         if next_due_at is None or next_due_at > now:
-            return Claimed([], next_due_at and (next_due_at - now).total_seconds())
+            return Claimed([], _seconds(now, next_due_at))
         room, again_at = flow.room(channel_flow, open_calls=backlog["open_calls"], now=now)
         if not room:
-            return Claimed([], again_at and (again_at - now).total_seconds())
+            return Claimed([], _seconds(now, again_at))
         permitted = []
         if backlog["next_permit_at"] and backlog["next_permit_at"] <= now:
             permitted = _permitted(channel_flow.channel, room, now)
@@ -56,6 +56,10 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
         flow.spend(channel_flow, calls=len(claims), now=now)
     # Due rows that were not claimed are locked by someone else, or about to be swept as expired.
     return Claimed(claims, 0 if claims else 0.2)
+
+
+def _seconds(now: datetime, until: datetime | None) -> float | None:
+    return None if until is None else (until - now).total_seconds()
 
 
 def _permitted(channel: Channel, room: int, now: datetime) -> list[UUID]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 from uuid import UUID
 
 import orjson
@@ -79,7 +80,7 @@ def refuse_open_twin(service_id: int, twin_hash: str) -> None:
 
 def _insert(submissions: Sequence[Submission], actor: Actor) -> list[UUID | None]:
     ids = [uuid7() for _ in submissions]
-    rows = [
+    rows: list[dict[str, Any]] = [
         {
             **vars(submission),
             "channel": None,

@@ -1,4 +1,4 @@
-"""Celery's part: wake a loop, run a sweep. No message carries work, so none can lose or repeat it."""
+"""Celery's part: wake a loop, run a sweep. No message carries work that could be lost."""
 
 import logging
 import threading

@@ -17,7 +17,8 @@ class Renderer(TemplatesSetting):
 
 class Form(forms.Form):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, label_suffix="", **kwargs)
+        super().__init__(*args, **kwargs)
+        self.label_suffix = ""
 
     def refuse(self, refusal: Refusal) -> None:
         """Show a refusal beside the field that it names, or above the form."""

@@ -40,7 +40,7 @@ _NOT_CASES = ("all", "partly_refused")
 
 
 @SearchVectorField.register_lookup
-class HasTermStarting(Lookup):  # type: ignore[type-arg]
+class HasTermStarting(Lookup):
     lookup_name = "has_term_starting"
     prepare_rhs = False
 
@@ -166,7 +166,7 @@ def _search(text: str) -> Any:
     with suppress(ValueError):
         text = parse_address(text).mailbox
     ids = [text, text.strip("<>"), f"<{text}>"]
-    found = [
+    found: list[Any] = [
         model.objects.filter(provider_id__in=ids)
         .exclude(provider_id="")
         .order_by()

@@ -50,7 +50,7 @@ class Server:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """The kernel drops a dead process's share of the lock, so `kill -9` leaves no stale count."""
+        """Users are counted by a shared lock, which the kernel drops even after `kill -9`."""
         with self._open("postgres.users") as users:
             with self._exclusively():
                 fcntl.flock(users, fcntl.LOCK_SH)

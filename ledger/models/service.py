@@ -15,7 +15,7 @@ class Service(models.Model):
         return self.name
 
 
-class ServiceRole(UserObjectPermissionBase):  # type: ignore[misc]
+class ServiceRole(UserObjectPermissionBase):
     """guardian's record that a person holds a role in a service."""
 
     content_object = models.ForeignKey(Service, models.CASCADE, related_name="roles")

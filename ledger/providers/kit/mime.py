@@ -4,6 +4,7 @@ from email.header import Header
 from email.message import EmailMessage, MIMEPart
 from email.policy import SMTP
 from email.utils import format_datetime
+from typing import Any
 
 from ledger.providers.kit.addresses import Address
 from ledger.providers.kit.mail import Attachment, Email
@@ -70,7 +71,7 @@ def _body(email: Email, boundary: str) -> EmailMessage:
     return message
 
 
-def _describe(attachment: Attachment) -> dict[str, str | None]:
+def _describe(attachment: Attachment) -> dict[str, Any]:
     maintype, subtype = attachment.media_type.lower().split("/")
     if maintype in ("multipart", "message"):
         # MIME does not allow these in base64, which is what keeps the bytes exact.

@@ -1,0 +1,80 @@
+import threading
+
+import pytest
+from django.db import connection
+from hypothesis import HealthCheck, settings
+
+from console.runtime import home, postgres, schema
+from ledger import dispatch, wakeups
+from tests.support import database
+from tests.support.endpoint import FakeEndpoint
+from tests.support.mail import FakeMailServer
+from tests.support.processes import Installation
+from tests.support.team import Team
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_blocker):
+    with postgres.Server(home.path()).in_use(), django_db_blocker.unblock():
+        schema.migrate()
+        yield
+        connection.close()
+        connection.close_pool()
+
+
+@pytest.fixture
+def ledger(django_db_setup, monkeypatch):
+    """An empty ledger with real commits. Wake-ups are lost unless a test asks for `worker`."""
+    database.empty()
+    monkeypatch.setattr(wakeups._publisher, "add", lambda channel_id: None)
+
+
+@pytest.fixture
+def worker(ledger, monkeypatch):
+    """Wake-ups drain their channel in this process."""
+    threads = []
+
+    def wake(channel_id):
+        thread = threading.Thread(target=dispatch.drain, args=[channel_id])
+        thread.start()
+        threads.append(thread)
+
+    monkeypatch.setattr(wakeups._publisher, "add", wake)
+    yield
+    dispatch.stopping.set()
+    for thread in threads:
+        thread.join()
+    dispatch.stopping.clear()
+
+
+@pytest.fixture
+def provider():
+    with FakeEndpoint() as endpoint:
+        yield endpoint
+
+
+@pytest.fixture
+def mail_server():
+    with FakeMailServer() as server:
+        yield server
+
+
+@pytest.fixture
+def team(ledger, provider):
+    return Team(provider)
+
+
+@pytest.fixture
+def installation(tmp_path):
+    """A home of its own, driven through the real commands."""
+    with Installation(tmp_path) as installed:
+        yield installed

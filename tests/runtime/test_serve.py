@@ -1,0 +1,165 @@
+"""Real processes, the embedded database and the embedded broker."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.endpoint import ACCEPT, STALL, FakeEndpoint, by_request
+from tests.support.processes import Installation
+from tests.support.waiting import eventually, together
+
+
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    with FakeEndpoint() as provider, Installation(tmp_path_factory.mktemp("serve")) as installed:
+        provider.otherwise = by_request(lambda r: STALL if r.path == "/hang" else ACCEPT)
+        installed.serve()
+        installed.apply(
+            {"name": "crm", "settings": {"url": f"{provider.url}/ok"}},
+            {"name": "hanging", "settings": {"url": f"{provider.url}/hang"}, "timeout": "2m"},
+            {
+                "name": "brief",
+                "settings": {"url": f"{provider.url}/hang"},
+                "timeout": "3s",
+                "lease": "4s",
+            },
+        )
+        yield installed, provider, installed.client()
+
+
+def test_a_new_server_says_how_to_make_an_admin_and_keeps_its_key_private(running):
+    installed, _, _ = running
+    assert "onceward admin create" in installed.log.read_text()
+    assert (installed.home / "secret_key").stat().st_mode & 0o077 == 0
+    assert "DEBUG" not in httpx.get(f"{installed.url}/nothing").text
+    assert "onceward-demo" not in httpx.get(f"{installed.url}/accounts/login/").text
+    with installed.sql() as sql:
+        shown = [
+            sql.execute(f"SHOW {name}").fetchone()[0] for name in ("fsync", "listen_addresses")
+        ]
+    assert shown == ["on", ""]
+
+
+def test_ten_at_once_give_one_effect_and_ten_identical_bodies(running):
+    _, provider, app = running
+    responses = together(10, lambda _: app.submit("crm", key="ten"))
+    assert {(r.status_code, r.content) for r in responses} == {(200, responses[0].content)}
+    assert provider.copies[responses[0].json()["id"]] == 1
+
+
+def test_chunked_oversized_and_international_requests(running):
+    _, _, app = running
+    parts = [b'{"channel": "crm", ', b'"payload": [1]}']
+    key = {"Idempotency-Key": "clé".encode()}
+    assert app.post("/intents", content=iter(parts), headers=key).json()["key"] == "clé"
+    large = b" " * (26 << 20)
+    for content in (large, iter([large])):
+        assert app.post("/intents", content=content, headers=key).json()["code"] == "too_large"
+
+
+def test_a_killed_worker_leaves_an_unknown_that_is_not_resent(running):
+    installed, provider, app = running
+    intent = app.submit("brief", wait=False).json()["id"]
+    eventually(lambda: provider.copies[intent])
+    installed.child("worker").kill()
+    assert app.reaches(intent, "unknown")["case"]["owner"]
+    app.reaches(app.submit("crm").json()["id"], "accepted")
+    assert provider.copies[intent] == 1
+
+
+def test_200_waiting_callers_on_a_hanging_provider_stall_nothing_else(running):
+    installed, provider, app = running
+    with ThreadPoolExecutor(200) as callers, installed.sql() as sql:
+        waiting = [callers.submit(app.submit, "hanging", {"caller": n}) for n in range(200)]
+        recorded = "SELECT count(*) FROM ledger_payload WHERE body LIKE '%caller%'"
+        eventually(lambda: sql.execute(recorded).fetchone()[0] == 200)
+        assert httpx.get(f"{installed.url}/healthz", timeout=60).status_code == 200
+        assert httpx.get(f"{installed.url}/accounts/login/", timeout=60).status_code == 200
+        assert app.submit("crm").json()["state"] == "accepted"
+        assert not all(call.done() for call in waiting)
+        provider.release.set()
+        ids = [call.result().json()["id"] for call in waiting]
+    eventually(lambda: all(provider.copies[intent] for intent in ids))
+    assert {provider.copies[intent] for intent in ids} == {1}
+
+
+def test_a_busy_port_is_one_line(running):
+    installed, _, _ = running
+    second = installed.run("serve", "--port", str(installed.port), check=False)
+    assert second.returncode == 1
+    assert second.stderr.startswith("onceward: cannot listen on")
+    assert httpx.get(f"{installed.url}/healthz").status_code == 200
+
+
+@pytest.fixture
+def mid_call(installation, provider):
+    """A server with one call open at the provider."""
+    installation.apply({"name": "crm", "settings": {"url": provider.url}, "timeout": "1m"})
+    app = installation.client()
+    installation.serve()
+    provider.will(STALL)
+    intent = app.submit("crm", key="k", wait=False).json()["id"]
+    eventually(lambda: provider.effects)
+    return app, intent
+
+
+def test_sigterm_finishes_open_calls_and_leaves_nothing_running(installation, provider, mid_call):
+    app, intent = mid_call
+    family = installation.server.children(recursive=True)
+    schedule = installation.child("schedule")
+    installation.server.terminate()
+    eventually(lambda: not is_alive(schedule))
+    provider.release.set()
+    assert installation.server.wait(60) == 0
+    assert not any(map(is_alive, family))
+    assert installation.database.process() is None
+    installation.serve()
+    assert (app.row(intent)["state"], len(provider.effects)) == ("accepted", 1)
+    assert "Traceback" not in installation.log.read_text()
+
+
+def test_a_reply_that_arrives_while_the_database_is_away_is_kept(installation, provider, mid_call):
+    app, intent = mid_call
+    # Frozen, the supervisor cannot start the database again until the reply has arrived.
+    installation.server.suspend()
+    installation.database.process().send_signal(signal.SIGQUIT)
+    eventually(lambda: installation.database.process() is None)
+    provider.release.set()
+    assert app.get("/intents").json()["code"] == "unavailable"
+    installation.server.resume()
+    row = app.reaches(intent, "accepted")
+    assert (row["result"]["id"], row["attempts"][0]["answered_late"]) == ("effect-1", False)
+    app.reaches(app.submit("crm").json()["id"], "accepted")
+    assert len(provider.effects) == 2
+
+
+@pytest.mark.parametrize("victims", ["the supervisor", "everything"])
+def test_the_next_start_recovers_from_kill_9(installation, provider, mid_call, victims):
+    app, intent = mid_call
+    family = [installation.server]
+    if victims == "everything":
+        family += installation.server.children(recursive=True)
+        with installation.sql() as sql:
+            sql.execute("SET session_replication_role = replica")
+            sql.execute("UPDATE ledger_attempt SET lease_until = now() + interval '3 seconds'")
+    for process in family:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    provider.release.set()
+    eventually(lambda: not installation.answers())
+    installation.serve()
+    app.reaches(intent, "unknown" if victims == "everything" else "accepted")
+    assert app.submit("crm", key="k").headers["Idempotent-Replayed"] == "true"
+    app.reaches(app.submit("crm").json()["id"], "accepted")
+    assert provider.copies[intent] == 1
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
