@@ -1,4 +1,7 @@
 from celery import Celery
+from kombu.transport import TRANSPORT_ALIASES
+
+TRANSPORT_ALIASES["embedded"] = "console.runtime.broker:Transport"
 
 # Celery's Django fix-up would reopen connections around every task. Ours give theirs back.
 app = Celery(

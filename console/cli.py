@@ -16,6 +16,7 @@ usage: onceward COMMAND
   apply      Create or update people, services and channels from a TOML file
   admin      Make an admin
   token      Make an API token
+  channel    Test a channel's settings without sending anything
   web, worker, schedule
              Run one part of serve by itself
 

@@ -141,7 +141,7 @@ DATABASES = {
 }
 
 EMBEDDED_BROKER = not os.environ.get("CELERY_BROKER_URL")
-CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "pgmq://embedded"
+CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "embedded://ledger"
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {}
 if EMBEDDED_BROKER:
     CELERY_BROKER_TRANSPORT_OPTIONS = {
@@ -149,7 +149,6 @@ if EMBEDDED_BROKER:
         "conn_string": make_conninfo(DATABASE_CONNINFO, options="-c synchronous_commit=off"),
         "init_extension": False,
         "use_notify": True,
-        "notify_throttle_interval_ms": 0,
         "wait_time_seconds": 0,
         "polling_interval": 1,
         "pool_size": 2,

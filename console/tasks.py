@@ -6,10 +6,12 @@ from django.utils import timezone
 
 from console.models import SpentForm
 from ledger.tasks import periodic
+from reconciliation.models import Nonce
 
 
 @shared_task(name="console.tidy")
 @periodic
 def tidy() -> None:
     SessionStore.clear_expired()
-    SpentForm.objects.filter(at__lt=timezone.now() - timedelta(days=2)).delete()
+    for model in (SpentForm, Nonce):
+        model.objects.filter(at__lt=timezone.now() - timedelta(days=2)).delete()

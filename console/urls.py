@@ -1,6 +1,7 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
+from console.api import events
 from console.api.root import api
 from console.pages import (
     approving,
@@ -28,6 +29,7 @@ urlpatterns = [
     path("intents/<uuid:intent_id>/reassign/", deciding.reassign),
     path("intents/<uuid:intent_id>/take/", deciding.take),
     path("intents/<uuid:intent_id>/escalate/", deciding.escalate),
+    path("intents/<uuid:intent_id>/check/", intent.check_now),
     path("approvals/", approving.waiting),
     path("approvals/<int:decision_id>/", approving.review),
     path("incidents/", incidents.index),
@@ -49,6 +51,7 @@ urlpatterns = [
     path("accounts/login/", signin.SignIn.as_view()),
     path("accounts/logout/", LogoutView.as_view()),
     path("accounts/password/", signin.ChangePassword.as_view()),
+    path("events/<str:name>", events.receive),
     path("api/v1/", api.urls),
 ]
 

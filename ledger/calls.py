@@ -39,14 +39,17 @@ def _send(claim: Claim) -> Verdict:
     )
     call = Call(
         intent_id=claim.intent_id,
-        provider_key=str(claim.provider_key),
+        provider_key=str(claim.intent_id),
         key_header=claim.channel.guarantee.key_header,
         reference=claim.reference,
         created_at=claim.created_at,
         body=body,
         deadline=deadline,
     )
-    return claim.channel.adapter.send(call)
+    provider = claim.channel.adapter
+    message_id = provider.message_id(call)
+    verdict = provider.send(call)
+    return verdict.but(message_id=message_id) if message_id else verdict
 
 
 def scrub(text: str, secrets: list[str], limit: int = MAX_REPLY) -> str:
@@ -62,6 +65,7 @@ def _fit_to_store(verdict: Verdict, secrets: list[str]) -> Verdict:
         reply=scrub(verdict.reply, secrets),
         error=scrub(verdict.error, secrets, 500),
         provider_id=documents.storable(verdict.provider_id[:255]),
+        message_id=documents.storable(verdict.message_id),
         refused_recipients={
             scrub(address, secrets, 320): scrub(why, secrets, 500)
             for address, why in verdict.refused_recipients.items()

@@ -20,7 +20,6 @@ class Claim:
     intent_id: UUID
     number: int
     tries: int
-    provider_key: UUID
     reference: str
     created_at: datetime
     payload_sha256: str

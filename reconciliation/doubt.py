@@ -2,13 +2,14 @@
 
 from ledger import hook
 from ledger.actors import WORKER
-from reconciliation import approvals, cases, evidence
+from reconciliation import approvals, cases, evidence, look_up_schedule
 
 
 def on_change(change: hook.Change) -> None:
     match change.kind:
         case hook.Kind.BECAME_UNKNOWN:
             cases.open_for(change.intent_ids)
+            look_up_schedule.start(change.intent_ids)
         case hook.Kind.ACCEPTED_AFTER_DOUBT:
             approvals.lapse(change.intent_ids, actor=WORKER, reason="The row was accepted.")
             cases.close(change.intent_ids)

@@ -23,3 +23,7 @@ class Expired(Conflict):
 
 class NotAwaitingApproval(Conflict):
     code = "not_awaiting_approval"
+
+
+class NoLookUp(Conflict):
+    code = "no_look_up"

@@ -13,7 +13,9 @@ from reconciliation.models import Case, Evidence, Finding, Origin
 
 
 @transaction.atomic
-def record(intent: Intent, *, actor: Actor, finding: Finding, source: str, note: str) -> Evidence:
+def record(
+    intent: Intent, *, actor: Actor, finding: Finding, source: str, note: str, provider_id: str = ""
+) -> Evidence:
     """Record what a person checked."""
     roles.require_member(actor, intent.service_id)
     source = history.words(source, "source")
@@ -26,6 +28,7 @@ def record(intent: Intent, *, actor: Actor, finding: Finding, source: str, note:
     if finding == Finding.NOT_ACCEPTED:
         require_settled(intent)
     step = Evidence(finding=finding, origin=Origin.PERSON, source=source, note=note)
+    step.provider_id = history.words(provider_id, "provider_id", required=False)[:255]
     return add(intent, step, actor=actor)
 
 
@@ -59,8 +62,26 @@ def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
         incidents.after_acceptance(intent, actor=WORKER, previous_state=previous_state)
 
 
+def add_look_up(intent: Intent, step: Evidence, *, actor: Actor) -> None:
+    """A look-up that finds what the last one found is kept, but unsettles nothing."""
+    earlier = intent.evidence.filter(origin=Origin.LOOK_UP, after_attempt=step.after_attempt).last()
+    if earlier and (earlier.finding, earlier.note) == (step.finding, step.note):
+        step.intent, step.recorded_by = intent, actor.name
+        step.save()
+    else:
+        add(intent, step, actor=actor)
+
+
 def add(intent: Intent, step: Evidence, *, actor: Actor) -> Evidence:
     """Save a step under the row lock. Whatever was decided without it no longer stands."""
+    save(intent, step, actor=actor)
+    if intent.in_doubt:
+        approvals.lapse([intent.id], actor=actor, reason="New evidence was recorded.")
+        permits.revoke(intent, actor=actor, reason="New evidence was recorded.")
+    return step
+
+
+def save(intent: Intent, step: Evidence, *, actor: Actor) -> None:
     step.intent, step.recorded_by = intent, actor.name
     if step.after_attempt is None:
         step.after_attempt = intent.attempt_count - (intent.state == State.IN_FLIGHT)
@@ -75,7 +96,3 @@ def add(intent: Intent, step: Evidence, *, actor: Actor) -> Evidence:
         finding=step.finding,
         source=step.source,
     )
-    if intent.in_doubt:
-        approvals.lapse([intent.id], actor=actor, reason="New evidence was recorded.")
-        permits.revoke(intent, actor=actor, reason="New evidence was recorded.")
-    return step

@@ -5,7 +5,7 @@ from ledger.actors import Actor
 from ledger.models import Event, Intent, Route
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
-from reconciliation.models import Action, Decision, Finding, Incident, Status
+from reconciliation.models import Action, Decision, Finding, Incident, Origin, Status
 
 
 def after_acceptance(intent: Intent, *, actor: Actor, previous_state: str) -> None:
@@ -25,7 +25,8 @@ def _distinct_acceptances(intent: Intent) -> int:
     """The fewest effects that the provider's own answers and records can be explained by."""
     attempts = list(intent.attempts.select_related("permit"))
     accepted = [attempt for attempt in attempts if attempt.outcome == Outcome.ACCEPTED]
-    found = intent.evidence.filter(finding=Finding.ACCEPTED).values_list("provider_id", flat=True)
+    proven = intent.evidence.filter(finding=Finding.ACCEPTED, origin__in=Origin.of_the_provider())
+    found = proven.values_list("provider_id", flat=True)
     ids = {*found, *(attempt.provider_id for attempt in accepted)} - {""}
     # Two answers without ids are two effects, unless one came from a replay.
     fresh = {

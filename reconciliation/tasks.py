@@ -1,7 +1,8 @@
 from celery import shared_task
 
+from ledger import db
 from ledger.tasks import periodic
-from reconciliation import approvals, cases
+from reconciliation import approvals, cases, look_up_schedule, look_ups
 
 
 @shared_task(name="reconciliation.sweep")
@@ -9,3 +10,13 @@ from reconciliation import approvals, cases
 def sweep_cases() -> None:
     cases.escalate_overdue()
     approvals.lapse_old()
+    for channel_id in look_up_schedule.channels_due():
+        look_up.apply_async((channel_id,), expires=10)
+
+
+@shared_task(name="reconciliation.look_up")
+def look_up(channel_id: int) -> None:
+    try:
+        look_ups.run_due(channel_id)
+    finally:
+        db.release()

@@ -8,7 +8,7 @@ from console import visible
 from console.api import schemas
 from console.api.routing import PersonToken, Request, Routes
 from ledger import transitions
-from reconciliation import approvals, cases, decisions, evidence
+from reconciliation import approvals, cases, decisions, evidence, look_ups
 
 router = Routes(auth=PersonToken(), tags=["For people only"])
 
@@ -25,6 +25,15 @@ def record_evidence(request: Request, intent_id: str, body: schemas.NewEvidence)
     """Record what you checked. This changes no state: a decision does."""
     intent = visible.intent(request.auth, intent_id)
     return Status(201, evidence.record(intent, actor=request.auth, **dict(body)))
+
+
+@router.post(
+    "/intents/{intent_id}/look-up", response={200: schemas.IntentDetail, 202: schemas.IntentDetail}
+)
+def look_up_intent(request: Request, intent_id: str) -> Any:
+    """Ask the provider's records now. 202 if its rate limit means that the row must wait."""
+    is_done = look_ups.check_now(visible.intent(request.auth, intent_id), actor=request.auth)
+    return Status(200 if is_done else 202, schemas.detail(visible.intent(request.auth, intent_id)))
 
 
 @router.post("/intents/{intent_id}/decisions", response={201: schemas.Decision})

@@ -17,6 +17,7 @@ from pydantic import (
 from ledger import receipts
 from ledger.models import Intent
 from ledger.states import State
+from reconciliation import notices
 from reconciliation.models import Action, Finding, Status
 
 Item = TypeVar("Item")
@@ -47,6 +48,7 @@ class NewEvidence(Body):
     finding: Finding
     source: str = Field(description="What was checked.")
     note: str = ""
+    provider_id: str = Field("", max_length=255, description="A look-up tries it first.")
 
 
 class NewDecision(Reason):
@@ -133,6 +135,15 @@ class Case(Answer):
     held_until: datetime | None
 
 
+class ProviderEvent(Answer):
+    id: str = Field(validation_alias="event_id")
+    kind: str
+    delivery: Annotated[str | None, AfterValidator(lambda delivery: delivery or None)]
+    provider_id: str
+    recipient: str
+    occurred_at: datetime
+
+
 class IntentDetail(Receipt):
     version: int
     closed_reason: str | None
@@ -149,6 +160,7 @@ class IntentDetail(Receipt):
     attempts: list[Attempt]
     evidence: list[Evidence]
     decisions: list[Decision]
+    events: list[ProviderEvent]
     case: Case | None = Field(description="Null unless the row has an open case.")
 
 
@@ -156,6 +168,8 @@ def detail(intent: Intent) -> dict[str, Any]:
     return {
         **vars(intent),
         **receipts.of(intent),
+        "provider_key": intent.provider_key,
+        "events": list(notices.about(intent)),
         "closed_reason": intent.closed_reason or None,
         "attempts": list(intent.attempts.all()),
         "evidence": list(intent.evidence.all()),

@@ -10,6 +10,7 @@ from ledger import documents, providers, roles
 from ledger.errors import Invalid
 from ledger.models import Channel, Criticality, Flow, Intent, Service
 from ledger.providers.kit.provider import NotConfigured, Provider, secret
+from reconciliation import look_up_schedule
 
 
 def person(spec: PersonSpec, *, password: str | None) -> User:
@@ -57,6 +58,7 @@ def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
             raise Invalid.about("provider", "cannot take the payloads that this channel holds")
     saved, _ = Channel.objects.update_or_create(name=spec.name, defaults=columns)
     Flow.objects.get_or_create(channel=saved)
+    look_up_schedule.start_for_channel(saved)
     return saved
 
 

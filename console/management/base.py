@@ -1,9 +1,12 @@
 from argparse import ArgumentParser
-from typing import Any
+from typing import Any, TypeVar
 
 from django.core.management.base import BaseCommand, CommandError
 
-from ledger.errors import Refusal
+from ledger.errors import NotFound, Refusal, printable
+from ledger.models import Channel, Service
+
+Named = TypeVar("Named", Channel, Service)
 
 DEFAULT_PORT = 8000
 
@@ -36,3 +39,9 @@ class Command(BaseCommand):
 def add_address(parser: ArgumentParser) -> None:
     parser.add_argument("--host", default="127.0.0.1", help="default: %(default)s")
     parser.add_argument("--port", type=int, default=DEFAULT_PORT, help="default: %(default)s")
+
+
+def named(model: type[Named], name: str) -> Named:
+    if found := model.objects.filter(name=printable(name)).first():
+        return found
+    raise NotFound(f"there is no {model.__name__.lower()} named '{printable(name)}'")

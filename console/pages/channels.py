@@ -1,12 +1,13 @@
 """Channels as their teams see them: guarantee, policy, and whether they are sending."""
 
+from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 
 from console import visible
 from console.pages.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.frame import Request, page
-from ledger import flow, roles
+from ledger import checks, db, flow, roles
 from ledger.models import Attempt, Event, History, Intent
 from ledger.providers.kit.provider import NotConfigured
 from ledger.states import State
@@ -29,7 +30,15 @@ def show(request: Request, name: str) -> HttpResponse:
     pauses = History.objects.filter(
         channel=channel, intent=None, event__in=[Event.PAUSED, Event.RESUMED]
     )
+    found = []
+    if request.method == "POST":
+        roles.require_member(request.actor, channel.service_id, or_admin=True)
+        db.release()
+        found = checks.run(channel)
     context = {
+        "checks": found,
+        "events_url": (settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1])
+        + f"/events/{channel}",
         "channel": channel,
         "address": address,
         "open_calls": Attempt.objects.filter(channel=channel, ended_at=None).count(),

@@ -1,6 +1,8 @@
 """A row's page, where evidence is recorded."""
 
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import groupby
 from typing import Any
 from uuid import UUID
 
@@ -9,6 +11,7 @@ from django.contrib import messages
 from django.db.models import prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
 
 from console import visible
 from console.api.problems import status_of
@@ -20,8 +23,8 @@ from ledger import cover, intake, roles, transitions
 from ledger.errors import Conflict, Refusal, ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation import evidence
-from reconciliation.models import Action, Finding
+from reconciliation import evidence, look_ups, notices
+from reconciliation.models import Action, Evidence, Finding
 
 HISTORY_SHOWN = 200
 # The one decision to put first: proof where there is some, and otherwise the safe resend.
@@ -43,6 +46,9 @@ class EvidenceForm(Form):
             (Finding.NOTHING_FOUND, "Nothing found: the search was empty, which is not proof"),
             (Finding.INCONCLUSIVE, "Inconclusive: the check failed, or several things matched"),
         ],
+    )
+    provider_id = forms.CharField(
+        label="The provider's id, if you saw one", required=False, max_length=255
     )
     note = words_field("Note", required=False)
 
@@ -67,6 +73,17 @@ def show(request: Request, intent_id: UUID) -> HttpResponse:
                 status = status_of(refusal)
     context = {"form": form, **_context(request, intent)}
     return render(request, "intent/page.html", context, status=status)
+
+
+@require_POST
+@page
+def check_now(request: Request, intent_id: UUID) -> HttpResponse:
+    intent = visible.intent(request.actor, intent_id)
+    if look_ups.check_now(intent, actor=request.actor):
+        messages.success(request, "The provider's records were checked.")
+    else:
+        messages.info(request, "The provider cannot be asked just now. This row is next in line.")
+    return redirect(intent)
 
 
 def _update(request: Request, intent: Intent) -> HttpResponse:
@@ -101,6 +118,8 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "settles_at": cover.settles_at(intent) if row.case else None,
         "twins": intake.open_twins(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
         "recipients": [name for name in intent.recipient.split(", ") if name],
+        "notices": notices.about(intent)[:100],
+        "steps": _without_repeats(intent.evidence.all()),
         "repeats": intent.suppressions.count(),
         "history": intent.history.order_by("-id")[:HISTORY_SHOWN],
         "incidents": intent.incidents.all(),
@@ -113,3 +132,11 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         with suppress(ReplayNotCovered):
             context["cover"] = cover.of(intent)
     return context
+
+
+def _without_repeats(steps: Iterable[Evidence]) -> list[tuple[Evidence, int]]:
+    """Newest first, with each run of look-ups that found the same shown once, and counted."""
+    runs = groupby(
+        steps, lambda s: s.id if s.is_a_persons_word else (s.after_attempt, s.finding, s.note)
+    )
+    return [(run[-1], len(run)) for run in (list(run) for _, run in runs)][::-1]

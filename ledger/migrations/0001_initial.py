@@ -83,7 +83,6 @@ class Migration(migrations.Migration):
                 ),
                 ("key", models.CharField(max_length=255)),
                 ("holds_key", models.BooleanField(db_default=True)),
-                ("provider_key", models.UUIDField()),
                 (
                     "fingerprint",
                     models.CharField(help_text="Tells a repeat from a reused key.", max_length=64),

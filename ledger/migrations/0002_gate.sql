@@ -23,7 +23,7 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_attempt EXECUTE FUNCTION
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_permit EXECUTE FUNCTION onceward_never();
 
 CREATE TRIGGER fixed BEFORE UPDATE OF
-    id, service_id, channel_id, key, provider_key, fingerprint, payload_sha256, twin_hash,
+    id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
     reference, purpose, recipient, run_id, caller, created_at, expires_at
     ON ledger_intent EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF

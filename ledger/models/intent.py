@@ -1,4 +1,5 @@
 from datetime import datetime
+from uuid import UUID
 
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
@@ -20,7 +21,6 @@ class Intent(models.Model):
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False)
     key = models.CharField(max_length=255)
     holds_key = models.BooleanField(db_default=True)
-    provider_key = models.UUIDField()
     fingerprint = models.CharField(max_length=64, help_text="Tells a repeat from a reused key.")
     payload_sha256 = models.CharField(max_length=64)
     twin_hash = models.CharField(max_length=64, help_text="Empty without a reference.")
@@ -102,6 +102,11 @@ class Intent(models.Model):
 
     def get_absolute_url(self) -> str:
         return f"/intents/{self.id}/"
+
+    @property
+    def provider_key(self) -> UUID:
+        """The id itself, so that whichever of key, tag or Message-ID comes back names the row."""
+        return self.id
 
     @property
     def title(self) -> str:

@@ -11,6 +11,7 @@ from typing import ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from ledger.providers.kit import mime
+from ledger.providers.kit.checks import Check
 from ledger.providers.kit.deadline import Deadline
 from ledger.providers.kit.fields import Variable
 from ledger.providers.kit.guarantee import Fact, Guarantee
@@ -59,12 +60,18 @@ class Smtp(MailProvider):
         with closing(_Conversation(self, call.deadline)) as conversation:
             try:
                 conversation.open()
-                verdict = conversation.deliver(email, message)
-            except _Refused as refusal:
-                verdict = refusal.verdict
+                return conversation.deliver(email, message)
             except Exception as error:
-                verdict = conversation.broken_by(error)
-        return verdict.but(message_id=email.message_id(call.provider_key))
+                return conversation.ended_by(error)
+
+    def check(self, deadline: Deadline) -> list[Check]:
+        with closing(_Conversation(self, deadline)) as conversation:
+            try:
+                conversation.open()
+            except Exception as error:
+                return [Check("failed", conversation.ended_by(error).error)]
+        signed_in = " and accepts the sign-in" if self.username else ""
+        return [Check("ok", f"{self.address()} answers{signed_in}.")]
 
 
 class _Refused(Exception):
@@ -132,7 +139,9 @@ class _Conversation(smtplib.SMTP):
             return self._refusal((code, text), "the message")
         return Verdict.unknown(self.stage, reply=reply, error="The server's reply made no sense.")
 
-    def broken_by(self, error: Exception) -> Verdict:
+    def ended_by(self, error: Exception) -> Verdict:
+        if isinstance(error, _Refused):
+            return error.verdict
         why = "it timed out" if self.deadline.has_passed else describe(error)
         if self.stage == Stage.AWAITING_REPLY:
             return Verdict.unknown(self.stage, error=f"No answer came: {why}.")

@@ -7,9 +7,9 @@ WITH submitted AS (
         recipient text, run_id text, expires_at timestamptz, search_terms text[])
 ), recorded AS (
     INSERT INTO ledger_intent (
-        id, service_id, channel_id, key, provider_key, fingerprint, payload_sha256, twin_hash,
+        id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
         reference, purpose, recipient, run_id, caller, created_at, expires_at, due_at)
-    SELECT id, service_id, channel_id, key, gen_random_uuid(), fingerprint, payload_sha256,
+    SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
            expires_at, statement_timestamp() - position * interval '1 microsecond'
     FROM submitted s

@@ -14,6 +14,29 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="LookUpTurn",
+            fields=[
+                (
+                    "channel",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.channel",
+                    ),
+                ),
+                ("free_at", models.DateTimeField()),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Nonce",
+            fields=[
+                ("signature", models.CharField(max_length=128, primary_key=True, serialize=False)),
+                ("event_sha256", models.CharField(max_length=64)),
+                ("at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
             name="Rota",
             fields=[
                 (
@@ -218,6 +241,70 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="LookUp",
+            fields=[
+                (
+                    "intent",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        related_name="look_up",
+                        serialize=False,
+                        to="ledger.intent",
+                    ),
+                ),
+                ("due_at", models.DateTimeField()),
+                ("done", models.PositiveIntegerField(default=0)),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.channel",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Notice",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("event_id", models.CharField(max_length=255)),
+                ("kind", models.CharField(max_length=255)),
+                ("delivery", models.CharField(max_length=16)),
+                ("provider_id", models.CharField(max_length=255)),
+                ("recipient", models.CharField(max_length=320)),
+                ("occurred_at", models.DateTimeField()),
+                (
+                    "received_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.channel",
+                    ),
+                ),
+                (
+                    "intent",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="notices",
+                        to="ledger.intent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Case",
             fields=[
                 (
@@ -340,5 +427,21 @@ class Migration(migrations.Migration):
                 fields=("intent", "kind"),
                 name="one_incident_of_a_kind_per_intent",
             ),
+        ),
+        migrations.AddIndex(
+            model_name="lookup",
+            index=models.Index(fields=["due_at"], name="look_up_due"),
+        ),
+        migrations.AddIndex(
+            model_name="notice",
+            index=models.Index(
+                condition=models.Q(("intent", None)),
+                fields=["provider_id"],
+                name="notice_unmatched",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="notice",
+            constraint=models.UniqueConstraint(fields=("channel", "event_id"), name="event_once"),
         ),
     ]

@@ -129,3 +129,6 @@ CREATE CONSTRAINT TRIGGER gate_case AFTER UPDATE ON ledger_intent
 CREATE CONSTRAINT TRIGGER gate AFTER UPDATE OF closed_at ON reconciliation_case
     DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.closed_at IS NOT NULL)
     EXECUTE FUNCTION reconciliation_check_case('intent_id');
+
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_notice
+    EXECUTE FUNCTION onceward_never();

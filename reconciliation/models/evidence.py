@@ -20,6 +20,10 @@ class Origin(models.TextChoices):
     LOOK_UP = "look_up", "Look-up"
     EVENT = "event", "Provider event"
 
+    @classmethod
+    def of_the_provider(cls) -> list["Origin"]:
+        return [cls.LATE_ANSWER, cls.LOOK_UP, cls.EVENT]
+
 
 class Evidence(models.Model):
     """One reconciliation step."""
@@ -48,4 +52,4 @@ class Evidence(models.Model):
 
     @property
     def is_a_persons_word(self) -> bool:
-        return self.origin == Origin.PERSON
+        return self.origin not in Origin.of_the_provider()

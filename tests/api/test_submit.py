@@ -203,7 +203,7 @@ def test_bad_input_names_its_field_and_records_nothing(team, name):
     response = team.app.request("POST", "/intents", body, **{"Idempotency-Key": "k"})
     assert problem(response)[0] == status
     assert response.json()["detail"].startswith(field)
-    assert not (Intent.objects.exists() or Payload.objects.exists() or History.objects.exists())
+    assert [model.objects.count() for model in (Intent, Payload, History)] == [0, 0, 0]
 
 
 def test_the_deepest_payload_allowed_is_sent(team, provider):

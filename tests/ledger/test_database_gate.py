@@ -1,5 +1,7 @@
 """Raw SQL, as the tables' owner, against the rules that PostgreSQL enforces."""
 
+from uuid import uuid4
+
 import pytest
 from django.db import IntegrityError, connection, transaction
 
@@ -125,6 +127,6 @@ def test_a_transition_needs_its_history_and_a_claim_its_attempt(team):
 
 def test_the_orm_cannot_insert_a_row_in_another_state(team):
     intent = team.send(team.channel())
-    intent.id, intent.key = intent.provider_key, "copy"
+    intent.id, intent.key = uuid4(), "copy"
     with pytest.raises(IntegrityError, match="queued and untried"):
         Intent.objects.bulk_create([intent])

@@ -45,7 +45,8 @@ class FakeEndpoint(Server):
         return {ACCEPT: reply, STALL: reply, LOSE_REPLY: None}.get(step, step)
 
     def status_of(self, request):
-        return self._by_key.get(request.path.rpartition("/")[2], Reply(404))
+        reply = self._by_key.get(request.path.rpartition("/")[2])
+        return Reply(200, reply.body) if reply else Reply(404)
 
     def _act(self, request):
         key = request.headers["Idempotency-Key"]

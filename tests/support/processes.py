@@ -21,10 +21,10 @@ ROOT = Path(__file__).parents[2]
 
 PEOPLE = """
 people = [
-  { username = "support1", email = "support1@example.com", password_env = "TEST_PASSWORD" },
-  { username = "support2", email = "support2@example.com", password_env = "TEST_PASSWORD" },
-  { username = "owner1", email = "owner1@example.com", password_env = "TEST_PASSWORD" },
-  { username = "admin1", email = "admin1@example.com", password_env = "TEST_PASSWORD", admin = true },
+  { username = "support1", password_env = "TEST_PASSWORD" },
+  { username = "support2", password_env = "TEST_PASSWORD" },
+  { username = "owner1", password_env = "TEST_PASSWORD" },
+  { username = "admin1", password_env = "TEST_PASSWORD", admin = true },
 ]
 services = [{ name = "quotes", support = ["support1", "support2"], owners = ["owner1"] }]
 """

@@ -26,11 +26,9 @@ class Command(base.Command):
 
 
 def _holder(service: str | None, person: str | None) -> Service | User:
-    name = printable(service or person or "", 150)
     if service is not None:
-        if found := Service.objects.filter(name=name).first():
-            return found
-        raise NotFound(f"--service: there is no service named '{name}'")
+        return base.named(Service, service)
+    name = printable(person or "", 150)
     if user := User.objects.filter(username=name, is_active=True).first():
         return user
     raise NotFound(f"--person: there is no active person named '{name}'")

@@ -7,8 +7,10 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from ledger.providers.kit import web
+from ledger.providers.kit.checks import Check
+from ledger.providers.kit.deadline import Deadline
 from ledger.providers.kit.fields import HeaderName, HeaderValue, Url, Variable, check_url
-from ledger.providers.kit.provider import Call, NotConfigured, Provider, secret
+from ledger.providers.kit.provider import Call, NotConfigured, Provider, ascii_secret, secret
 from ledger.providers.kit.verdict import Verdict
 
 PERMANENT_REFUSALS = frozenset({400, 401, 403, 404, 405, 410, 413, 415, 422})
@@ -65,6 +67,11 @@ class Endpoint(Provider):
             return response.refused()
         return response.unknown()
 
+    def check(self, deadline: Deadline) -> list[Check]:
+        web.connect_only(web.Request("", self.full_url(), ca_file=self.ca_file), deadline)
+        words = f"{self.address()} takes connections. Only a real request can test credentials."
+        return [Check("ok", words)]
+
     def configured_headers(self) -> dict[str, str]:
         hidden = {name: secret(variable) for name, variable in self.secret_headers.items()}
         return {**self.headers, **hidden}
@@ -86,8 +93,7 @@ class Endpoint(Provider):
     def secrets(self) -> list[str]:
         self.full_url()
         for variable in self.secret_headers.values():
-            if not secret(variable).isascii():
-                raise NotConfigured(f"The environment variable {variable} is not ASCII.")
+            ascii_secret(variable)
         return super().secrets()
 
     def account_settings(self) -> object:

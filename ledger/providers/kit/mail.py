@@ -18,11 +18,18 @@ from pydantic import (
 )
 
 from ledger.providers.kit.addresses import Address, one_line, parse_address
-from ledger.providers.kit.provider import Provider
+from ledger.providers.kit.provider import Call, Provider
 
 MAX_RECIPIENTS = 100
 
 _OWN_HEADERS = {"from", "to", "cc", "bcc", "subject", "reply-to", "mime-version", "return-path"}
+_TAG_HEADERS = (
+    "onceward-",
+    "x-mailgun-variables",
+    "x-pm-metadata",
+    "x-ses-message-tags",
+    "x-smtpapi",
+)
 
 
 def _header_name(name: str) -> str:
@@ -30,6 +37,8 @@ def _header_name(name: str) -> str:
         raise ValueError("is not a valid header name")
     if name.lower() in _OWN_HEADERS or name.lower().startswith(("content-t", "resent-")):
         raise ValueError("is set from the email's own fields")
+    if name.lower().startswith(_TAG_HEADERS):
+        raise ValueError("could replace the tag by which Onceward knows this email")
     return name
 
 
@@ -99,12 +108,20 @@ class Email(BaseModel):
             raise ValueError(f"needs 1 to {MAX_RECIPIENTS} recipients in to, cc and bcc")
         return self
 
+    def addressed(self) -> dict[str, list[Address]]:
+        """Each mailbox once, so that one named in both `to` and `cc` gets one copy."""
+        seen: set[str] = set()
+        addressed: dict[str, list[Address]] = {"to": [], "cc": [], "bcc": []}
+        for name, listed in addressed.items():
+            for address in getattr(self, name):
+                if address.mailbox.lower() not in seen:
+                    seen.add(address.mailbox.lower())
+                    listed.append(address)
+        return addressed
+
     @property
     def recipients(self) -> list[str]:
-        """Each mailbox once, so that one named in both `to` and `cc` gets one copy."""
-        everyone = [address.mailbox for address in (*self.to, *self.cc, *self.bcc)]
-        first_spelling = {mailbox.lower(): mailbox for mailbox in reversed(everyone)}
-        return list(dict.fromkeys(first_spelling[mailbox.lower()] for mailbox in everyone))
+        return [address.mailbox for listed in self.addressed().values() for address in listed]
 
     def header(self, name: str) -> str | None:
         return next((v for k, v in self.headers.items() if k.lower() == name.lower()), None)
@@ -113,9 +130,16 @@ class Email(BaseModel):
         domain = self.sender.mailbox.rpartition("@")[2]
         return self.header("Message-ID") or f"<{provider_key}@{domain}>"
 
+    def headers_with_id(self, provider_key: str) -> dict[str, str]:
+        own = {} if self.header("Message-ID") else {"Message-ID": self.message_id(provider_key)}
+        return {**self.headers, **own}
+
 
 class MailProvider(Provider):
     payload_kind: ClassVar[str] = "email"
 
     def check_payload(self, body: bytes) -> list[str]:
         return Email.model_validate_json(body).recipients
+
+    def message_id(self, call: Call) -> str:
+        return Email.model_validate_json(call.body).message_id(call.provider_key)

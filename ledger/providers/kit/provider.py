@@ -11,8 +11,11 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict
 
+from ledger.providers.kit.checks import Check
 from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.events import Inbound, ProviderEvent
 from ledger.providers.kit.guarantee import Guarantee
+from ledger.providers.kit.records import Found, Query, Reader
 from ledger.providers.kit.verdict import Verdict
 
 
@@ -42,6 +45,8 @@ class Provider(BaseModel, ABC):
     # None: the endpoint is the user's own, and the channel declares what it promises.
     documented: ClassVar[Guarantee | None] = None
 
+    look_ups_per_second: ClassVar[float] = 5
+
     def guarantee(self, declared: dict[str, Any] | None) -> Guarantee:
         return self.documented or Guarantee.declared(declared)
 
@@ -56,6 +61,33 @@ class Provider(BaseModel, ABC):
     @abstractmethod
     def address(self) -> str:
         """Where requests go, fit to show to support staff."""
+
+    @abstractmethod
+    def check(self, deadline: Deadline) -> list[Check]:
+        """Test the settings and credentials without causing any effect."""
+
+    def message_id(self, call: Call) -> str:
+        """The Message-ID that the recipient will see, where it is ours to choose."""
+        return ""
+
+    @property
+    def has_look_up(self) -> bool:
+        return False
+
+    def look_up(self, query: Query, reader: Reader) -> Found:
+        raise NotImplementedError
+
+    @property
+    def takes_events(self) -> bool:
+        return False
+
+    def parse_event(self, request: Inbound) -> list[ProviderEvent]:
+        """Raise `Forged` unless the provider really sent this, just now."""
+        raise NotImplementedError
+
+    def is_proof(self, event: ProviderEvent, body: bytes) -> bool:
+        """Whether an event about an intent with this payload shows that it was accepted."""
+        return event.proves_acceptance
 
     def secret_names(self) -> dict[str, str]:
         """The environment variables that sending needs, by setting."""
@@ -79,6 +111,13 @@ def secret(variable: str) -> str:
     if not value.isprintable():
         raise NotConfigured(f"The environment variable {variable} holds a control character.")
     return value
+
+
+def ascii_secret(variable: str) -> str:
+    """A secret that can travel in a header."""
+    if not secret(variable).isascii():
+        raise NotConfigured(f"The environment variable {variable} is not ASCII.")
+    return secret(variable)
 
 
 @lru_cache(maxsize=1024)

@@ -128,6 +128,14 @@ def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTE
         raise NoAnswer(stage, "it timed out" if deadline.has_passed else describe(error)) from None
 
 
+def connect_only(request: Request, deadline: Deadline) -> None:
+    try:
+        with closing(_connection(request, deadline.check())) as connection:
+            connection.connect()
+    except Exception as error:
+        raise NoAnswer(Stage.CONNECTING, describe(error)) from None
+
+
 def _connection(request: Request, timeout: float) -> HTTPConnection:
     url = urlsplit(request.url)
     host = url.hostname or ""

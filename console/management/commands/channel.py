@@ -1,0 +1,24 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from console.management import base
+from console.runtime import schema
+from ledger import checks
+from ledger.models import Channel
+
+
+class Command(base.Command):
+    help = "Test a channel's settings and credentials without sending anything."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_subparsers(dest="verb", required=True).add_parser("check").add_argument("name")
+
+    def handle(self, *, name: str, **_: Any) -> None:
+        schema.migrate()
+        found = checks.run(base.named(Channel, name))
+        for check in found:
+            self.say(f"{check.result}: {check.words}")
+        if any(check.result == "failed" for check in found):
+            raise CommandError(f"{name} cannot send as it is set up.")

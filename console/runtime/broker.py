@@ -1,0 +1,40 @@
+"""The embedded broker: kombu's pgmq transport, in the ledger's own PostgreSQL.
+
+kombu drops and makes its queue's trigger whenever a process connects, which fails when two do so
+at once. Here the queue and its trigger are made once, with the migrations.
+"""
+
+from typing import Any
+
+import psycopg
+from kombu.transport import pgmq
+from pgmq import install_pgmq_from_sql
+
+_QUEUE = """
+SELECT pgmq.create('onceward');
+CREATE FUNCTION pgmq.onceward_ring() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM pg_notify('pgmq.q_onceward.INSERT', '');
+    RETURN NULL;
+END $$;
+CREATE TRIGGER ring AFTER INSERT ON pgmq.q_onceward EXECUTE FUNCTION pgmq.onceward_ring();
+"""
+
+
+def install(connection: psycopg.Connection) -> None:
+    if not connection.execute("SELECT FROM pg_namespace WHERE nspname = 'pgmq'").rowcount:
+        install_pgmq_from_sql(conn=connection)
+    if not connection.execute("SELECT FROM pg_proc WHERE proname = 'onceward_ring'").rowcount:
+        connection.execute(_QUEUE)
+
+
+class Channel(pgmq.Channel):
+    def _new_queue(self, queue: str, **options: Any) -> None:
+        pass
+
+    def _maybe_enable_notify(self, queue: str, queue_name: str | None = None) -> None:
+        self.connection._register_notify_queue(queue)  # type: ignore[attr-defined]
+
+
+class Transport(pgmq.Transport):
+    Channel = Channel

@@ -1,0 +1,133 @@
+"""Asking a provider's own records about an intent."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from ledger.providers.kit import web
+from ledger.providers.kit.deadline import Deadline
+
+# The name under which an intent's id travels as a tag, a variable or metadata.
+TAG = "onceward_intent"
+MAX_PAGES = 50
+DEFAULT_WAIT_SECONDS = 10.0
+
+
+@dataclass(frozen=True)
+class Query:
+    intent_id: str
+    provider_key: str
+    # Ids that a reply or a person has suggested. One counts only if its record bears our tag.
+    provider_ids: list[str]
+    body: bytes = field(repr=False)
+    since: datetime
+    until: datetime
+
+
+@dataclass(frozen=True)
+class Match:
+    """A record that bears this intent's own tag or key."""
+
+    provider_id: str
+    reply: str = field(repr=False)
+
+    @classmethod
+    def of(cls, provider_id: object, record: dict[str, Any]) -> "Match":
+        if type(provider_id) not in (str, int) or provider_id == "":
+            raise LookUpFailed("A matching record has no id.")
+        return cls(str(provider_id), json.dumps(record))
+
+
+@dataclass(frozen=True)
+class Found:
+    source: str
+    matches: list[Match] = field(default_factory=list)
+    # Why an answer with no match is not simply empty: a lookalike, or a record that says little.
+    doubt: str = ""
+
+
+class LookUpFailed(Exception):
+    """The records could not be read. That says nothing about the intent."""
+
+
+class RateLimited(Exception):
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+@dataclass
+class Reader:
+    """Paces one round of look-ups, and lets its rows share the pages that they scan."""
+
+    per_second: float
+    timeout_seconds: float
+    # The span of every row in the round, for scans that take one.
+    since: datetime
+    until: datetime
+    ends: Deadline
+    _pages: dict[tuple[str, bytes | None], dict[str, Any] | None] = field(default_factory=dict)
+    _next_at: float = 0.0
+
+    def read(self, request: web.Request, *, absent: tuple[int, ...] = ()) -> dict[str, Any] | None:
+        """The JSON object there, or None for one of the statuses that mean `absent`."""
+        address = (request.url, request.body)
+        if address not in self._pages:
+            self._pages[address] = self._fetch(request, absent)
+        return self._pages[address]
+
+    def page(self, request: web.Request, items: str) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+        """A page's records, and the page itself."""
+        document = self.read(request) or {}
+        records = document.get(items, "absent") or []
+        if not isinstance(records, list):
+            raise LookUpFailed("The provider's answer was not a list of records.")
+        return [record for record in records if isinstance(record, dict)], document
+
+    def _fetch(self, request: web.Request, absent: tuple[int, ...]) -> dict[str, Any] | None:
+        if self.ends.has_passed:
+            raise LookUpFailed("The provider's records took too long to read.")
+        time.sleep(max(0.0, self._next_at - time.monotonic()))
+        self._next_at = time.monotonic() + 1 / self.per_second
+        try:
+            response = web.exchange(request, Deadline.after(self.timeout_seconds))
+        except web.NoAnswer as silence:
+            raise LookUpFailed(f"No answer came: {silence}.") from None
+        if response.status == 429:
+            raise RateLimited(response.retry_after_seconds or DEFAULT_WAIT_SECONDS)
+        if response.status in absent:
+            return None
+        if response.status != 200:
+            raise LookUpFailed(f"The provider answered {response.status}.")
+        return response.json()
+
+
+def too_many_pages() -> LookUpFailed:
+    return LookUpFailed(f"The search was given up after {MAX_PAGES} pages.")
+
+
+def dig(document: object, *path: str | int) -> Any:
+    """A value deep in someone else's JSON, or None wherever its shape is not as documented."""
+    for step in path:
+        try:
+            document = document[step]  # type: ignore[index]
+        except (KeyError, IndexError, TypeError):
+            return None
+    return document
+
+
+def text(document: object, *path: str | int) -> str:
+    value = dig(document, *path)
+    return str(value) if type(value) in (str, int) else ""
+
+
+def moment(value: object) -> datetime | None:
+    """A time given as seconds since 1970, or in ISO 8601."""
+    try:
+        if isinstance(value, int | float):
+            return datetime.fromtimestamp(value, UTC)
+        parsed = datetime.fromisoformat(str(value))
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, OSError):
+        return None

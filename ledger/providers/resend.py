@@ -1,0 +1,163 @@
+"""Resend."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from ledger.providers.kit import records, standard_webhooks, web
+from ledger.providers.kit.api import KeyedApi, segment, without_empty
+from ledger.providers.kit.checks import Check
+from ledger.providers.kit.events import (
+    Delivery,
+    Inbound,
+    ProviderEvent,
+    require_fresh,
+    require_match,
+)
+from ledger.providers.kit.guarantee import Fact, Guarantee
+from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.provider import Call
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.verdict import Verdict
+
+KEYS = "https://resend.com/docs/dashboard/emails/idempotency-keys"
+ERRORS = "https://resend.com/docs/api-reference/errors"
+
+_DELIVERY = {
+    "email.delivered": Delivery.DELIVERED,
+    "email.bounced": Delivery.BOUNCED,
+    "email.failed": Delivery.BOUNCED,
+    "email.suppressed": Delivery.BOUNCED,
+    "email.complained": Delivery.COMPLAINED,
+}
+_TEMPORARY = {"rate_limit_exceeded", "daily_quota_exceeded", "monthly_quota_exceeded"}
+
+
+class Resend(KeyedApi, MailProvider):
+    label: ClassVar[str] = "Resend"
+    default_url: ClassVar[str] = "https://api.resend.com"
+    check_path: ClassVar[str] = "/emails?limit=1"
+    # Its limit of two a second is shared with sends.
+    look_ups_per_second: ClassVar[float] = 1
+    documented: ClassVar[Guarantee] = Guarantee(
+        key_header="Idempotency-Key",
+        retention=timedelta(hours=24),
+        concurrent_safe=True,
+        look_up_lag=timedelta(seconds=10),
+        key=Fact("Sent in the Idempotency-Key header, and kept for 24 hours.", KEYS),
+        scope=Fact(
+            "The team or the API key. Onceward replays only with the same key.", KEYS, False
+        ),
+        matching=Fact("The same key with another body is refused with 409.", ERRORS),
+        concurrency=Fact("A second request while the first runs is refused with 409.", ERRORS),
+        replayed_replies=Fact(
+            "A success is replayed. Whether an error is, is not said.", KEYS, False
+        ),
+        expiry=Fact("After 24 hours the same key sends again.", KEYS),
+        look_ups=Fact(
+            "Sent mail is scanned, and each lookalike's tags are read. It needs a full-access key.",
+            "https://resend.com/docs/api-reference/emails/list-emails",
+        ),
+        events=Fact("Signed in Svix's way.", "https://github.com/resend/resend-python"),
+    )
+
+    def compose(self, call: Call) -> web.Request:
+        email = Email.model_validate_json(call.body)
+        document = without_empty(
+            **{"from": str(email.sender)},
+            **{name: list(map(str, listed)) for name, listed in email.addressed().items()},
+            reply_to=list(map(str, email.reply_to)),
+            subject=email.subject,
+            text=email.text,
+            html=email.html,
+            headers=email.headers_with_id(call.provider_key),
+            attachments=[
+                without_empty(
+                    filename=a.filename,
+                    content=a.content,
+                    content_type=a.media_type,
+                    content_id=a.content_id,
+                )
+                for a in email.attachments
+            ],
+            tags=[{"name": TAG, "value": str(call.intent_id)}],
+        )
+        return self.post("/emails", document, **{"Idempotency-Key": call.provider_key})
+
+    def judge(self, response: web.Response, call: Call) -> Verdict:
+        name = text(response.json(), "name")
+        if response.is_success and (provider_id := text(response.json(), "id")):
+            return response.accepted(provider_id)
+        if response.status == 429 and name in _TEMPORARY:
+            return response.refused(name, temporary=True)
+        # Either 409 shows that Resend has seen this key before, so it is not here.
+        if response.status in (400, 401, 403, 404, 405, 422, 451) and name:
+            return response.refused(name)
+        return response.unknown(name)
+
+    def judge_check(self, response: web.Response) -> Check:
+        if text(response.json(), "name") == "restricted_api_key":
+            return Check("warning", "The key can send, but look-ups need a full-access key.")
+        return super().judge_check(response)
+
+    def look_up(self, query: Query, reader: Reader) -> Found:
+        for ids in (query.provider_ids, self._lookalikes(query, reader)):
+            read = (reader.read(self.get(f"/emails/{segment(i)}"), absent=(404, 422)) for i in ids)
+            emails = [email for email in read if email]
+            ours = [Match.of(e.get("id"), e) for e in emails if _tag(e) == query.intent_id]
+            if ours:
+                return Found("Resend's sent mail", ours)
+        untagged = [text(email, "id") for email in emails if not _tag(email)]
+        doubt = f"Only recipient, subject and time match: {', '.join(untagged[:5])}."
+        return Found("Resend's sent mail", doubt=doubt if untagged else "")
+
+    def _lookalikes(self, query: Query, reader: Reader) -> Iterator[str]:
+        """Resend's list has no filters and no tags. It comes newest first."""
+        email, position = Email.model_validate_json(query.body), {"limit": "100"}
+        recipient = email.recipients[0].lower()
+        for _ in range(records.MAX_PAGES):
+            rows, page = reader.page(self.get("/emails", position), "data")
+            for row in rows:
+                at = records.moment(row.get("created_at")) or query.since
+                if at < query.since:
+                    return
+                is_alike = row.get("subject") == email.subject and recipient in str(row).lower()
+                if at <= query.until and is_alike:
+                    yield text(row, "id")
+            if not (rows and page.get("has_more")):
+                return
+            position = {**position, "after": text(rows[-1], "id")}
+        raise records.too_many_pages()
+
+    def parse_event(self, request: Inbound) -> list[ProviderEvent]:
+        event_id, timestamp = request.header("svix-id"), request.header("svix-timestamp")
+        key = standard_webhooks.signing_key(self.event_secret_env or "")
+        signature = standard_webhooks.signature(key, event_id, timestamp, request.body)
+        require_match(signature, *request.header("svix-signature").split())
+        require_fresh(timestamp)
+        event = request.json()
+        kind, data = text(event, "type"), dig(event, "data")
+        return [
+            ProviderEvent(
+                id=event_id,
+                kind=kind,
+                tag=_tag(data),
+                provider_id=text(data, "email_id"),
+                proves_acceptance=kind.startswith("email.") and kind != "email.received",
+                record=event,
+                at=records.moment(dig(event, "created_at")),
+                delivery=_DELIVERY.get(kind),
+                recipient=text(data, "to", 0),
+            )
+        ]
+
+
+def _tag(email: Any) -> str:
+    """Tags are a list in the API, and an object in events."""
+    tags = dig(email, "tags")
+    if isinstance(tags, list):
+        return next((text(tag, "value") for tag in tags if text(tag, "name") == TAG), "")
+    return text(tags, TAG)
+
+
+PROVIDER = Resend

@@ -1,0 +1,163 @@
+"""Twilio SendGrid."""
+
+import base64
+import re
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+
+from ledger.providers.kit import records, web
+from ledger.providers.kit.addresses import Address
+from ledger.providers.kit.api import KeyedApi, segment, without_empty
+from ledger.providers.kit.checks import Check
+from ledger.providers.kit.events import (
+    Delivery,
+    Forged,
+    Inbound,
+    ProviderEvent,
+    Unreadable,
+    require_fresh,
+)
+from ledger.providers.kit.guarantee import Fact, Guarantee
+from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.provider import Call, NotConfigured
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.verdict import Verdict
+
+_DELIVERY = {
+    "delivered": Delivery.DELIVERED,
+    "bounce": Delivery.BOUNCED,
+    "dropped": Delivery.BOUNCED,
+    "spamreport": Delivery.COMPLAINED,
+}
+
+
+class SendGrid(KeyedApi, MailProvider):
+    label: ClassVar[str] = "SendGrid"
+    default_url: ClassVar[str] = "https://api.sendgrid.com"
+    check_path: ClassVar[str] = "/v3/scopes"
+    documented: ClassVar[Guarantee] = Guarantee(
+        look_up_lag=timedelta(seconds=10),
+        key=Fact("None.", "https://github.com/twilio/sendgrid-oai"),
+        look_ups=Fact(
+            "Email Logs are searched by category, and kept for 30 days. Their lag has no bound.",
+            "https://www.twilio.com/docs/sendgrid/api-reference/email-logs",
+        ),
+        events=Fact("Signed with ECDSA.", "https://github.com/sendgrid/sendgrid-python"),
+    )
+
+    def compose(self, call: Call) -> web.Request:
+        email = Email.model_validate_json(call.body)
+        addressed = {name: list(map(_person, listed)) for name, listed in email.addressed().items()}
+        reply_to = list(map(_person, email.reply_to))
+        parts = {"text/plain": email.text, "text/html": email.html}
+        document = without_empty(
+            personalizations=[without_empty(**addressed)],
+            **{"from": _person(email.sender)},
+            **{"reply_to": reply_to[0]} if len(reply_to) == 1 else {"reply_to_list": reply_to},
+            subject=email.subject,
+            # SendGrid refuses an empty part, and a message with none.
+            content=[{"type": kind, "value": value} for kind, value in parts.items() if value]
+            or [{"type": "text/plain", "value": " "}],
+            attachments=[
+                without_empty(
+                    content=a.content,
+                    filename=a.filename,
+                    type=a.media_type,
+                    disposition="inline" if a.content_id else "attachment",
+                    content_id=a.content_id,
+                )
+                for a in email.attachments
+            ],
+            headers=email.headers_with_id(call.provider_key),
+            # Events bring back the first. Email Logs can be searched only by the second.
+            custom_args={TAG: str(call.intent_id)},
+            categories=[str(call.intent_id)],
+        )
+        return self.post("/v3/mail/send", document)
+
+    def judge(self, response: web.Response, call: Call) -> Verdict:
+        provider_id = response.headers.get("X-Message-Id", "")
+        if response.status == 202:
+            return response.accepted(provider_id)
+        is_its_own = dig(response.json(), "errors", 0) is not None
+        if is_its_own and response.status in (400, 401, 403, 404, 405, 413, 429):
+            return response.refused(temporary=response.status == 429)
+        return response.unknown().but(provider_id=provider_id)
+
+    def judge_check(self, response: web.Response) -> Check:
+        scopes = response.json().get("scopes")
+        if isinstance(scopes, list) and "mail.send" not in scopes:
+            return Check("failed", "The key lacks the mail.send scope.")
+        return super().judge_check(response)
+
+    def look_up(self, query: Query, reader: Reader) -> Found:
+        matches = self._ours(query.provider_ids, query, reader)
+        if not matches:
+            search = {"query": f"categories IN ('{query.intent_id}')", "limit": 1000}
+            rows, _ = reader.page(self.post("/v3/logs", search), "messages")
+            # There is a row for each recipient. One for each request is enough.
+            logged = {_request_id(row): text(row, "sg_message_id") for row in rows}
+            matches = self._ours(list(logged.values())[: records.MAX_PAGES], query, reader)
+        return Found("SendGrid's Email Logs", matches)
+
+    def _ours(self, ids: list[str], query: Query, reader: Reader) -> list[Match]:
+        read = (reader.read(self.get(f"/v3/logs/{segment(i)}"), absent=(400, 404)) for i in ids)
+        return [
+            Match.of(_request_id(message), message)
+            for message in read
+            if message and text(message, "custom_args", TAG) == query.intent_id
+        ]
+
+    def parse_event(self, request: Inbound) -> list[ProviderEvent]:
+        timestamp = request.header("X-Twilio-Email-Event-Webhook-Timestamp")
+        key = self._verification_key()
+        try:
+            signature = base64.b64decode(request.header("X-Twilio-Email-Event-Webhook-Signature"))
+            key.verify(signature, timestamp.encode() + request.body, ec.ECDSA(hashes.SHA256()))
+        except (InvalidSignature, ValueError):
+            raise Forged("The signature is wrong.") from None
+        require_fresh(timestamp)
+        events = request.json()
+        if not isinstance(events, list):
+            raise Unreadable("The body is not a list of events.")
+        return [
+            ProviderEvent(
+                id=text(event, "sg_event_id"),
+                kind=text(event, "event"),
+                tag=text(event, TAG),
+                provider_id=_request_id(event),
+                proves_acceptance=True,
+                record=event,
+                at=records.moment(dig(event, "timestamp")),
+                delivery=_DELIVERY.get(text(event, "event")),
+                recipient=text(event, "email"),
+            )
+            for event in events
+        ]
+
+    def _verification_key(self) -> ec.EllipticCurvePublicKey:
+        try:
+            key = serialization.load_der_public_key(base64.b64decode(self.event_secret()))
+        except ValueError:
+            key = None
+        if not isinstance(key, ec.EllipticCurvePublicKey):
+            raise NotConfigured(f"{self.event_secret_env} is not SendGrid's verification key.")
+        return key
+
+
+def _person(address: Address) -> dict[str, str]:
+    return without_empty(email=address.mailbox, name=address.name or None)
+
+
+def _request_id(record: Any) -> str:
+    """A recipient's `sg_message_id` begins with the id that the send was answered with."""
+    whole = text(record, "sg_message_id")
+    named_host = re.match(r"(.+?)\.(?:filter|recvd)", whole)
+    return named_host[1] if named_host else whole.partition(".")[0]
+
+
+PROVIDER = SendGrid

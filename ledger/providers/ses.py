@@ -1,0 +1,181 @@
+"""Amazon SES, through its v2 API. botocore only signs: its client would retry unseen."""
+
+import base64
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
+from pydantic import Field
+
+from ledger.providers.kit import mime, records, sns, web
+from ledger.providers.kit.api import Api, segment, without_empty
+from ledger.providers.kit.checks import Check
+from ledger.providers.kit.events import (
+    Delivery,
+    Inbound,
+    ProviderEvent,
+    require_match,
+    require_password,
+)
+from ledger.providers.kit.fields import Url, Variable
+from ledger.providers.kit.guarantee import Fact, Guarantee
+from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.provider import Call, secret
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.verdict import Verdict
+
+MODEL = "https://github.com/boto/botocore"
+
+_TEMPORARY = {"TooManyRequestsException", "ThrottlingException", "LimitExceededException"}
+_PERMANENT = {
+    "AccessDeniedException",
+    "AccountSuspendedException",
+    "BadRequestException",
+    "ExpiredTokenException",
+    "InvalidSignatureException",
+    "MailFromDomainNotVerifiedException",
+    "MessageRejected",
+    "NotFoundException",
+    "SendingPausedException",
+    "UnrecognizedClientException",
+}
+# Each kind of event, and where it names its first recipient.
+_DELIVERY: dict[str, tuple[Delivery, tuple[str | int, ...]]] = {
+    "Delivery": (Delivery.DELIVERED, ("delivery", "recipients", 0)),
+    "Bounce": (Delivery.BOUNCED, ("bounce", "bouncedRecipients", 0, "emailAddress")),
+    "Reject": (Delivery.BOUNCED, ("mail", "destination", 0)),
+    "Complaint": (Delivery.COMPLAINED, ("complaint", "complainedRecipients", 0, "emailAddress")),
+}
+
+
+class Ses(Api, MailProvider):
+    label: ClassVar[str] = "Amazon SES"
+    check_path: ClassVar[str] = "/v2/email/account"
+    look_ups_per_second: ClassVar[float] = 1
+    documented: ClassVar[Guarantee] = Guarantee(
+        key=Fact("None. SES also replaces the Message-ID.", MODEL),
+        look_ups=Fact("Only by SES's own id, and with Virtual Deliverability Manager on.", MODEL),
+        events=Fact(
+            "A configuration set publishes them through SNS, which signs them.",
+            "https://docs.aws.amazon.com/sns/latest/dg/sns-verify-signature-of-message.html",
+        ),
+    )
+
+    region: str = Field("us-east-1", pattern=r"^[a-z]{2}(-[a-z]+)+-\d$", description="AWS's name.")
+    access_key_id_env: Variable = Field("AWS_ACCESS_KEY_ID", description="Holds the key's id.")
+    secret_access_key_env: Variable = Field(
+        "AWS_SECRET_ACCESS_KEY", description="Holds its secret."
+    )
+    session_token_env: Variable | None = Field(None, description="For temporary credentials.")
+    configuration_set: str | None = Field(None, description="The one that publishes events.")
+    event_topic_arn: str | None = Field(None, description="The only SNS topic that is believed.")
+    sns_url: Url | None = Field(None, description="Where SNS is, if not at the region's address.")
+
+    def address(self) -> str:
+        return (self.base_url or f"https://email.{self.region}.amazonaws.com").rstrip("/")
+
+    def credentials(self) -> dict[str, str]:
+        return {}
+
+    def request(
+        self, method: str, path: str, body: bytes | None, headers: dict[str, str]
+    ) -> web.Request:
+        plain = super().request(method, path, body, headers)
+        signed = AWSRequest(method, plain.url, dict(plain.headers), body)
+        token = self.session_token_env and secret(self.session_token_env)
+        keys = Credentials(
+            secret(self.access_key_id_env), secret(self.secret_access_key_env), token
+        )
+        SigV4Auth(keys, "ses", self.region).add_auth(signed)
+        return replace(plain, headers=dict(signed.headers.items()))
+
+    def message_id(self, call: Call) -> str:
+        return ""
+
+    def compose(self, call: Call) -> web.Request:
+        email = Email.model_validate_json(call.body)
+        destination = {
+            f"{name.title()}Addresses": [address.mailbox for address in listed]
+            for name, listed in email.addressed().items()
+        }
+        document = without_empty(
+            Destination=without_empty(**destination),
+            Content={"Raw": {"Data": base64.b64encode(mime.render(email, call)).decode()}},
+            EmailTags=[{"Name": TAG, "Value": str(call.intent_id)}],
+            ConfigurationSetName=self.configuration_set,
+        )
+        return self.post("/v2/email/outbound-emails", document)
+
+    def judge(self, response: web.Response, call: Call) -> Verdict:
+        if response.is_success and (provider_id := text(response.json(), "MessageId")):
+            return response.accepted(provider_id)
+        name = _error_name(response)
+        if 400 <= response.status < 500 and name in _TEMPORARY | _PERMANENT:
+            return response.refused(name, temporary=name in _TEMPORARY)
+        return response.unknown(name)
+
+    def judge_check(self, response: web.Response) -> Check:
+        if _error_name(response) == "AccessDeniedException":
+            return Check("warning", "AWS knows the key, but it may not call ses:GetAccount.")
+        if response.json().get("SendingEnabled") is False:
+            return Check("failed", "Sending is switched off for this account.")
+        return super().judge_check(response)
+
+    def look_up(self, query: Query, reader: Reader) -> Found:
+        tag = {"Name": TAG, "Value": query.intent_id}
+        paths = (f"/v2/email/insights/{segment(known)}/" for known in query.provider_ids)
+        insights = [reader.read(self.get(path), absent=(404,)) for path in paths]
+        matches = [
+            Match.of(insight.get("MessageId"), insight)
+            for insight in insights
+            if insight and tag in (insight.get("EmailTags") or ())
+        ]
+        doubt = "" if insights else "SES can be asked only by its own id, and none is known."
+        return Found("SES's message insights", matches, doubt)
+
+    @property
+    def takes_events(self) -> bool:
+        return bool(self.event_topic_arn or self.event_secret_env)
+
+    def parse_event(self, request: Inbound) -> list[ProviderEvent]:
+        # SNS signs for anyone's topic, so the topic or a password must show that it is ours.
+        if self.event_secret_env:
+            require_password(request, self.event_secret())
+        message = request.json()
+        if self.event_topic_arn:
+            require_match(self.event_topic_arn, text(message, "TopicArn"))
+        sns_url = (self.sns_url or f"https://sns.{self.region}.amazonaws.com").rstrip("/")
+        sns.verify(message, sns_url)
+        if message.get("Type") == "SubscriptionConfirmation":
+            sns.confirm_subscription(message, sns_url)
+        if not (message.get("Type") == "Notification" and text(message, "Message").startswith("{")):
+            return []
+        event = Inbound({}, message["Message"].encode()).json()
+        return [_event(text(message, "MessageId"), event)]
+
+
+def _event(event_id: str, event: Any) -> ProviderEvent:
+    kind = text(event, "eventType") or text(event, "notificationType")
+    delivery, recipient_at = _DELIVERY.get(kind, (None, ("mail", "destination", 0)))
+    return ProviderEvent(
+        id=event_id,
+        kind=kind,
+        tag=text(event, "mail", "tags", TAG, 0),
+        provider_id=text(event, "mail", "messageId"),
+        # SES reports only on mail that it accepted, even when it then rejects it for a virus.
+        proves_acceptance=True,
+        record=event,
+        at=records.moment(dig(event, kind.lower(), "timestamp") or dig(event, "mail", "timestamp")),
+        delivery=delivery,
+        recipient=text(event, *recipient_at),
+    )
+
+
+def _error_name(response: web.Response) -> str:
+    name = response.headers.get("x-amzn-ErrorType") or text(response.json(), "__type")
+    return name.partition(":")[0].rpartition("#")[2]
+
+
+PROVIDER = Ses

@@ -1,0 +1,40 @@
+"""The `auto_replay` policy. It decides through the same gate as a person, and only ever replays."""
+
+from contextlib import suppress
+
+from django.db import transaction
+
+from ledger import cover, db
+from ledger.actors import Actor
+from ledger.errors import Conflict, ReplayNotCovered
+from ledger.models import Intent
+from ledger.states import State
+from reconciliation import approvals, decisions, gate
+from reconciliation.models import Action, Decision
+
+POLICY = Actor("policy:auto_replay")
+
+
+def may_yet_act(intent: Intent) -> bool:
+    channel = intent.channel
+    if not (channel.auto_replay and intent.case_is_open):
+        return False
+    try:
+        cover.require(intent, db.now())
+    except ReplayNotCovered:
+        return False
+    return intent.decisions.filter(decided_by=POLICY.name).count() < channel.max_attempts
+
+
+def consider(intent: Intent) -> None:
+    """Call under the row lock, after a look-up. It gives way to what a person has begun."""
+    if intent.state != State.UNKNOWN or not may_yet_act(intent):
+        return
+    evidence, held_until = gate.standing_evidence(intent), intent.case.held_until
+    if evidence is None or evidence.is_conclusive or (held_until and held_until > db.now()):
+        return
+    if not approvals.awaiting().filter(intent=intent).exists():
+        reason = "The look-up did not settle it, and the provider's key still covers a replay."
+        decision = Decision(action=Action.REPLAY, reason=reason, decided_by=POLICY.name)
+        with suppress(Conflict), transaction.atomic():
+            decisions.make(intent, decision, actor=POLICY, by_owner=False)

@@ -1,0 +1,79 @@
+"""When rows are looked up, and whose turn it is to ask a provider."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from uuid import UUID
+
+from django.db.models.functions import Now
+
+from ledger import db
+from ledger.models import Channel, Intent
+from reconciliation.models import LookUp, LookUpTurn
+
+SHORTEST_GAP = timedelta(seconds=1)
+LONGEST_FIRST_GAP = timedelta(minutes=1)
+LONGEST_GAP = timedelta(hours=2)
+# About two days of asking. "Check now" works after that too.
+MAX_LOOK_UPS = 36
+# If a worker dies in its turn, this is how long the channel waits.
+TURN = timedelta(minutes=2)
+
+
+def is_automatic(channel: Channel) -> bool:
+    return channel.adapter.has_look_up or channel.auto_replay
+
+
+def start(intent_ids: Sequence[UUID]) -> None:
+    """For rows that have become unknown. One that is back from a replay keeps its backoff."""
+    intents = Intent.objects.filter(id__in=intent_ids).prefetch_related("channel")
+    if watched := [intent for intent in intents if is_automatic(intent.channel)]:
+        now, known = db.now(), LookUp.objects.in_bulk(intent_ids)
+        for intent in watched:
+            look_up = known.get(intent.id) or LookUp(intent=intent, channel=intent.channel)
+            look_up.due_at = now + gap(intent.channel, look_up.done)
+            known[intent.id] = look_up
+        LookUp.objects.bulk_create(
+            known.values(),
+            update_conflicts=True,
+            unique_fields=["intent"],
+            update_fields=["due_at"],
+        )
+
+
+def start_for_channel(channel: Channel) -> None:
+    """For unknown rows that were there before their channel could settle them."""
+    waiting = Intent.objects.filter(channel=channel, state="unknown", look_up=None)
+    if is_automatic(channel):
+        start(list(waiting.values_list("id", flat=True)))
+
+
+def gap(channel: Channel, done: int) -> timedelta:
+    first = min(max(channel.retry_delay, SHORTEST_GAP), LONGEST_FIRST_GAP)
+    return min(first * (1 << min(done, 20)), LONGEST_GAP)
+
+
+def channels_due() -> list[int]:
+    busy = LookUpTurn.objects.filter(free_at__gt=Now()).values("channel")
+    due = LookUp.objects.filter(due_at__lte=Now()).exclude(channel__in=busy)
+    return list(due.values_list("channel", flat=True).distinct())
+
+
+@dataclass
+class Turn:
+    is_ours: bool
+    then_wait: timedelta
+
+
+@contextmanager
+def turn(channel: Channel) -> Iterator[Turn]:
+    LookUpTurn.objects.get_or_create(channel=channel, defaults={"free_at": Now()})
+    turns = LookUpTurn.objects.filter(channel=channel)
+    is_ours = bool(turns.filter(free_at__lte=Now()).update(free_at=Now() + TURN))
+    taken = Turn(is_ours, timedelta(seconds=1 / channel.adapter.look_ups_per_second))
+    try:
+        yield taken
+    finally:
+        if is_ours:
+            turns.update(free_at=Now() + taken.then_wait)

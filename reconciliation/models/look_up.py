@@ -1,0 +1,22 @@
+from django.db import models
+
+from ledger.models import Channel, Intent
+
+
+class LookUp(models.Model):
+    """When the provider's records are next asked about a row."""
+
+    intent = models.OneToOneField(Intent, models.CASCADE, primary_key=True, related_name="look_up")
+    channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
+    due_at = models.DateTimeField()
+    done = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        indexes = [models.Index(name="look_up_due", fields=["due_at"])]
+
+
+class LookUpTurn(models.Model):
+    """One round of look-ups at a time for a channel, and none while its provider says wait."""
+
+    channel = models.OneToOneField(Channel, models.CASCADE, primary_key=True)
+    free_at = models.DateTimeField()

@@ -1,0 +1,38 @@
+"""A provider's own proof of acceptance, from a look-up or an event. It settles the row at once."""
+
+from collections.abc import Sequence
+
+from ledger import calls, transitions
+from ledger.actors import Actor
+from ledger.models import Intent
+from ledger.providers.kit.records import Match
+from ledger.providers.kit.verdict import Outcome, Verdict
+from ledger.states import State
+from reconciliation import evidence, incidents
+from reconciliation.models import Evidence, Finding, Origin
+
+
+def record(
+    intent: Intent, matches: Sequence[Match], *, origin: Origin, source: str, actor: Actor
+) -> None:
+    """The caller holds the row lock. Proof that the ledger already has changes nothing."""
+    for match in matches:
+        provider_id = calls.scrub(match.provider_id, [], 255)
+        if intent.state == State.ACCEPTED and _is_known(intent, provider_id):
+            continue
+        previous_state = intent.state
+        step = Evidence(finding=Finding.ACCEPTED, origin=origin, source=source, note="")
+        step.provider_id = provider_id
+        evidence.save(intent, step, actor=actor)
+        result = Verdict.accepted(
+            provider_id=provider_id, reply=calls.scrub(match.reply, [])
+        ).result()
+        transitions.accept(intent, result=result, actor=actor, reason=f"Found in {source}.")
+        incidents.after_acceptance(intent, actor=actor, previous_state=previous_state)
+
+
+def _is_known(intent: Intent, provider_id: str) -> bool:
+    same = {"provider_id": provider_id} if provider_id else {}
+    proven = intent.evidence.filter(finding=Finding.ACCEPTED, origin__in=Origin.of_the_provider())
+    answered = intent.attempts.filter(outcome=Outcome.ACCEPTED)
+    return answered.filter(**same).exists() or proven.filter(**same).exists()
