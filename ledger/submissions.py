@@ -123,10 +123,10 @@ def prepare(sent: SubmissionBody, *, channel: Channel, key: str | None) -> Submi
 
 
 def check_key(key: str, field: str = "Idempotency-Key") -> str:
-    if not key.strip() or len(key) > MAX_KEY:
-        raise InvalidKey.about(field, f"must be 1 to {MAX_KEY} characters, and not blank")
-    if not key.isprintable():
-        raise InvalidKey.about(field, "must not contain control characters")
+    if not (key.strip() and len(key) <= MAX_KEY and key.isascii() and key.isprintable()):
+        raise InvalidKey.about(
+            field, f"must be 1 to {MAX_KEY} printable ASCII characters, not blank"
+        )
     return key
 
 

@@ -1,7 +1,6 @@
 """Routes for callers: submit, read and cancel."""
 
 import re
-from contextlib import suppress
 from typing import Any, Literal
 
 import orjson
@@ -61,12 +60,7 @@ def submit_intent(request: Request) -> HttpResponse:
 
 def _key(request: Request) -> str | None:
     header: str | None = request.META.get("HTTP_IDEMPOTENCY_KEY")
-    if header is None:
-        return None
-    # WSGI hands over a header's bytes as Latin-1, and most clients send UTF-8.
-    with suppress(UnicodeError):
-        header = header.encode("latin-1").decode()
-    return submissions.unquote_key(header.strip())
+    return None if header is None else submissions.unquote_key(header.strip())
 
 
 @router.get("/intents", response=schemas.Listed[schemas.Receipt])

@@ -54,8 +54,9 @@ def test_ten_at_once_give_one_effect_and_ten_identical_bodies(running):
 def test_chunked_oversized_and_international_requests(running):
     _, _, app = running
     parts = [b'{"channel": "crm", ', b'"payload": [1]}']
-    key = {"Idempotency-Key": "clé".encode()}
-    assert app.post("/intents", content=iter(parts), headers=key).json()["key"] == "clé"
+    key = {"Idempotency-Key": "chunked"}
+    assert app.post("/intents", content=iter(parts), headers=key).json()["state"] == "accepted"
+    assert app.submit("crm", key="clé".encode(), reference="r").json()["code"] == "invalid_key"
     large = b" " * (26 << 20)
     for content in (large, iter([large])):
         assert app.post("/intents", content=content, headers=key).json()["code"] == "too_large"

@@ -1,0 +1,93 @@
+"""The manual, checked against the code."""
+
+import re
+import subprocess
+import tomllib
+
+import httpx
+import pytest
+from django.test import Client
+
+from console.config.specs import ChannelSpec, Configuration
+from ledger import durations, errors, providers
+from ledger.providers.kit.mail import Email
+from ledger.states import STATE_TABLE
+from tests.support.processes import ROOT
+from tests.support.waiting import eventually, program
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+@pytest.mark.parametrize("name", providers.names())
+def test_the_provider_tables(name):
+    kind, text = providers.get(name), page("providers.md")
+    row = re.search(rf"\| `{name}` \| (.*) \|", text.partition("## Settings")[2])[1]
+    assert set(kind.model_fields) <= set(re.findall(r"`(\w+)`", row))
+    if guarantee := kind.documented:
+        cells = [
+            guarantee.terms.key_retention and durations.in_words(guarantee.terms.key_retention),
+            "Yes" if guarantee.terms.concurrent_safe else "No",
+            "Yes" if "look_up" in vars(kind) else "No",
+            durations.in_words(guarantee.look_up_lag) if guarantee.look_up_lag else None,
+            "Yes" if "parse_event" in vars(kind) else "No",
+        ]
+        assert f"| `{name}` | {' | '.join(map(str, cells))} |" in text
+        assert all(fact.source.startswith("https://") for _, fact in guarantee.facts)
+
+
+def test_the_state_table():
+    for state, meaning, retry in STATE_TABLE:
+        assert f"| `{state}` | {meaning} | {retry} |" in page("rules.md")
+
+
+def test_the_configuration_example_and_every_field():
+    text = page("configuration.md")
+    assert Configuration.model_validate(tomllib.loads(blocks(text, "toml")[0])).channels
+    assert [name for name in ChannelSpec.model_fields if name not in text] == []
+    assert Email.model_validate_json(blocks(page("providers.md"), "json")[0]).attachments
+
+
+def test_every_route_and_error_code(ledger):
+    text = page("api.md")
+    for path, methods in Client().get("/api/v1/openapi.json").json()["paths"].items():
+        written = re.sub(r"\{\w+_id\}", "{id}", path.removeprefix("/api/v1"))
+        assert all(f"`{method.upper()} {written}`" in text for method in methods), path
+    kinds = errors.Refusal.__subclasses__()
+    kinds += [narrower for kind in kinds for narrower in kind.__subclasses__()]
+    assert {kind.code for kind in kinds if f"`{kind.code}`" not in text} == {"conflict"}
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_lead_somewhere(path):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
+        linked = path.parent / target if target else path
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readmes_story_and_the_demos_samples(installation):
+    curl = program("curl")
+    installation.serve("demo")
+    inbox = eventually(lambda: re.search(r"inbox +(http://\S+)/", installation.log.read_text()))[1]
+    owner = installation.client(token="demo-token")
+    states = {receipt["state"] for receipt in owner.get("/intents").json()["items"]}
+    assert states >= {"queued", "accepted", "failed", "unknown", "closed"}
+    commands = blocks((ROOT / "README.md").read_text(), "sh")[1].replace("curl ", f"{curl} -s ")
+    commands = commands.replace("http://127.0.0.1:8001", inbox).replace(
+        "http://127.0.0.1:8000", installation.url
+    )
+    printed = subprocess.run(commands, shell=True, capture_output=True, text=True).stdout
+    intent = re.search(r'"id":"([^"]+)"', printed)[1]
+    assert owner.reaches(intent, "unknown")["next_action"] == "do_not_resend"
+    subprocess.run(commands.partition("\n")[2], shell=True, check=True)
+    assert httpx.get(inbox).text.count(intent) == 1
