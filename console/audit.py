@@ -1,7 +1,7 @@
 """One audit trail from two records: the ledger's history, and django-auditlog's changes."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
@@ -25,10 +25,18 @@ KINDS = {
         Event.LAPSED,
         Event.RETRIED,
         Event.CANCELLED,
+        Event.PLAN,
     ],
-    "evidence": [Event.EVIDENCE, Event.LATE_ANSWER],
+    "evidence": [Event.EVIDENCE, Event.LATE_ANSWER, Event.IMPORTED],
     "refusals": [Event.RETRY_REFUSED, Event.DECISION_REFUSED],
-    "cases": [Event.CASE_OPENED, Event.ASSIGNED, Event.ESCALATED, Event.INCIDENT],
+    "cases": [
+        Event.CASE_OPENED,
+        Event.ASSIGNED,
+        Event.ESCALATED,
+        Event.INCIDENT,
+        Event.ACKNOWLEDGED,
+        Event.NOTE,
+    ],
     "channels": [Event.PAUSED, Event.RESUMED],
 }
 COMMAND_LINE = "system:command"
@@ -71,8 +79,8 @@ def trail(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> pag
     if cursor:
         try:
             text, source, last_id = paging.decode(cursor, 3)
-            position = (datetime.fromisoformat(text), str(source), int(last_id))
-        except (ValueError, TypeError):
+            position = (datetime.fromisoformat(text).astimezone(UTC), str(source), int(last_id))
+        except (ValueError, TypeError, OverflowError):
             raise paging.bad_cursor() from None
         history = history.filter(_before(position, "at", LEDGER))
         changes = changes.filter(_before(position, "timestamp", CHANGES))

@@ -17,6 +17,7 @@ usage: onceward COMMAND
   admin      Make an admin
   token      Make an API token
   channel    Test a channel's settings without sending anything
+  evidence   Import a provider's activity export
   web, worker, schedule
              Run one part of serve by itself
 

@@ -5,10 +5,12 @@ from collections.abc import Callable
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
-from console.api import problems
+from console.api import bodies, problems
 from console.pages import errors
-from ledger.errors import Invalid
+from ledger.errors import Invalid, TooLarge
+from reconciliation.imports import tables
 
+_FORM_BYTES = 64 * 1024
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -23,17 +25,28 @@ class Front:
         # Before the host and TLS checks, because a load balancer asks by IP address.
         if request.path == "/healthz":
             return _health()
-        is_api = request.path.startswith(("/api/", "/events/"))
+        is_api = request.path.startswith(("/api/", "/events/", "/metrics"))
         response: HttpResponseBase
         if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             refusal = Invalid.about("address", "contains a NUL character")
             response = problems.of(refusal) if is_api else errors.refused(request, refusal)
+        elif not is_api and (too_large := _oversized(request)):
+            response = errors.refused(request, too_large)
         else:
             response = self.get_response(request)
         if is_api:
             return problems.ensure(response)
         response.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
         return response
+
+
+def _oversized(request: HttpRequest) -> TooLarge | None:
+    """Before Django stores an upload in order to look for its CSRF token."""
+    try:
+        bodies.require_at_most(request, tables.MAX_BYTES + _FORM_BYTES)
+    except TooLarge as refusal:
+        return refusal
+    return None
 
 
 def _health() -> HttpResponse:

@@ -36,3 +36,15 @@ class SpentForm(models.Model):
 
     id = models.UUIDField(primary_key=True)
     at = models.DateTimeField(db_default=Now())
+
+
+class SavedView(models.Model):
+    """A person's own name for a set of the queue's filters."""
+
+    person = models.ForeignKey(User, models.CASCADE, related_name="saved_views")
+    name = models.CharField(max_length=40)
+    query = models.TextField()
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [models.UniqueConstraint(name="view_names", fields=["person", "name"])]

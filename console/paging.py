@@ -45,6 +45,11 @@ def page(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: int) 
     if cursor:
         past = "lt" if order[0].startswith("-") else "gt"
         position = decode(cursor, len(fields))
+        if any(
+            isinstance(part, str) and "T" in part and not part.endswith("+00:00")
+            for part in position
+        ):
+            raise bad_cursor()
         after = Q()
         for index, name in enumerate(fields):
             ties = dict(zip(fields[:index], position, strict=False))

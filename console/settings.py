@@ -169,6 +169,7 @@ CELERY_BEAT_SCHEDULE = {
     for task, seconds in {
         "ledger.sweep": 1,
         "reconciliation.sweep": 2,
+        "reconciliation.alerts": 5,
         "console.tidy": 3600,
     }.items()
 }
@@ -182,6 +183,8 @@ LOGGING = {
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},
         "django.request": {"level": "ERROR"},
+        # It quotes the address, which may be a secret, when a reply's headers are malformed.
+        "urllib3": {"level": "CRITICAL"},
         "psycopg.pool": {"level": "ERROR"},
     },
 }

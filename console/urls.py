@@ -1,17 +1,21 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from console.api import events
+from console.api import events, metrics
 from console.api.root import api
 from console.pages import (
     approving,
     channels,
+    dashboard,
     deciding,
     errors,
+    importing,
     incidents,
     intent,
     message,
+    plans,
     queue,
+    selecting,
     signin,
     trail,
 )
@@ -33,6 +37,19 @@ urlpatterns = [
     path("approvals/", approving.waiting),
     path("approvals/<int:decision_id>/", approving.review),
     path("incidents/", incidents.index),
+    path("incidents/<int:incident_id>/", incidents.show),
+    path(
+        "incidents/<int:incident_id>/review/", incidents.show, {"template": "incidents/review.html"}
+    ),
+    path("incidents/<int:incident_id>/acknowledge/", incidents.acknowledge),
+    path("cases/reassign/", selecting.hand_over),
+    path("views/", selecting.save_view),
+    path("plans/new/", selecting.plan),
+    path("plans/<int:plan_id>/", plans.show),
+    path("plans/<int:plan_id>/cancel/", plans.cancel),
+    path("imports/<int:import_id>/", importing.dry_run),
+    path("dashboard/", dashboard.show),
+    path("channels/<str:name>/import/", importing.upload),
     path("channels/", channels.index),
     path("channels/<str:name>/", channels.show),
     path("channels/<str:name>/pause/", channels.pause),
@@ -52,6 +69,7 @@ urlpatterns = [
     path("accounts/logout/", LogoutView.as_view()),
     path("accounts/password/", signin.ChangePassword.as_view()),
     path("events/<str:name>", events.receive),
+    path("metrics", metrics.show),
     path("api/v1/", api.urls),
 ]
 

@@ -8,7 +8,7 @@ from ledger import roles
 from ledger.actors import Actor
 from ledger.errors import NotFound, printable
 from ledger.models import Channel, Intent
-from reconciliation.models import Decision, Incident
+from reconciliation.models import Decision, Incident, Plan
 
 
 def intents(actor: Actor) -> QuerySet[Intent]:
@@ -47,3 +47,19 @@ def decision(actor: Actor, decision_id: str | int) -> Decision:
         return decisions(actor).select_related("intent__channel").get(id=int(decision_id))
     except (ValueError, Decision.DoesNotExist):
         raise NotFound("There is no such decision.") from None
+
+
+def plans(actor: Actor) -> QuerySet[Plan]:
+    return Plan.objects.filter(service__in=roles.visible_services(actor))
+
+
+def incident(actor: Actor, incident_id: int) -> Incident:
+    if found := incidents(actor).filter(id=incident_id).select_related("channel").first():
+        return found
+    raise NotFound("There is no such incident.")
+
+
+def plan(actor: Actor, plan_id: int) -> Plan:
+    if found := plans(actor).filter(id=plan_id).first():
+        return found
+    raise NotFound("There is no such plan.")

@@ -23,3 +23,4 @@ class Actor:
 
 SWEEP = Actor("system:sweep")
 WORKER = Actor("system:worker")
+ALERTS = Actor("system:alerts")

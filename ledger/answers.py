@@ -69,6 +69,7 @@ def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> 
             "intent_id": answer.intent_id,
             "number": answer.number,
             "retry_in_seconds": answer.retry_in_seconds,
+            "temporary": answer.verdict.temporary,
             "result": answer.verdict.result(),
             **_columns(answer.verdict),
         }
@@ -107,13 +108,18 @@ def _write_late(answer: Answer) -> None:
     history.record(intent, Event.LATE_ANSWER, WORKER, reason, attempt=attempt.number)
     previous_state = intent.state
     if verdict.outcome == Outcome.ACCEPTED:
-        transitions.accept(intent, result=verdict.result(), actor=WORKER, reason=reason)
+        transitions.accept(
+            [intent], results={intent.id: verdict.result()}, actor=WORKER, reason=reason
+        )
     hook.announce(hook.Change(hook.Kind.LATE_ANSWER, [intent.id], attempt, previous_state))
 
 
 def _columns(verdict: Verdict) -> dict[str, Any]:
     names = ("outcome", "stage", "status", "provider_id", "message_id", "reply", "error")
-    return {name: getattr(verdict, name) for name in names}
+    refused = (
+        {"refused_recipients": verdict.refused_recipients} if verdict.refused_recipients else {}
+    )
+    return {name: getattr(verdict, name) for name in names} | refused
 
 
 def _backoff(claim: Claim, verdict: Verdict) -> float | None:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from django.db.models import Exists, OuterRef, Q
+
 from ledger.errors import ReplayNotCovered
-from ledger.models import Attempt, Intent
+from ledger.models import Attempt, Channel, Intent
 from ledger.providers.kit.guarantee import Terms
 from ledger.providers.kit.provider import NotConfigured
 from ledger.providers.kit.verdict import Outcome
@@ -70,3 +72,27 @@ def require(intent: Intent, now: datetime) -> Cover:
     if cover.opens_at >= cover.ends_at:
         raise ReplayNotCovered("The key would be forgotten before the settle time has passed.")
     return cover
+
+
+def surely_holds(channel: Channel, now: datetime) -> Q:
+    """For counting many rows: those covered under terms that have not changed since they left.
+
+    `require` alone decides a replay, and may allow a few that this leaves out.
+    """
+    terms = channel.guarantee.terms
+    try:
+        same = {"account": channel.adapter.account(), "address": channel.adapter.address()}
+    except NotConfigured:
+        return Q(pk__in=[])
+    if terms.key_retention is None:
+        return Q(pk__in=[])
+    attempts = Attempt.objects.filter(intent=OuterRef("pk"))
+    lasts = terms.key_retention * (1 - MARGIN) - channel.lease
+    return Q(
+        Exists(attempts.filter(number=1, claimed_at__gt=now - lasts)),
+        ~Exists(
+            attempts.filter(outcome=Outcome.UNKNOWN).exclude(
+                guarantee=terms.model_dump(mode="json"), **same
+            )
+        ),
+    )

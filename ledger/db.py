@@ -25,6 +25,13 @@ def run(statement: str, **params: Any) -> list[dict[str, Any]]:
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()] if names else []
 
 
+def try_lock(name: str) -> bool:
+    """Whether this transaction is the only one, in any process, doing the job of this name."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_try_advisory_xact_lock(hashtext(%s))", [f"onceward {name}"])
+        return bool(cursor.fetchone()[0])
+
+
 def release() -> None:
     """Give this thread's connection back to the pool before waiting for something else."""
     if not connection.in_atomic_block:

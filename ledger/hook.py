@@ -12,6 +12,8 @@ class Kind(enum.Enum):
     BECAME_UNKNOWN = enum.auto()
     ACCEPTED_AFTER_DOUBT = enum.auto()
     LATE_ANSWER = enum.auto()
+    # For a row that was once in doubt. The handler may refuse.
+    ABOUT_TO_RETRY = enum.auto()
 
 
 @dataclass(frozen=True)

@@ -56,6 +56,8 @@ def record(submissions: Sequence[Submission], *, actor: Actor) -> list[Recorded 
 def suppression(submission: Submission, receipt: Receipt, *, actor: Actor) -> Suppression:
     return Suppression(
         intent_id=receipt["id"],
+        service_id=submission.channel.service_id,
+        channel=submission.channel,
         caller=actor.name,
         run_id=submission.run_id,
         outcome=receipt["state"],
@@ -132,6 +134,8 @@ def _refuse_other_content(holder: Intent, submission: Submission, actor: Actor) 
         return
     Suppression.objects.create(
         intent=holder,
+        service_id=holder.service_id,
+        channel_id=holder.channel_id,
         caller=actor.name,
         run_id=submission.run_id,
         outcome=KeyReused.code,

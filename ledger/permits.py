@@ -1,5 +1,6 @@
 """Leave for one more attempt on a row in doubt. Every caller holds the row lock."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 
 from ledger import cover, db, transitions
@@ -12,22 +13,23 @@ from ledger.states import State
 LIFETIME = timedelta(hours=1)
 
 
-def issue(intent: Intent, *, route: Route, decision_id: int, actor: Actor, reason: str) -> None:
+def issue(by_decision: Mapping[int, Intent], *, route: Route, actor: Actor, reason: str) -> None:
     now = db.now()
-    due_at, expires_at = now, now + LIFETIME
-    if route == Route.REPLAY:
-        covered = cover.require(intent, now)
-        due_at = max(now, covered.opens_at)
-        expires_at = min(due_at + LIFETIME, covered.ends_at)
-    Permit.objects.create(
-        intent=intent,
-        route=route,
-        decision_id=decision_id,
-        after_attempt=intent.attempt_count,
-        issued_at=now,
-        expires_at=min(expires_at, intent.expires_at or expires_at),
-    )
-    transitions.move(intent, State.QUEUED, Event.PERMITTED, actor, reason, due_at=due_at)
+    due, permits = {}, []
+    for decision_id, intent in by_decision.items():
+        due_at, expires_at = now, now + LIFETIME
+        if route == Route.REPLAY:
+            covered = cover.require(intent, now)
+            due_at = max(now, covered.opens_at)
+            expires_at = min(due_at + LIFETIME, covered.ends_at)
+        due[intent.id] = {"due_at": due_at}
+        permit = Permit(intent=intent, route=route, decision_id=decision_id, issued_at=now)
+        permit.after_attempt = intent.attempt_count
+        permit.expires_at = min(expires_at, intent.expires_at or expires_at)
+        permits.append(permit)
+    Permit.objects.bulk_create(permits)
+    intents = list(by_decision.values())
+    transitions.move(intents, State.QUEUED, Event.PERMITTED, actor, reason, lambda i: due[i.id])
 
 
 def live(intent: Intent) -> Permit | None:
@@ -37,8 +39,8 @@ def live(intent: Intent) -> Permit | None:
 def revoke(intent: Intent, *, actor: Actor, reason: str) -> None:
     """Return a row that is waiting on a permit to `unknown`. Any other row is left alone."""
     if intent.state == State.QUEUED and intent.in_doubt:
-        intent.permits.filter(used_at=None, revoked_at=None).update(revoked_at=db.now())
-        transitions.back_to_unknown(intent, event=Event.PERMIT_LAPSED, actor=actor, reason=reason)
+        transitions.void_permits([intent.id])
+        transitions.back_to_unknown([intent], event=Event.PERMIT_LAPSED, actor=actor, reason=reason)
 
 
 def holds_at_claim(intent: Intent, now: datetime) -> bool:

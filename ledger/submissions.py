@@ -17,6 +17,8 @@ from ledger.providers.kit.addresses import parse_address
 
 MAX_KEY = 255
 MAX_RECIPIENTS = 1000
+# PostgreSQL holds a megabyte of them at most.
+MAX_SEARCH_TERMS = 800
 
 Label = Annotated[str, Field(max_length=255)]
 
@@ -44,8 +46,8 @@ class SubmissionBody(BaseModel):
     @field_validator("expires_at", mode="before")
     @classmethod
     def _with_a_zone(cls, value: Any) -> datetime | None:
-        if value is None:
-            return None
+        if value is None or isinstance(value, datetime):
+            return value
         try:
             moment = datetime.fromisoformat(value)
             if moment.tzinfo and 1970 <= moment.year < 9999:
@@ -74,7 +76,8 @@ class Submission:
         """What a person might type the start of: whole values, and the words within them."""
         values = [self.reference, self.purpose, self.run_id, *self.recipient.split(", ")]
         words = [word for value in values for word in re.split(r"[\s@/:#_-]+", value)]
-        return sorted({search_term(text) for text in (self.key, *values, *words)} - {""})
+        terms = dict.fromkeys(search_term(text) for text in (self.key, *values, *words))
+        return [term for term in terms if term][:MAX_SEARCH_TERMS]
 
 
 def search_term(text: str) -> str:

@@ -6,7 +6,7 @@ from django.db import transaction
 
 from ledger import answers, db, heartbeats, permits, transitions, wakeups
 from ledger.actors import SWEEP
-from ledger.states import State
+from ledger.states import ClosedReason, State
 
 
 def sweep() -> None:
@@ -27,6 +27,7 @@ def _stop_waiting(intent_id: UUID) -> None:
         return
     if not intent.in_doubt:
         if intent.has_expired(now):
-            transitions.expire(intent)
+            reason = "It was no longer worth sending."
+            transitions.close([intent], why=ClosedReason.EXPIRED, actor=SWEEP, reason=reason)
     elif (permit := permits.live(intent)) and permit.expires_at <= now:
         permits.revoke(intent, actor=SWEEP, reason="The permit expired before it was used.")

@@ -1,23 +1,36 @@
-"""The transitions that happen one row at a time. Claims and answers have modules of their own.
+"""Every transition but claims and answers, which have modules of their own.
 
-`cancel` and `retry` are whole operations. The rest are steps for a caller that holds the row lock.
+`cancel` and `retry` are whole operations. The rest are steps for a caller that holds the rows'
+locks, and take one row or many.
 """
 
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from uuid import UUID
 
+import orjson
 from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Now
 
 from ledger import db, history, hook, intake, roles, wakeups
-from ledger.actors import SWEEP, Actor
+from ledger.actors import Actor
 from ledger.errors import NotCancellable, NotRetryable, ReconciliationRequired, StaleVersion
-from ledger.models import Event, Intent
+from ledger.models import Event, Intent, Permit
 from ledger.states import SETTLED, ClosedReason, State
+
+_MOVED = ("id", "state", "version", "in_doubt", "cleared_through", "retried_after", "due_at")
 
 
 def lock(intent_id: UUID) -> Intent:
     rows = Intent.objects.select_for_update(no_key=True, of=["self"])
     return rows.select_related("channel").get(id=intent_id)
+
+
+def lock_all(intent_ids: Iterable[UUID]) -> list[Intent]:
+    """In one order for everyone, so that two callers cannot deadlock."""
+    rows = Intent.objects.select_for_update(no_key=True).filter(id__in=intent_ids)
+    return list(rows.order_by("id").prefetch_related("channel"))
 
 
 def require_version(intent: Intent, version: int) -> None:
@@ -41,30 +54,22 @@ def cancel(intent: Intent, *, actor: Actor, reason: str) -> Intent:
                 f"This row is {intent.state}{' and in doubt' if intent.in_doubt else ''}. "
                 "Only a queued or failed row that has certainly not left can be cancelled."
             )
-        move(
-            intent,
-            State.CLOSED,
-            Event.CANCELLED,
-            actor,
-            reason,
-            closed_reason=ClosedReason.CANCELLED,
-        )
+        close([intent], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
     return intent
 
 
 def retry(intent: Intent, *, actor: Actor, reason: str, version: int | None) -> Intent:
     roles.require_member(actor, intent.service_id)
     reason = history.words(reason)
-    with history.recording_refusal(intent, Event.RETRY_REFUSED, actor, reason):  # noqa: SIM117
-        with transaction.atomic():
-            intent = lock(intent.id)
-            check_retry(intent)
-            if version is not None:
-                require_version(intent, version)
-            changes: dict[str, Any] = {"due_at": min(intent.due_at, db.now())}
-            if intent.state == State.FAILED:
-                changes = {"due_at": db.now(), "retried_after": intent.attempt_count}
-            move(intent, State.QUEUED, Event.RETRIED, actor, reason, **changes)
+    with (
+        history.recording_refusal(intent, Event.RETRY_REFUSED, actor, reason),
+        transaction.atomic(),
+    ):
+        intent = lock(intent.id)
+        check_retry(intent)
+        if version is not None:
+            require_version(intent, version)
+        requeue([intent], actor=actor, reason=reason)
     return intent
 
 
@@ -85,68 +90,101 @@ def check_retry(intent: Intent) -> None:
         raise NotRetryable("Its duplicate window has passed. The caller must submit it again.")
     if intent.state == State.FAILED:
         intake.refuse_open_twin(intent.service_id, intent.twin_hash)
+    if intent.cleared_through:
+        hook.announce(hook.Change(hook.Kind.ABOUT_TO_RETRY, [intent.id]))
 
 
-def expire(intent: Intent) -> None:
-    reason = "It was no longer worth sending."
-    move(intent, State.CLOSED, Event.EXPIRED, SWEEP, reason, closed_reason=ClosedReason.EXPIRED)
+def requeue(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
+    """For rows that have passed `check_retry`. A failed row gets its automatic attempts anew."""
+    now = db.now()
+
+    def changes(intent: Intent) -> dict[str, Any]:
+        if intent.state == State.FAILED:
+            return {"due_at": now, "retried_after": intent.attempt_count}
+        return {"due_at": min(intent.due_at, now)}
+
+    move(intents, State.QUEUED, Event.RETRIED, actor, reason, changes)
 
 
-def accept(intent: Intent, *, result: dict[str, Any], actor: Actor, reason: str) -> None:
+def stop_retry(intent: Intent, *, actor: Actor, reason: str) -> None:
+    """Return a row that was marked failed, and whose retry is still waiting, to `failed`."""
+    if intent.state == State.QUEUED and intent.cleared_through and not intent.in_doubt:
+        move([intent], State.FAILED, Event.RETRY_STOPPED, actor, reason, lambda _: {})
+
+
+def accept(
+    intents: Sequence[Intent], *, results: Mapping[UUID, dict[str, Any]], actor: Actor, reason: str
+) -> None:
     """Settle from any state, voiding a resend not yet claimed. The first result stays."""
-    if intent.state == State.ACCEPTED:
-        return
-    was_in_doubt = intent.in_doubt
-    intent.permits.filter(used_at=None, revoked_at=None).update(revoked_at=db.now())
-    move(intent, State.ACCEPTED, Event.ACCEPTED, actor, reason, result=result, in_doubt=False)
-    if was_in_doubt:
-        hook.announce(hook.Change(hook.Kind.ACCEPTED_AFTER_DOUBT, [intent.id]))
+    intents = [intent for intent in intents if intent.state != State.ACCEPTED]
+    in_doubt = [intent.id for intent in intents if intent.in_doubt]
+    void_permits(in_doubt)
+
+    def changes(intent: Intent) -> dict[str, Any]:
+        return {"result": results[intent.id], "in_doubt": False}
+
+    move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
+    hook.announce(hook.Change(hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))
 
 
-def mark_failed(intent: Intent, *, actor: Actor, reason: str) -> None:
-    move(
-        intent,
-        State.FAILED,
-        Event.MARKED_FAILED,
-        actor,
-        reason,
-        in_doubt=False,
-        cleared_through=intent.attempt_count,
-    )
+def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
+    def changes(intent: Intent) -> dict[str, Any]:
+        return {"in_doubt": False, "cleared_through": intent.attempt_count}
+
+    move(intents, State.FAILED, Event.MARKED_FAILED, actor, reason, changes)
 
 
-def close_in_doubt(intent: Intent, *, why: ClosedReason, actor: Actor, reason: str) -> None:
-    move(intent, State.CLOSED, Event.CLOSED, actor, reason, closed_reason=why)
+def close(intents: Sequence[Intent], *, why: ClosedReason, actor: Actor, reason: str) -> None:
+    events = {ClosedReason.CANCELLED: Event.CANCELLED, ClosedReason.EXPIRED: Event.EXPIRED}
+    event = events.get(why, Event.CLOSED)
+    move(intents, State.CLOSED, event, actor, reason, lambda _: {"closed_reason": why})
 
 
-def back_to_unknown(intent: Intent, *, event: Event, actor: Actor, reason: str) -> None:
-    move(intent, State.UNKNOWN, event, actor, reason, in_doubt=True)
-    hook.announce(hook.Change(hook.Kind.BECAME_UNKNOWN, [intent.id]))
+def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, reason: str) -> None:
+    move(intents, State.UNKNOWN, event, actor, reason, lambda _: {"in_doubt": True})
+    hook.announce(hook.Change(hook.Kind.BECAME_UNKNOWN, [intent.id for intent in intents]))
 
 
-def raise_version(intent: Intent) -> None:
-    intent.version += 1
-    intent.save(update_fields=["version"])
+def void_permits(intent_ids: Sequence[UUID]) -> None:
+    live = Permit.objects.filter(intent__in=intent_ids, used_at=None, revoked_at=None)
+    live.update(revoked_at=Now())
+
+
+def raise_version(intents: Sequence[Intent]) -> None:
+    Intent.objects.filter(id__in=[intent.id for intent in intents]).update(version=F("version") + 1)
+    for intent in intents:
+        intent.version += 1
 
 
 def move(
-    intent: Intent, to: State, event: Event, actor: Actor, reason: str, **changes: Any
+    intents: Sequence[Intent],
+    to: State,
+    event: Event,
+    actor: Actor,
+    reason: str,
+    changes: Callable[[Intent], dict[str, Any]],
 ) -> None:
-    """Write a transition. History goes first: the database looks for it before it agrees."""
-    entry = history.entry(intent, event, actor, reason)
-    entry.version, entry.from_state, entry.to_state = intent.version + 1, intent.state, to
-    entry.save()
-    changes = {
-        "state": to,
-        "version": entry.version,
-        "settled_at": entry.at if to in SETTLED else None,
-        "closed_reason": "",
-        "result": None,
-        **changes,
-    }
-    if not Intent.objects.filter(id=intent.id, version=intent.version).update(**changes):
-        raise RuntimeError(f"Intent {intent.id} changed without its row lock.")
-    for field, value in changes.items():
-        setattr(intent, field, value)
+    if not intents:
+        return
+    rows = [
+        {name: getattr(intent, name) for name in _MOVED}
+        | {"closed_reason": "", "result": None, **changes(intent)}
+        for intent in intents
+    ]
+    moved = db.run(
+        "move",
+        rows=orjson.dumps(rows).decode(),
+        ids=[intent.id for intent in intents],
+        to=to.value,
+        settles=to in SETTLED,
+        event=event.value,
+        actor=actor.name,
+        reason=reason,
+    )
+    if len(moved) != len(intents):
+        raise RuntimeError("An intent changed without its row lock.")
+    for intent, row in zip(intents, rows, strict=True):
+        vars(intent).update(row, state=to, version=intent.version + 1, **moved[0])
     if to == State.QUEUED:
-        wakeups.after_commit(intent.channel_id)
+        for channel_id in {intent.channel_id for intent in intents}:
+            wakeups.after_commit(channel_id)

@@ -9,7 +9,8 @@ class ReconciliationConfig(AppConfig):
 
         from ledger import hook
         from reconciliation import doubt
-        from reconciliation.models import Case
+        from reconciliation.models import Alerting, Case
 
         hook.register(doubt.on_change)
         auditlog.register(Case, include_fields=["owner", "due_at"])
+        auditlog.register(Alerting, exclude_fields=["service"])

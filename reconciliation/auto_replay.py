@@ -1,16 +1,12 @@
 """The `auto_replay` policy. It decides through the same gate as a person, and only ever replays."""
 
-from contextlib import suppress
-
-from django.db import transaction
-
 from ledger import cover, db
 from ledger.actors import Actor
-from ledger.errors import Conflict, ReplayNotCovered
+from ledger.errors import ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
 from reconciliation import approvals, decisions, gate
-from reconciliation.models import Action, Decision
+from reconciliation.models import Action
 
 POLICY = Actor("policy:auto_replay")
 
@@ -35,6 +31,4 @@ def consider(intent: Intent) -> None:
         return
     if not approvals.awaiting().filter(intent=intent).exists():
         reason = "The look-up did not settle it, and the provider's key still covers a replay."
-        decision = Decision(action=Action.REPLAY, reason=reason, decided_by=POLICY.name)
-        with suppress(Conflict), transaction.atomic():
-            decisions.make(intent, decision, actor=POLICY, by_owner=False)
+        decisions.make([intent], decisions.Choice(Action.REPLAY, reason, POLICY))

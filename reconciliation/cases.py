@@ -8,14 +8,16 @@ from uuid import UUID
 from auditlog.context import set_actor
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import Exists, OuterRef
 from django.db.models.functions import Now
 
 from ledger import db, history, roles, transitions
 from ledger.actors import SWEEP, Actor
 from ledger.errors import Invalid
-from ledger.models import Event, History, Intent
+from ledger.models import Attempt, Event, History, Intent
+from ledger.providers.kit.verdict import Stage
 from reconciliation.errors import NotInDoubt
-from reconciliation.models import Case, Rota
+from reconciliation.models import Action, Case, Cause, Decision, Rota, Status
 
 ROTA = Actor("system:rota")
 
@@ -29,12 +31,15 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
         if intent.id not in known or known[intent.id].closed_at:
             needing[intent.service_id].append(intent)
     for service_id, intents in sorted(needing.items()):
+        attempts = Attempt.objects.filter(intent__in=intents).only("intent", "status", "stage")
+        causes = {attempt.intent_id: _cause(attempt) for attempt in attempts}
         opened = [
             Case(
                 intent=intent,
                 service_id=service_id,
                 channel_id=intent.channel_id,
                 owner=owner,
+                cause=causes.get(intent.id, Cause.RESTORED),
                 opened_at=now,
                 due_at=now + intent.channel.review_within,
             )
@@ -49,8 +54,18 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
         History.objects.bulk_create(_entry(case, Event.CASE_OPENED, ROTA, "") for case in opened)
 
 
+def _cause(attempt: Attempt) -> Cause:
+    if attempt.stage == Stage.UNREPORTED:
+        return Cause.LOST_WORKER
+    return Cause.NO_ANSWER if attempt.status is None else Cause.UNCLEAR_ANSWER
+
+
 def close(intent_ids: Sequence[UUID]) -> None:
-    Case.objects.filter(pk__in=intent_ids, closed_at=None).update(closed_at=Now(), held_until=None)
+    decided = Decision.objects.filter(intent=OuterRef("pk"), status=Status.APPLIED)
+    by_a_person = decided.exclude(decided_by__contains=":").exclude(action=Action.HOLD)
+    Case.objects.filter(pk__in=intent_ids, closed_at=None).update(
+        closed_at=Now(), held_until=None, needed_a_person=Exists(by_a_person)
+    )
 
 
 @transaction.atomic
@@ -69,13 +84,34 @@ def change(
         raise Invalid.about("owner", "give a new owner, a new due_at or both")
     case = _lock(intent.id)
     if owner is not None:
-        members = {person.username: person for person in roles.people(intent.service_id)}
-        if owner not in members:
-            raise Invalid.about("owner", "must be one of the service's support staff or owners")
-        case.owner = members[owner]
+        case.owner = _member(intent.service_id, owner)
     case.due_at = due_at or case.due_at
     _save(case, Event.ASSIGNED, actor, reason)
     return case
+
+
+@transaction.atomic
+def hand_over(intent_ids: Sequence[UUID], *, actor: Actor, owner: str, reason: str) -> int:
+    """Reassign many cases with one note. Deadlines stay. Returns how many were still open."""
+    reason = history.words(reason)
+    intents = {i.id: i for i in transitions.lock_all(intent_ids) if i.case_is_open}
+    for service_id in {intent.service_id for intent in intents.values()}:
+        roles.require_member(actor, service_id, or_admin=True)
+        person = _member(service_id, owner)
+        theirs = Case.objects.filter(pk__in=intents, service=service_id)
+        theirs.update(owner=person)
+        moved = list(theirs)
+        for case in moved:
+            case.intent, case.owner = intents[case.pk], person
+        History.objects.bulk_create(_entry(case, Event.ASSIGNED, actor, reason) for case in moved)
+    return len(intents)
+
+
+def _member(service_id: int, username: str) -> User:
+    for person in roles.people(service_id):
+        if person.username == username:
+            return person
+    raise Invalid.about("owner", "must be one of the service's support staff or owners")
 
 
 @transaction.atomic

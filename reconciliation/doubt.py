@@ -2,7 +2,8 @@
 
 from ledger import hook
 from ledger.actors import WORKER
-from reconciliation import approvals, cases, evidence, look_up_schedule
+from ledger.models import Intent
+from reconciliation import approvals, cases, evidence, gate, look_up_schedule
 
 
 def on_change(change: hook.Change) -> None:
@@ -16,3 +17,6 @@ def on_change(change: hook.Change) -> None:
         case hook.Kind.LATE_ANSWER:
             assert change.attempt is not None
             evidence.record_late_answer(change.attempt, previous_state=change.previous_state)
+        case hook.Kind.ABOUT_TO_RETRY:
+            for intent in Intent.objects.filter(id__in=change.intent_ids):
+                gate.refuse_if_found_accepted(intent)

@@ -27,3 +27,11 @@ class NotAwaitingApproval(Conflict):
 
 class NoLookUp(Conflict):
     code = "no_look_up"
+
+
+class NotReplaceable(Conflict):
+    code = "not_replaceable"
+
+
+class PlanMovedOn(Conflict):
+    code = "plan_moved_on"

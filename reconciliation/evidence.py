@@ -1,15 +1,19 @@
 """Recording reconciliation steps. A person's changes no state; a provider's proof settles."""
 
+from collections.abc import Sequence
+
 from django.db import transaction
 
 from ledger import cover, db, history, permits, roles, transitions
 from ledger.actors import WORKER, Actor
-from ledger.models import Attempt, Event, Intent
+from ledger.models import Attempt, Event, History, Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
 from reconciliation import approvals, incidents
 from reconciliation.errors import NotInDoubt, TooEarly
 from reconciliation.models import Case, Evidence, Finding, Origin
+
+_NEWS = "New evidence was recorded."
 
 
 @transaction.atomic
@@ -27,9 +31,10 @@ def record(
         raise NotInDoubt(f"This row is {intent.state} and has never been in doubt.")
     if finding == Finding.NOT_ACCEPTED:
         require_settled(intent)
-    step = Evidence(finding=finding, origin=Origin.PERSON, source=source, note=note)
+    step = Evidence(intent=intent, finding=finding, origin=Origin.PERSON, source=source, note=note)
     step.provider_id = history.words(provider_id, "provider_id", required=False)[:255]
-    return add(intent, step, actor=actor)
+    add([step], actor=actor)
+    return step
 
 
 def require_settled(intent: Intent) -> None:
@@ -51,48 +56,55 @@ def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
             speaks_for_all = intent.state != State.ACCEPTED and not cover.doubtful_attempts(intent)
             finding = Finding.NOT_ACCEPTED if speaks_for_all else Finding.INCONCLUSIVE
         step = Evidence(
+            intent=intent,
             finding=finding,
             origin=Origin.LATE_ANSWER,
             source=f"The provider's own reply to attempt {attempt.number}",
             note=attempt.error,
             provider_id=attempt.provider_id,
         )
-        add(intent, step, actor=WORKER)
+        add([step], actor=WORKER)
     if attempt.outcome == Outcome.ACCEPTED:
         incidents.after_acceptance(intent, actor=WORKER, previous_state=previous_state)
 
 
 def add_look_up(intent: Intent, step: Evidence, *, actor: Actor) -> None:
     """A look-up that finds what the last one found is kept, but unsettles nothing."""
+    step.intent = intent
     earlier = intent.evidence.filter(origin=Origin.LOOK_UP, after_attempt=step.after_attempt).last()
     if earlier and (earlier.finding, earlier.note) == (step.finding, step.note):
-        step.intent, step.recorded_by = intent, actor.name
+        step.recorded_by = actor.name
         step.save()
     else:
-        add(intent, step, actor=actor)
+        add([step], actor=actor)
 
 
-def add(intent: Intent, step: Evidence, *, actor: Actor) -> Evidence:
-    """Save a step under the row lock. Whatever was decided without it no longer stands."""
-    save(intent, step, actor=actor)
-    if intent.in_doubt:
-        approvals.lapse([intent.id], actor=actor, reason="New evidence was recorded.")
-        permits.revoke(intent, actor=actor, reason="New evidence was recorded.")
-    return step
+def add(steps: Sequence[Evidence], *, actor: Actor) -> None:
+    """Save steps under their rows' locks. Whatever was decided without them no longer stands."""
+    save(steps, actor=actor)
+    approvals.lapse([step.intent_id for step in steps], actor=actor, reason=_NEWS)
+    for step in steps:
+        permits.revoke(step.intent, actor=actor, reason=_NEWS)
+        if step.finding == Finding.ACCEPTED or step.several_matches:
+            transitions.stop_retry(step.intent, actor=actor, reason=_NEWS)
 
 
-def save(intent: Intent, step: Evidence, *, actor: Actor) -> None:
-    step.intent, step.recorded_by = intent, actor.name
-    if step.after_attempt is None:
-        step.after_attempt = intent.attempt_count - (intent.state == State.IN_FLIGHT)
-    step.save()
-    transitions.raise_version(intent)
-    history.record(
-        intent,
-        Event.EVIDENCE,
-        actor,
-        step.note,
-        evidence=step.id,
-        finding=step.finding,
-        source=step.source,
+def save(steps: Sequence[Evidence], *, actor: Actor) -> None:
+    for step in steps:
+        step.recorded_by = actor.name
+        if step.after_attempt is None:
+            step.after_attempt = step.intent.attempt_count - (step.intent.state == State.IN_FLIGHT)
+    Evidence.objects.bulk_create(steps)
+    transitions.raise_version([step.intent for step in steps])
+    History.objects.bulk_create(
+        history.entry(
+            s.intent,
+            Event.EVIDENCE,
+            actor,
+            s.note,
+            evidence=s.id,
+            finding=s.finding,
+            source=s.source,
+        )
+        for s in steps
     )

@@ -7,26 +7,26 @@ from ledger.errors import ReconciliationRequired
 from ledger.models import Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
-from reconciliation.errors import Expired, NotInDoubt, NotReopenable, ProofRequired
-from reconciliation.models import Action, Evidence, Finding
+from reconciliation.errors import Expired, NotInDoubt, NotReopenable, NotReplaceable, ProofRequired
+from reconciliation.models import Action, Evidence, Finding, Origin
 
 RESENDS = (Action.REPLAY, Action.RESEND_AT_RISK)
+AT_RISK = (Action.RESEND_AT_RISK, Action.REPLACE)
 # These may overtake a resend that is still waiting for a worker.
 STOPS_A_RESEND = (Action.HOLD, Action.CLOSE, Action.MARK_ACCEPTED)
 
 
 def standing_evidence(intent: Intent) -> Evidence | None:
-    """The latest step since the latest attempt. An empty look-up does not displace a finding."""
+    """The latest step since the latest attempt. An empty look-up or import displaces little."""
     standing = None
     for step in intent.evidence.all():
         if step.after_attempt != intent.attempt_count:
             continue
         if step.id <= intent.case.disregard_evidence_through:
             continue
-        if (
-            step.is_conclusive
-            or step.is_a_persons_word
-            or not (standing and standing.is_conclusive)
+        weighs = step.is_conclusive or step.origin == Origin.PERSON
+        if weighs or not (
+            standing and (standing.is_conclusive or standing.origin == Origin.PERSON)
         ):
             standing = step
     return standing
@@ -37,7 +37,12 @@ def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
     if action == Action.REOPEN:
         _check_reopen(intent, now)
         return None
-    _check_state(intent, action)
+    if action == Action.REPLACE:
+        _check_replace(intent, now)
+        if not intent.in_doubt:
+            return None
+    else:
+        _check_state(intent, action)
     if action == Action.HOLD:
         return None
     evidence = standing_evidence(intent)
@@ -46,6 +51,8 @@ def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
             "Nothing has been checked since the latest attempt. Record what you checked first."
         )
     _check_finding(action, evidence)
+    if action in (*RESENDS, Action.MARK_FAILED):
+        refuse_if_found_accepted(intent)
     if action in RESENDS and intent.has_expired(now):
         raise Expired("The caller said that this is no longer worth sending.")
     if action == Action.REPLAY:
@@ -56,11 +63,20 @@ def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
 def needs_approval(
     intent: Intent, action: Action, evidence: Evidence | None, *, by_owner: bool
 ) -> bool:
-    if action == Action.RESEND_AT_RISK:
-        return intent.channel.is_critical or not by_owner
+    if action in AT_RISK:
+        return intent.in_doubt and (intent.channel.is_critical or not by_owner)
     if action == Action.MARK_FAILED:
         return intent.channel.is_critical and evidence is not None and evidence.is_a_persons_word
     return False
+
+
+def refuse_if_found_accepted(intent: Intent) -> None:
+    """Nothing goes again, by any route or by a plain retry, against such a finding."""
+    if any(step.several_matches for step in intent.evidence.all()):
+        raise ProofRequired("The provider's records show it more than once already.")
+    standing = standing_evidence(intent)
+    if standing and standing.finding == Finding.ACCEPTED:
+        raise ProofRequired("The latest finding is that the provider accepted it.")
 
 
 def provider_proved_acceptance(intent: Intent) -> bool:
@@ -90,8 +106,21 @@ def _check_finding(action: Action, evidence: Evidence) -> None:
         raise ProofRequired(
             "It needs proof that the provider did not accept it. An empty search is not proof."
         )
-    if action in RESENDS and evidence.finding == Finding.ACCEPTED:
-        raise ProofRequired("The latest finding is that the provider accepted it.")
+
+
+def require_replaceable(intent: Intent) -> None:
+    if intent.channel.adapter.payload_kind != "email":
+        raise NotReplaceable("Only an email can be sent to another address.")
+    if hasattr(intent, "replaced_by"):
+        raise NotReplaceable("This row has already been replaced.")
+
+
+def _check_replace(intent: Intent, now: datetime) -> None:
+    require_replaceable(intent)
+    if intent.state == State.IN_FLIGHT or (intent.state == State.QUEUED and intent.in_doubt):
+        raise NotReplaceable("An attempt is open or waiting. Let it end, or hold the case.")
+    if intent.has_expired(now):
+        raise Expired("The caller said that this is no longer worth sending.")
 
 
 def _check_reopen(intent: Intent, now: datetime) -> None:

@@ -11,14 +11,18 @@ from reconciliation.models import Action, Decision, Finding, Incident, Origin, S
 def after_acceptance(intent: Intent, *, actor: Actor, previous_state: str) -> None:
     """Call under the row lock, once a further proof of acceptance has been saved."""
     if _distinct_acceptances(intent) > 1:
-        cause = _latest(intent, Action.RESEND_AT_RISK, Action.MARK_FAILED, Action.REPLAY)
-        _open(intent, Incident.Kind.DUPLICATE, "The provider accepted it twice.", cause, actor)
+        open_duplicate(intent, actor=actor)
     elif previous_state != State.ACCEPTED and (
         previous_state == State.FAILED or 0 < intent.cleared_through == intent.attempt_count
     ):
         summary = "It was reported as failed, so the caller may have sent it another way."
         cause = _latest(intent, Action.MARK_FAILED)
         _open(intent, Incident.Kind.WRONGLY_FAILED, summary, cause, actor)
+
+
+def open_duplicate(intent: Intent, *, actor: Actor) -> None:
+    cause = _latest(intent, Action.RESEND_AT_RISK, Action.MARK_FAILED, Action.REPLAY)
+    _open(intent, Incident.Kind.DUPLICATE, "The provider accepted it twice.", cause, actor)
 
 
 def _distinct_acceptances(intent: Intent) -> int:

@@ -15,7 +15,7 @@ from ledger.providers.kit.deadline import Deadline
 from ledger.providers.kit.provider import NotConfigured
 from ledger.providers.kit.records import Found, LookUpFailed, Query, RateLimited, Reader
 from ledger.states import State
-from reconciliation import auto_replay, evidence, proof
+from reconciliation import auto_replay, evidence, incidents, proof
 from reconciliation import look_up_schedule as schedule
 from reconciliation.errors import NoLookUp, NotInDoubt
 from reconciliation.models import Evidence, Finding, LookUp, Origin
@@ -54,7 +54,7 @@ def check_now(intent: Intent, *, actor: Actor) -> bool:
         ends = Deadline.after(PERSON_WAITS_SECONDS)
         if turn.is_ours and _round(intent.channel, [intent.id], turn, actor, ends):
             return True
-    first_in_line = {"channel": intent.channel, "due_at": intent.created_at}
+    first_in_line = {"channel": intent.channel, "due_at": intent.created_at, "was_asked_for": True}
     LookUp.objects.update_or_create(intent=intent, defaults=first_in_line)
     return False
 
@@ -64,7 +64,9 @@ def _round(
 ) -> bool:
     """Returns whether every row was looked up."""
     # Read before any page is: a result says nothing about an attempt that ended after it.
-    found_rows = Intent.objects.prefetch_related("attempts__permit", "evidence").in_bulk(ids)
+    found_rows = Intent.objects.prefetch_related("attempts__permit", "evidence", "look_up").in_bulk(
+        ids
+    )
     intents = [found_rows[intent_id] for intent_id in ids]
     if not intents:
         return True
@@ -77,8 +79,11 @@ def _round(
     for intent in intents:
         if time_up.has_passed or dispatch.stopping.is_set():
             return False
+        was_asked_for = actor.person or (
+            hasattr(intent, "look_up") and intent.look_up.was_asked_for
+        )
         try:
-            found = _ask(intent, reader) if actor.person or _is_worth_asking(intent) else None
+            found = _ask(intent, reader) if was_asked_for or _is_worth_asking(intent) else None
         except RateLimited as limit:
             turn.then_wait = timedelta(seconds=min(limit.seconds, LONGEST_WAIT_SECONDS))
             return False
@@ -135,7 +140,9 @@ def _record(asked: Intent, found: Found | None, *, actor: Actor, started: dateti
             step = _without_proof(asked, found, [match.provider_id for match in matches], started)
             by = auto_replay.POLICY if actor is LOOK_UP and intent.channel.auto_replay else actor
             evidence.add_look_up(intent, step, actor=by)
-            if not matches:
+            if matches:
+                incidents.open_duplicate(intent, actor=actor)
+            else:
                 auto_replay.consider(intent)
     _schedule_next(intent, was_asked=found is not None)
 
@@ -150,6 +157,7 @@ def _without_proof(asked: Intent, found: Found, ids: list[str], started: datetim
     return Evidence(
         after_attempt=asked.attempt_count,
         finding=Finding.INCONCLUSIVE if note else Finding.NOTHING_FOUND,
+        several_matches=bool(ids),
         origin=Origin.LOOK_UP,
         source=found.source,
         note=calls.scrub(note, [], 1000),
@@ -160,7 +168,7 @@ def _schedule_next(intent: Intent, *, was_asked: bool) -> None:
     look_up = LookUp.objects.filter(intent=intent).first()
     if look_up is None:
         return
-    look_up.done += was_asked
+    look_up.done, look_up.was_asked_for = look_up.done + was_asked, False
     is_wanted = intent.case_is_open or (_is_worth_asking(intent) and not intent.incidents.exists())
     can_help = intent.channel.adapter.has_look_up or auto_replay.may_yet_act(intent)
     if is_wanted and can_help and look_up.done < schedule.MAX_LOOK_UPS:

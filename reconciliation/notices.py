@@ -55,7 +55,11 @@ def _take(channel: Channel, event: ProviderEvent) -> bool:
             "occurred_at": event.at or db.now(),
         },
     )
-    if is_new and intent and channel.adapter.is_proof(event, intent.payload.body.encode()):
+    if (
+        is_new
+        and intent
+        and channel.adapter.is_proof(event, str(intent.id), intent.payload.body.encode())
+    ):
         source = f"{channel.adapter.label}'s {_short(event.kind)} event"
         actor = Actor(f"provider:{channel.provider}")
         proof.record(

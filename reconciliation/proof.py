@@ -1,10 +1,12 @@
 """A provider's own proof of acceptance, from a look-up or an event. It settles the row at once."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ledger import calls, transitions
 from ledger.actors import Actor
 from ledger.models import Intent
+from ledger.providers.kit.provider import NotConfigured
 from ledger.providers.kit.records import Match
 from ledger.providers.kit.verdict import Outcome, Verdict
 from ledger.states import State
@@ -16,18 +18,23 @@ def record(
     intent: Intent, matches: Sequence[Match], *, origin: Origin, source: str, actor: Actor
 ) -> None:
     """The caller holds the row lock. Proof that the ledger already has changes nothing."""
+    secrets = []
+    with suppress(NotConfigured):
+        secrets = intent.channel.adapter.secrets()
     for match in matches:
         provider_id = calls.scrub(match.provider_id, [], 255)
         if intent.state == State.ACCEPTED and _is_known(intent, provider_id):
             continue
         previous_state = intent.state
         step = Evidence(finding=Finding.ACCEPTED, origin=origin, source=source, note="")
-        step.provider_id = provider_id
-        evidence.save(intent, step, actor=actor)
+        step.intent, step.provider_id = intent, provider_id
+        evidence.save([step], actor=actor)
         result = Verdict.accepted(
-            provider_id=provider_id, reply=calls.scrub(match.reply, [])
+            provider_id=provider_id, reply=calls.scrub(match.reply, secrets)
         ).result()
-        transitions.accept(intent, result=result, actor=actor, reason=f"Found in {source}.")
+        transitions.accept(
+            [intent], results={intent.id: result}, actor=actor, reason=f"Found in {source}."
+        )
         incidents.after_acceptance(intent, actor=actor, previous_state=previous_state)
 
 

@@ -3,6 +3,8 @@ from celery import shared_task
 from ledger import db
 from ledger.tasks import periodic
 from reconciliation import approvals, cases, look_up_schedule, look_ups
+from reconciliation.alerts import raising
+from reconciliation.plans import running
 
 
 @shared_task(name="reconciliation.sweep")
@@ -12,11 +14,27 @@ def sweep_cases() -> None:
     approvals.lapse_old()
     for channel_id in look_up_schedule.channels_due():
         look_up.apply_async((channel_id,), expires=10)
+    for plan_id in running.running():
+        run_plan.apply_async((plan_id,), expires=10)
+
+
+@shared_task(name="reconciliation.alerts")
+@periodic
+def check_alerts() -> None:
+    raising.check()
 
 
 @shared_task(name="reconciliation.look_up")
 def look_up(channel_id: int) -> None:
     try:
         look_ups.run_due(channel_id)
+    finally:
+        db.release()
+
+
+@shared_task(name="reconciliation.run_plan")
+def run_plan(plan_id: int) -> None:
+    try:
+        running.run(plan_id)
     finally:
         db.release()

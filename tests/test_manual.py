@@ -12,8 +12,9 @@ from console.config.specs import ChannelSpec, Configuration
 from ledger import durations, errors, providers
 from ledger.providers.kit.mail import Email
 from ledger.states import STATE_TABLE
+from tests.browser import days
 from tests.support.processes import ROOT
-from tests.support.waiting import eventually, program
+from tests.support.waiting import program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -75,13 +76,13 @@ def test_links_lead_somewhere(path):
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_the_readmes_story_and_the_demos_samples(installation):
+def test_the_readmes_story(tmp_path):
+    with days.demo(tmp_path) as installation:
+        tell_the_story(installation, installation.inbox, installation.client(token="demo-token"))
+
+
+def tell_the_story(installation, inbox, owner):
     curl = program("curl")
-    installation.serve("demo")
-    inbox = eventually(lambda: re.search(r"inbox +(http://\S+)/", installation.log.read_text()))[1]
-    owner = installation.client(token="demo-token")
-    states = {receipt["state"] for receipt in owner.get("/intents").json()["items"]}
-    assert states >= {"queued", "accepted", "failed", "unknown", "closed"}
     commands = blocks((ROOT / "README.md").read_text(), "sh")[1].replace("curl ", f"{curl} -s ")
     commands = commands.replace("http://127.0.0.1:8001", inbox).replace(
         "http://127.0.0.1:8000", installation.url

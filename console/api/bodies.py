@@ -7,7 +7,7 @@ import orjson
 from django.http import HttpRequest
 from ninja import parser, renderers
 
-from ledger import documents
+from ledger import db, documents
 from ledger.errors import Invalid, MalformedJson, TooLarge
 
 MAX_SMALL_BYTES = 64 * 1024
@@ -24,8 +24,10 @@ def read(request: HttpRequest, limit: int = documents.MAX_BYTES) -> bytes:
 
 
 def require_at_most(request: HttpRequest, limit: int) -> None:
+    # A slow sender must not hold one of the pool's few connections.
     stated = request.META.get("CONTENT_LENGTH") or "0"
-    length = int(stated) if stated.isdigit() else 0
+    if length := int(stated) if stated.isdigit() else 0:
+        db.release()
     if length > limit:
         if length <= _READ_BEFORE_REFUSING:
             while request.read(1 << 20):

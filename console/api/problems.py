@@ -72,3 +72,9 @@ def ensure(response: HttpResponseBase) -> HttpResponseBase:
     if response.has_header("Allow"):
         problem["Allow"] = response["Allow"]
     return problem
+
+
+def unauthenticated() -> HttpResponse:
+    response = respond(401, "unauthenticated", "Send a live token as a Bearer token.")
+    response["WWW-Authenticate"] = "Bearer"
+    return response

@@ -27,9 +27,7 @@ def _refused(request: HttpRequest, refusal: Refusal) -> HttpResponse:
 
 @api.exception_handler(AuthenticationError)
 def _unauthenticated(request: HttpRequest, error: AuthenticationError) -> HttpResponse:
-    response = problems.respond(401, "unauthenticated", "Send a live token as a Bearer token.")
-    response["WWW-Authenticate"] = "Bearer"
-    return response
+    return problems.unauthenticated()
 
 
 @api.exception_handler(ValidationError)

@@ -56,6 +56,7 @@ class NewDecision(Reason):
     version: int = Field(description="The row's version as you read it.")
     hold_until: Moment | None = Field(None, description="For `hold`. An hour from now if absent.")
     closed_reason: Literal["abandoned", "handled_another_way"] | None = None
+    to: list[str] | None = Field(None, description="For `replace`: the right addresses.")
 
 
 class CaseChange(Reason):
@@ -95,6 +96,7 @@ class Attempt(Answer):
     message_id: str
     reply: str
     error: str
+    refused_recipients: dict[str, str] | None
     account: str
     address: str
     guarantee: dict[str, Any]
@@ -126,6 +128,7 @@ class Decision(Answer):
     reviewed_by: str
     reviewed_at: datetime | None
     review_reason: str
+    plan: int | None = Field(validation_alias="plan_id")
 
 
 class Case(Answer):
@@ -161,6 +164,8 @@ class IntentDetail(Receipt):
     evidence: list[Evidence]
     decisions: list[Decision]
     events: list[ProviderEvent]
+    replaces: UUID | None
+    replaced_by: UUID | None
     case: Case | None = Field(description="Null unless the row has an open case.")
 
 
@@ -169,6 +174,8 @@ def detail(intent: Intent) -> dict[str, Any]:
         **vars(intent),
         **receipts.of(intent),
         "provider_key": intent.provider_key,
+        "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
+        "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,
         "events": list(notices.about(intent)),
         "closed_reason": intent.closed_reason or None,
         "attempts": list(intent.attempts.all()),
@@ -195,6 +202,8 @@ class Incident(Answer):
     intent: UUID | None = Field(validation_alias="intent_id")
     summary: str
     opened_at: datetime
+    acknowledged_by: str
+    resolved_at: datetime | None
     decision: Decision | None
 
 

@@ -51,7 +51,13 @@ def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
         for index, channel in enumerate(configuration.channels):
             with _at("channels", index, channel.name, seen):
                 save.channel(channel, check_secrets=check_secrets)
-        for saved in Service.objects.all():
+        for index, service in enumerate(configuration.services):
+            with _at("services", index, service.name, set()):
+                save.alerting(service)
+        named = [s.name for s in configuration.services] + [
+            c.service for c in configuration.channels
+        ]
+        for saved in Service.objects.filter(name__in=named):
             save.require_two_people_if_critical(saved, "criticality")
     cases.hand_back(actor=APPLY)
 

@@ -5,12 +5,14 @@ from typing import Any
 from django.contrib.auth.models import User
 from pydantic import ValidationError
 
-from console.config.specs import ChannelSpec, PersonSpec, ServiceSpec
+from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
 from ledger import documents, providers, roles
 from ledger.errors import Invalid
 from ledger.models import Channel, Criticality, Flow, Intent, Service
+from ledger.providers.kit.network import tls_context
 from ledger.providers.kit.provider import NotConfigured, Provider, secret
 from reconciliation import look_up_schedule
+from reconciliation.models import Alerting
 
 
 def person(spec: PersonSpec, *, password: str | None) -> User:
@@ -62,9 +64,29 @@ def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
     return saved
 
 
+def alerting(spec: ServiceSpec) -> None:
+    """After the channels, which its routes name."""
+    routes = [_route(route, f"alerts[{index}]") for index, route in enumerate(spec.alerts)]
+    columns = {"routes": routes, "backlog": spec.alert_backlog, "slow_after": spec.alert_slow_after}
+    Alerting.objects.update_or_create(service=Service.objects.get(name=spec.name), defaults=columns)
+
+
+def _route(spec: RouteSpec, field: str) -> dict[str, Any]:
+    named = Channel.objects.filter(name=spec.channel).first()
+    if named is None:
+        raise Invalid.about(f"{field}.channel", f"there is no channel named '{spec.channel}'")
+    formats = {"email": ["email"], "json": ["json", "slack"]}.get(named.adapter.payload_kind, [])
+    if not formats or spec.format not in (None, *formats):
+        raise Invalid.about(f"{field}.format", f"cannot be sent by the {named.provider} provider")
+    if formats == ["email"] and spec.sender is None:
+        raise Invalid.about(f"{field}.from", "is required for email")
+    sender, to = str(spec.sender or ""), [address.mailbox for address in spec.to]
+    return {"channel": named.name, "format": spec.format or formats[0], "from": sender, "to": to}
+
+
 def require_two_people_if_critical(saved: Service, field: str) -> None:
     critical = saved.channels.filter(criticality=Criticality.CRITICAL).first()
-    if critical and saved.roles.values("user").distinct().count() < 2:
+    if critical and len(roles.people(saved.id)) < 2:
         raise Invalid.about(
             field,
             f"'{critical}' is critical, so '{saved}' needs two people among support and owners",
@@ -95,4 +117,10 @@ def _adapter(spec: ChannelSpec, check_secrets: bool) -> Provider:
             adapter.secrets()
         except NotConfigured as error:
             raise Invalid.about(field, str(error)) from None
+        try:
+            tls_context(spec.settings.get("ca_file"))
+        except OSError:
+            raise Invalid.about(
+                "settings.ca_file", "is not a readable file of certificates"
+            ) from None
     return adapter

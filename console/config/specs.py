@@ -11,6 +11,7 @@ from ledger.durations import Duration
 from ledger.providers.kit.addresses import parse_address
 from ledger.providers.kit.fields import Variable
 from ledger.providers.kit.guarantee import Terms
+from ledger.providers.kit.mail import Mailbox
 
 FOREVER = "forever"
 
@@ -77,10 +78,20 @@ class PersonSpec(Spec):
         return email and parse_address(email).mailbox
 
 
+class RouteSpec(Spec):
+    channel: Name
+    format: Literal["email", "slack", "json"] | None = None
+    sender: Mailbox | None = Field(None, alias="from")
+    to: list[Mailbox] = []
+
+
 class ServiceSpec(Spec):
     name: Name
     support: list[Username] = []
     owners: list[Username]
+    alerts: Annotated[list[RouteSpec], Field(max_length=5)] = []
+    alert_backlog: Annotated[int, Field(ge=1, le=10_000_000)] = 25
+    alert_slow_after: Duration = timedelta(hours=4)
 
 
 class ChannelSpec(Spec):

@@ -1,4 +1,4 @@
-"""The demo's provider: a mail server, two HTTP endpoints and an inbox page, all on loopback."""
+"""The demo's provider: a mail server, HTTP endpoints and an inbox page, all on loopback."""
 
 import asyncio
 import json
@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from email import message_from_bytes, policy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -93,6 +94,9 @@ class _Web(BaseHTTPRequestHandler):
         if self.path == "/console.css":
             self._answer(200, Path(str(finders.find("console.css"))).read_bytes(), "text/css")
             return
+        if self.path == "/activity.csv":
+            self._answer(200, inbox.export().encode(), "text/csv")
+            return
         copies = Counter(received.intent_id for received in inbox.received)
         context = {
             "rows": [(r, copies[r.intent_id]) for r in reversed(inbox.received[-INBOX_SHOWS:])],
@@ -110,10 +114,13 @@ class _Web(BaseHTTPRequestHandler):
             inbox.faults.append(Fault.LOSE_ACKNOWLEDGEMENT)
             self._answer(303, b"The next acknowledgement will be lost.\n", "text/plain")
             return
-        fault = inbox.next_fault()
+        # Alerts arrive when they please, and must not use up a fault that was meant for a sample.
+        fault = None if self.path == "/chat" else inbox.next_fault()
         if fault == Fault.HANG:
             inbox.closing.wait()
-        if fault in (Fault.LOSE_REQUEST, Fault.HANG):
+        if fault == Fault.REFUSE_UNHEARD:
+            inbox.refused.append((datetime.now(UTC), self.headers.get("Onceward-Intent-Id", "")))
+        if fault not in (None, Fault.LOSE_ACKNOWLEDGEMENT):
             return
         received = self._take(body, fault)
         if fault is None:
@@ -122,8 +129,8 @@ class _Web(BaseHTTPRequestHandler):
     def _take(self, body: bytes, fault: Fault | None) -> Received:
         inbox, key = self.server.inbox, self.headers.get("Idempotency-Key", "")
         with inbox.lock:
-            # Only the CRM honours keys.
-            if self.path == "/crm" and key in self.server.by_key:
+            # The other endpoints ignore keys.
+            if self.path in ("/crm", "/orders") and key in self.server.by_key:
                 return self.server.by_key[key]
             intent_id, summary = self.headers.get("Onceward-Intent-Id", ""), body[:200]
             received = inbox.take(

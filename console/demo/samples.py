@@ -2,6 +2,7 @@
 
 import time
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from django.contrib.auth.hashers import make_password
@@ -21,10 +22,12 @@ from reconciliation import cases, decisions, evidence
 from reconciliation.models import Action, Finding
 
 
-def configure(provider: Provider) -> None:
+def configure(provider: Provider, *, orders_are_keyed: bool = True) -> None:
     quick = {"timeout": "1s", "settle_time": "20s", "retry_delay": "30m"}
     mail = {"host": LOOPBACK, "port": provider.smtp_port, "security": "none"}
     keyed = {"key_header": "Idempotency-Key", "key_retention": "24h", "concurrent_safe": True}
+    unguarded = {"pause_after": 0, "timeout": "10s", "settle_time": "0s", "concurrency": 32}
+    alerts = [{"channel": "chat", "format": "slack"}]
 
     def http(name: str, service: str, **more: Any) -> dict[str, Any]:
         settings = {"url": f"{provider.url}/{name}"}
@@ -38,17 +41,22 @@ def configure(provider: Provider) -> None:
         ],
         "services": [
             {"name": "quotes", "support": ["support1", "support2"], "owners": ["owner1"]},
-            {"name": "billing", "support": ["support1"], "owners": ["owner1"]},
+            {"name": "billing", "support": ["support1"], "owners": ["owner1"], "alerts": alerts},
         ],
         "channels": [
             {"name": "quote-mail", "service": "quotes", "provider": "smtp", "settings": mail}
             | quick,
             http("crm", "quotes", guarantee=keyed),
             http("refunds", "billing", criticality="critical"),
+            http("orders", "billing", guarantee=keyed if orders_are_keyed else None, **unguarded),
+            http("chat", "billing"),
             http("statements", "billing", criticality="low", timeout="15m"),
         ],
     }
     config_file.apply(Configuration.model_validate(configuration))
+
+
+def let_people_in() -> None:
     User.objects.update(password=make_password(cast.PASSWORD))
     tokens.create(Service.objects.get(name="quotes"), name="website", secret=cast.TOKEN)
 
@@ -104,8 +112,13 @@ def quote_request(number: int, *to: str) -> dict[str, Any]:
     return {"channel": "quote-mail", "payload": email, **labels}
 
 
+@cache
+def _channel(name: str) -> Channel:
+    return Channel.objects.select_related("service").get(name=name)
+
+
 def prepare(document: dict[str, Any]) -> tuple[submissions.Submission, Actor]:
-    channel = Channel.objects.select_related("service").get(name=document["channel"])
+    channel = _channel(document["channel"])
     sent = submissions.read(documents.parse(documents.dump(document)))
     caller = Actor(f"token:{channel.service}/website", service_id=channel.service_id)
     return submissions.prepare(sent, channel=channel, key=None), caller

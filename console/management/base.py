@@ -1,6 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any, TypeVar
 
+from django.contrib.auth.models import User
 from django.core.management.base import BaseCommand, CommandError
 
 from ledger.errors import NotFound, Refusal, printable
@@ -45,3 +46,9 @@ def named(model: type[Named], name: str) -> Named:
     if found := model.objects.filter(name=printable(name)).first():
         return found
     raise NotFound(f"there is no {model.__name__.lower()} named '{printable(name)}'")
+
+
+def person(username: str) -> User:
+    if found := User.objects.filter(username=printable(username, 150), is_active=True).first():
+        return found
+    raise NotFound(f"there is no active person named '{printable(username)}'")

@@ -1,15 +1,17 @@
 """Requests that wait for a second person."""
 
-from django.http import HttpResponse
+from operator import attrgetter
+
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 
 from console import paging, visible
-from console.pages import guidance, message
+from console.pages import exports, guidance, message
 from console.pages.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.frame import Request, page
 from ledger.errors import Forbidden, Invalid
 from reconciliation import approvals, decisions
-from reconciliation.models import Action, Status
+from reconciliation.models import Action, Decision, Status
 
 # What goes wrong if the approver says yes and is mistaken, and if they say no and are mistaken.
 HARMS = {
@@ -19,20 +21,40 @@ HARMS = {
         "The provider may not have taken it. Then it does not happen at all, unless someone "
         "decides otherwise.",
     ),
+    Action.REPLACE: (
+        "The original may have arrived. Then the message has gone to both addresses.",
+        "Nothing goes to the new address, and the original stays unknown.",
+    ),
     Action.MARK_FAILED: (
         "If the finding is wrong, the row can be retried and then it happens twice.",
         "The row stays unknown, and nothing is sent.",
     ),
 }
+COLUMNS: exports.Columns[Decision] = {
+    "intent": attrgetter("intent_id"),
+    "reference": attrgetter("intent.reference"),
+    **{
+        name: attrgetter(name)
+        for name in ("action", "status", "decided_by", "decided_at", "reason")
+    },
+    "evidence": lambda d: d.evidence and f"{d.evidence.finding}: {d.evidence.source}",
+    **{name: attrgetter(name) for name in ("reviewed_by", "reviewed_at", "review_reason")},
+}
 
 
 @page
-def waiting(request: Request) -> HttpResponse:
+def waiting(request: Request) -> HttpResponseBase:
     rows = visible.decisions(request.actor).filter(needs_approval=True)
-    rows = rows.select_related("intent__channel", "intent__case", "evidence")
+    if exports.is_wanted(request):
+        every = visible.decisions(request.actor).prefetch_related("intent", "evidence")
+        return exports.respond("decisions", COLUMNS, lambda *at: paging.page(every, ["-id"], *at))
+    rows = rows.filter(plan=None).select_related("intent__channel", "intent__case", "evidence")
     pending = rows.filter(status=Status.AWAITING_APPROVAL)
     context = {
         "waiting": paging.page(pending, ["id"], request.GET.get("cursor"), 50),
+        "plans": visible.plans(request.actor)
+        .filter(status__in=["awaiting_approval", "running", "paused"])
+        .order_by("id"),
         "answered": rows.exclude(status=Status.AWAITING_APPROVAL).order_by("-id")[:20],
     }
     return render(request, "approvals/list.html", context)

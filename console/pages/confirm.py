@@ -20,7 +20,7 @@ from reconciliation import gate
 
 
 class ReasonForm(Form):
-    field_order = ["owner", "due_at", "hold_until", "closed_reason"]
+    field_order = ["owner", "due_at", "hold_until", "closed_reason", "to"]
 
     reason = words_field("Reason", "Kept in the audit trail under your name.")
     once = forms.UUIDField(widget=forms.HiddenInput, initial=uuid4, required=False)

@@ -7,14 +7,14 @@ from uuid import UUID
 from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect
+from django.shortcuts import redirect, render
 from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from console import visible
 from console.pages import guidance
 from console.pages.confirm import Confirmation, ReasonForm, VersionedForm, confirm, posted
-from console.pages.forms import MomentField, choices
+from console.pages.forms import ListField, MomentField, choices
 from console.pages.frame import Request, page
 from ledger import roles, transitions
 from ledger.errors import NotFound
@@ -72,6 +72,10 @@ def _decision_form(request: Request, intent: Intent, action: Action) -> Versione
             label="Why will it not be sent?",
             choices=[(why.value, why.label) for why in decisions.CLOSED_REASONS],
             widget=forms.RadioSelect,
+        )
+    if action == Action.REPLACE:
+        form.fields["to"] = ListField(
+            label="The right address", help_text="Commas separate several."
         )
     form.order_fields(form.field_order)
     return form
@@ -135,6 +139,9 @@ def take(request: Request, intent_id: UUID) -> HttpResponse:
     intent = _with_open_case(request, intent_id)
     roles.require_member(request.actor, intent.service_id)
     cases.change(intent, actor=request.actor, owner=request.user.username, reason="Took the case.")
+    if request.htmx:
+        row = guidance.Row(visible.intent(request.actor, intent_id))
+        return render(request, "queue/row_update.html", {"row": row, "cells": ["owner"]})
     messages.success(request, "The case is yours.")
     return redirect(intent)
 

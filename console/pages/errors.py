@@ -6,7 +6,12 @@ from django.template.loader import render_to_string
 from console.api.problems import status_of
 from ledger.errors import Refusal
 
-_TITLES = {403: "You cannot do that", 404: "Not found", 409: "That cannot be done now"}
+_TITLES = {
+    403: "You cannot do that",
+    404: "Not found",
+    409: "That cannot be done now",
+    413: "That is too large",
+}
 
 
 def _page(

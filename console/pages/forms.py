@@ -41,6 +41,15 @@ class MomentField(forms.DateTimeField):
             raise forms.ValidationError("Enter a year from 1970 to 9998.")
 
 
+class ListField(forms.CharField):
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(map(str, value)) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[int | str]:
+        words = super().clean(value).replace(",", " ").split()
+        return [int(word) if word.isdecimal() and len(word) < 10 else word for word in words]
+
+
 def words_field(label: str, help_text: str = "", *, required: bool = True) -> forms.CharField:
     return forms.CharField(
         label=label,

@@ -19,6 +19,7 @@ from ledger.actors import Actor
 from ledger.errors import Forbidden, Refusal
 from ledger.models import Flow
 from reconciliation import approvals
+from reconciliation.models import Incident, Plan
 
 
 class Request(HttpRequest):
@@ -74,9 +75,12 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         return {}
     services = roles.visible_services(Actor.of(request.user))
     paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
+    plans = Plan.objects.filter(service__in=services, status=Plan.Status.AWAITING_APPROVAL)
     return {
         "section": request.path.split("/")[1] or "queue",
-        "awaiting": approvals.awaiting().filter(intent__service__in=services).count(),
+        "awaiting": approvals.awaiting().filter(intent__service__in=services).count()
+        + plans.count(),
+        "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
         "paused": list(paused.select_related("channel")),
         "pulse": heartbeats.read(),
     }

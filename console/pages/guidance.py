@@ -12,7 +12,7 @@ from ledger.errors import Conflict
 from ledger.models import Intent
 from ledger.states import State
 from reconciliation import gate
-from reconciliation.errors import NotInDoubt, NotReopenable
+from reconciliation.errors import NotInDoubt, NotReopenable, NotReplaceable
 from reconciliation.models import Action, Case, Decision, Evidence, Finding, Status
 
 
@@ -54,6 +54,12 @@ WORDING = {
         "Close and never send",
         is_dangerous=True,
     ),
+    Action.REPLACE: Wording(
+        "The same message goes, as a new row, to the addresses that you give and to nobody else. "
+        "The original is never edited or sent again. If it is in doubt, it may have arrived too.",
+        "Send to the new address",
+        is_dangerous=True,
+    ),
     Action.REOPEN: Wording(
         "The row goes back to unknown, with a new deadline. The earlier decision stays on record, "
         "and its evidence no longer counts.",
@@ -86,8 +92,7 @@ class Row:
 
     @property
     def refused_recipients(self) -> dict[str, str]:
-        refused: dict[str, str] = (self.intent.result or {}).get("refused_recipients", {})
-        return refused
+        return self.intent.refused_recipients
 
     @property
     def next_step(self) -> str:
@@ -149,7 +154,7 @@ class Row:
             try:
                 gate.check(self.intent, action, timezone.now())
                 options.append(Option(action, ""))
-            except (NotInDoubt, NotReopenable):
+            except (NotInDoubt, NotReopenable, NotReplaceable):
                 continue
             except Conflict as refusal:
                 options.append(Option(action, refusal.message))

@@ -1,14 +1,67 @@
-"""Incidents."""
+"""Incidents: the list, one incident, and its printable review."""
 
-from django.http import HttpResponse
-from django.shortcuts import render
+from operator import attrgetter
+
+from django.contrib import messages
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
 
 from console import paging, visible
+from console.pages import exports
+from console.pages.confirm import posted
+from console.pages.forms import Form, words_field
 from console.pages.frame import Request, page
+from ledger import roles
+from ledger.models import Attempt
+from reconciliation import figures, outages, review
+from reconciliation.models import Case, Incident
+
+COLUMNS: exports.Columns[Incident] = {
+    name: attrgetter(name)
+    for name in ("id", "kind", "channel", "summary", "opened_at", "acknowledged_by", "resolved_at")
+}
+
+
+class NoteForm(Form):
+    note = words_field("Add a note", "Everyone on the service sees it, here and on each row.")
 
 
 @page
-def index(request: Request) -> HttpResponse:
-    rows = visible.incidents(request.actor).select_related("channel", "intent", "decision")
+def index(request: Request) -> HttpResponseBase:
+    rows = visible.incidents(request.actor).select_related("channel", "intent")
+    if exports.is_wanted(request):
+        return exports.respond("incidents", COLUMNS, lambda *at: paging.page(rows, ["-id"], *at))
     incidents = paging.page(rows, ["-id"], request.GET.get("cursor"), 50)
-    return render(request, "incidents/list.html", {"incidents": incidents})
+    sizes = figures.tally(Case.objects.filter(incident__in=incidents.items), "incident")
+    listed = [(incident, sizes.get(incident.id, 1)) for incident in incidents.items]
+    return render(
+        request, "incidents/list.html", {"listed": listed, "next_cursor": incidents.next_cursor}
+    )
+
+
+@page
+def show(request: Request, incident_id: int, template: str = "incidents/page.html") -> HttpResponse:
+    incident, form = visible.incident(request.actor, incident_id), NoteForm(posted(request))
+    if form.is_valid():
+        outages.add_note(incident, actor=request.actor, note=form.cleaned_data["note"])
+        return redirect(incident)
+    context = {
+        "incident": incident,
+        "form": form,
+        "is_member": roles.is_member(request.user, incident.service_id),
+        "review": review.of(incident) if incident.kind == Incident.Kind.OUTAGE else None,
+        "timeline": outages.timeline(incident)[:500],
+        "plans": incident.plans.order_by("-id"),
+        "open_calls": Attempt.objects.filter(channel=incident.channel, ended_at=None).count(),
+    }
+    return render(request, template, context, status=400 if form.errors else 200)
+
+
+@require_POST
+@page
+def acknowledge(request: Request, incident_id: int) -> HttpResponse:
+    incident = visible.incident(request.actor, incident_id)
+    outages.acknowledge(incident, actor=request.actor)
+    messages.success(request, "Acknowledged.")
+    return redirect(incident)

@@ -15,7 +15,7 @@ from django.views.decorators.http import require_POST
 
 from console import visible
 from console.api.problems import status_of
-from console.pages import guidance
+from console.pages import guidance, wording
 from console.pages.forms import Form, words_field
 from console.pages.frame import Request, page
 from console.templatetags.onceward import in_zone
@@ -23,7 +23,7 @@ from ledger import cover, intake, roles, transitions
 from ledger.errors import Conflict, Refusal, ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation import evidence, look_ups, notices
+from reconciliation import evidence, look_ups, notices, outages
 from reconciliation.models import Action, Evidence, Finding
 
 HISTORY_SHOWN = 200
@@ -118,7 +118,10 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "settles_at": cover.settles_at(intent) if row.case else None,
         "twins": intake.open_twins(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
         "recipients": [name for name in intent.recipient.split(", ") if name],
-        "notices": notices.about(intent)[:100],
+        "notices": (delivery := list(notices.about(intent)[:100])),
+        "customer_wording": wording.for_customer(row, delivery),
+        "outage": (outage := intent.case.incident if hasattr(intent, "case") else None),
+        "outage_notes": outages.notes(outage.id)[:3] if outage else [],
         "steps": _without_repeats(intent.evidence.all()),
         "repeats": intent.suppressions.count(),
         "history": intent.history.order_by("-id")[:HISTORY_SHOWN],

@@ -2,27 +2,42 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime
+from operator import attrgetter
 from typing import Any
-from urllib.parse import urlencode
 from uuid import UUID
 
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 
-from console.pages import guidance, rows
+from console.pages import exports, guidance, rows
 from console.pages.frame import Request, page
+from ledger import roles
 from ledger.models import Intent
 from ledger.states import STATE_TABLE
+from reconciliation.models import Case, Step
 
 PAGE_SIZE = 50
 LIVE_CELLS = ("state", "owner", "due", "evidence", "next")
+COLUMNS: exports.Columns[Intent] = {
+    **{name: attrgetter(name) for name in ("id", "state", "channel", "reference", "purpose")},
+    **{
+        name: attrgetter(name)
+        for name in ("recipient", "key", "run_id", "created_at", "settled_at")
+    },
+    "owner": lambda intent: intent.case.owner if intent.case_is_open else None,
+    "review_due": lambda intent: intent.case.due_at if intent.case_is_open else None,
+    "latest_evidence": lambda intent: getattr(guidance.Row(intent).evidence, "finding", None),
+    "next_step": lambda intent: guidance.Row(intent).next_step,
+}
 _CHIPS = {"q": "search"}
 
 
 @page
-def queue(request: Request) -> HttpResponse:
+def queue(request: Request) -> HttpResponseBase:
     selection = rows.Selection.read(request.actor, request.GET)
+    if exports.is_wanted(request):
+        return exports.respond("queue", COLUMNS, selection.page)
     counts = selection.counts()
     context: dict[str, Any] = {
         "selection": selection,
@@ -42,12 +57,16 @@ def queue(request: Request) -> HttpResponse:
         rows=[guidance.Row(intent) for intent in found.items],
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
+        steps=Step.choices,
+        own_services=roles.services_of(request.user),
+        saved_views=(saved := list(request.user.saved_views.all())),
+        saved_as=next((view for view in saved if view.query == selection.query()), None),
+        since_last_visit=_since_last_visit(request, selection),
         chips=[
-            {"name": _CHIPS.get(name, name), "value": value, "without": _address(selection, name)}
+            {"name": _CHIPS.get(name, name), "value": value, "without": selection.address(name)}
             for name, value in selection.filters.items()
         ],
-        update_url=_address(
-            selection,
+        update_url=selection.address(
             shown=" ".join(intent.id.hex for intent in found.items),
             since=context["now"].timestamp(),
         ),
@@ -56,9 +75,13 @@ def queue(request: Request) -> HttpResponse:
     return render(request, "queue/page.html", context)
 
 
-def _address(selection: rows.Selection, without: str = "", **more: Any) -> str:
-    query = {"view": selection.view, **selection.filters, **more}
-    return "/?" + urlencode({name: value for name, value in query.items() if name != without})
+def _since_last_visit(request: Request, selection: rows.Selection) -> dict[str, Any] | None:
+    """Shown once after signing in, for whoever is taking over a shift."""
+    if not (at := request.session.pop("last_visit", None)):
+        return None
+    cases = Case.objects.filter(service__in=selection.services)
+    opened, settled = cases.filter(opened_at__gt=at).count(), cases.filter(closed_at__gt=at).count()
+    return {"at": at, "opened": opened, "settled": settled}
 
 
 def _shown(view: str, count: int) -> str:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
+from urllib.parse import urlencode
 from uuid import UUID
 
 from django import forms
@@ -12,17 +13,17 @@ from django.contrib.postgres.search import SearchVectorField
 from django.db.models import Count, Lookup, Q, QuerySet
 from django.utils import timezone
 
-from console import paging
+from console import paging, visible
 from console.pages.forms import Form, choices
 from ledger import roles
 from ledger.actors import Actor
 from ledger.models import Attempt, Channel, Intent, Payload
-from ledger.models.intent import PARTLY_REFUSED
+from ledger.models.attempt import PARTLY_REFUSED
 from ledger.providers.kit.addresses import parse_address
 from ledger.states import State
 from ledger.submissions import search_term
-from reconciliation import approvals
-from reconciliation.models import Case, Evidence
+from reconciliation import approvals, buckets
+from reconciliation.models import Case, Evidence, Incident
 
 VIEWS = {
     "needs_action": "Needs action",
@@ -57,6 +58,10 @@ class FilterForm(Form):
     state = forms.ChoiceField(choices=[("", "Any state"), *State.choices], required=False)
     owner = forms.CharField(required=False, max_length=150, widget=forms.HiddenInput)
     reference = forms.CharField(required=False, max_length=255, widget=forms.HiddenInput)
+    incident = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    bucket = forms.ChoiceField(
+        choices=buckets.Bucket.choices, required=False, widget=forms.HiddenInput
+    )
     recipient = forms.CharField(required=False, max_length=320, widget=forms.HiddenInput)
 
     def __init__(self, data: Any, channels: list[Channel]) -> None:
@@ -75,6 +80,7 @@ class Selection:
     filters: dict[str, Any]
     view: str
     matching: Q
+    incident: Incident | None
 
     @classmethod
     def read(cls, actor: Actor, query: Any) -> "Selection":
@@ -84,10 +90,26 @@ class Selection:
         is_valid = form.is_valid()
         filters = {name: value for name, value in form.cleaned_data.items() if value}
         # A search is for a row in any state, unless it says otherwise.
-        looks_everywhere = bool(filters.keys() & {"q", "state", "reference", "recipient"})
+        looks_everywhere = bool(
+            filters.keys() & {"q", "state", "reference", "recipient", "incident"}
+        )
         view = filters.pop("view", "all" if looks_everywhere else "needs_action")
         matching = _matching(filters, channels) if is_valid else Q(pk__in=[])
-        return cls(actor, services, channels, form, filters, view, matching)
+        incident = visible.incident(actor, filters["incident"]) if "incident" in filters else None
+        if incident:
+            matching &= Q(case__incident=incident)
+        if incident and "bucket" in filters:
+            matching &= Q(
+                id__in=buckets.rows(incident).filter(Q(bucket=filters["bucket"])).values("id")
+            )
+        return cls(actor, services, channels, form, filters, view, matching, incident)
+
+    def query(self, without: str = "", **more: Any) -> str:
+        given = {"view": self.view, **self.filters, **more}
+        return urlencode({name: value for name, value in given.items() if name != without})
+
+    def address(self, without: str = "", **more: Any) -> str:
+        return f"/?{self.query(without, **more)}"
 
     @property
     def order(self) -> list[str]:
@@ -97,7 +119,9 @@ class Selection:
         view = view or self.view
         rows = Intent.objects.filter(self.matching, service__in=self.services)
         if view == "partly_refused":
-            return rows.filter(PARTLY_REFUSED, settled_at__gte=timezone.now() - PARTLY_REFUSED_FOR)
+            since = timezone.now() - PARTLY_REFUSED_FOR
+            attempts = Attempt.objects.filter(PARTLY_REFUSED, ended_at__gte=since)
+            return rows.filter(id__in=attempts.values("intent"))
         if view == "all":
             return rows
         open_cases = Q(case__isnull=False, case__closed_at=None)
@@ -132,7 +156,7 @@ class Selection:
 
 def for_display(rows: QuerySet[Intent]) -> QuerySet[Intent]:
     return rows.select_related("case").prefetch_related(
-        "case__owner", "channel", "evidence", "decisions"
+        "case__owner", "channel", "evidence", "decisions", "attempts"
     )
 
 

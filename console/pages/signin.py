@@ -13,6 +13,12 @@ from console.demo import cast
 class SignIn(LoginView):
     template_name = "sign_in.html"
 
+    def form_valid(self, form: Any) -> HttpResponse:
+        last_visit = form.get_user().last_login
+        response = super().form_valid(form)
+        self.request.session["last_visit"] = last_visit and last_visit.isoformat()
+        return response
+
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         context = super().get_context_data(**kwargs)
         context["form"].label_suffix = ""

@@ -1,18 +1,28 @@
 """The audit trail's page."""
 
+import json
 from datetime import datetime, time, timedelta
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from django import forms
-from django.http import HttpResponse
+from django.http import HttpResponseBase
 from django.shortcuts import render
 from django.utils import timezone
 
 from console import audit, paging
+from console.pages import exports
 from console.pages.forms import Form, choices
 from console.pages.frame import Request, page
 from ledger import roles
 from ledger.models import Service
+
+COLUMNS: exports.Columns[audit.Entry] = {
+    **{name: attrgetter(name) for name in ("at", "actor", "event", "service", "subject", "intent")},
+    **{name: attrgetter(name) for name in ("from_state", "to_state", "reason")},
+    "detail": lambda entry: json.dumps(entry.detail, ensure_ascii=False),
+}
 
 
 class DayField(forms.DateField):
@@ -58,10 +68,12 @@ class TrailForm(Form):
 
 
 @page
-def trail(request: Request) -> HttpResponse:
+def trail(request: Request) -> HttpResponseBase:
     form = TrailForm(request)
     entries: paging.Page[audit.Entry] = paging.Page([], None)
     if form.is_valid():
         filters = audit.Filters(**form.cleaned_data)
+        if exports.is_wanted(request):
+            return exports.respond("audit", COLUMNS, partial(audit.trail, request.actor, filters))
         entries = audit.trail(request.actor, filters, request.GET.get("cursor"), 50)
     return render(request, "audit/trail.html", {"form": form, "entries": entries})

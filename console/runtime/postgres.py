@@ -110,8 +110,8 @@ class Server:
         child: subprocess.Popen[bytes] | None = None
         while not self._answers():
             if self.process() is None and (child is None or child.poll() is not None):
-                # A killed server's children hold its shared memory for a moment.
-                if starts == 10:
+                # A killed server's children live on for a moment.
+                if starts == 20:
                     break
                 time.sleep(0.5 if starts else 0)
                 child, starts = self._start(), starts + 1
@@ -120,7 +120,9 @@ class Server:
             time.sleep(0.03)
         else:
             return
-        raise StartupError(f"the embedded database did not start: see {self.log}")
+        raise StartupError(
+            f"the embedded database did not start, or runs out of reach: see {self.log}"
+        )
 
     def _answers(self) -> bool:
         # A socket with no server of ours behind it could be anyone's.
@@ -137,18 +139,24 @@ class Server:
             return False
         return True
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        _make_private(self.folder)
-        _make_private(self.sockets)
-        version_file = self.data / "PG_VERSION"
-        programs = binaries.find(int(version_file.read_text()) if version_file.exists() else None)
-        if not self.data.exists():
-            self._initialise(programs)
-        for stale in (self.data / "postmaster.pid", *self.sockets.glob(".s.PGSQL.*")):
-            stale.unlink(missing_ok=True)
-        options = (*_OPTIONS, f"unix_socket_directories={self._quoted_sockets}")
-        arguments = [word for option in options for word in ("-c", option)]
-        return self._launch(programs / "postgres", "data", arguments)
+    def _start(self) -> subprocess.Popen[bytes] | None:
+        """Starts nothing while any process of another server lives, even one that we cannot see."""
+        with self._open("postgres.alive") as alive:
+            try:
+                fcntl.flock(alive, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return None
+            _make_private(self.folder)
+            _make_private(self.sockets)
+            version = self.data / "PG_VERSION"
+            programs = binaries.find(int(version.read_text()) if version.exists() else None)
+            if not self.data.exists():
+                self._initialise(programs)
+            for stale in (self.data / "postmaster.pid", *self.sockets.glob(".s.PGSQL.*")):
+                stale.unlink(missing_ok=True)
+            options = (*_OPTIONS, f"unix_socket_directories={self._quoted_sockets}")
+            arguments = [word for option in options for word in ("-c", option)]
+            return self._launch(programs / "postgres", "data", arguments, alive.fileno())
 
     def _initialise(self, programs: Path) -> None:
         # Made aside and then renamed, so that a crash leaves no half-made database.
@@ -161,7 +169,9 @@ class Server:
                 return
         raise StartupError(f"the embedded database could not be made: see {self.log}")
 
-    def _launch(self, program: Path, data: str, arguments: list[str]) -> subprocess.Popen[bytes]:
+    def _launch(
+        self, program: Path, data: str, arguments: list[str], *held: int
+    ) -> subprocess.Popen[bytes]:
         handle = os.open(self.folder, os.O_RDONLY)
         # Root hands the server's user this one folder, already open. So the data stays in the
         # home, and no folder above it has to be opened up.
@@ -174,7 +184,7 @@ class Server:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    pass_fds=[handle],
+                    pass_fds=[handle, *held],
                     # Ctrl-C must not stop the database before open calls are written.
                     start_new_session=True,
                     **binaries.as_server_account(),

@@ -320,6 +320,7 @@ class Migration(migrations.Migration):
                 ("message_id", models.TextField(db_default="")),
                 ("reply", models.TextField(db_default="")),
                 ("error", models.TextField(db_default="")),
+                ("refused_recipients", models.JSONField(null=True)),
                 (
                     "channel",
                     models.ForeignKey(
@@ -478,11 +479,29 @@ class Migration(migrations.Migration):
                 ),
                 ("returned", models.JSONField()),
                 (
+                    "channel",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.channel",
+                    ),
+                ),
+                (
                     "intent",
                     models.ForeignKey(
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="suppressions",
                         to="ledger.intent",
+                    ),
+                ),
+                (
+                    "service",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.service",
                     ),
                 ),
             ],
@@ -523,6 +542,14 @@ class Migration(migrations.Migration):
             constraint=models.CheckConstraint(
                 condition=models.Q(("used_at", None), ("revoked_at", None), _connector="OR"),
                 name="permit_ends_one_way",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="attempt",
+            index=models.Index(
+                condition=models.Q(("outcome", "accepted"), ("refused_recipients__isnull", False)),
+                fields=["ended_at"],
+                name="attempt_partly_refused",
             ),
         ),
         migrations.AddIndex(
@@ -608,16 +635,6 @@ class Migration(migrations.Migration):
                 condition=models.Q(("expires_at__isnull", False), ("state", "queued")),
                 fields=["expires_at"],
                 name="intent_expiring",
-            ),
-        ),
-        migrations.AddIndex(
-            model_name="intent",
-            index=models.Index(
-                condition=models.Q(
-                    ("result__has_key", "refused_recipients"), ("state", "accepted")
-                ),
-                fields=["settled_at"],
-                name="intent_partly_refused",
             ),
         ),
         migrations.AddIndex(

@@ -83,7 +83,7 @@ CREATE TRIGGER gate_same_state AFTER UPDATE ON ledger_intent FOR EACH ROW
 
 CREATE FUNCTION ledger_transitions() RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
     SELECT ARRAY[
-        'queued>in_flight', 'queued>closed', 'queued>unknown', 'queued>accepted',
+        'queued>in_flight', 'queued>closed', 'queued>unknown', 'queued>accepted', 'queued>failed',
         'in_flight>queued', 'in_flight>failed', 'in_flight>unknown', 'in_flight>accepted',
         'unknown>queued', 'unknown>failed', 'unknown>closed', 'unknown>accepted',
         'failed>queued', 'failed>closed', 'failed>accepted',
@@ -101,10 +101,11 @@ BEGIN
     ELSIF NEW.holds_key <> OLD.holds_key
         OR NEW.attempt_count <> OLD.attempt_count + (NEW.state = 'in_flight')::int
         OR (NEW.cleared_through <> OLD.cleared_through AND step <> 'unknown>failed')
-        OR (step = 'queued>unknown' AND NOT OLD.in_doubt) THEN
+        OR (step = 'queued>unknown' AND NOT OLD.in_doubt)
+        OR (step = 'queued>failed' AND OLD.cleared_through = 0) THEN
         PERFORM onceward_refuse('this transition changes more than it may');
     ELSIF OLD.in_doubt AND (
-        step IN ('in_flight>queued', 'in_flight>failed', 'queued>closed')
+        step IN ('in_flight>queued', 'in_flight>failed', 'queued>closed', 'queued>failed')
         OR (NOT NEW.in_doubt AND NEW.state <> 'accepted' AND step <> 'unknown>failed')) THEN
         PERFORM onceward_refuse('doubt sticks until it is reconciled');
     END IF;

@@ -5,6 +5,8 @@ from ledger.models.channel import Channel
 from ledger.models.intent import Intent
 from ledger.providers.kit.verdict import Outcome, Stage
 
+PARTLY_REFUSED = Q(outcome="accepted", refused_recipients__isnull=False)
+
 
 class Route(models.TextChoices):
     REPLAY = "replay"
@@ -59,6 +61,7 @@ class Attempt(models.Model):
     message_id = models.TextField(db_default="")
     reply = models.TextField(db_default="")
     error = models.TextField(db_default="")
+    refused_recipients = models.JSONField(null=True)
 
     class Meta:
         ordering = ["number"]
@@ -78,6 +81,9 @@ class Attempt(models.Model):
             ),
         ]
         indexes = [
+            models.Index(
+                name="attempt_partly_refused", fields=["ended_at"], condition=PARTLY_REFUSED
+            ),
             models.Index(
                 name="attempt_open", fields=["channel", "lease_until"], condition=Q(ended_at=None)
             ),

@@ -12,11 +12,13 @@ class Event(models.TextChoices):
     CLAIMED = "claimed", "Claimed by a worker"
     ACCEPTED = "accepted", "Accepted"
     REFUSED = "refused", "Refused by the provider"
+    EXHAUSTED = "exhausted", "Attempts used up"
     UNKNOWN = "unknown", "Outcome unknown"
     LEASE_EXPIRED = "lease_expired", "Lease expired"
     LATE_ANSWER = "late_answer", "Late answer"
     RETRIED = "retried", "Retried"
     RETRY_REFUSED = "retry_refused", "Retry refused"
+    RETRY_STOPPED = "retry_stopped", "Retry stopped"
     CANCELLED = "cancelled", "Cancelled"
     EXPIRED = "expired", "Expired"
     KEY_RELEASED = "key_released", "Key released"
@@ -37,6 +39,10 @@ class Event(models.TextChoices):
     WITHDRAWN = "withdrawn", "Request withdrawn"
     LAPSED = "lapsed", "Request lapsed"
     INCIDENT = "incident", "Incident opened"
+    ACKNOWLEDGED = "acknowledged", "Acknowledged"
+    NOTE = "note", "Note"
+    IMPORTED = "imported", "File imported"
+    PLAN = "plan", "Plan"
     PAUSED = "paused", "Channel paused"
     RESUMED = "resumed", "Channel resumed"
 
@@ -74,6 +80,8 @@ class History(models.Model):
 
     @property
     def label(self) -> str:
+        if self.event == Event.PLAN:
+            return f"Plan {self.detail['plan']} {self.detail['verb']}"
         return Event(self.event).label
 
 
@@ -81,6 +89,8 @@ class Suppression(models.Model):
     """A repeat submission, answered from the ledger."""
 
     intent = models.ForeignKey(Intent, models.PROTECT, related_name="suppressions")
+    service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
+    channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
     at = models.DateTimeField(db_default=Now(), db_index=True)
     caller = models.TextField()
     run_id = models.TextField()

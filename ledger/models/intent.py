@@ -10,8 +10,6 @@ from ledger.models.channel import Channel
 from ledger.models.service import Service
 from ledger.states import SETTLED, ClosedReason, State
 
-PARTLY_REFUSED = Q(state=State.ACCEPTED, result__has_key="refused_recipients")
-
 
 class Intent(models.Model):
     """One intended action under one key."""
@@ -91,9 +89,6 @@ class Intent(models.Model):
                 fields=["expires_at"],
                 condition=Q(state=State.QUEUED, expires_at__isnull=False),
             ),
-            models.Index(
-                name="intent_partly_refused", fields=["settled_at"], condition=PARTLY_REFUSED
-            ),
             models.Index(name="intent_twins", fields=["twin_hash"], condition=Q(in_doubt=True)),
         ]
 
@@ -115,6 +110,12 @@ class Intent(models.Model):
     @property
     def case_is_open(self) -> bool:
         return self.in_doubt and self.state != State.CLOSED
+
+    @property
+    def refused_recipients(self) -> dict[str, str]:
+        """From its attempts, since an event may have given the row its result first."""
+        accepted = [a for a in self.attempts.all() if a.outcome == State.ACCEPTED]
+        return dict(accepted[-1].refused_recipients or {}) if accepted else {}
 
     def has_expired(self, now: datetime) -> bool:
         return self.expires_at is not None and self.expires_at <= now

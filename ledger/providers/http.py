@@ -1,6 +1,7 @@
 """Any JSON, sent to an HTTP endpoint."""
 
 from typing import Annotated, Any, ClassVar, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
@@ -11,9 +12,11 @@ from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import Found, Match, Query, Reader, text
 
+_NOT_TAKEN = {"rejected", "refused", "declined", "failed", "error", "not_found", "unknown"}
+
 
 def _names_the_key(url: str) -> str:
-    if "{key}" not in url.partition("://")[2].partition("/")[2]:
+    if "{key}" not in urlsplit(url).path + urlsplit(url).query:
         raise ValueError("must have {key} in its path or query")
     return url
 
@@ -49,6 +52,8 @@ class Http(Endpoint):
         # Many servers answer 200 to any address, so only a record with an id counts.
         if not text(record, "id"):
             return Found("The status URL", doubt="The answer was 200, but it had no id.")
+        if (status := text(record, "status") or text(record, "state")).lower() in _NOT_TAKEN:
+            return Found("The status URL", doubt=f"It has a record, whose status is {status}.")
         return Found("The status URL", [Match.of(record["id"], record)])
 
     def account_settings(self) -> object:

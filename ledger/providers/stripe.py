@@ -231,14 +231,15 @@ class Stripe(KeyedApi):
                 kind=text(event, "type"),
                 tag=_tag(event),
                 provider_id=text(event, "data", "object", "id"),
-                proves_acceptance=bool(_tag(event)),
+                proves_acceptance=True,
                 record=dig(event, "data", "object"),
                 at=records.moment(dig(event, "created")),
             )
         ]
 
-    def is_proof(self, event: ProviderEvent, body: bytes) -> bool:
-        return event.proves_acceptance and Operation.read(body).is_shown_by(event.record)
+    def is_proof(self, event: ProviderEvent, intent_id: str, body: bytes) -> bool:
+        # An object outlives a request, so its id alone does not show whose request this was.
+        return event.tag == intent_id and Operation.read(body).is_shown_by(event.record)
 
 
 def _tag(event: Any) -> str:

@@ -3,7 +3,8 @@
 WITH answers AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS a(
         intent_id uuid, number int, outcome text, stage text, status int, provider_id text,
-        message_id text, reply text, error text, result jsonb, retry_in_seconds float8)
+        message_id text, reply text, error text, result jsonb, retry_in_seconds float8,
+        temporary bool, refused_recipients jsonb)
 ), held AS MATERIALIZED (
     SELECT a.*, i.in_doubt AS was_in_doubt,
            CASE WHEN a.outcome = 'accepted' THEN 'accepted'
@@ -19,7 +20,8 @@ WITH answers AS (
     UPDATE ledger_attempt t
     SET ended_at = statement_timestamp(), outcome = h.outcome, stage = h.stage, status = h.status,
         answered_at = CASE WHEN %(answered)s THEN statement_timestamp() END,
-        provider_id = h.provider_id, message_id = h.message_id, reply = h.reply, error = h.error
+        provider_id = h.provider_id, message_id = h.message_id, reply = h.reply, error = h.error,
+        refused_recipients = h.refused_recipients
     FROM held h
     WHERE t.intent_id = ANY(%(ids)s::uuid[]) AND t.intent_id = h.intent_id AND t.number = h.number
 ), moved AS (
@@ -33,14 +35,16 @@ WITH answers AS (
     FROM held h
     WHERE i.id = ANY(%(ids)s::uuid[]) AND i.id = h.intent_id
     RETURNING i.id, i.service_id, i.channel_id, i.version, i.state, h.was_in_doubt, h.number,
-              h.outcome, h.status, h.error
+              h.outcome, h.status, h.error, h.temporary
 ), noted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, reason,
         detail)
     SELECT service_id, channel_id, id, version,
-           CASE WHEN %(answered)s THEN outcome ELSE 'lease_expired' END, 'in_flight', state,
-           %(actor)s, error, jsonb_build_object('attempt', number, 'status', status)
+           CASE WHEN NOT %(answered)s THEN 'lease_expired'
+                WHEN temporary AND state = 'failed' THEN 'exhausted'
+                ELSE outcome END,
+           'in_flight', state, %(actor)s, error, jsonb_build_object('attempt', number, 'status', status)
     FROM moved
 )
 SELECT id, number, state, was_in_doubt FROM moved

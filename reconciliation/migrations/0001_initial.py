@@ -1,3 +1,5 @@
+import datetime
+
 import django.db.models.deletion
 import django.db.models.functions.datetime
 from django.conf import settings
@@ -13,6 +15,28 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="Alerting",
+            fields=[
+                (
+                    "service",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.service",
+                    ),
+                ),
+                (
+                    "routes",
+                    models.JSONField(
+                        default=list, help_text="Tried in order: channel, format, from, to."
+                    ),
+                ),
+                ("backlog", models.PositiveIntegerField(default=25)),
+                ("slow_after", models.DurationField(default=datetime.timedelta(seconds=14400))),
+            ],
+        ),
         migrations.CreateModel(
             name="LookUpTurn",
             fields=[
@@ -78,6 +102,7 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             ("person", "A person's check"),
+                            ("import", "An imported file"),
                             ("late_answer", "Late answer"),
                             ("look_up", "Look-up"),
                             ("event", "Provider event"),
@@ -88,6 +113,10 @@ class Migration(migrations.Migration):
                 ("source", models.TextField()),
                 ("note", models.TextField()),
                 ("provider_id", models.TextField(default="")),
+                (
+                    "several_matches",
+                    models.BooleanField(default=False, help_text="Each bears the row's tag."),
+                ),
                 ("recorded_by", models.TextField()),
                 (
                     "recorded_at",
@@ -130,6 +159,7 @@ class Migration(migrations.Migration):
                             ("hold", "Hold"),
                             ("close", "Close without sending"),
                             ("reopen", "Reopen"),
+                            ("replace", "Send to another address"),
                         ],
                         max_length=16,
                     ),
@@ -143,6 +173,7 @@ class Migration(migrations.Migration):
                 ("needs_approval", models.BooleanField()),
                 ("hold_until", models.DateTimeField(null=True)),
                 ("closed_reason", models.CharField(default="", max_length=32)),
+                ("replace_to", models.TextField(default="")),
                 (
                     "status",
                     models.CharField(
@@ -185,6 +216,32 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="Import",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("filename", models.TextField()),
+                ("sha256", models.CharField(max_length=64)),
+                ("content", models.BinaryField(null=True)),
+                ("uploaded_by", models.TextField()),
+                (
+                    "uploaded_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("applied_at", models.DateTimeField(null=True)),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, to="ledger.channel"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Incident",
             fields=[
                 (
@@ -197,6 +254,7 @@ class Migration(migrations.Migration):
                     "kind",
                     models.CharField(
                         choices=[
+                            ("outage", "Outage"),
                             ("duplicate", "Duplicate"),
                             ("wrongly_failed", "Accepted after being marked failed"),
                         ],
@@ -208,6 +266,11 @@ class Migration(migrations.Migration):
                     "opened_at",
                     models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
                 ),
+                ("cause", models.CharField(default="", max_length=16)),
+                ("last_case_at", models.DateTimeField(null=True)),
+                ("acknowledged_by", models.TextField(default="")),
+                ("acknowledged_at", models.DateTimeField(null=True)),
+                ("resolved_at", models.DateTimeField(null=True)),
                 (
                     "channel",
                     models.ForeignKey(
@@ -241,6 +304,84 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Case",
+            fields=[
+                (
+                    "intent",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.intent",
+                    ),
+                ),
+                (
+                    "cause",
+                    models.CharField(
+                        choices=[
+                            ("no_answer", "The provider did not answer"),
+                            (
+                                "unclear_answer",
+                                "The provider answered with errors that prove nothing",
+                            ),
+                            ("lost_worker", "A worker stopped during its calls"),
+                            ("restored", "The database was restored from a backup"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                ("opened_at", models.DateTimeField()),
+                ("due_at", models.DateTimeField()),
+                ("escalated_at", models.DateTimeField(null=True)),
+                ("held_until", models.DateTimeField(null=True)),
+                ("closed_at", models.DateTimeField(db_index=True, null=True)),
+                ("needed_a_person", models.BooleanField(default=False)),
+                (
+                    "disregard_evidence_through",
+                    models.BigIntegerField(
+                        default=0,
+                        help_text="The evidence behind an acceptance that an owner took back.",
+                    ),
+                ),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.channel",
+                    ),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="cases",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "service",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.service",
+                    ),
+                ),
+                (
+                    "incident",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="cases",
+                        to="reconciliation.incident",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="LookUp",
             fields=[
                 (
@@ -254,6 +395,10 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("due_at", models.DateTimeField()),
+                (
+                    "was_asked_for",
+                    models.BooleanField(default=False, help_text="A person pressed Check now."),
+                ),
                 ("done", models.PositiveIntegerField(default=0)),
                 (
                     "channel",
@@ -305,69 +450,240 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
-            name="Case",
+            name="Plan",
             fields=[
                 (
-                    "intent",
-                    models.OneToOneField(
-                        on_delete=django.db.models.deletion.PROTECT,
-                        primary_key=True,
-                        serialize=False,
-                        to="ledger.intent",
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("opened_at", models.DateTimeField()),
-                ("due_at", models.DateTimeField()),
-                ("escalated_at", models.DateTimeField(null=True)),
-                ("held_until", models.DateTimeField(null=True)),
-                ("closed_at", models.DateTimeField(null=True)),
+                ("created_by", models.TextField()),
                 (
-                    "disregard_evidence_through",
-                    models.BigIntegerField(
-                        default=0,
-                        help_text="The evidence behind an acceptance that an owner took back.",
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("list_sha256", models.CharField(max_length=64)),
+                ("needs_second_person", models.BooleanField()),
+                ("reason", models.TextField(default="")),
+                ("sends_per_second", models.FloatField(default=20)),
+                ("approved_by", models.TextField(default="")),
+                ("approved_at", models.DateTimeField(null=True)),
+                ("approval_reason", models.TextField(default="")),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("draft", "Preview"),
+                            ("awaiting_approval", "Awaiting approval"),
+                            ("running", "Running"),
+                            ("paused", "Paused"),
+                            ("done", "Done"),
+                            ("cancelled", "Cancelled"),
+                            ("rejected", "Rejected"),
+                        ],
+                        default="draft",
+                        max_length=20,
+                    ),
+                ),
+                ("status_reason", models.TextField(default="")),
+                (
+                    "run_through",
+                    models.PositiveIntegerField(
+                        default=0, help_text="The last place of this stage."
                     ),
                 ),
                 (
-                    "channel",
-                    models.ForeignKey(
-                        db_constraint=False,
-                        db_index=False,
-                        on_delete=django.db.models.deletion.PROTECT,
-                        to="ledger.channel",
-                    ),
+                    "errors_seen",
+                    models.PositiveIntegerField(default=0, help_text="When a person last went on."),
                 ),
+                ("next_send_at", models.DateTimeField(null=True)),
                 (
-                    "owner",
+                    "incident",
                     models.ForeignKey(
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
-                        related_name="cases",
-                        to=settings.AUTH_USER_MODEL,
+                        related_name="plans",
+                        to="reconciliation.incident",
                     ),
                 ),
                 (
                     "service",
                     models.ForeignKey(
-                        db_constraint=False,
+                        on_delete=django.db.models.deletion.PROTECT, to="ledger.service"
+                    ),
+                ),
+            ],
+        ),
+        migrations.AddField(
+            model_name="decision",
+            name="plan",
+            field=models.ForeignKey(
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="decisions",
+                to="reconciliation.plan",
+            ),
+        ),
+        migrations.CreateModel(
+            name="PlanItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("version", models.PositiveIntegerField()),
+                (
+                    "step",
+                    models.CharField(
+                        choices=[
+                            ("mark_accepted", "Mark accepted"),
+                            ("fail_and_retry", "Mark failed, then retry"),
+                            ("mark_failed", "Mark failed"),
+                            ("replay", "Replay under the same key"),
+                            ("resend_at_risk", "Resend at risk"),
+                            ("close", "Close without sending"),
+                            ("retry", "Retry failed rows"),
+                        ],
+                        help_text="Empty if skipped in the preview.",
+                        max_length=16,
+                    ),
+                ),
+                ("place", models.PositiveIntegerField()),
+                (
+                    "outcome",
+                    models.CharField(
+                        choices=[("waiting", "Waiting"), ("done", "Done"), ("skipped", "Skipped")],
+                        max_length=8,
+                    ),
+                ),
+                ("why_skipped", models.TextField(default="")),
+                (
+                    "intent",
+                    models.ForeignKey(
                         db_index=False,
                         on_delete=django.db.models.deletion.PROTECT,
-                        to="ledger.service",
+                        related_name="+",
+                        to="ledger.intent",
+                    ),
+                ),
+                (
+                    "plan",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="items",
+                        to="reconciliation.plan",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Replacement",
+            fields=[
+                (
+                    "original",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        related_name="replaced_by",
+                        serialize=False,
+                        to="ledger.intent",
+                    ),
+                ),
+                (
+                    "decision",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT, to="reconciliation.decision"
+                    ),
+                ),
+                (
+                    "intent",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="replaces",
+                        to="ledger.intent",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Alert",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("incident", "Incident"),
+                            ("unacknowledged", "Incident not acknowledged"),
+                            ("duplicate", "Duplicate"),
+                            ("paused", "Channel paused"),
+                            ("backlog", "Growing backlog"),
+                            ("overdue", "Overdue cases"),
+                            ("slow", "Slow reconciliation"),
+                            ("exhausted", "Retries exhausted"),
+                            ("approvals", "Waiting for approval"),
+                            ("silent", "Silent worker"),
+                        ],
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "about",
+                    models.TextField(help_text="Tells this condition from others of its kind."),
+                ),
+                ("summary", models.TextField()),
+                ("path", models.TextField()),
+                (
+                    "opened_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                ("resolved_at", models.DateTimeField(db_index=True, null=True)),
+                (
+                    "channel",
+                    models.ForeignKey(
+                        null=True, on_delete=django.db.models.deletion.PROTECT, to="ledger.channel"
+                    ),
+                ),
+                (
+                    "folded_into",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="reconciliation.alert",
+                    ),
+                ),
+                (
+                    "message",
+                    models.ForeignKey(
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="ledger.intent",
+                    ),
+                ),
+                (
+                    "service",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, to="ledger.service"
                     ),
                 ),
             ],
             options={
-                "indexes": [
-                    models.Index(
-                        condition=models.Q(("closed_at", None)),
-                        fields=["due_at", "intent"],
-                        name="case_open",
-                    ),
-                    models.Index(
-                        condition=models.Q(("closed_at", None), ("escalated_at", None)),
-                        fields=["due_at"],
-                        name="case_to_escalate",
-                    ),
+                "constraints": [
+                    models.UniqueConstraint(
+                        condition=models.Q(("resolved_at", None)),
+                        fields=("service", "kind", "about"),
+                        name="alert_once",
+                    )
                 ],
             },
         ),
@@ -378,6 +694,50 @@ class Migration(migrations.Migration):
                 fields=["provider_id"],
                 name="evidence_by_provider_id",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="incident",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("intent__isnull", False)),
+                fields=("intent", "kind"),
+                name="one_incident_of_a_kind_per_intent",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="case",
+            index=models.Index(fields=["opened_at"], name="case_by_opening"),
+        ),
+        migrations.AddIndex(
+            model_name="case",
+            index=models.Index(
+                condition=models.Q(("closed_at", None)),
+                fields=["due_at", "intent"],
+                name="case_open",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="case",
+            index=models.Index(
+                condition=models.Q(("closed_at", None), ("escalated_at", None)),
+                fields=["due_at"],
+                name="case_to_escalate",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="lookup",
+            index=models.Index(fields=["due_at"], name="look_up_due"),
+        ),
+        migrations.AddIndex(
+            model_name="notice",
+            index=models.Index(
+                condition=models.Q(("intent", None)),
+                fields=["provider_id"],
+                name="notice_unmatched",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="notice",
+            constraint=models.UniqueConstraint(fields=("channel", "event_id"), name="event_once"),
         ),
         migrations.AddConstraint(
             model_name="decision",
@@ -401,7 +761,9 @@ class Migration(migrations.Migration):
             model_name="decision",
             constraint=models.CheckConstraint(
                 condition=models.Q(
-                    ("evidence__isnull", False), ("action__in", ["hold", "reopen"]), _connector="OR"
+                    ("evidence__isnull", False),
+                    ("action__in", ["hold", "reopen", "replace"]),
+                    _connector="OR",
                 ),
                 name="decisions_cite_evidence",
             ),
@@ -420,28 +782,16 @@ class Migration(migrations.Migration):
                 name="approval_takes_a_second_person",
             ),
         ),
-        migrations.AddConstraint(
-            model_name="incident",
-            constraint=models.UniqueConstraint(
-                condition=models.Q(("intent__isnull", False)),
-                fields=("intent", "kind"),
-                name="one_incident_of_a_kind_per_intent",
-            ),
-        ),
         migrations.AddIndex(
-            model_name="lookup",
-            index=models.Index(fields=["due_at"], name="look_up_due"),
-        ),
-        migrations.AddIndex(
-            model_name="notice",
+            model_name="planitem",
             index=models.Index(
-                condition=models.Q(("intent", None)),
-                fields=["provider_id"],
-                name="notice_unmatched",
+                condition=models.Q(("outcome", "waiting")),
+                fields=["plan", "place"],
+                name="plan_next",
             ),
         ),
         migrations.AddConstraint(
-            model_name="notice",
-            constraint=models.UniqueConstraint(fields=("channel", "event_id"), name="event_once"),
+            model_name="planitem",
+            constraint=models.UniqueConstraint(fields=("plan", "place"), name="plan_places"),
         ),
     ]

@@ -13,7 +13,7 @@ CREATE TRIGGER fixed BEFORE UPDATE OF intent_id, service_id, channel_id, opened_
     ON reconciliation_case EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, version, action, evidence_id, reason, decided_by, decided_at, needs_approval,
-    hold_until, closed_reason
+    hold_until, closed_reason, plan_id
     ON reconciliation_decision EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER reviewed_once BEFORE UPDATE ON reconciliation_decision FOR EACH ROW
     WHEN (OLD.status <> 'awaiting_approval') EXECUTE FUNCTION onceward_never();
@@ -33,22 +33,24 @@ DECLARE
     intent ledger_intent;
     step reconciliation_evidence;
     is_critical boolean;
+    is_risk boolean;
 BEGIN
     SELECT * INTO intent FROM ledger_intent WHERE id = NEW.intent_id;
     SELECT * INTO step FROM reconciliation_evidence WHERE id = NEW.evidence_id;
     SELECT criticality = 'critical' INTO is_critical FROM ledger_channel WHERE id = intent.channel_id;
+    is_risk := NEW.action = 'resend_at_risk' OR (NEW.action = 'replace' AND intent.in_doubt);
     IF NEW.version <> intent.version THEN
         PERFORM onceward_refuse('a decision names the row''s current version');
-    ELSIF NEW.evidence_id IS NOT NULL AND (step.intent_id, step.after_attempt)
+    ELSIF (NEW.evidence_id IS NOT NULL OR is_risk) AND (step.intent_id, step.after_attempt)
         IS DISTINCT FROM (intent.id, intent.attempt_count) THEN
         PERFORM onceward_refuse('a decision cites evidence recorded after the latest attempt');
     ELSIF (NEW.action = 'mark_accepted' AND step.finding <> 'accepted')
         OR (NEW.action = 'mark_failed' AND step.finding <> 'not_accepted') THEN
         PERFORM onceward_refuse('this decision needs another finding');
-    ELSIF is_critical AND NOT NEW.needs_approval AND (NEW.action = 'resend_at_risk'
+    ELSIF is_critical AND NOT NEW.needs_approval AND (is_risk
         OR (NEW.action = 'mark_failed' AND step.origin IN ('person', 'import'))) THEN
         PERFORM onceward_refuse('on a critical channel this takes two people');
-    ELSIF (NEW.needs_approval OR NEW.action IN ('resend_at_risk', 'reopen'))
+    ELSIF (NEW.needs_approval OR is_risk OR NEW.action = 'reopen')
         AND NOT reconciliation_is_owner(NEW.decided_by, intent.service_id)
         AND NOT reconciliation_is_owner(NEW.reviewed_by, intent.service_id) THEN
         PERFORM onceward_refuse('this decision takes one of the service''s owners');
@@ -81,9 +83,9 @@ CREATE TRIGGER gate AFTER INSERT ON ledger_permit FOR EACH ROW
 CREATE FUNCTION reconciliation_check_transition() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 DECLARE
-    needed text := CASE NEW.state
-        WHEN 'accepted' THEN 'mark_accepted' WHEN 'failed' THEN 'mark_failed'
-        WHEN 'closed' THEN 'close' ELSE 'reopen' END;
+    needed text[] := CASE NEW.state
+        WHEN 'accepted' THEN '{mark_accepted}' WHEN 'failed' THEN '{mark_failed}'
+        WHEN 'closed' THEN '{close, replace}' ELSE '{reopen}' END;
     is_proven boolean := EXISTS (
         SELECT FROM ledger_attempt WHERE intent_id = NEW.id AND outcome = 'accepted');
 BEGIN
@@ -98,7 +100,7 @@ BEGIN
         PERFORM onceward_refuse('the provider has proved that it accepted this');
     ELSIF NOT EXISTS (
         SELECT FROM reconciliation_decision
-        WHERE intent_id = NEW.id AND version = OLD.version AND action = needed
+        WHERE intent_id = NEW.id AND version = OLD.version AND action = ANY(needed)
           AND status = 'applied') THEN
         PERFORM onceward_refuse('going from ' || OLD.state || ' to ' || NEW.state
                                 || ' needs proof or a decision');
@@ -132,3 +134,23 @@ CREATE CONSTRAINT TRIGGER gate AFTER UPDATE OF closed_at ON reconciliation_case
 
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_notice
     EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_replacement
+    EXECUTE FUNCTION onceward_never();
+
+-- An approver signs a list, so the list cannot change afterwards.
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_planitem
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER fixed BEFORE UPDATE OF plan_id, intent_id, version, step, place
+    ON reconciliation_planitem EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER ended_once BEFORE UPDATE ON reconciliation_planitem FOR EACH ROW
+    WHEN (OLD.outcome <> 'waiting') EXECUTE FUNCTION onceward_never();
+CREATE FUNCTION reconciliation_check_plan_items() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM reconciliation_plan
+               WHERE id IN (SELECT plan_id FROM added) AND status <> 'draft') THEN
+        PERFORM onceward_refuse('a plan''s list is frozen');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate AFTER INSERT ON reconciliation_planitem REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION reconciliation_check_plan_items();

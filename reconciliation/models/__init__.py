@@ -1,22 +1,34 @@
-from reconciliation.models.case import Case, Rota
-from reconciliation.models.decision import Action, Decision, Status
+from reconciliation.models.alert import Alert, Alerting
+from reconciliation.models.case import Case, Cause, Rota
+from reconciliation.models.decision import Action, Decision, Replacement, Status
 from reconciliation.models.evidence import Evidence, Finding, Origin
+from reconciliation.models.imported import Import
 from reconciliation.models.incident import Incident
 from reconciliation.models.look_up import LookUp, LookUpTurn
 from reconciliation.models.notice import Nonce, Notice
+from reconciliation.models.plan import SENDING_STEPS, Plan, PlanItem, Step
 
 __all__ = [
+    "SENDING_STEPS",
     "Action",
+    "Alert",
+    "Alerting",
     "Case",
+    "Cause",
     "Decision",
     "Evidence",
     "Finding",
+    "Import",
     "Incident",
     "LookUp",
     "LookUpTurn",
     "Nonce",
     "Notice",
     "Origin",
+    "Plan",
+    "PlanItem",
+    "Replacement",
     "Rota",
     "Status",
+    "Step",
 ]

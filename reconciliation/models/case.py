@@ -5,6 +5,13 @@ from django.db.models import Q
 from ledger.models import Channel, Intent, Service
 
 
+class Cause(models.TextChoices):
+    NO_ANSWER = "no_answer", "The provider did not answer"
+    UNCLEAR_ANSWER = "unclear_answer", "The provider answered with errors that prove nothing"
+    LOST_WORKER = "lost_worker", "A worker stopped during its calls"
+    RESTORED = "restored", "The database was restored from a backup"
+
+
 class Case(models.Model):
     """An unknown intent's owner, deadline and escalation. An intent has one for life."""
 
@@ -12,17 +19,21 @@ class Case(models.Model):
     service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="cases")
+    cause = models.CharField(max_length=16, choices=Cause)
+    incident = models.ForeignKey("Incident", models.PROTECT, null=True, related_name="cases")
     opened_at = models.DateTimeField()
     due_at = models.DateTimeField()
     escalated_at = models.DateTimeField(null=True)
     held_until = models.DateTimeField(null=True)
-    closed_at = models.DateTimeField(null=True)
+    closed_at = models.DateTimeField(null=True, db_index=True)
+    needed_a_person = models.BooleanField(default=False)
     disregard_evidence_through = models.BigIntegerField(
         default=0, help_text="The evidence behind an acceptance that an owner took back."
     )
 
     class Meta:
         indexes = [
+            models.Index(name="case_by_opening", fields=["opened_at"]),
             models.Index(
                 name="case_open", fields=["due_at", "intent"], condition=Q(closed_at=None)
             ),

@@ -14,6 +14,7 @@ class Action(models.TextChoices):
     HOLD = "hold", "Hold"
     CLOSE = "close", "Close without sending"
     REOPEN = "reopen", "Reopen"
+    REPLACE = "replace", "Send to another address"
 
 
 class Status(models.TextChoices):
@@ -37,6 +38,8 @@ class Decision(models.Model):
     needs_approval = models.BooleanField()
     hold_until = models.DateTimeField(null=True)
     closed_reason = models.CharField(max_length=32, default="")
+    replace_to = models.TextField(default="")
+    plan = models.ForeignKey("Plan", models.PROTECT, null=True, related_name="decisions")
 
     status = models.CharField(max_length=20, choices=Status)
     reviewed_by = models.TextField(default="", help_text="Who ended the wait for approval.")
@@ -56,7 +59,8 @@ class Decision(models.Model):
             ),
             models.CheckConstraint(
                 name="decisions_cite_evidence",
-                condition=Q(evidence__isnull=False) | Q(action__in=[Action.HOLD, Action.REOPEN]),
+                condition=Q(evidence__isnull=False)
+                | Q(action__in=[Action.HOLD, Action.REOPEN, Action.REPLACE]),
             ),
             models.CheckConstraint(
                 name="approval_takes_a_second_person",
@@ -68,3 +72,13 @@ class Decision(models.Model):
     @property
     def approved_by(self) -> str | None:
         return self.reviewed_by if self.status == Status.APPLIED and self.needs_approval else None
+
+
+class Replacement(models.Model):
+    """Ties an email that was addressed wrongly to the one that went in its place."""
+
+    original = models.OneToOneField(
+        Intent, models.PROTECT, primary_key=True, related_name="replaced_by"
+    )
+    intent = models.OneToOneField(Intent, models.PROTECT, related_name="replaces")
+    decision = models.OneToOneField(Decision, models.PROTECT)

@@ -13,9 +13,10 @@ class Finding(models.TextChoices):
 
 
 class Origin(models.TextChoices):
-    """Who vouches for it. All but a person's word come straight from the provider."""
+    """Who vouches for it. A file has passed through a person's hands, so it is their word."""
 
     PERSON = "person", "A person's check"
+    IMPORT = "import", "An imported file"
     LATE_ANSWER = "late_answer", "Late answer"
     LOOK_UP = "look_up", "Look-up"
     EVENT = "event", "Provider event"
@@ -35,6 +36,7 @@ class Evidence(models.Model):
     source = models.TextField()
     note = models.TextField()
     provider_id = models.TextField(default="")
+    several_matches = models.BooleanField(default=False, help_text="Each bears the row's tag.")
     recorded_by = models.TextField()
     recorded_at = models.DateTimeField(db_default=Now())
 

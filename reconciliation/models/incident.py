@@ -9,6 +9,7 @@ class Incident(models.Model):
     """Cases with one cause, or a duplicate that happened."""
 
     class Kind(models.TextChoices):
+        OUTAGE = "outage", "Outage"
         DUPLICATE = "duplicate", "Duplicate"
         WRONGLY_FAILED = "wrongly_failed", "Accepted after being marked failed"
 
@@ -21,6 +22,11 @@ class Incident(models.Model):
     )
     summary = models.TextField()
     opened_at = models.DateTimeField(db_default=Now())
+    cause = models.CharField(max_length=16, default="")
+    last_case_at = models.DateTimeField(null=True)
+    acknowledged_by = models.TextField(default="")
+    acknowledged_at = models.DateTimeField(null=True)
+    resolved_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
@@ -30,3 +36,6 @@ class Incident(models.Model):
                 condition=Q(intent__isnull=False),
             ),
         ]
+
+    def get_absolute_url(self) -> str:
+        return f"/incidents/{self.id}/"

@@ -9,6 +9,7 @@ class LookUp(models.Model):
     intent = models.OneToOneField(Intent, models.CASCADE, primary_key=True, related_name="look_up")
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
     due_at = models.DateTimeField()
+    was_asked_for = models.BooleanField(default=False, help_text="A person pressed Check now.")
     done = models.PositiveIntegerField(default=0)
 
     class Meta:

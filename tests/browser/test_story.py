@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.days import confirm, record
 from tests.support.mail import STALL, FakeMailServer, email
 from tests.support.processes import Installation
 
@@ -29,17 +30,6 @@ def time_out(running, reference, *, provider_took_it):
     if not provider_took_it:
         mail.envelopes.clear()
     return intent, row["case"]["owner"]
-
-
-def record(page, source, finding):
-    page.get_by_label("What did you check?").fill(source)
-    page.get_by_label(finding).check()
-    page.get_by_role("button", name="Record evidence").click()
-
-
-def confirm(page, reason, button):
-    page.get_by_label("Reason").fill(reason)
-    page.get_by_role("button", name=button).click()
 
 
 @pytest.mark.parametrize("javascript", [True, False])

@@ -18,9 +18,9 @@ NOTED = """
 SETTLED = ", settled_at = now(), in_doubt = false"
 DECIDED = """
     INSERT INTO reconciliation_decision (intent_id, version, action, evidence_id, reason,
-        decided_by, needs_approval, closed_reason, status, reviewed_by, review_reason)
+        decided_by, needs_approval, closed_reason, status, reviewed_by, review_reason, replace_to)
     SELECT id, version, '{}', (SELECT max(id) FROM reconciliation_evidence), 'why', '{}', {}, '',
-        'applied', '{}', '' FROM ledger_intent
+        'applied', '{}', '', '' FROM ledger_intent
 """
 
 

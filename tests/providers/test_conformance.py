@@ -154,6 +154,22 @@ def test_several_matches_settle_nothing(hosted, team):
         [],
     )
     assert second.id in row["evidence"][0]["note"]
+    assert [i["kind"] for i in team.owner.get("/incidents").json()["items"]] == ["duplicate"]
+    team.owner.find(intent, "not_accepted")
+    for action in ("mark_failed", "resend_at_risk"):
+        assert problem(team.owner.decide(intent, action)) == (409, "proof_required")
+
+
+@with_search
+def test_a_check_that_had_to_wait_is_made_even_for_a_failed_row(hosted, team):
+    intent = hosted.unknown()
+    team.support.find(intent, "not_accepted")
+    team.support.decide(intent, "mark_failed")
+    hosted.look_up()
+    LookUpTurn.objects.update(free_at=datetime.now(UTC) + timedelta(hours=1))
+    assert team.support.post(f"/intents/{intent}/look-up").status_code == 202
+    hosted.look_up()
+    assert team.app.state(intent) == "accepted"
 
 
 @with_search

@@ -117,3 +117,13 @@ def test_a_webhook_verifies_with_the_official_library_under_one_id(team, provide
     assert len({request.headers["webhook-id"] for request in provider.requests}) == 1
     with pytest.raises(WebhookVerificationError):
         Webhook(secret).verify(request.body + b" ", dict(request.headers))
+
+
+def test_a_secret_address_stays_out_of_logs_and_pages(team, provider, monkeypatch, caplog):
+    monkeypatch.setenv("HOOK_URL", f"{provider.url}/hooks/very-secret")
+    provider.will(b"HTTP/1.1 200 OK\r\nnot a header\r\n\r\n")
+    intent = team.send(team.channel(settings={"url_env": "HOOK_URL"}))
+    assert provider.effects[0].path == "/hooks/very-secret"
+    assert (
+        "very-secret" not in caplog.text + team.support.browser.get(intent.get_absolute_url()).text
+    )

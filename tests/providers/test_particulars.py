@@ -120,6 +120,16 @@ def test_a_payments_charge_is_not_a_second_payment_and_search_comes_last(hosted,
 
 
 @on("stripe")
+def test_someone_elses_request_on_the_same_object_is_not_proof(hosted, team):
+    hosted.configure(settings={"allowed_paths": ["/v1/payment_intents/*/capture"]})
+    error = Reply(500, {"error": {"type": "api_error", "payment_intent": {"id": "pi_1"}}})
+    intent = hosted.unknown(error, payload={"path": "/v1/payment_intents/pi_1/capture"})
+    hosted.fake.kind = "payment_intent"
+    hosted.post(hosted.event(replace(hosted.fake.act("", {}, "their-key"), id="pi_1")))
+    assert team.app.state(intent) == "unknown"
+
+
+@on("stripe")
 @pytest.mark.parametrize(
     "payload",
     [

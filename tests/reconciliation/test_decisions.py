@@ -238,3 +238,20 @@ def test_callers_and_admins_cannot_reconcile(team):
     assert problem(team.admin.find(intent, "accepted")) == (403, "forbidden")
     assert problem(team.admin.decide(intent, "hold")) == (403, "forbidden")
     assert problem(team.outsider.find(intent, "accepted")) == (404, "not_found")
+
+
+@pytest.mark.parametrize("already_retried", [False, True])
+def test_a_finding_of_accepted_stops_the_retry_of_a_row_marked_failed(
+    team, provider, already_retried
+):
+    intent = team.unknown()
+    team.support.find(intent, "not_accepted")
+    team.support.decide(intent, "mark_failed")
+    if already_retried:
+        team.support.retry(intent)
+    team.support2.find(intent, "accepted")
+    assert problem(team.support.retry(intent)) == (409, "proof_required")
+    dispatch.drain(intent.channel_id)
+    assert (team.app.state(intent), len(provider.effects)) == ("failed", 1)
+    team.support2.decide(intent, "mark_accepted")
+    assert Incident.objects.get().kind == "wrongly_failed"

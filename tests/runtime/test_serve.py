@@ -1,8 +1,9 @@
 """Real processes, the embedded database and the embedded broker."""
 
 import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import httpx
 import psutil
@@ -86,6 +87,16 @@ def test_200_waiting_callers_on_a_hanging_provider_stall_nothing_else(running):
         ids = [call.result().json()["id"] for call in waiting]
     eventually(lambda: all(provider.copies[intent] for intent in ids))
     assert {provider.copies[intent] for intent in ids} == {1}
+
+
+def test_slow_uploads_hold_no_database_connection(running):
+    installed, _, app = running
+    head = f"POST /api/v1/intents HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {app.token}\r\n"
+    with ExitStack() as uploads:
+        for _ in range(30):
+            upload = uploads.enter_context(socket.create_connection(("127.0.0.1", installed.port)))
+            upload.sendall(f"{head}Content-Length: 99\r\n\r\n{{".encode())
+        assert [app.submit("crm").status_code for _ in range(5)] == [200] * 5
 
 
 def test_a_busy_port_is_one_line(running):

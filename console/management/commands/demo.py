@@ -4,6 +4,7 @@ from typing import Any
 from django.conf import settings
 
 from console.demo import cast, provider, samples
+from console.demo.outage import stage
 from console.management import base
 from console.runtime import schema
 from console.runtime.errors import StartupError
@@ -16,10 +17,21 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=base.DEFAULT_PORT)
+        parser.add_argument(
+            "--outage",
+            type=int,
+            nargs="?",
+            const=5000,
+            default=0,
+            metavar="ROWS",
+            help="also stage an outage that leaves this many unknowns (5,000 if not said)",
+        )
 
-    def handle(self, *, port: int, **_: Any) -> None:
+    def handle(self, *, port: int, outage: int, **_: Any) -> None:
         if not settings.DEMO:
             raise StartupError("the demo runs only as `onceward demo`, in a home of its own")
+        if not 0 <= outage <= 50_000:
+            raise StartupError("--outage must be at most 50,000")
         require_free_port(provider.LOOPBACK, port)
         self.say("Starting the demo and sending its samples...")
         # The provider closes first, which ends the call that it keeps hanging.
@@ -28,7 +40,11 @@ class Command(base.Command):
             supervisor.start("worker")
             supervisor.start("schedule")
             samples.configure(local)
+            samples.let_people_in()
             samples.populate(local)
+            if outage:
+                self.say(f"Staging an outage of {outage:,} rows...")
+                stage(local, outage)
             db.release()
             address = supervisor.start_web(provider.LOOPBACK, port)
             self.say(f"\nConsole            {address}/\nProvider's inbox   {local.url}/\n")

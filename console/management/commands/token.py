@@ -1,12 +1,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.contrib.auth.models import User
-
 from console import tokens
 from console.management import base
 from console.runtime import schema
-from ledger.errors import NotFound, printable
 from ledger.models import Service
 
 
@@ -22,13 +19,5 @@ class Command(base.Command):
 
     def handle(self, *, service: str | None, person: str | None, name: str, **_: Any) -> None:
         schema.migrate()
-        self.say(tokens.create(_holder(service, person), name=name))
-
-
-def _holder(service: str | None, person: str | None) -> Service | User:
-    if service is not None:
-        return base.named(Service, service)
-    name = printable(person or "", 150)
-    if user := User.objects.filter(username=name, is_active=True).first():
-        return user
-    raise NotFound(f"--person: there is no active person named '{name}'")
+        holder = base.person(person or "") if service is None else base.named(Service, service)
+        self.say(tokens.create(holder, name=name))

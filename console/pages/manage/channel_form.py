@@ -7,7 +7,7 @@ from django import forms
 from pydantic.fields import FieldInfo
 
 from console.config.specs import FOREVER, POLICIES, ChannelSpec
-from console.pages.forms import Form, choices
+from console.pages.forms import Form, ListField, choices
 from ledger import durations, providers
 from ledger.models import Channel, Criticality, Service
 
@@ -103,15 +103,6 @@ class PairsField(forms.CharField):
         if not all(colon for _, colon, _ in pairs):
             raise forms.ValidationError("Write one Name: value on each line.")
         return {name.strip(): text.strip() for name, _, text in pairs}
-
-
-class ListField(forms.CharField):
-    def prepare_value(self, value: Any) -> Any:
-        return ", ".join(map(str, value)) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[int | str]:
-        words = super().clean(value).replace(",", " ").split()
-        return [int(word) if word.isdecimal() and len(word) < 10 else word for word in words]
 
 
 def _setting(name: str, info: FieldInfo) -> forms.Field:

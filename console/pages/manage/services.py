@@ -11,9 +11,11 @@ from console.pages.confirm import posted
 from console.pages.forms import Form, choices
 from console.pages.frame import Request, admin_page
 from console.pages.manage import editing
-from ledger import roles
+from ledger import durations, roles
 from ledger.errors import Invalid
 from ledger.models import Service
+from ledger.providers.kit.addresses import parse_address
+from reconciliation.models import Alerting
 
 
 class ServiceForm(Form):
@@ -26,6 +28,44 @@ class ServiceForm(Form):
     owners = forms.MultipleChoiceField(
         widget=forms.CheckboxSelectMultiple, help_text="They approve, and get escalated cases."
     )
+    alerts = forms.CharField(
+        label="Alert routes",
+        required=False,
+        widget=forms.Textarea(
+            attrs={"rows": 2, "placeholder": "ops-mail email alerts@example.com\nops-hook slack"}
+        ),
+        help_text="One on each line, tried in order: a channel, then slack, json, or email with a "
+        "sender and any recipients. With no recipients, email goes to the service's people.",
+    )
+    alert_backlog = forms.IntegerField(
+        label="Alert at this many unknowns", initial=25, required=False
+    )
+    alert_slow_after = forms.CharField(
+        label="Alert when over 5% of cases take longer than", initial="4h", required=False
+    )
+
+    def clean_alerts(self) -> list[dict[str, Any]]:
+        lines = [
+            line.replace(",", " ").split() for line in self.cleaned_data["alerts"].splitlines()
+        ]
+        names = ("channel", "format", "from")
+        return [
+            {**dict(zip(names, words, strict=False)), "to": words[3:]} for words in lines if words
+        ]
+
+
+def _initial(service: Service) -> dict[str, Any]:
+    alerting = getattr(service, "alerting", None) or Alerting()
+    lines = [
+        [r["channel"], r["format"], r["from"] and parse_address(r["from"]).mailbox, *r["to"]]
+        for r in alerting.routes
+    ]
+    return {
+        **_team(service),
+        "alerts": "\n".join(" ".join(words).strip() for words in lines),
+        "alert_backlog": alerting.backlog,
+        "alert_slow_after": durations.spell(alerting.slow_after),
+    }
 
 
 def _team(service: Service) -> dict[str, Any]:
@@ -45,7 +85,7 @@ def index(request: Request) -> HttpResponse:
 @admin_page
 def edit(request: Request, service_id: int | None = None) -> HttpResponse:
     service = None if service_id is None else get_object_or_404(Service, id=service_id)
-    form = ServiceForm(posted(request), initial=service and _team(service))
+    form = ServiceForm(posted(request), initial=service and _initial(service))
     form.fields["name"].disabled = service is not None
     people = choices(User.objects.filter(is_active=True).order_by("username"))
     form.fields["support"].choices = form.fields["owners"].choices = people  # type: ignore[attr-defined]
@@ -53,7 +93,11 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
     def store(**fields: Any) -> Service:
         if service is None and Service.objects.filter(name=fields["name"]).exists():
             raise Invalid.about("name", "is taken")
-        saved = save.service(ServiceSpec(**fields))
+        spec = ServiceSpec(
+            **{name: value for name, value in fields.items() if value not in ("", None)}
+        )
+        saved = save.service(spec)
+        save.alerting(spec)
         save.require_two_people_if_critical(saved, "owners")
         return saved
 

@@ -82,7 +82,7 @@ class Attachment(BaseModel):
 
     @property
     def media_type(self) -> str:
-        guessed, compression = mimetypes.guess_type(self.filename)
+        guessed, compression = mimetypes.guess_type("file." + self.filename.rpartition(".")[2][:10])
         return self.content_type or (not compression and guessed) or "application/octet-stream"
 
 

@@ -85,7 +85,7 @@ class Provider(BaseModel, ABC):
         """Raise `Forged` unless the provider really sent this, just now."""
         raise NotImplementedError
 
-    def is_proof(self, event: ProviderEvent, body: bytes) -> bool:
+    def is_proof(self, event: ProviderEvent, intent_id: str, body: bytes) -> bool:
         """Whether an event about an intent with this payload shows that it was accepted."""
         return event.proves_acceptance
 

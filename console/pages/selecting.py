@@ -1,0 +1,102 @@
+"""Acting on many of the queue's rows: handing them over, or planning for them. Also saved views."""
+
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.db.models import QuerySet
+from django.http import HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from console.pages import rows
+from console.pages.confirm import Confirmation, ReasonForm, confirm
+from console.pages.forms import choices
+from console.pages.frame import Request, page
+from ledger import history, roles
+from ledger.errors import Invalid
+from ledger.models import Intent
+from reconciliation import cases
+from reconciliation.models import Step
+from reconciliation.plans import drafting
+
+MAX_HANDED_OVER = 10_000
+MAX_SAVED_VIEWS = 20
+
+
+class HandOverForm(ReasonForm):
+    owner = forms.ChoiceField(label="New owner")
+    listed = forms.CharField(widget=forms.HiddenInput)
+
+
+def _chosen(request: Request) -> tuple[rows.Selection, QuerySet[Intent]]:
+    """The ticked rows or, where the form says so, every row that the address's filters match."""
+    selection = rows.Selection.read(request.actor, request.GET)
+    if request.POST.get("scope") == "all":
+        return selection, selection.rows()
+    try:
+        texts = request.POST.getlist("row") or request.POST.get("listed", "").split()
+        ids = [UUID(text) for text in texts]
+    except ValueError:
+        ids = []
+    if not ids:
+        raise Invalid("No row is selected. Go back and tick some, or choose every row in the view.")
+    return selection, Intent.objects.filter(id__in=ids, service__in=selection.services)
+
+
+@require_POST
+@page
+def hand_over(request: Request) -> HttpResponse:
+    selection, chosen = _chosen(request)
+    with_cases = chosen.filter(case__isnull=False, case__closed_at=None)
+    found = dict(with_cases.values_list("id", "service")[: MAX_HANDED_OVER + 1])
+    if len(found) > MAX_HANDED_OVER or not (found or "listed" in request.POST):
+        raise Invalid(f"Choose from 1 to {MAX_HANDED_OVER:,} rows with open cases.")
+    is_confirmed = "listed" in request.POST
+    listed = " ".join(intent_id.hex for intent_id in found)
+    form = HandOverForm(request.POST.copy() if is_confirmed else None, initial={"listed": listed})
+    teams = [roles.people(service_id) for service_id in set(found.values()) or selection.services]
+    in_every_team = (
+        [person for person in teams[0] if all(person in team for team in teams)] if teams else []
+    )
+    form.fields["owner"].choices = choices(in_every_team, "Choose")  # type: ignore[attr-defined]
+
+    def act(owner: str, reason: str, listed: str) -> str:
+        count = cases.hand_over(list(found), actor=request.actor, owner=owner, reason=reason)
+        return f"{count:,} {'case is' if count == 1 else 'cases are'} now with {owner}."
+
+    title = f"Reassign {len(found):,} case{'' if len(found) == 1 else 's'}"
+    consequence = "Your reason is added to each row as a handover note. No deadline moves."
+    return confirm(
+        request, Confirmation(title, consequence, "Reassign", selection.address()), form, act
+    )
+
+
+@require_POST
+@page
+def plan(request: Request) -> HttpResponse:
+    selection, chosen = _chosen(request)
+    step = request.POST.get("step")
+    return redirect(
+        drafting.draft(
+            chosen,
+            step=Step(step) if step in Step.values else None,
+            actor=request.actor,
+            incident=selection.incident,
+        )
+    )
+
+
+@require_POST
+@page
+def save_view(request: Request) -> HttpResponse:
+    selection, own = rows.Selection.read(request.actor, request.GET), request.user.saved_views
+    name = history.words(request.POST.get("name", ""), "name")[:40]
+    if "forget" in request.POST:
+        own.filter(name=name).delete()
+    elif own.exclude(name=name).count() >= MAX_SAVED_VIEWS:
+        raise Invalid(f"You can save {MAX_SAVED_VIEWS} views. Forget one first.")
+    else:
+        own.update_or_create(name=name, defaults={"query": selection.query()})
+        messages.success(request, f"Saved the view {name}.")
+    return redirect(selection.address())

@@ -1,0 +1,1 @@
+"""Telling people in time, through the ledger itself."""

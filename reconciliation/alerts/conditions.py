@@ -1,0 +1,128 @@
+"""What is wrong right now. The alerts' own rows never count, so no alert is about an alert."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Count, Q, QuerySet
+
+from ledger import durations, flow, heartbeats
+from ledger.actors import ALERTS
+from ledger.models import Channel, Event, History, Intent, Service
+from ledger.states import State
+from reconciliation import approvals, figures
+from reconciliation.models import Alert, Alerting, Case, Incident, Plan
+
+Kind = Alert.Kind
+ACKNOWLEDGE_WITHIN = timedelta(minutes=30)
+APPROVE_WITHIN = timedelta(minutes=1)
+QUEUED_TOO_LONG = timedelta(minutes=10)
+LATELY = timedelta(hours=1)
+
+
+def current(now: datetime) -> list[Alert]:
+    """Unsaved alerts, the most telling first."""
+    channels = Channel.objects.select_related("flow", "service__alerting").in_bulk()
+    cases = Case.objects.exclude(intent__in=Alert.objects.exclude(message=None).values("message"))
+    return [
+        *_incidents(now),
+        *_pauses(channels, cases),
+        *_cases(channels, cases, now),
+        *_sending(channels, now),
+        *_approvals(now),
+        *_silence(),
+    ]
+
+
+def on(channel: Channel, kind: Kind, summary: str, path: str, about: object = "") -> Alert:
+    return Alert(
+        service_id=channel.service_id,
+        channel=channel,
+        kind=kind,
+        about=f"{channel.id} {about}",
+        summary=f"{channel}: {summary}",
+        path=path,
+    )
+
+
+def _incidents(now: datetime) -> Iterator[Alert]:
+    for incident in Incident.objects.filter(resolved_at=None).select_related("channel"):
+        channel, path = incident.channel, incident.get_absolute_url()
+        if incident.kind != Incident.Kind.OUTAGE:
+            yield on(channel, Kind.DUPLICATE, "an action may have happened twice.", "/incidents/")
+            continue
+        yield on(
+            channel,
+            Kind.INCIDENT,
+            f"rows are becoming unknown. {incident.summary}.",
+            path,
+            incident.id,
+        )
+        if not incident.acknowledged_at and incident.opened_at + ACKNOWLEDGE_WITHIN <= now:
+            summary = f"nobody has acknowledged incident {incident.id}."
+            yield on(channel, Kind.UNACKNOWLEDGED, summary, path, incident.id)
+
+
+def _pauses(channels: dict[int, Channel], cases: QuerySet[Case]) -> Iterator[Alert]:
+    for channel in channels.values():
+        if paused_at := channel.flow.paused_at:
+            recent = cases.filter(Q(closed_at=None) | Q(closed_at__gte=paused_at), channel=channel)
+            if channel.flow.paused_by != flow.BREAKER.name or recent.exists():
+                summary = f"it is paused by {channel.flow.paused_by}. New rows wait in queued."
+                yield on(channel, Kind.PAUSED, summary, f"/channels/{channel}/")
+
+
+def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -> Iterator[Alert]:
+    counts = cases.filter(closed_at=None).values_list("channel")
+    overdue = Count("pk", filter=Q(due_at__lte=now))
+    for channel_id, count, late in counts.annotate(count=Count("pk"), late=overdue):
+        channel = channels[channel_id]
+        if count >= _limits(channel).backlog:
+            yield on(channel, Kind.BACKLOG, f"{count:,} rows are in doubt.", f"/?channel={channel}")
+        if late:
+            path = f"/?view=overdue&channel={channel}"
+            yield on(channel, Kind.OVERDUE, f"cases are past their deadline ({late:,}).", path)
+    closed = cases.filter(closed_at__gte=now - timedelta(days=1)).values_list("channel")
+    for channel_id, p95 in closed.annotate(p95=figures.time_to_reconcile(0.95)):
+        if p95 > (limit := _limits(channels[channel_id]).slow_after):
+            summary = f"over 5% of the last day's cases took more than {durations.in_words(limit)}."
+            yield on(channels[channel_id], Kind.SLOW, summary, "/dashboard/")
+
+
+def _sending(channels: dict[int, Channel], now: datetime) -> Iterator[Alert]:
+    gave_up = History.objects.filter(event=Event.EXHAUSTED, at__gte=now - LATELY)
+    for channel_id, count in figures.tally(
+        gave_up.exclude(intent__caller=ALERTS.name), "channel"
+    ).items():
+        channel = channels[channel_id]
+        summary = f"rows failed after using up their attempts ({count:,} in the last hour)."
+        yield on(channel, Kind.EXHAUSTED, summary, f"/?state=failed&channel={channel}")
+    stuck = Intent.objects.filter(state=State.QUEUED, due_at__lte=now - QUEUED_TOO_LONG)
+    for channel_id in (
+        stuck.exclude(caller=ALERTS.name).values_list("channel", flat=True).distinct()
+    ):
+        if not (channel := channels[channel_id]).flow.paused_at:
+            summary = f"rows have been due for more than {durations.in_words(QUEUED_TOO_LONG)}."
+            yield on(channel, Kind.BACKLOG, summary, f"/?state=queued&channel={channel}", "queued")
+
+
+def _approvals(now: datetime) -> Iterator[Alert]:
+    rows = approvals.awaiting().filter(decided_at__lte=now - APPROVE_WITHIN)
+    plans = Plan.objects.filter(
+        status=Plan.Status.AWAITING_APPROVAL, created_at__lte=now - APPROVE_WITHIN
+    )
+    waiting: Any = Q(id__in=rows.exclude(intent__caller=ALERTS.name).values("intent__service"))
+    for service in Service.objects.filter(waiting | Q(id__in=plans.values("service"))):
+        summary = f"{service}: a request is waiting for approval."
+        yield Alert(service=service, kind=Kind.APPROVALS, summary=summary, path="/approvals/")
+
+
+def _silence() -> Iterator[Alert]:
+    if heartbeats.read().silent:
+        summary = "No worker has been heard from. Rows are recorded, but may not be sent."
+        for service in Service.objects.all():
+            yield Alert(service=service, kind=Kind.SILENT, summary=summary, path="/")
+
+
+def _limits(channel: Channel) -> Alerting:
+    return getattr(channel.service, "alerting", None) or Alerting()

@@ -1,0 +1,57 @@
+"""Opening and resolving alerts: one message for one piece of trouble."""
+
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Q
+
+from ledger import db
+from ledger.states import State
+from reconciliation import outages
+from reconciliation.alerts import conditions, messages
+from reconciliation.models import Alert
+
+Kind = Alert.Kind
+# A condition that comes back within this time is the same trouble, and sends nothing new.
+SAME_TROUBLE = timedelta(minutes=15)
+FOLD_WITHIN = timedelta(hours=1)
+# These are symptoms of an incident on their channel, or of one another.
+_SYMPTOMS = (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG, Kind.OVERDUE, Kind.SLOW, Kind.EXHAUSTED)
+
+
+def check() -> None:
+    outages.group()
+    with transaction.atomic():
+        if not db.try_lock("alerts"):
+            return
+        now = db.now()
+        recent = Alert.objects.filter(Q(resolved_at=None) | Q(resolved_at__gte=now - SAME_TROUBLE))
+        known = {(a.service_id, a.kind, a.about): a for a in recent.order_by("id")}
+        standing: list[Alert] = []
+        for found in conditions.current(now):
+            alert = known.setdefault((found.service_id, found.kind, found.about), found)
+            if alert.id is None:
+                alert.opened_at, alert.folded_into = now, _already_told(alert, known.values(), now)
+                alert.save()
+            elif alert.resolved_at:
+                Alert.objects.filter(id=alert.id).update(resolved_at=None)
+            standing.append(alert)
+        live = Alert.objects.filter(resolved_at=None)
+        live.exclude(id__in=[alert.id for alert in standing]).update(resolved_at=now)
+        untold = live.filter(Q(message=None) | Q(message__state=State.FAILED), folded_into=None)
+        for alert in untold.select_related("service__alerting", "channel"):
+            messages.send(alert)
+
+
+def _already_told(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
+    if new.kind not in _SYMPTOMS:
+        return None
+    for other in others:
+        if other is new or other.folded_into_id or other.resolved_at:
+            continue
+        if other.channel_id == new.channel_id and other.kind in _SYMPTOMS:
+            explains_it = other.kind == Kind.INCIDENT and new.kind != Kind.INCIDENT
+            if explains_it or now - other.opened_at < FOLD_WITHIN:
+                return other
+    return None

@@ -1,0 +1,40 @@
+"""A silent worker cannot report itself, so the schedule process does, and sends the message too."""
+
+import logging
+import threading
+
+from ledger import db, dispatch, heartbeats
+from ledger.states import State
+from reconciliation.alerts import raising
+from reconciliation.models import Alert
+
+logger = logging.getLogger(__name__)
+
+EVERY_SECONDS = 10
+
+
+def start() -> threading.Thread:
+    """It ends once `dispatch.stopping` is set and its open calls are written."""
+    thread = threading.Thread(target=_watch, name="watchdog")
+    thread.start()
+    return thread
+
+
+def look() -> None:
+    if heartbeats.read().silent:
+        raising.check()
+        unsent = Alert.objects.filter(resolved_at=None, message__state=State.QUEUED)
+        for channel_id in set(unsent.values_list("message__channel", flat=True)):
+            dispatch.drain(channel_id)
+
+
+def _watch() -> None:
+    # Workers that start with this process get time to be heard.
+    wait = heartbeats.SILENT_AFTER.total_seconds()
+    while not dispatch.stopping.wait(wait):
+        wait = EVERY_SECONDS
+        try:
+            look()
+        except Exception as error:
+            logger.warning("The watchdog could not look: %s", type(error).__name__)
+        db.release()

@@ -1,0 +1,101 @@
+"""The figures that the dashboard, `/metrics`, reviews and alerts share."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db.models import Aggregate, Count, DurationField, F, Min, Q, QuerySet
+from django.db.models.functions import Trunc
+
+from ledger.models import Suppression
+from reconciliation.models import Case
+
+AGES = {
+    "Under 15 min": timedelta(minutes=15),
+    "Under 1 h": timedelta(hours=1),
+    "Under 4 h": timedelta(hours=4),
+    "Under 1 day": timedelta(days=1),
+}
+OLDER = "Older"
+
+
+class Percentile(Aggregate):
+    function = "percentile_cont"
+    template = "%(function)s(%(share)s) WITHIN GROUP (ORDER BY %(expressions)s)"
+    output_field = DurationField()
+
+
+def time_to_reconcile(share: float) -> Percentile:
+    return Percentile(F("closed_at") - F("opened_at"), share=share)
+
+
+@dataclass(frozen=True)
+class Backlog:
+    count: int
+    overdue: int
+    oldest: timedelta | None
+    by_age: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Reconciled:
+    count: int
+    without_a_person: int
+    median: timedelta | None
+    p95: timedelta | None
+
+    @property
+    def share_without_a_person(self) -> float | None:
+        return self.without_a_person / self.count if self.count else None
+
+
+def backlog(cases: QuerySet[Case], now: datetime) -> Backlog:
+    """Rows whose case is open: unknown, or on a resend that has not settled them yet."""
+    younger = {
+        f"age{index}": Count("pk", filter=Q(opened_at__gt=now - age))
+        for index, age in enumerate(AGES.values())
+    }
+    found = cases.filter(closed_at=None).aggregate(
+        count=Count("pk"),
+        overdue=Count("pk", filter=Q(due_at__lte=now)),
+        first=Min("opened_at"),
+        **younger,
+    )
+    running = [0, *(found[name] for name in younger), found["count"]]
+    by_age = {label: running[i + 1] - running[i] for i, label in enumerate([*AGES, OLDER])}
+    return Backlog(
+        found["count"], found["overdue"], found["first"] and now - found["first"], by_age
+    )
+
+
+def _reconciled() -> dict[str, Any]:
+    return {
+        "count": Count("pk"),
+        "without_a_person": Count("pk", filter=Q(needed_a_person=False)),
+        "median": time_to_reconcile(0.5),
+        "p95": time_to_reconcile(0.95),
+    }
+
+
+def reconciled(cases: QuerySet[Case], since: datetime) -> Reconciled:
+    return Reconciled(**cases.filter(closed_at__gte=since).aggregate(**_reconciled()))
+
+
+def reconciled_over_time(
+    cases: QuerySet[Case], since: datetime, unit: str
+) -> dict[datetime, Reconciled]:
+    periods: Any = cases.filter(closed_at__gte=since).values(period=Trunc("closed_at", unit))
+    return {row.pop("period"): Reconciled(**row) for row in periods.annotate(**_reconciled())}
+
+
+def opened_over_time(cases: QuerySet[Case], since: datetime, unit: str) -> dict[datetime, int]:
+    return tally(cases.filter(opened_at__gte=since), Trunc("opened_at", unit))
+
+
+def suppressions(services: list[int], since: datetime) -> QuerySet[Suppression]:
+    return Suppression.objects.filter(service__in=services, at__gte=since)
+
+
+def tally(rows: QuerySet[Any], by: Any) -> dict[Any, int]:
+    """Counts by a field or an expression, largest first."""
+    return dict(rows.values_list(by).annotate(rows=Count("*")).order_by("-rows"))

@@ -1,0 +1,214 @@
+"""The dry run: what a file says about each of a channel's unknown rows. Nothing here writes."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from typing import NamedTuple
+
+from django.db.models import Q
+from django.db.models.functions import Lower
+
+from ledger import cover, db
+from ledger.errors import Invalid
+from ledger.models import Channel, Intent
+from ledger.states import State
+from reconciliation.imports import columns, dates
+from reconciliation.imports.tables import Table
+from reconciliation.models import Finding
+
+MAX_STATUSES = 50
+OUTCOMES = {
+    Finding.ACCEPTED: "Matched, and accepted",
+    Finding.NOT_ACCEPTED: "Matched, and proven not accepted",
+    Finding.INCONCLUSIVE: "Ambiguous",
+    Finding.NOTHING_FOUND: "Not in the file",
+}
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read a table. Whatever is left out is guessed, except the order of a date."""
+
+    columns: dict[str, int | None] = field(default_factory=dict)
+    meanings: dict[str, Finding] = field(default_factory=dict)
+    date_order: str = ""
+    zone: tzinfo = UTC
+
+
+class Record(NamedTuple):
+    line: int
+    identifier: str
+    status: str
+    finding: Finding
+    recipient: str
+    provider_id: str
+    at: datetime | None
+
+
+class Result(NamedTuple):
+    intent: Intent
+    finding: Finding
+    note: str
+    provider_id: str = ""
+
+
+@dataclass(frozen=True)
+class DryRun:
+    results: list[Result]
+    records: int
+    unmatched: list[Record]
+    without_a_time: int
+    period: tuple[datetime, datetime] | None
+
+    def count(self, finding: Finding) -> int:
+        return sum(result.finding == finding for result in self.results)
+
+
+def chosen_columns(table: Table, reading: Reading) -> dict[str, int]:
+    guessed = columns.guess(table.header, [cells for _, cells in table.lines[:2000]])
+    return {role: at for role, at in {**guessed, **reading.columns}.items() if at is not None}
+
+
+def statuses(table: Table, reading: Reading) -> dict[str, tuple[Finding, int]]:
+    """Each status in the file, with its meaning and how often it occurs."""
+    at = chosen_columns(table, reading).get("status")
+    seen = (
+        Counter(cells[at].casefold() for _, cells in table.lines) if at is not None else Counter()
+    )
+    if len(seen) > MAX_STATUSES:
+        raise Invalid.about("status", f"has more than {MAX_STATUSES} different values")
+    return {s: (reading.meanings.get(s) or columns.meaning(s), n) for s, n in sorted(seen.items())}
+
+
+def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime) -> DryRun:
+    """`as_of` is when the file was handed in. It says nothing of any attempt that ended later."""
+    records = _records(table, reading)
+    rows = Intent.objects.filter(channel=channel, state=State.UNKNOWN)
+    intents = list(
+        rows.exclude(attempts__ended_at__gt=as_of).prefetch_related("attempts").order_by("id")
+    )
+    index = _Index(channel, records, intents)
+    times = [record.at for record in records if record.at]
+    period = (min(times), max(times)) if times else None
+    now = db.now()
+    for intent in intents:
+        intent.channel = channel
+    results = [_judge(intent, *index.about(intent), period=period, now=now) for intent in intents]
+    has_times = "time" in chosen_columns(table, reading)
+    unmatched = [record for record in records if record.line not in index.used]
+    return DryRun(results, len(records), unmatched, has_times * (len(records) - len(times)), period)
+
+
+def _records(table: Table, reading: Reading) -> list[Record]:
+    chosen = chosen_columns(table, reading)
+    if not chosen.keys() & {"identifier", "provider_id", "recipient"}:
+        raise Invalid.about("identifier", "no column was recognised. Say which one names the row.")
+    meanings = statuses(table, reading)
+
+    def column(role: str) -> list[str]:
+        return [cells[chosen[role]] if role in chosen else "" for _, cells in table.lines]
+
+    lines = [line for line, _ in table.lines]
+    times = dates.read(
+        list(zip(lines, column("time"), strict=True)), reading.date_order, reading.zone
+    )
+    # A file with no status is a list of what the provider took.
+    findings = [
+        meanings[s.casefold()][0] if meanings else Finding.ACCEPTED for s in column("status")
+    ]
+    recipients = [recipient.casefold() for recipient in column("recipient")]
+    ids = [provider_id.strip("<>")[:255] for provider_id in column("provider_id")]
+    fields = (lines, column("identifier"), column("status"), findings, recipients, ids, times)
+    return [Record(*record) for record in zip(*fields, strict=True)]
+
+
+class _Index:
+    def __init__(self, channel: Channel, records: list[Record], intents: list[Intent]) -> None:
+        self.used: set[int] = set()
+        self._by: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
+        for record in records:
+            ids = {found.lower() for found in columns.INTENT_ID.findall(record.identifier)}
+            names = [("id", found) for found in ids] or [("name", record.identifier.casefold())]
+            if not ids:
+                names += [("provider_id", record.provider_id), ("recipient", record.recipient)]
+            for name in names:
+                if name[1]:
+                    self._by[name].append(record)
+        # A key or reference is a sure match only if no other row of the channel goes by it.
+        named = {
+            n for i in intents for n in (i.key, i.reference) if ("name", n.casefold()) in self._by
+        }
+        self._shared: Counter[str] = Counter()
+        if named:
+            wanted = [name.lower() for name in named]
+            rows = Intent.objects.filter(channel=channel).alias(
+                k=Lower("key"), r=Lower("reference")
+            )
+            for key, reference in rows.filter(Q(k__in=wanted) | Q(r__in=wanted)).values_list(
+                "key", "reference"
+            ):
+                self._shared.update({key.casefold(), reference.casefold()})
+
+    def about(self, intent: Intent) -> tuple[list[Record], list[Record]]:
+        """The records that surely are this row's, and those that only might be."""
+        sure = [*self._find("id", str(intent.id))]
+        maybe: list[Record] = []
+        for attempt in intent.attempts.all():
+            sure += self._find("provider_id", attempt.provider_id)
+        for name in {intent.key.casefold(), intent.reference.casefold()}:
+            for record in self._find("name", name):
+                is_for_another = (
+                    bool(record.recipient) and record.recipient not in intent.recipient.casefold()
+                )
+                (maybe if self._shared[name] > 1 or is_for_another else sure).append(record)
+        for recipient in intent.recipient.casefold().split(", "):
+            maybe += self._find("recipient", recipient)[:3]
+        self.used.update(record.line for record in sure or maybe)
+        return list(dict.fromkeys(sure)), list(dict.fromkeys(maybe))
+
+    def _find(self, kind: str, value: str) -> list[Record]:
+        return self._by.get((kind, value), [])
+
+
+def _judge(
+    intent: Intent,
+    sure: list[Record],
+    maybe: list[Record],
+    *,
+    period: tuple[datetime, datetime] | None,
+    now: datetime,
+) -> Result:
+    def result(
+        finding: Finding, records: list[Record], words: str, provider_id: str = ""
+    ) -> Result:
+        lines = ", ".join(str(record.line) for record in records[:5])
+        return Result(intent, finding, f"Line {lines}: {words}", provider_id)
+
+    if accepted := [record for record in sure if record.finding == Finding.ACCEPTED]:
+        ids = {record.provider_id for record in accepted} - {""}
+        if len(ids) > max(1, intent.recipient.count(", ") + 1):
+            return result(Finding.INCONCLUSIVE, accepted, "several records with different ids.")
+        words = f"{accepted[0].status[:60] or 'listed'}."
+        return result(Finding.ACCEPTED, accepted, words, accepted[0].provider_id)
+    if any(record.finding != Finding.NOT_ACCEPTED for record in sure):
+        return result(
+            Finding.INCONCLUSIVE, sure, "the status does not say whether it was accepted."
+        )
+    if sure:
+        # A refusal speaks for one attempt. One line for each of several recipients is still one.
+        refusals = max(Counter(record.recipient for record in sure).values())
+        if refusals < intent.attempt_count:
+            return result(Finding.INCONCLUSIVE, sure, "refused, but not for every attempt.")
+        if now < cover.settles_at(intent):
+            return result(
+                Finding.INCONCLUSIVE, sure, "refused, but the settle time has not passed."
+            )
+        return result(Finding.NOT_ACCEPTED, sure, f"{sure[0].status[:60]}.")
+    if maybe:
+        return result(
+            Finding.INCONCLUSIVE, maybe, "it may be this row, but nothing there is unique to it."
+        )
+    sent_at = [attempt.claimed_at for attempt in intent.attempts.all()]
+    is_outside = period and sent_at and not period[0] <= sent_at[-1] <= period[1]
+    outside = " It was sent outside the period that the file's rows span." if is_outside else ""
+    return Result(intent, Finding.NOTHING_FOUND, f"It is not in the file.{outside}")

@@ -1,0 +1,76 @@
+"""Taking a file in, and recording its dry run as evidence."""
+
+import hashlib
+
+from django.db import transaction
+
+from ledger import db, documents, history, roles, transitions
+from ledger.actors import Actor
+from ledger.errors import Conflict
+from ledger.models import Channel, Event
+from ledger.states import State
+from reconciliation import evidence
+from reconciliation.imports import matching, tables
+from reconciliation.models import Evidence, Finding, Import, Origin
+
+ROWS_AT_ONCE = 1000
+
+
+def receive(channel: Channel, filename: str, raw: bytes, *, actor: Actor) -> Import:
+    """An unsaved import of a file that could be read."""
+    roles.require_member(actor, channel.service_id)
+    return Import(
+        channel=channel,
+        filename=documents.storable(filename)[:200],
+        sha256=hashlib.sha256(raw).hexdigest(),
+        content=raw,
+        uploaded_by=actor.name,
+        uploaded_at=db.now(),
+    )
+
+
+def table(file: Import) -> tables.Table:
+    if file.content is None:
+        raise Conflict("This file was already recorded, or has been discarded.")
+    return tables.read(bytes(file.content))
+
+
+@transaction.atomic
+def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str, int]:
+    """All of it or none. Returns how many rows got each finding."""
+    roles.require_member(actor, file.channel.service_id)
+    file = Import.objects.select_for_update().get(id=file.id)
+    run = matching.dry_run(file.channel, table(file), reading, as_of=file.uploaded_at)
+    source = f"{file.filename} (SHA-256 {file.sha256})"
+    counts = dict.fromkeys(Finding.values, 0)
+    for start in range(0, len(run.results), ROWS_AT_ONCE):
+        results = {result.intent.id: result for result in run.results[start : start + ROWS_AT_ONCE]}
+        steps = []
+        for intent in transitions.lock_all(results):
+            result = results[intent.id]
+            if (
+                intent.state == State.UNKNOWN
+                and intent.attempt_count == result.intent.attempt_count
+            ):
+                step = Evidence(
+                    intent=intent, origin=Origin.IMPORT, source=source, note=result.note
+                )
+                step.finding, step.provider_id = result.finding, result.provider_id
+                steps.append(step)
+                counts[result.finding] += 1
+        evidence.add(steps, actor=actor)
+    file.content, file.applied_at = None, db.now()
+    file.save()
+    summary = ", ".join(
+        f"{count:,} {Finding(name).label.lower()}" for name, count in counts.items()
+    )
+    period = [moment.isoformat() for moment in run.period or ()]
+    history.record_for_channel(
+        file.channel,
+        Event.IMPORTED,
+        actor,
+        f"{file.filename}: {summary}.",
+        sha256=file.sha256,
+        period=period,
+    )
+    return counts

@@ -1,0 +1,55 @@
+from datetime import timedelta
+
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from ledger.models import Channel, Intent, Service
+
+
+class Alerting(models.Model):
+    """How a service's people are told, and past which figures."""
+
+    service = models.OneToOneField(Service, models.CASCADE, primary_key=True)
+    routes = models.JSONField(default=list, help_text="Tried in order: channel, format, from, to.")
+    backlog = models.PositiveIntegerField(default=25)
+    slow_after = models.DurationField(default=timedelta(hours=4))
+
+    def __str__(self) -> str:
+        return f"Alerts of {self.service}"
+
+
+class Alert(models.Model):
+    """A condition that needs people, from when it begins until it ends."""
+
+    class Kind(models.TextChoices):
+        INCIDENT = "incident", "Incident"
+        UNACKNOWLEDGED = "unacknowledged", "Incident not acknowledged"
+        DUPLICATE = "duplicate", "Duplicate"
+        PAUSED = "paused", "Channel paused"
+        BACKLOG = "backlog", "Growing backlog"
+        OVERDUE = "overdue", "Overdue cases"
+        SLOW = "slow", "Slow reconciliation"
+        EXHAUSTED = "exhausted", "Retries exhausted"
+        APPROVALS = "approvals", "Waiting for approval"
+        SILENT = "silent", "Silent worker"
+
+    service = models.ForeignKey(Service, models.PROTECT)
+    channel = models.ForeignKey(Channel, models.PROTECT, null=True)
+    kind = models.CharField(max_length=16, choices=Kind)
+    about = models.TextField(help_text="Tells this condition from others of its kind.")
+    summary = models.TextField()
+    path = models.TextField()
+    opened_at = models.DateTimeField(db_default=Now())
+    resolved_at = models.DateTimeField(null=True, db_index=True)
+    folded_into = models.ForeignKey("self", models.PROTECT, null=True)
+    message = models.ForeignKey(Intent, models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                name="alert_once",
+                fields=["service", "kind", "about"],
+                condition=Q(resolved_at=None),
+            )
+        ]

@@ -1,0 +1,19 @@
+from django.db import models
+from django.db.models.functions import Now
+
+from ledger.models import Channel
+
+
+class Import(models.Model):
+    """A provider's activity export. The file is kept only until it is applied; its hash stays."""
+
+    channel = models.ForeignKey(Channel, models.PROTECT)
+    filename = models.TextField()
+    sha256 = models.CharField(max_length=64)
+    content = models.BinaryField(null=True)
+    uploaded_by = models.TextField()
+    uploaded_at = models.DateTimeField(db_default=Now())
+    applied_at = models.DateTimeField(null=True)
+
+    def get_absolute_url(self) -> str:
+        return f"/imports/{self.id}/"

@@ -1,0 +1,80 @@
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from ledger.models import Intent, Service
+
+
+class Step(models.TextChoices):
+    """What a plan does to one row."""
+
+    MARK_ACCEPTED = "mark_accepted", "Mark accepted"
+    FAIL_AND_RETRY = "fail_and_retry", "Mark failed, then retry"
+    MARK_FAILED = "mark_failed", "Mark failed"
+    REPLAY = "replay", "Replay under the same key"
+    RESEND_AT_RISK = "resend_at_risk", "Resend at risk"
+    CLOSE = "close", "Close without sending"
+    RETRY = "retry", "Retry failed rows"
+
+
+SENDING_STEPS = (Step.FAIL_AND_RETRY, Step.REPLAY, Step.RESEND_AT_RISK, Step.RETRY)
+
+
+class Plan(models.Model):
+    """Decisions for a frozen list of rows, approved once and carried out in stages."""
+
+    class Status(models.TextChoices):
+        DRAFT = "draft", "Preview"
+        AWAITING_APPROVAL = "awaiting_approval", "Awaiting approval"
+        RUNNING = "running", "Running"
+        PAUSED = "paused", "Paused"
+        DONE = "done", "Done"
+        CANCELLED = "cancelled", "Cancelled"
+        REJECTED = "rejected", "Rejected"
+
+    service = models.ForeignKey(Service, models.PROTECT)
+    incident = models.ForeignKey("Incident", models.PROTECT, null=True, related_name="plans")
+    created_by = models.TextField()
+    created_at = models.DateTimeField(db_default=Now())
+    list_sha256 = models.CharField(max_length=64)
+    needs_second_person = models.BooleanField()
+    reason = models.TextField(default="")
+    sends_per_second = models.FloatField(default=20)
+    approved_by = models.TextField(default="")
+    approved_at = models.DateTimeField(null=True)
+    approval_reason = models.TextField(default="")
+
+    status = models.CharField(max_length=20, choices=Status, default=Status.DRAFT)
+    status_reason = models.TextField(default="")
+    run_through = models.PositiveIntegerField(default=0, help_text="The last place of this stage.")
+    errors_seen = models.PositiveIntegerField(default=0, help_text="When a person last went on.")
+    next_send_at = models.DateTimeField(null=True)
+
+    def __str__(self) -> str:
+        return f"Plan {self.id}"
+
+    def get_absolute_url(self) -> str:
+        return f"/plans/{self.id}/"
+
+
+class PlanItem(models.Model):
+    class Outcome(models.TextChoices):
+        WAITING = "waiting"
+        DONE = "done"
+        SKIPPED = "skipped"
+
+    plan = models.ForeignKey(Plan, models.PROTECT, related_name="items", db_index=False)
+    intent = models.ForeignKey(Intent, models.PROTECT, related_name="+", db_index=False)
+    version = models.PositiveIntegerField()
+    step = models.CharField(
+        max_length=16, choices=Step, help_text="Empty if skipped in the preview."
+    )
+    place = models.PositiveIntegerField()
+    outcome = models.CharField(max_length=8, choices=Outcome)
+    why_skipped = models.TextField(default="")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="plan_places", fields=["plan", "place"])]
+        indexes = [
+            models.Index(name="plan_next", fields=["plan", "place"], condition=Q(outcome="waiting"))
+        ]

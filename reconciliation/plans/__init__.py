@@ -1,0 +1,1 @@
+"""Bulk plans: a frozen list, one approval, and a run in stages through the same gate."""

@@ -1,0 +1,122 @@
+"""What people do to a plan: submit, approve, reject, pause, go on and cancel."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+
+from ledger import db, history, permits, roles, transitions
+from ledger.actors import Actor
+from ledger.errors import Forbidden, Invalid
+from ledger.models import Event, History, Intent
+from ledger.states import State
+from reconciliation import approvals
+from reconciliation.errors import PlanMovedOn
+from reconciliation.models import SENDING_STEPS, Plan, PlanItem
+
+Status = Plan.Status
+# The trial's first ten, its next hundred, and then the rest.
+STAGES = (10, 110, 2**31 - 1)
+LIFETIME = timedelta(hours=24)
+MAX_SENDS_PER_SECOND = 1000
+
+
+@transaction.atomic
+def submit(plan: Plan, *, actor: Actor, reason: str, sends_per_second: float) -> Plan:
+    """An owner's own plan starts at once, unless one of its rows takes two people."""
+    plan = _lock(plan, actor, Status.DRAFT)
+    if actor.name != plan.created_by:
+        raise Forbidden("Only the person who made this preview can submit it.")
+    if not plan.items.filter(outcome=PlanItem.Outcome.WAITING).exists():
+        raise Invalid("Every row is skipped, so there is nothing to do.")
+    if not 0.01 <= sends_per_second <= MAX_SENDS_PER_SECOND:
+        raise Invalid.about("sends_per_second", f"must be from 0.01 to {MAX_SENDS_PER_SECOND}")
+    plan.reason, plan.sends_per_second = history.words(reason), sends_per_second
+    change(plan, Status.AWAITING_APPROVAL, actor, plan.reason, "submitted")
+    return plan if plan.needs_second_person else _start(plan, actor, plan.reason)
+
+
+@transaction.atomic
+def approve(plan: Plan, *, actor: Actor, reason: str) -> Plan:
+    approvals.require_reviewer(actor, service_id=plan.service_id, requested_by=plan.created_by)
+    plan = _lock(plan, actor, Status.AWAITING_APPROVAL)
+    if plan.created_at + LIFETIME <= db.now():
+        raise PlanMovedOn("This list is more than a day old. Cancel it and make a new plan.")
+    return _start(plan, actor, history.words(reason))
+
+
+@transaction.atomic
+def reject(plan: Plan, *, actor: Actor, reason: str) -> Plan:
+    approvals.require_reviewer(actor, service_id=plan.service_id, requested_by=plan.created_by)
+    plan = _lock(plan, actor, Status.AWAITING_APPROVAL)
+    return change(plan, Status.REJECTED, actor, history.words(reason), "rejected")
+
+
+@transaction.atomic
+def pause(plan: Plan, *, actor: Actor) -> Plan:
+    plan = _lock(plan, actor, Status.RUNNING)
+    return change(plan, Status.PAUSED, actor, f"Paused by {actor.name}.", "paused")
+
+
+@transaction.atomic
+def go_on(plan: Plan, *, actor: Actor, seen_through: int) -> Plan:
+    """`seen_through` is the stage that the person saw, so that a second click skips no trial."""
+    plan = _lock(plan, actor, Status.PAUSED)
+    if seen_through != plan.run_through:
+        raise PlanMovedOn("The plan has finished another stage since you looked.")
+    if not waiting(plan).filter(place__lte=plan.run_through).exists():
+        plan.run_through = next(stage for stage in STAGES if stage > plan.run_through)
+    plan.errors_seen = errors(plan)
+    return change(plan, Status.RUNNING, actor, "", "continued")
+
+
+@transaction.atomic
+def cancel(plan: Plan, *, actor: Actor, reason: str) -> Plan:
+    """Rows not yet reached are left alone, and resends that no worker has claimed are stopped."""
+    plan = _lock(plan, actor, Status.DRAFT, Status.AWAITING_APPROVAL, Status.RUNNING, Status.PAUSED)
+    reason = history.words(reason)
+    waiting(plan).update(outcome=PlanItem.Outcome.SKIPPED, why_skipped="The plan was cancelled.")
+    own = plan.decisions.values("id")
+    queued = sent(plan).filter(state=State.QUEUED, in_doubt=True).values_list("id", flat=True)
+    for intent in transitions.lock_all(list(queued)):
+        if intent.permits.filter(decision_id__in=own, used_at=None, revoked_at=None).exists():
+            permits.revoke(intent, actor=actor, reason=reason)
+    return change(plan, Status.CANCELLED, actor, reason, "cancelled")
+
+
+def waiting(plan: Plan) -> QuerySet[PlanItem]:
+    return plan.items.filter(outcome=PlanItem.Outcome.WAITING)
+
+
+def sent(plan: Plan) -> QuerySet[Intent]:
+    """The rows that the plan has queued to go again."""
+    done = plan.items.filter(outcome=PlanItem.Outcome.DONE, step__in=SENDING_STEPS)
+    return Intent.objects.filter(id__in=done.values("intent"))
+
+
+def errors(plan: Plan) -> int:
+    return sent(plan).filter(state__in=[State.UNKNOWN, State.FAILED]).count()
+
+
+def change(plan: Plan, status: Plan.Status, actor: Actor, reason: str, verb: str) -> Plan:
+    plan.status, plan.status_reason = status, reason
+    plan.save()
+    detail = {"plan": plan.id, "verb": verb, "incident": plan.incident_id, "list": plan.list_sha256}
+    History.objects.create(
+        service_id=plan.service_id, event=Event.PLAN, actor=actor.name, reason=reason, detail=detail
+    )
+    return plan
+
+
+def _start(plan: Plan, approver: Actor, reason: str) -> Plan:
+    plan.approved_by, plan.approved_at, plan.approval_reason = approver.name, db.now(), reason
+    plan.run_through = STAGES[0]
+    return change(plan, Status.RUNNING, approver, reason, "approved")
+
+
+def _lock(plan: Plan, actor: Actor, *expected: Plan.Status) -> Plan:
+    roles.require_member(actor, plan.service_id)
+    plan = Plan.objects.select_for_update(no_key=True).get(id=plan.id)
+    if plan.status not in expected:
+        raise PlanMovedOn(f"The plan is already {plan.get_status_display().lower()}.")
+    return plan

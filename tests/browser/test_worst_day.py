@@ -1,0 +1,61 @@
+import csv
+import io
+import re
+from collections import Counter
+
+from playwright.sync_api import expect
+
+from console.demo.cast import PASSWORD
+from tests.browser import days
+from tests.browser.accessibility import violations
+
+
+def bucket(page, name):
+    return page.get_by_role("row").filter(has_text=name)
+
+
+def test_5000_unknowns_in_at_most_ten_actions(tmp_path, sign_in):
+    with days.demo(tmp_path, "--outage", "5000") as installed:
+        support = sign_in(installed, "support1", PASSWORD)
+        owner = sign_in(installed, "owner1", PASSWORD)
+        found = []
+
+        def pause(name, page):
+            found.extend(violations(page))
+            if name == "buckets":
+                for words, rows in (
+                    ("Found accepted", "3,900"),
+                    ("Proven not sent", "600"),
+                    ("Replayable", "350"),
+                    ("No longer useful", "100"),
+                    ("Undecidable", "50"),
+                    ("All", "5,000"),
+                ):
+                    expect(page.get_by_role("row", name=re.compile(f"^{words}"))).to_contain_text(
+                        rows
+                    )
+
+        assert len(days.worst_day(installed, support, owner, pause)) <= 10
+
+        days.open_outage(support)
+        expect(bucket(support, "Undecidable")).to_contain_text("50")
+        expect(bucket(support, "still open")).to_contain_text("50 still open")
+        export = support.get_by_role("link", name="Export affected rows").get_attribute("href")
+        rows = list(
+            csv.DictReader(io.StringIO(support.request.get(export).body().decode("utf-8-sig")))
+        )
+        assert Counter(row["state"] for row in rows) == {
+            "accepted": 4850,
+            "closed": 100,
+            "unknown": 50,
+        }
+        copies = days.effects(installed)
+        assert all(copies[row["id"]] == (row["state"] == "accepted") for row in rows)
+        assert set(copies.values()) == {1}
+
+        support.get_by_role("link", name="Review").click()
+        expect(support.get_by_text("Approved by owner1").first).to_be_visible()
+        assert found + violations(support) == []
+        alerts = support.request.get("/?view=all&channel=chat&format=csv").text()
+        assert alerts.count("alert-incident") == 1
+        assert "alert-backlog" not in alerts

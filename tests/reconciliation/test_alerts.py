@@ -1,0 +1,118 @@
+import pytest
+
+from console.config import save
+from console.config.specs import ServiceSpec
+from ledger import dispatch, heartbeats
+from reconciliation.alerts import raising, watchdog
+from reconciliation.models import Alert
+from tests.support.database import pass_time
+from tests.support.endpoint import LOSE_REPLY, FakeEndpoint
+from tests.support.waiting import together
+
+
+@pytest.fixture
+def pager(team):
+    with FakeEndpoint() as endpoint:
+        endpoint.channel = team.channel("pager", settings={"url": endpoint.url}, pause_after=1)
+        team.channel()
+        route(team, {"channel": "crm"}, {"channel": "pager"})
+        yield endpoint
+
+
+def route(team, *routes, **limits):
+    save.alerting(ServiceSpec(name="quotes", owners=[], alerts=list(routes), **limits))
+
+
+def check(pager, checkers=1):
+    for name in (heartbeats.WORKER, heartbeats.SWEEP):
+        heartbeats.beat(name)
+    together(checkers, lambda _: raising.check())
+    dispatch.drain(pager.channel.id)
+    return [effect.json.get("type") for effect in pager.effects]
+
+
+def test_one_message_for_an_incident_and_all_its_symptoms_on_another_channel(team, pager):
+    channel = team.channel(pause_after=30, review_within="1m")
+    for _ in range(3):
+        for _ in range(10):
+            team.unknown(channel)
+        pass_time(minutes=2)
+        assert check(pager, checkers=2) == ["alert.incident"]
+    assert set(Alert.objects.values_list("kind", flat=True)) == {
+        "incident",
+        "paused",
+        "backlog",
+        "overdue",
+    }
+    pass_time(minutes=30)
+    assert check(pager) == check(pager) == ["alert.incident", "alert.unacknowledged"]
+
+
+def test_each_condition_has_its_alert(team, provider, pager):
+    route(team, {"channel": "pager"}, alert_backlog=2, alert_slow_after="1h")
+    late = team.unknown(team.channel("a", review_within="1m"))
+    assert check(pager) == []
+    pass_time(hours=2)
+    for _ in range(2):
+        team.unknown(team.channel("b"))
+    provider.will(429)
+    team.send(team.channel("c", max_attempts=1))
+    team.support.post(f"/channels/{team.channel('d')}/pause", reason="Their outage.")
+    assert set(check(pager)) == {
+        "alert.overdue",
+        "alert.backlog",
+        "alert.exhausted",
+        "alert.paused",
+    }
+    team.support.find(late, "nothing_found")
+    team.support.decide(late, "resend_at_risk")
+    pass_time(hours=1)
+    assert check(pager)[4:] == ["alert.approvals"]
+    team.support.decide(late, "close")
+    assert check(pager)[5:] == ["alert.slow"]
+    assert set(Alert.objects.filter(resolved_at=None).values_list("kind", flat=True)) == {
+        "backlog",
+        "paused",
+        "slow",
+    }
+
+
+def test_no_alert_is_about_an_alert(team, provider, pager):
+    route(team, {"channel": "pager"}, {"channel": "crm"}, alert_backlog=1)
+    pager.otherwise = LOSE_REPLY
+    team.support.post(f"/channels/{team.channel('d')}/pause", reason="Their outage.")
+    for _ in range(3):
+        check(pager)
+        pass_time(hours=5)
+    assert (Alert.objects.count(), len(pager.effects), provider.requests) == (1, 1, [])
+
+
+def test_the_schedule_reports_a_silent_worker_and_sends_the_message_itself(team, pager):
+    route(team, {"channel": "pager", "format": "slack"})
+    check(pager)
+    watchdog.look()
+    assert pager.effects == []
+    pass_time(seconds=31)
+    for _ in range(2):
+        watchdog.look()
+    [message] = pager.effects
+    assert list(message.json) == ["text"]
+    assert message.json["text"].startswith("*Onceward: Silent worker*")
+
+
+def test_email_goes_to_the_services_people_and_a_failed_route_gives_way(team, pager, mail_server):
+    mail = team.channel("mail", provider="smtp", settings=mail_server.settings)
+    form = {
+        "owners": ["owner1"],
+        "support": ["support1"],
+        "alerts": "pager\nmail email ops@example.com",
+    }
+    assert team.admin.browser.post(f"/manage/services/{team.service.id}/", form).status_code == 302
+    pager.will(400)
+    team.support.post("/channels/crm/pause", reason="Their outage.")
+    check(pager)
+    check(pager)
+    dispatch.drain(mail.id)
+    [envelope], [message] = mail_server.envelopes, mail_server.messages
+    assert set(envelope.rcpt_tos) == {"support1@example.com", "owner1@example.com"}
+    assert message["Subject"] == "[Onceward] Channel paused: crm"

@@ -1,0 +1,174 @@
+import pytest
+from django.db import IntegrityError
+
+from ledger import dispatch
+from ledger.errors import Forbidden, Invalid
+from ledger.models import Intent
+from reconciliation import decisions, evidence
+from reconciliation.errors import PlanMovedOn
+from reconciliation.models import Decision, Finding, Plan, PlanItem, Step
+from reconciliation.plans import control, drafting, running
+from tests.support.database import pass_time
+from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
+from tests.support.team import KEYED
+from tests.support.waiting import together
+
+
+def unknowns(team, count, finding, step=LOSE_REQUEST, **spec):
+    channel = team.channel(**spec)
+    team.provider.will(*[step] * count)
+    intents = [team.queue(channel) for _ in range(count)]
+    dispatch.drain(channel.id)
+    for intent in intents if finding else ():
+        evidence.record(
+            intent, actor=team.support.actor, finding=Finding(finding), source="Log", note=""
+        )
+    return intents
+
+
+def start(team, step=None, rate=1000):
+    plan = drafting.draft(Intent.objects.all(), step=step, actor=team.support.actor)
+    control.submit(plan, actor=team.support.actor, reason="Outage.", sends_per_second=rate)
+    return control.approve(plan, actor=team.owner.actor, reason="Agreed.")
+
+
+def run_stage(plan):
+    while running.advance(plan.id) is not None:
+        for channel_id in set(Intent.objects.values_list("channel", flat=True)):
+            dispatch.drain(channel_id)
+    plan.refresh_from_db()
+
+
+def go_on(team, plan):
+    control.go_on(plan, actor=team.support.actor, seen_through=plan.run_through)
+
+
+def finish(team, plan):
+    while run_stage(plan) or plan.status == "paused":
+        go_on(team, plan)
+
+
+def test_only_the_frozen_list_is_acted_on(team, provider):
+    listed = unknowns(team, 100, "not_accepted")
+    plan = start(team)
+    later = unknowns(team, 50, "not_accepted")
+    for intent in listed[:10]:
+        team.support.decide(intent, "close")
+    finish(team, plan)
+    assert provider.copies == {str(intent.id): 1 for intent in listed[10:]}
+    skipped = plan.items.filter(outcome="skipped")
+    assert [item.why_skipped for item in skipped] == [
+        "The row changed after the list was frozen."
+    ] * 10
+    assert {team.app.state(intent) for intent in later} == {"unknown"}
+    assert set(plan.decisions.values_list("decided_by", "reviewed_by", "reason")) == {
+        ("support1", "owner1", "Outage.")
+    }
+
+
+def test_the_preview_gives_each_row_its_safe_step_or_the_gates_reason(team):
+    unknowns(team, 1, "accepted", LOSE_REPLY)
+    unknowns(team, 1, "not_accepted")
+    unknowns(team, 1, "nothing_found", name="keyed", guarantee=KEYED)
+    unknowns(team, 1, "nothing_found")
+    unknowns(team, 1, None)
+    plan = drafting.draft(Intent.objects.all(), step=None, actor=team.owner.actor)
+    items = list(plan.items.order_by("place"))
+    assert [item.step for item in items] == ["mark_accepted", "fail_and_retry", "replay", "", ""]
+    assert "needs a judgement" in items[3].why_skipped
+    assert "Nothing has been checked" in items[4].why_skipped
+    assert set(Intent.objects.values_list("state", flat=True)) == {"unknown"}
+
+
+def test_ten_then_a_hundred_then_the_rest_and_a_double_click_skips_no_trial(team, provider):
+    unknowns(team, 115, "not_accepted")
+    plan = start(team)
+    for expected in (10, 110):
+        run_stage(plan)
+        assert (plan.status, len(provider.effects)) == ("paused", expected)
+        with pytest.raises(PlanMovedOn):
+            control.go_on(plan, actor=team.support.actor, seen_through=plan.run_through - 100)
+        go_on(team, plan)
+        with pytest.raises(PlanMovedOn):
+            go_on(team, plan)
+    run_stage(plan)
+    assert (plan.status, set(provider.copies.values()), len(provider.copies)) == ("done", {1}, 115)
+
+
+def test_a_crash_and_a_second_runner_neither_repeat_nor_lose_a_row(team, provider, monkeypatch):
+    unknowns(team, 100, "nothing_found")
+    plan = start(team, Step.RESEND_AT_RISK)
+    run_stage(plan)
+    go_on(team, plan)
+    make = decisions.make
+
+    def crash_past_57(intents, choice):
+        outcomes = make(intents, choice)
+        if Decision.objects.count() >= 57:
+            raise SystemExit
+        return outcomes
+
+    with monkeypatch.context() as doomed:
+        doomed.setattr(decisions, "make", crash_past_57)
+        with pytest.raises(SystemExit):
+            run_stage(plan)
+    together(3, lambda _: running.run(plan.id, seconds=0.5))
+    finish(team, plan)
+    assert (set(provider.copies.values()), len(provider.copies)) == ({1}, 100)
+    assert Decision.objects.count() == 100
+
+
+def test_errors_pause_it_and_cancel_stops_what_has_not_left(team, provider):
+    unknowns(team, 30, "nothing_found")
+    plan = start(team, Step.RESEND_AT_RISK)
+    provider.will(*[500] * 10)
+    run_stage(plan)
+    assert (plan.status, "ended unknown or failed" in plan.status_reason) == ("paused", True)
+    while not Intent.objects.filter(state="queued").exists():
+        plan.refresh_from_db()
+        if plan.status == "paused":
+            go_on(team, plan)
+        running.advance(plan.id)
+    sent = len(provider.requests)
+    control.cancel(plan, actor=team.support2.actor, reason="It is not better yet.")
+    run_stage(plan)
+    dispatch.drain(Intent.objects.first().channel_id)
+    assert (plan.status, len(provider.requests)) == ("cancelled", sent)
+
+
+def test_the_rate_limit_and_a_pause(team):
+    unknowns(team, 5, "not_accepted")
+    plan = start(team, rate=0.1)
+    assert [running.advance(plan.id) for _ in range(3)] == [1, 0, 0]
+    pass_time(seconds=10)
+    assert running.advance(plan.id) == 1
+    control.pause(plan, actor=team.support2.actor)
+    pass_time(seconds=10)
+    assert running.advance(plan.id) is None
+
+
+def test_who_may_approve_and_the_list_cannot_change(team):
+    [intent] = unknowns(team, 1, "nothing_found", criticality="critical")
+    plan = drafting.draft(Intent.objects.all(), step=Step.RESEND_AT_RISK, actor=team.owner.actor)
+    plan = control.submit(plan, actor=team.owner.actor, reason="Now.", sends_per_second=1)
+    assert (plan.status, running.advance(plan.id)) == ("awaiting_approval", None)
+    for refused in (team.owner, team.admin, team.outsider):
+        with pytest.raises(Forbidden):
+            control.approve(plan, actor=refused.actor, reason="Yes.")
+    with pytest.raises(IntegrityError, match="frozen"):
+        PlanItem.objects.create(plan=plan, intent=intent, version=1, place=2, outcome="waiting")
+    with pytest.raises(Invalid):
+        drafting.draft(Intent.objects.none(), step=None, actor=team.owner.actor)
+    team.support.browser.post(plan.get_absolute_url(), {"answer": "reject", "reason": "No."})
+    assert Plan.objects.get().status == "rejected"
+
+
+def test_each_row_meets_the_gate_again_when_its_turn_comes(team, provider):
+    unknowns(team, 2, "nothing_found", guarantee=KEYED)
+    plan = start(team)
+    pass_time(hours=22)
+    finish(team, plan)
+    assert {item.why_skipped for item in plan.items.all()} == {
+        "The provider may have forgotten this key by now."
+    }
+    assert provider.effects == []
