@@ -7,16 +7,20 @@ class ConsoleConfig(AppConfig):
     def ready(self) -> None:
         from auditlog.registry import auditlog
         from django.contrib.auth.models import User
+        from django_otp.plugins.otp_totp.models import TOTPDevice
 
         from console import celery  # noqa: F401
-        from console.models import Token
+        from console.models import Identity, Token
 
         auditlog.register(
             User,
             include_fields=["username", "email", "password", "is_active", "is_superuser"],
+            m2m_fields={"groups"},
             mask_fields=["password"],
             mask_callable="console.apps.hide",
         )
+        auditlog.register(Identity, exclude_fields=["id"])
+        auditlog.register(TOTPDevice, include_fields=["confirmed"])
         auditlog.register(Token, exclude_fields=["id", "digest", "last_used_at", "created_at"])
 
 

@@ -15,7 +15,9 @@ usage: onceward COMMAND
   serve      Migrate, then run web, worker and schedule
   apply      Create or update people, services and channels from a TOML file
   admin      Make an admin
-  token      Make an API token
+  token      Make, list, rotate and revoke API tokens
+  audit      Verify the history, or export an evidence pack
+  erase      Erase one person's content
   channel    Test a channel's settings without sending anything
   evidence   Import a provider's activity export
   web, worker, schedule
@@ -23,7 +25,7 @@ usage: onceward COMMAND
 
 `onceward COMMAND --help` says more. `onceward help` also lists Django's commands."""
 
-_NEEDS_NO_DATABASE = {"help", "check", "--help", "-h"}
+_NEEDS_NO_DATABASE = {"help", "--pack", "--help", "-h"}
 
 
 def main() -> None:
@@ -49,7 +51,11 @@ def _home(arguments: list[str]) -> AbstractContextManager[None]:
 
 
 def _database(arguments: list[str]) -> AbstractContextManager[None]:
-    if os.environ.get("DATABASE_URL") or _NEEDS_NO_DATABASE & set(arguments):
+    if (
+        os.environ.get("DATABASE_URL")
+        or arguments[0] == "check"
+        or _NEEDS_NO_DATABASE & set(arguments)
+    ):
         return nullcontext()
     return postgres.Server(home.path()).in_use()
 

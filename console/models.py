@@ -48,3 +48,55 @@ class SavedView(models.Model):
     class Meta:
         ordering = ["name"]
         constraints = [models.UniqueConstraint(name="view_names", fields=["person", "name"])]
+
+
+class Identity(models.Model):
+    """Who a person is at the identity provider."""
+
+    person = models.ForeignKey(User, models.CASCADE, related_name="identities")
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="identities", fields=["issuer", "subject"])]
+
+    def __str__(self) -> str:
+        return f"{self.person} at {self.issuer}"
+
+
+class Unsealed(models.Model):
+    """An entry that has committed, and is not yet in the chain."""
+
+    kind = models.PositiveSmallIntegerField()
+    entry_id = models.BigIntegerField()
+    at = models.DateTimeField(db_default=Now())
+
+
+class Seal(models.Model):
+    """One entry's place in the hash chain."""
+
+    position = models.BigIntegerField(primary_key=True)
+    kind = models.PositiveSmallIntegerField()
+    entry_id = models.BigIntegerField()
+    digest = models.BinaryField()
+    mark = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(name="seal_of_entry", fields=["kind", "entry_id"])]
+
+
+class Checkpoint(models.Model):
+    """The chain's link at a position, signed with a key that the database does not hold."""
+
+    position = models.BigIntegerField(primary_key=True)
+    link = models.CharField(max_length=64)
+    at = models.DateTimeField()
+    key = models.CharField(max_length=64)
+    signature = models.CharField(max_length=128)
+
+
+class Verification(models.Model):
+    at = models.DateTimeField(db_default=Now())
+    by = models.TextField()
+    entries = models.BigIntegerField()
+    problem = models.TextField(default="")

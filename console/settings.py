@@ -2,6 +2,7 @@
 
 import os
 import zoneinfo
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -38,7 +39,11 @@ INSTALLED_APPS = [
     "reconciliation",
     "ledger",
     "auditlog",
+    "axes",
     "guardian",
+    "django_otp",
+    "django_otp.plugins.otp_static",
+    "django_otp.plugins.otp_totp",
     "django_htmx",
     "django.contrib.auth",
     "django.contrib.contenttypes",
@@ -60,6 +65,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "console.urls"
 FORM_RENDERER = "console.pages.forms.Renderer"
@@ -84,6 +90,7 @@ STATICFILES_DIRS = [_ASSETS / "static"]
 WHITENOISE_USE_FINDERS = True
 
 AUTHENTICATION_BACKENDS = [
+    "axes.backends.AxesStandaloneBackend",
     "django.contrib.auth.backends.ModelBackend",
     "guardian.backends.ObjectPermissionBackend",
 ]
@@ -94,6 +101,26 @@ AUTH_PASSWORD_VALIDATORS = [
     },
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_CALLABLE = "console.accounts.passwords.locked_out"
+AXES_SENSITIVE_PARAMETERS = ["code"]
+# By account, not by address: behind a proxy everyone shares one, and an attacker has many.
+AXES_LOCKOUT_PARAMETERS = ["username"]
+SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+OTP_TOTP_ISSUER = "Onceward"
+REQUIRE_TWO_FACTOR = os.environ.get("ONCEWARD_REQUIRE_TWO_FACTOR", "").lower() in (
+    "1",
+    "true",
+    "yes",
+)
+OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = (
+    os.environ.get(f"ONCEWARD_OIDC_{name}", "") for name in ("ISSUER", "CLIENT_ID", "CLIENT_SECRET")
+)
+if OIDC_ISSUER and not OIDC_CLIENT_ID:
+    raise StartupError("ONCEWARD_OIDC_CLIENT_ID: is needed with ONCEWARD_OIDC_ISSUER")
 ANONYMOUS_USER_NAME = None
 LOGIN_URL = LOGOUT_REDIRECT_URL = "/accounts/login/"
 LOGIN_REDIRECT_URL = "/"
@@ -170,6 +197,8 @@ CELERY_BEAT_SCHEDULE = {
         "ledger.sweep": 1,
         "reconciliation.sweep": 2,
         "reconciliation.alerts": 5,
+        "console.seal": 5,
+        "reconciliation.retention": 30,
         "console.tidy": 3600,
     }.items()
 }
@@ -185,6 +214,8 @@ LOGGING = {
         "django.request": {"level": "ERROR"},
         # It quotes the address, which may be a secret, when a reply's headers are malformed.
         "urllib3": {"level": "CRITICAL"},
+        # It would log what was typed as a username, which is sometimes a password.
+        "axes": {"level": "ERROR"},
         "psycopg.pool": {"level": "ERROR"},
     },
 }

@@ -4,7 +4,10 @@ from celery import shared_task
 from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
-from console.models import SpentForm
+from console.audit import sealing, verifying
+from console.models import SpentForm, Verification
+from ledger import db
+from ledger.actors import SWEEP
 from ledger.tasks import periodic
 from reconciliation.models import Import, Nonce
 
@@ -17,3 +20,19 @@ def tidy() -> None:
         model.objects.filter(at__lt=timezone.now() - timedelta(days=2)).delete()
     forgotten = Import.objects.filter(uploaded_at__lt=timezone.now() - timedelta(days=1))
     forgotten.exclude(content=None).update(content=None)
+    if not Verification.objects.filter(at__gte=timezone.now() - timedelta(days=1)).exists():
+        verifying.verify(by=SWEEP.name)
+
+
+@shared_task(name="console.seal")
+@periodic
+def seal_history() -> None:
+    sealing.seal(rounds=20)
+
+
+@shared_task(name="console.verify")
+def verify_history(by: str) -> None:
+    try:
+        verifying.verify(by=by)
+    finally:
+        db.release()

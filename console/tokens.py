@@ -6,13 +6,15 @@ import secrets
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
+from django.db import transaction
 from django.utils import timezone
 
 from console.models import Token
 from ledger.actors import Actor
-from ledger.errors import Invalid
+from ledger.errors import Conflict, Invalid
 from ledger.models import Service
 
+GRACE = timedelta(hours=24)
 # Writing every use would make each request wait for the disk.
 _USE_NOTED_EVERY = timedelta(minutes=5)
 
@@ -36,6 +38,18 @@ def create(
         person=holder if isinstance(holder, User) else None,
     )
     return secret
+
+
+@transaction.atomic
+def rotate(token: Token, grace: timedelta = GRACE) -> str:
+    """A successor with the same name and lifetime. The old one works until the grace is over."""
+    now, holder = timezone.now(), token.service or token.person
+    if token.revoked_at or holder is None:
+        raise Conflict("A revoked token cannot be rotated.")
+    expires_at = token.expires_at and now + (token.expires_at - token.created_at)
+    token.expires_at = min(token.expires_at or now + grace, now + grace)
+    token.save(update_fields=["expires_at"])
+    return create(holder, name=token.name, expires_at=expires_at)
 
 
 def revoke(token: Token) -> None:

@@ -1,10 +1,12 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
+from console.accounts import passwords, single_sign_on, two_factor
 from console.api import events, metrics
 from console.api.root import api
 from console.pages import (
     approving,
+    batches,
     channels,
     dashboard,
     deciding,
@@ -14,13 +16,14 @@ from console.pages import (
     intent,
     message,
     plans,
+    proof,
     queue,
     selecting,
-    signin,
+    suppressions,
     trail,
 )
 from console.pages.manage import channels as manage_channels
-from console.pages.manage import people, services, tokens
+from console.pages.manage import erasing, people, services, tokens
 
 urlpatterns = [
     path("", queue.queue),
@@ -55,6 +58,13 @@ urlpatterns = [
     path("channels/<str:name>/pause/", channels.pause),
     path("channels/<str:name>/resume/", channels.resume),
     path("audit/", trail.trail),
+    path("audit/proof/", proof.show),
+    path("audit/verify/", proof.verify),
+    path("audit/checkpoint/", proof.checkpoint),
+    path("suppressions/", suppressions.index),
+    path("batches/", batches.index),
+    path("batches/<int:batch_id>/", batches.show),
+    path("manage/erase/", erasing.erase),
     path("manage/people/", people.index),
     path("manage/people/new/", people.edit),
     path("manage/people/<int:person_id>/", people.edit),
@@ -65,9 +75,12 @@ urlpatterns = [
     path("manage/channels/<int:channel_id>/", manage_channels.edit),
     path("manage/tokens/", tokens.index),
     path("manage/tokens/<int:token_id>/revoke/", tokens.revoke),
-    path("accounts/login/", signin.SignIn.as_view()),
+    path("accounts/", two_factor.account),
+    path("accounts/sso/", single_sign_on.begin),
+    path("accounts/sso/callback/", single_sign_on.finish),
+    path("accounts/login/", passwords.SignIn.as_view()),
     path("accounts/logout/", LogoutView.as_view()),
-    path("accounts/password/", signin.ChangePassword.as_view()),
+    path("accounts/password/", passwords.ChangePassword.as_view()),
     path("events/<str:name>", events.receive),
     path("metrics", metrics.show),
     path("api/v1/", api.urls),

@@ -1,5 +1,6 @@
 """Finding things by name for an actor. What belongs to another service is simply not there."""
 
+from datetime import datetime
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -7,7 +8,7 @@ from django.db.models import QuerySet
 from ledger import roles
 from ledger.actors import Actor
 from ledger.errors import NotFound, printable
-from ledger.models import Channel, Intent
+from ledger.models import Batch, Channel, Intent, Suppression
 from reconciliation.models import Decision, Incident, Plan
 
 
@@ -63,3 +64,20 @@ def plan(actor: Actor, plan_id: int) -> Plan:
     if found := plans(actor).filter(id=plan_id).first():
         return found
     raise NotFound("There is no such plan.")
+
+
+def batches(actor: Actor) -> QuerySet[Batch]:
+    return Batch.objects.filter(service__in=roles.visible_services(actor))
+
+
+def suppressions(
+    actor: Actor,
+    caller: str = "",
+    channel: str = "",
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> QuerySet[Suppression]:
+    conditions = {"caller": caller, "channel__name": channel, "at__gte": since, "at__lt": until}
+    rows = Suppression.objects.filter(service__in=roles.visible_services(actor))
+    rows = rows.filter(**{name: value for name, value in conditions.items() if value})
+    return rows.prefetch_related("intent__channel", "channel")

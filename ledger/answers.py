@@ -99,6 +99,8 @@ def _write_late(answer: Answer) -> None:
     attempt = intent.attempts.get(number=answer.number)
     if attempt.answered_at:
         return
+    if intent.erased_at:
+        verdict = verdict.but(reply="", refused_recipients={})
     now = db.now()
     Attempt.objects.filter(id=attempt.id).update(
         answered_at=now, ended_at=attempt.ended_at or now, **_columns(verdict)

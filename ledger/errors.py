@@ -106,3 +106,7 @@ class ReplayNotCovered(Conflict):
 def printable(text: str, limit: int = 120) -> str:
     """Someone else's text, made safe to quote in a one-line message."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text[:limit])
+
+
+class RateLimited(Refusal):
+    code = "rate_limited"

@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 import orjson
 from django.db import transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 from uuid_utils.compat import uuid7
 
-from ledger import db, history, receipts, roles, waiting, wakeups
+from ledger import db, history, receipts, roles, storms, waiting, wakeups
 from ledger.actors import Actor
 from ledger.errors import KeyReused, Refusal, TwinUnresolved
 from ledger.models import Event, Intent, Suppression
@@ -28,9 +30,14 @@ class Recorded:
 def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt, bool]:
     """Record one action. Returns its receipt, and whether it was a repeat."""
     roles.require_caller(actor, submission.channel.service_id)
+    storms.admit(submission, actor)
     [recorded] = record([submission], actor=actor)
+    if isinstance(recorded, KeyReused):
+        storms.note_repeat(submission, UUID(recorded.facts["intent"]), actor)
     if isinstance(recorded, Refusal):
         raise recorded
+    if recorded.is_repeat:
+        storms.note_repeat(submission, recorded.intent_id, actor)
     if wait:
         receipt = waiting.outcome(recorded.intent_id, submission.channel)
     elif recorded.is_repeat:
@@ -44,25 +51,23 @@ def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt
 
 def record(submissions: Sequence[Submission], *, actor: Actor) -> list[Recorded | Refusal]:
     """Record each submission unless its key is held. One refusal does not affect the others."""
+    inserted = list(zip(submissions, _insert(submissions, actor), strict=True))
+    holders = _holders([submission for submission, intent_id in inserted if not intent_id])
     outcomes: list[Recorded | Refusal] = []
-    for submission, intent_id in zip(submissions, _insert(submissions, actor), strict=True):
+    for submission, intent_id in inserted:
         try:
-            outcomes.append(Recorded(intent_id, False) if intent_id else _repeat(submission, actor))
+            outcomes.append(
+                Recorded(intent_id, False) if intent_id else _repeat(submission, holders, actor)
+            )
         except Refusal as refusal:
             outcomes.append(refusal)
     return outcomes
 
 
 def suppression(submission: Submission, receipt: Receipt, *, actor: Actor) -> Suppression:
-    return Suppression(
-        intent_id=receipt["id"],
-        service_id=submission.channel.service_id,
-        channel=submission.channel,
-        caller=actor.name,
-        run_id=submission.run_id,
-        outcome=receipt["state"],
-        returned=receipt,
-    )
+    repeat = submission.as_repeat(UUID(receipt["id"]), receipt["state"], actor)
+    repeat.next_action, repeat.returned_sha256 = receipt["next_action"], receipts.digest(receipt)
+    return repeat
 
 
 def open_twins(service_id: int, twin_hash: str) -> QuerySet[Intent]:
@@ -100,11 +105,21 @@ def _insert(submissions: Sequence[Submission], actor: Actor) -> list[UUID | None
     return [intent_id if intent_id in new else None for intent_id in ids]
 
 
-def _repeat(submission: Submission, actor: Actor) -> Recorded:
+def _holders(submissions: Sequence[Submission]) -> dict[tuple[int, str], Intent]:
+    channels, keys = {s.channel.id for s in submissions}, {s.key for s in submissions}
+    holders = (
+        Intent.objects.filter(channel__in=channels, key__in=keys, holds_key=True) if keys else ()
+    )
+    return {(holder.channel_id, holder.key): holder for holder in holders}
+
+
+def _repeat(
+    submission: Submission, holders: dict[tuple[int, str], Intent], actor: Actor
+) -> Recorded:
     """Find out why a submission was not recorded. Each further round follows a lost race."""
     channel = submission.channel
     while True:
-        holder = Intent.objects.filter(channel=channel, key=submission.key, holds_key=True).first()
+        holder = holders.get((channel.id, submission.key))
         if holder is None:
             refuse_open_twin(channel.service_id, submission.twin_hash)
         else:
@@ -115,10 +130,12 @@ def _repeat(submission: Submission, actor: Actor) -> Recorded:
         [intent_id] = _insert([submission], actor)
         if intent_id:
             return Recorded(intent_id, False)
+        holders = _holders([submission])
 
 
 def _release_key(holder: Intent, actor: Actor) -> bool:
-    if not holder.window_has_passed(db.now()):
+    # Most repeats come soon, and need no look at the database's clock.
+    if not holder.window_has_passed(timezone.now() + timedelta(hours=1)):
         return False
     with transaction.atomic():
         holder = Intent.objects.select_for_update(no_key=True).get(id=holder.id)
@@ -132,15 +149,7 @@ def _release_key(holder: Intent, actor: Actor) -> bool:
 def _refuse_other_content(holder: Intent, submission: Submission, actor: Actor) -> None:
     if holder.fingerprint == submission.fingerprint:
         return
-    Suppression.objects.create(
-        intent=holder,
-        service_id=holder.service_id,
-        channel_id=holder.channel_id,
-        caller=actor.name,
-        run_id=submission.run_id,
-        outcome=KeyReused.code,
-        returned={"code": KeyReused.code},
-    )
+    submission.as_repeat(holder.id, KeyReused.code, actor).save()
     raise KeyReused(
         f"This key already names intent {holder.id}, whose payload, reference, purpose or "
         "recipient differs. Nothing was sent for this request.",

@@ -1,5 +1,6 @@
 """What a caller is told about its intent."""
 
+import hashlib
 from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
@@ -7,7 +8,8 @@ import orjson
 from typing_extensions import TypedDict
 
 from ledger import db
-from ledger.models import Intent
+from ledger.actors import Actor
+from ledger.models import Intent, Suppression
 from ledger.states import State
 
 NextAction = Literal["none", "wait", "do_not_resend", "fix_and_resubmit"]
@@ -30,6 +32,33 @@ class Progress(NamedTuple):
 def of(intent: Intent) -> Receipt:
     return _receipt(
         intent.id, intent.key, intent.channel.name, intent.state, intent.in_doubt, intent.result
+    )
+
+
+def listed(intent: Intent, actor: Actor) -> Receipt:
+    """A person reads a reply only on its own row, where that is checked and logged."""
+    receipt = of(intent)
+    if actor.person and intent.result:
+        receipt["result"] = without_content(intent.result)
+    return receipt
+
+
+def without_content(result: dict[str, Any]) -> dict[str, Any]:
+    return {**result, "reply": ""}
+
+
+def digest(receipt: Receipt) -> str:
+    """Of the very bytes that a caller is sent."""
+    return hashlib.sha256(orjson.dumps(receipt)).hexdigest()
+
+
+def returned(repeat: Suppression) -> dict[str, Any]:
+    """What a repeat was answered. Its result is given only while the row still has the same one."""
+    if not repeat.next_action:
+        return {"code": repeat.outcome}
+    receipt: Any = {**of(repeat.intent), "state": repeat.outcome, "next_action": repeat.next_action}
+    return (
+        dict(receipt) if digest(receipt) == repeat.returned_sha256 else {**receipt, "result": None}
     )
 
 

@@ -11,6 +11,8 @@ from ledger.models import Service, ServiceRole
 
 SUPPORT = "support"
 OWNER = "owner"
+READER = "reader"
+AUDITORS = "auditors"
 
 
 def services_of(person: User, *roles: str) -> list[int]:
@@ -33,9 +35,17 @@ def services_of(person: User, *roles: str) -> list[int]:
 def visible_services(actor: Actor) -> list[int]:
     if actor.person is None:
         return [] if actor.service_id is None else [actor.service_id]
-    if actor.person.is_superuser:
+    if sees_everything(actor.person):
         return list(Service.objects.values_list("id", flat=True))
     return services_of(actor.person)
+
+
+def sees_everything(person: User) -> bool:
+    return person.is_superuser or is_auditor(person)
+
+
+def is_auditor(person: User) -> bool:
+    return person.groups.filter(name=AUDITORS).exists()
 
 
 def is_member(person: User, service_id: int) -> bool:
@@ -67,6 +77,16 @@ def require_person(actor: Actor) -> User:
     if actor.person is None:
         raise Forbidden("Only people can do this. A service token submits, reads and cancels.")
     return actor.person
+
+
+def require_admin(actor: Actor) -> None:
+    if not require_person(actor).is_superuser:
+        raise Forbidden("Only admins can do this.")
+
+
+def require_auditor(actor: Actor) -> None:
+    if not sees_everything(require_person(actor)):
+        raise Forbidden("Only admins and auditors can do this.")
 
 
 def require_member(actor: Actor, service_id: int, *, or_admin: bool = False) -> User:

@@ -7,12 +7,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Any
+from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ledger import documents
+from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
-from ledger.models import Channel
+from ledger.models import Channel, Suppression
 from ledger.providers.kit.addresses import parse_address
 
 MAX_KEY = 255
@@ -71,6 +73,16 @@ class Submission:
     run_id: str
     expires_at: datetime | None
 
+    def as_repeat(self, intent_id: UUID, outcome: str, actor: Actor) -> Suppression:
+        return Suppression(
+            intent_id=intent_id,
+            service_id=self.channel.service_id,
+            channel=self.channel,
+            caller=actor.name,
+            run_id=self.run_id,
+            outcome=outcome,
+        )
+
     @property
     def search_terms(self) -> list[str]:
         """What a person might type the start of: whole values, and the words within them."""
@@ -96,23 +108,24 @@ def read(document: Any) -> SubmissionBody:
         raise Invalid.from_pydantic(error) from None
 
 
-def prepare(sent: SubmissionBody, *, channel: Channel, key: str | None) -> Submission:
+def prepare(
+    sent: SubmissionBody, *, channel: Channel, key: str | None, key_field: str = "Idempotency-Key"
+) -> Submission:
     body = documents.dump(sent.payload)
     try:
         own_recipients = channel.adapter.check_payload(body)
     except ValidationError as error:
         raise InvalidPayload.from_pydantic(error, within="payload") from None
     reference, purpose = (sent.reference or "").strip(), (sent.purpose or "").strip()
-    recipients = _normalise(sent.recipient or ()) or _normalise(own_recipients)
+    recipients = normalise(sent.recipient or ()) or normalise(own_recipients)
     identity = _sha256(documents.dump([reference, purpose, recipients]))
     if key is None and not reference:
         raise KeyRequired(
-            "Send an Idempotency-Key header, or a reference from which to make the key.",
-            field="Idempotency-Key",
+            f"Send {key_field}, or a reference from which to make the key.", field=key_field
         )
     return Submission(
         channel=channel,
-        key=f"v1:{identity}" if key is None else check_key(key),
+        key=f"v1:{identity}" if key is None else check_key(key, key_field),
         body=body.decode(),
         payload_sha256=_sha256(body),
         fingerprint=_sha256(documents.dump([identity, sent.payload], canonical=True)),
@@ -125,7 +138,7 @@ def prepare(sent: SubmissionBody, *, channel: Channel, key: str | None) -> Submi
     )
 
 
-def check_key(key: str, field: str = "Idempotency-Key") -> str:
+def check_key(key: str, field: str) -> str:
     if not (key.strip() and len(key) <= MAX_KEY and key.isascii() and key.isprintable()):
         raise InvalidKey.about(
             field, f"must be 1 to {MAX_KEY} printable ASCII characters, not blank"
@@ -139,7 +152,7 @@ def unquote_key(header: str) -> str:
     return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else header
 
 
-def _normalise(recipients: Iterable[str]) -> list[str]:
+def normalise(recipients: Iterable[str]) -> list[str]:
     normal = set()
     for recipient in recipients:
         recipient = unicodedata.normalize("NFC", recipient.strip())

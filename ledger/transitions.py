@@ -83,6 +83,8 @@ def check_retry(intent: Intent) -> None:
         raise NotRetryable(f"This row is {intent.state}. Only queued and failed rows are retried.")
     if intent.in_doubt:
         raise NotRetryable("A decision has already allowed one more attempt, which is waiting.")
+    if intent.erased_at:
+        raise NotRetryable("Its content has been erased.")
     now = db.now()
     if intent.has_expired(now):
         raise NotRetryable("The caller said that this is no longer worth sending.")
@@ -121,7 +123,8 @@ def accept(
     void_permits(in_doubt)
 
     def changes(intent: Intent) -> dict[str, Any]:
-        return {"result": results[intent.id], "in_doubt": False}
+        erased = {"reply": "", "erased": True} if intent.erased_at else {}
+        return {"result": results[intent.id] | erased, "in_doubt": False}
 
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
     hook.announce(hook.Change(hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))

@@ -111,6 +111,8 @@ def _check_finding(action: Action, evidence: Evidence) -> None:
 def require_replaceable(intent: Intent) -> None:
     if intent.channel.adapter.payload_kind != "email":
         raise NotReplaceable("Only an email can be sent to another address.")
+    if intent.erased_at:
+        raise NotReplaceable("Its content has been erased.")
     if hasattr(intent, "replaced_by"):
         raise NotReplaceable("This row has already been replaced.")
 
@@ -126,5 +128,5 @@ def _check_replace(intent: Intent, now: datetime) -> None:
 def _check_reopen(intent: Intent, now: datetime) -> None:
     if intent.state != State.ACCEPTED or provider_proved_acceptance(intent):
         raise NotReopenable("Only an acceptance that rests on a person's word can be reopened.")
-    if intent.window_has_passed(now):
-        raise NotReopenable("Its duplicate window has passed.")
+    if intent.erased_at or intent.window_has_passed(now):
+        raise NotReopenable("Its content has been erased, or its duplicate window has passed.")

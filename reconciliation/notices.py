@@ -51,7 +51,7 @@ def _take(channel: Channel, event: ProviderEvent) -> bool:
             "delivery": event.delivery or "",
             "provider_id": provider_id,
             # The account's other mail is none of the ledger's business.
-            "recipient": _short(event.recipient) if intent else "",
+            "recipient": _short(event.recipient) if intent and not intent.erased_at else "",
             "occurred_at": event.at or db.now(),
         },
     )

@@ -2,7 +2,7 @@ from celery import shared_task
 
 from ledger import db
 from ledger.tasks import periodic
-from reconciliation import approvals, cases, look_up_schedule, look_ups
+from reconciliation import approvals, cases, erasure, look_up_schedule, look_ups
 from reconciliation.alerts import raising
 from reconciliation.plans import running
 
@@ -38,3 +38,9 @@ def run_plan(plan_id: int) -> None:
         running.run(plan_id)
     finally:
         db.release()
+
+
+@shared_task(name="reconciliation.retention")
+@periodic
+def apply_retention() -> None:
+    erasure.apply_retention()

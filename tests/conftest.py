@@ -1,11 +1,12 @@
 import threading
+from collections import OrderedDict
 
 import pytest
 from django.db import connection
 from hypothesis import HealthCheck, settings
 
 from console.runtime import home, postgres, schema
-from ledger import dispatch, wakeups
+from ledger import dispatch, storms, wakeups
 from tests.support import database
 from tests.support.endpoint import FakeEndpoint
 from tests.support.mail import FakeMailServer
@@ -35,6 +36,7 @@ def django_db_setup(django_db_blocker):
 def ledger(django_db_setup, monkeypatch):
     """An empty ledger with real commits. Wake-ups are lost unless a test asks for `worker`."""
     database.empty()
+    monkeypatch.setattr(storms, "_seen", OrderedDict())
     monkeypatch.setattr(wakeups._publisher, "add", lambda channel_id: None)
 
 

@@ -66,6 +66,13 @@ def test_every_route_and_error_code(ledger):
     assert {kind.code for kind in kinds if f"`{kind.code}`" not in text} == {"conflict"}
 
 
+def test_the_alerts_example_and_the_conformance_table():
+    assert Configuration.model_validate(tomllib.loads(blocks(page("outages.md"), "toml")[0])).services
+    named = re.findall(r"`(tests/\S+)::(\w+)`", page("governance.md"))
+    assert len(named) >= 7
+    assert all(f"def {test}(" in (ROOT / path).read_text() for path, test in named)
+
+
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):

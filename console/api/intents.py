@@ -74,24 +74,46 @@ def list_intents(
     if state:
         rows = rows.filter(state=state)
     page = paging.page(rows, ["-id"], position.cursor, position.limit)
-    return paging.Page([receipts.of(intent) for intent in page.items], page.next_cursor)
+    return paging.Page(
+        [receipts.listed(intent, request.auth) for intent in page.items], page.next_cursor
+    )
 
 
 @router.get("/intents/{intent_id}", response=schemas.IntentDetail)
 def get_intent(request: Request, intent_id: str) -> Any:
     """One row with its attempts, evidence, decisions and case."""
-    return schemas.detail(visible.intent(request.auth, intent_id))
+    return schemas.detail(visible.intent(request.auth, intent_id), request.auth)
 
 
 @router.get("/intents/{intent_id}/suppressions", response=schemas.Listed[schemas.Suppression])
 def list_suppressions(request: Request, intent_id: str, position: Paging) -> Any:
     """The repeats that were answered from this row, oldest first."""
-    repeats = visible.intent(request.auth, intent_id).suppressions.all()
-    return paging.page(repeats, ["id"], position.cursor, position.limit)
+    repeats = visible.suppressions(request.auth).filter(
+        intent=visible.intent(request.auth, intent_id)
+    )
+    page = paging.page(repeats, ["id"], position.cursor, position.limit)
+    return schemas.suppressions(page, request.auth)
+
+
+@router.get("/suppressions", response=schemas.Listed[schemas.Suppression])
+def list_all_suppressions(
+    request: Request,
+    position: Paging,
+    caller: str = "",
+    channel: str = "",
+    since: schemas.Moment | None = None,
+    until: schemas.Moment | None = None,
+) -> Any:
+    """The suppression log, newest first."""
+    repeats = visible.suppressions(request.auth, caller, channel, since, until)
+    page = paging.page(repeats, ["-id"], position.cursor, position.limit)
+    return schemas.suppressions(page, request.auth)
 
 
 @router.post("/intents/{intent_id}/cancel", response=schemas.IntentDetail)
 def cancel_intent(request: Request, intent_id: str, body: schemas.Reason) -> Any:
     """Close a queued or failed row that has certainly not left."""
     intent = visible.intent(request.auth, intent_id)
-    return schemas.detail(transitions.cancel(intent, actor=request.auth, reason=body.reason))
+    return schemas.detail(
+        transitions.cancel(intent, actor=request.auth, reason=body.reason), request.auth
+    )

@@ -3,9 +3,10 @@
 from typing import Any, Literal
 from uuid import UUID
 
-from console import audit, paging, visible
+from console import paging, visible
 from console.api import schemas
 from console.api.routing import Paging, PersonToken, Request, Routes
+from console.audit import trail
 from ledger import flow
 from reconciliation.models import Status
 
@@ -39,8 +40,8 @@ def list_audit(
     until: schemas.Moment | None = None,
 ) -> Any:
     """History, newest first. For admins it includes changes to people, channels and tokens."""
-    filters = audit.Filters(kind, service, actor, intent, since, until)
-    return audit.trail(request.auth, filters, position.cursor, position.limit)
+    filters = trail.Filters(kind, service, actor, intent, since, until)
+    return trail.read(request.auth, filters, position.cursor, position.limit)
 
 
 @router.post("/channels/{name}/pause", response=schemas.Flow)

@@ -8,7 +8,7 @@ from django.http import HttpResponse, HttpResponseBase
 from ninja import Schema
 from pydantic import ConfigDict
 
-from ledger import errors
+from ledger import errors, storms
 
 CONTENT_TYPE = "application/problem+json"
 
@@ -20,6 +20,7 @@ _STATUSES: tuple[tuple[type[errors.Refusal], int], ...] = (
     (errors.NotFound, 404),
     (errors.TooLarge, 413),
     (errors.Conflict, 409),
+    (errors.RateLimited, 429),
 )
 
 
@@ -48,6 +49,11 @@ def status_of(refusal: errors.Refusal) -> int:
     return next(status for kind, status in _STATUSES if isinstance(refusal, kind))
 
 
+def status_of_code(code: str) -> int:
+    kinds = (kind for listed, _ in _STATUSES for kind in (listed, *listed.__subclasses__()))
+    return status_of(next(kind for kind in kinds if kind.code == code)(""))
+
+
 def document(status: int, code: str, detail: str, **facts: Any) -> dict[str, Any]:
     title = HTTPStatus(status).phrase
     fields = {"type": "about:blank", "title": title, "status": status}
@@ -59,8 +65,15 @@ def respond(status: int, code: str, detail: str, **facts: Any) -> HttpResponse:
     return HttpResponse(body, status=status, content_type=CONTENT_TYPE)
 
 
+def describe(refusal: errors.Refusal) -> dict[str, Any]:
+    return document(status_of(refusal), refusal.code, refusal.message, **refusal.facts)
+
+
 def of(refusal: errors.Refusal) -> HttpResponse:
-    return respond(status_of(refusal), refusal.code, refusal.message, **refusal.facts)
+    response = respond(status_of(refusal), refusal.code, refusal.message, **refusal.facts)
+    if isinstance(refusal, errors.RateLimited):
+        response["Retry-After"] = str(storms.RETRY_AFTER_SECONDS)
+    return response
 
 
 def ensure(response: HttpResponseBase) -> HttpResponseBase:

@@ -17,7 +17,7 @@ router = Routes(auth=PersonToken(), tags=["For people only"])
 def retry_intent(request: Request, intent_id: str, body: schemas.Retry) -> Any:
     """Send a queued row sooner, or a failed row again. Never an unknown one."""
     intent = visible.intent(request.auth, intent_id)
-    return schemas.detail(transitions.retry(intent, actor=request.auth, **dict(body)))
+    return schemas.detail(transitions.retry(intent, actor=request.auth, **dict(body)), request.auth)
 
 
 @router.post("/intents/{intent_id}/evidence", response={201: schemas.Evidence})
@@ -33,7 +33,10 @@ def record_evidence(request: Request, intent_id: str, body: schemas.NewEvidence)
 def look_up_intent(request: Request, intent_id: str) -> Any:
     """Ask the provider's records now. 202 if its rate limit means that the row must wait."""
     is_done = look_ups.check_now(visible.intent(request.auth, intent_id), actor=request.auth)
-    return Status(200 if is_done else 202, schemas.detail(visible.intent(request.auth, intent_id)))
+    return Status(
+        200 if is_done else 202,
+        schemas.detail(visible.intent(request.auth, intent_id), request.auth),
+    )
 
 
 @router.post("/intents/{intent_id}/decisions", response={201: schemas.Decision})

@@ -14,7 +14,10 @@ from pydantic import (
     Field,
 )
 
-from ledger import receipts
+from console.paging import Page
+from ledger import content, receipts
+from ledger.actors import Actor
+from ledger.errors import Forbidden
 from ledger.models import Intent
 from ledger.states import State
 from reconciliation import notices
@@ -158,6 +161,7 @@ class IntentDetail(Receipt):
     caller: str
     created_at: datetime
     expires_at: datetime | None
+    erased_at: datetime | None
     payload_sha256: str
     provider_key: UUID
     attempts: list[Attempt]
@@ -169,16 +173,24 @@ class IntentDetail(Receipt):
     case: Case | None = Field(description="Null unless the row has an open case.")
 
 
-def detail(intent: Intent) -> dict[str, Any]:
+def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
+    attempts, receipt = list(intent.attempts.all()), receipts.of(intent)
+    if any(attempt.reply for attempt in attempts) or (intent.result or {}).get("reply"):
+        try:
+            content.read(actor, intent)
+        except Forbidden:
+            receipt = receipts.listed(intent, actor)
+            for attempt in attempts:
+                attempt.reply = ""
     return {
         **vars(intent),
-        **receipts.of(intent),
+        **receipt,
         "provider_key": intent.provider_key,
         "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
         "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,
         "events": list(notices.about(intent)),
         "closed_reason": intent.closed_reason or None,
-        "attempts": list(intent.attempts.all()),
+        "attempts": attempts,
         "evidence": list(intent.evidence.all()),
         "decisions": list(intent.decisions.all()),
         "case": intent.case if intent.case_is_open else None,
@@ -186,13 +198,40 @@ def detail(intent: Intent) -> dict[str, Any]:
 
 
 class Suppression(Answer):
-    intent: UUID = Field(validation_alias="intent_id")
-    key: str = Field(validation_alias=AliasPath("intent", "key"))
+    intent: UUID
+    key: str
+    channel: str
     at: datetime
     caller: str
     run_id: str
-    outcome: str = Field(description="The row's state when it was answered, or `key_reused`.")
+    outcome: str = Field(description="The row's state then, `key_reused` or `rate_limited`.")
     returned: dict[str, Any]
+    returned_sha256: str
+
+
+def suppressions(page: Page[Any], actor: Actor) -> Page[dict[str, Any]]:
+    def describe(repeat: Any) -> dict[str, Any]:
+        returned = receipts.returned(repeat)
+        if actor.person and returned.get("result"):
+            returned["result"] = receipts.without_content(returned["result"])
+        named = {
+            "intent": repeat.intent_id,
+            "key": repeat.intent.key,
+            "channel": repeat.channel.name,
+        }
+        return {**vars(repeat), **named, "returned": returned}
+
+    return Page(list(map(describe, page.items)), page.next_cursor)
+
+
+class BatchAnswers(Answer):
+    items: list[dict[str, Any]] = Field(description="A receipt with `replayed`, or a problem.")
+
+
+class BatchProgress(Answer):
+    recorded: int
+    refused: int
+    states: dict[str, int]
 
 
 class Incident(Answer):

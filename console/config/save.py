@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from pydantic import ValidationError
 
 from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
@@ -29,6 +29,9 @@ def person(spec: PersonSpec, *, password: str | None) -> User:
     if password and not (saved.has_usable_password() and saved.check_password(password)):
         saved.set_password(password)
     saved.save()
+    if spec.auditor != roles.is_auditor(saved):
+        auditors, _ = Group.objects.get_or_create(name=roles.AUDITORS)
+        (saved.groups.add if spec.auditor else saved.groups.remove)(auditors)
     return saved
 
 
@@ -36,7 +39,14 @@ def service(spec: ServiceSpec) -> Service:
     support, owners = _people(spec.support, "support"), _people(spec.owners, "owners")
     if not owners:
         raise Invalid.about("owners", "needs at least one owner")
-    saved, _ = Service.objects.get_or_create(name=spec.name)
+    columns = {
+        "content_retention": spec.content_retention,
+        "record_retention_years": int(spec.record_retention[0]),
+        "members_read_content": spec.readers is None,
+        **({} if spec.legal_hold is None else {"legal_hold": spec.legal_hold}),
+    }
+    saved, _ = Service.objects.update_or_create(name=spec.name, defaults=columns)
+    roles.set_people(saved, roles.READER, _people(spec.readers or [], "readers"))
     roles.set_people(saved, roles.SUPPORT, support)
     roles.set_people(saved, roles.OWNER, owners)
     return saved

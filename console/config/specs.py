@@ -56,6 +56,10 @@ def _window(text: Any) -> timedelta | str:
     return FOREVER if text == FOREVER else durations.parse(text)
 
 
+def _or_forever(text: Any) -> timedelta | None:
+    return None if text == FOREVER else durations.parse(text)
+
+
 Name = Annotated[str, _named("._-", 64)]
 Username = Annotated[str, _named("._-@+", 150)]
 
@@ -69,6 +73,7 @@ class PersonSpec(Spec):
     email: Annotated[str, Field(max_length=254)] = ""
     password_env: Variable | None = None
     admin: bool = False
+    auditor: bool = False
     # Absent leaves it as it is, so that applying an old file does not let a leaver back in.
     active: bool | None = None
 
@@ -89,6 +94,12 @@ class ServiceSpec(Spec):
     name: Name
     support: list[Username] = []
     owners: list[Username]
+    # Absent means all of its support staff and owners.
+    readers: list[Username] | None = None
+    content_retention: Annotated[timedelta | None, BeforeValidator(_or_forever)] = None
+    record_retention: Literal["3y", "5y", "7y"] = "3y"
+    # Absent leaves it as it is, so that applying an old file does not lift a hold.
+    legal_hold: bool | None = None
     alerts: Annotated[list[RouteSpec], Field(max_length=5)] = []
     alert_backlog: Annotated[int, Field(ge=1, le=10_000_000)] = 25
     alert_slow_after: Duration = timedelta(hours=4)

@@ -7,4 +7,5 @@ PEOPLE = {
     "support2": "support for quotes",
     "owner1": "owner of quotes and billing",
     "admin1": "admin",
+    "auditor1": "read-only auditor",
 }

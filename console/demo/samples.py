@@ -15,7 +15,7 @@ from console.demo import cast
 from console.demo.inbox import Fault
 from console.demo.provider import LOOPBACK, Provider
 from console.runtime.errors import StartupError
-from ledger import db, documents, intake, submissions, transitions
+from ledger import batches, db, documents, intake, submissions, transitions
 from ledger.actors import Actor
 from ledger.models import Channel, Intent, Service
 from reconciliation import cases, decisions, evidence
@@ -36,7 +36,12 @@ def configure(provider: Provider, *, orders_are_keyed: bool = True) -> None:
 
     configuration = {
         "people": [
-            {"username": name, "email": f"{name}@example.com", "admin": name == "admin1"}
+            {
+                "username": name,
+                "email": f"{name}@example.com",
+                "admin": name == "admin1",
+                "auditor": name == "auditor1",
+            }
             for name in cast.PEOPLE
         ],
         "services": [
@@ -66,6 +71,9 @@ def populate(provider: Provider) -> None:
     send = _Sender(provider)
     lost_reply, lost_request = Fault.LOSE_ACKNOWLEDGEMENT, Fault.LOSE_REQUEST
 
+    orders = [quote_request(number, f"buyer{number}@example.com") for number in (1034, 1035)]
+    caller = prepare(orders[0])[1]
+    batches.add("morning-quotes", orders, service_id=caller.service_id or 0, actor=caller)
     for _ in range(3):
         send.quote(1036, "buyer@example.com")
     send.lead(1036, "buyer@example.com")

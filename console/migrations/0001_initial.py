@@ -14,11 +14,89 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
+            name="Checkpoint",
+            fields=[
+                ("position", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("link", models.CharField(max_length=64)),
+                ("at", models.DateTimeField()),
+                ("key", models.CharField(max_length=64)),
+                ("signature", models.CharField(max_length=128)),
+            ],
+        ),
+        migrations.CreateModel(
             name="SpentForm",
             fields=[
                 ("id", models.UUIDField(primary_key=True, serialize=False)),
                 ("at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
             ],
+        ),
+        migrations.CreateModel(
+            name="Unsealed",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("kind", models.PositiveSmallIntegerField()),
+                ("entry_id", models.BigIntegerField()),
+                ("at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Verification",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("at", models.DateTimeField(db_default=django.db.models.functions.datetime.Now())),
+                ("by", models.TextField()),
+                ("entries", models.BigIntegerField()),
+                ("problem", models.TextField(default="")),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Seal",
+            fields=[
+                ("position", models.BigIntegerField(primary_key=True, serialize=False)),
+                ("kind", models.PositiveSmallIntegerField()),
+                ("entry_id", models.BigIntegerField()),
+                ("digest", models.BinaryField()),
+                ("mark", models.BinaryField()),
+            ],
+            options={
+                "indexes": [models.Index(fields=["kind", "entry_id"], name="seal_of_entry")],
+            },
+        ),
+        migrations.CreateModel(
+            name="Identity",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("issuer", models.TextField()),
+                ("subject", models.TextField()),
+                (
+                    "person",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="identities",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("issuer", "subject"), name="identities")
+                ],
+            },
         ),
         migrations.CreateModel(
             name="SavedView",

@@ -1,10 +1,11 @@
 """What the console's forms share."""
 
-from datetime import datetime
+from datetime import datetime, time, timedelta
 from typing import Any
 
 from django import forms
 from django.forms.renderers import TemplatesSetting
+from django.utils import timezone
 
 from ledger.errors import Refusal
 from ledger.history import MAX_REASON
@@ -39,6 +40,23 @@ class MomentField(forms.DateTimeField):
         super().validate(value)
         if value and not 1970 <= value.year < 9999:
             raise forms.ValidationError("Enter a year from 1970 to 9998.")
+
+
+class DayField(forms.DateField):
+    """A day, as the moment at which it starts or ends in the console's zone."""
+
+    widget = forms.DateInput(attrs={"type": "date"})
+    input_formats = ["%Y-%m-%d", "%d/%m/%Y"]
+
+    def __init__(self, label: str, *, ends: bool = False) -> None:
+        super().__init__(label=label, required=False)
+        self.offset = timedelta(days=ends)
+
+    def clean(self, value: Any) -> datetime | None:
+        day = super().clean(value)
+        if day and not 1970 <= day.year < 9999:
+            raise forms.ValidationError("Enter a year from 1970 to 9998.")
+        return timezone.make_aware(datetime.combine(day + self.offset, time())) if day else None
 
 
 class ListField(forms.CharField):

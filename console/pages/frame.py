@@ -6,17 +6,21 @@ from typing import Any
 
 from auditlog.context import set_actor
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from django.utils.functional import SimpleLazyObject
 from django_htmx.middleware import HtmxDetails
+from django_otp import user_has_device
 
+from console.models import Verification
 from console.pages import errors
 from ledger import db, heartbeats, roles
 from ledger.actors import Actor
-from ledger.errors import Forbidden, Refusal
+from ledger.errors import Refusal
 from ledger.models import Flow
 from reconciliation import approvals
 from reconciliation.models import Incident, Plan
@@ -42,6 +46,9 @@ def page(view: View) -> View:
                 if request.htmx:
                     return HttpResponse(status=401)
                 return redirect_to_login(request.get_full_path())
+            if _lacks_second_factor(request):
+                messages.warning(request, "Turn on two-factor sign-in before you go on.")
+                return redirect("/accounts/")
             request.actor = Actor.of(request.user)
             with set_actor(request.user):
                 response = view(request, **arguments)
@@ -56,11 +63,15 @@ def page(view: View) -> View:
     return guarded
 
 
+def _lacks_second_factor(request: Request) -> bool:
+    is_asked = settings.REQUIRE_TWO_FACTOR and not request.session.get("by_sso")
+    return bool(is_asked) and request.path != "/accounts/" and not user_has_device(request.user)
+
+
 def admin_page(view: View) -> View:
     @wraps(view)
     def guarded(request: Request, **arguments: Any) -> HttpResponseBase:
-        if not request.user.is_superuser:
-            raise Forbidden("Only admins can do this.")
+        roles.require_admin(request.actor)
         return view(request, **arguments)
 
     return page(guarded)
@@ -73,7 +84,8 @@ def context(request: HttpRequest) -> dict[str, Any]:
 def _frame(request: HttpRequest) -> dict[str, Any]:
     if not isinstance(request.user, User):
         return {}
-    services = roles.visible_services(Actor.of(request.user))
+    person = request.user
+    services = roles.visible_services(Actor.of(person))
     paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
     plans = Plan.objects.filter(service__in=services, status=Plan.Status.AWAITING_APPROVAL)
     return {
@@ -82,5 +94,8 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         + plans.count(),
         "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
         "paused": list(paused.select_related("channel")),
+        # Templates call these only where they are shown.
+        "is_auditor": lambda: roles.sees_everything(person),
+        "verification": Verification.objects.order_by("id").last,
         "pulse": heartbeats.read(),
     }

@@ -10,7 +10,8 @@ from django.views.decorators.clickjacking import xframe_options_sameorigin
 
 from console import visible
 from console.pages.frame import Request, page
-from ledger.errors import NotFound
+from ledger import content
+from ledger.errors import Forbidden, NotFound
 from ledger.models import Intent
 from ledger.providers.kit.mail import Email
 
@@ -26,6 +27,8 @@ _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"?|\[\]|\{\}|[^"]')
 @page
 def show(request: Request, intent_id: UUID) -> HttpResponse:
     intent = visible.intent(request.actor, intent_id)
+    if not request.htmx:
+        content.read(request.actor, intent)
     template = "intent/message.html" if request.htmx else "intent/message_page.html"
     return render(request, template, {"intent": intent, **preview(request, intent)})
 
@@ -33,13 +36,26 @@ def show(request: Request, intent_id: UUID) -> HttpResponse:
 @xframe_options_sameorigin
 @page
 def html(request: Request, intent_id: UUID) -> HttpResponse:
-    email = preview(request, visible.intent(request.actor, intent_id)).get("email")
+    intent = visible.intent(request.actor, intent_id)
+    content.read(request.actor, intent)
+    email = preview(request, intent).get("email")
     if email is None or email.html is None:
         raise NotFound("This message has no HTML.")
     return HttpResponse(email.html, headers={"Content-Security-Policy": _SANDBOX})
 
 
 def preview(request: Request, intent: Intent) -> dict[str, Any]:
+    if intent.erased_at:
+        return {"withheld": "Its content has been erased."}
+    try:
+        content.read(request.actor, intent)
+    except Forbidden as refusal:
+        return {"withheld": refusal.message}
+    replies = [attempt for attempt in intent.attempts.all() if attempt.reply]
+    return {"replies": replies, **_message(intent)}
+
+
+def _message(intent: Intent) -> dict[str, Any]:
     body = intent.payload.body
     if intent.channel.adapter.payload_kind == "email":
         email = Email.model_validate_json(body)

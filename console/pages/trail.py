@@ -1,19 +1,17 @@
 """The audit trail's page."""
 
 import json
-from datetime import datetime, time, timedelta
 from functools import partial
 from operator import attrgetter
-from typing import Any
 
 from django import forms
 from django.http import HttpResponseBase
 from django.shortcuts import render
-from django.utils import timezone
 
-from console import audit, paging
+from console import paging
+from console.audit import trail as audit
 from console.pages import exports
-from console.pages.forms import Form, choices
+from console.pages.forms import DayField, Form, choices
 from console.pages.frame import Request, page
 from ledger import roles
 from ledger.models import Service
@@ -23,23 +21,6 @@ COLUMNS: exports.Columns[audit.Entry] = {
     **{name: attrgetter(name) for name in ("from_state", "to_state", "reason")},
     "detail": lambda entry: json.dumps(entry.detail, ensure_ascii=False),
 }
-
-
-class DayField(forms.DateField):
-    """A day, as the moment at which it starts or ends in the console's zone."""
-
-    widget = forms.DateInput(attrs={"type": "date"})
-    input_formats = ["%Y-%m-%d", "%d/%m/%Y"]
-
-    def __init__(self, label: str, *, ends: bool = False) -> None:
-        super().__init__(label=label, required=False)
-        self.offset = timedelta(days=ends)
-
-    def clean(self, value: Any) -> datetime | None:
-        day = super().clean(value)
-        if day and not 1970 <= day.year < 9999:
-            raise forms.ValidationError("Enter a year from 1970 to 9998.")
-        return timezone.make_aware(datetime.combine(day + self.offset, time())) if day else None
 
 
 class TrailForm(Form):
@@ -52,6 +33,7 @@ class TrailForm(Form):
             ("refusals", "Refused retries and decisions"),
             ("cases", "Cases"),
             ("channels", "Pauses"),
+            ("content", "Content read or erased"),
             (audit.CHANGES, "Changes to settings (admins)"),
         ],
     )
@@ -74,6 +56,6 @@ def trail(request: Request) -> HttpResponseBase:
     if form.is_valid():
         filters = audit.Filters(**form.cleaned_data)
         if exports.is_wanted(request):
-            return exports.respond("audit", COLUMNS, partial(audit.trail, request.actor, filters))
-        entries = audit.trail(request.actor, filters, request.GET.get("cursor"), 50)
+            return exports.respond("audit", COLUMNS, partial(audit.read, request.actor, filters))
+        entries = audit.read(request.actor, filters, request.GET.get("cursor"), 50)
     return render(request, "audit/trail.html", {"form": form, "entries": entries})

@@ -49,8 +49,10 @@ def for_demo() -> Iterator[None]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             _discard(leftover.parent)
     own = Path(tempfile.mkdtemp(prefix="", dir=demos))
-    for name in ("DATABASE_URL", "CELERY_BROKER_URL", "ONCEWARD_SECRET_KEY", "ONCEWARD_URL"):
-        os.environ.pop(name, None)
+    kept = ("ONCEWARD_TIME_ZONE", "ONCEWARD_POSTGRES_BIN")
+    for name in set(os.environ).difference(kept):
+        if name.startswith("ONCEWARD_") or name in ("DATABASE_URL", "CELERY_BROKER_URL"):
+            del os.environ[name]
     os.environ.update(ONCEWARD_HOME=str(own), ONCEWARD_DEMO_HOME=str(own))
     with (own / "starting").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

@@ -40,7 +40,7 @@ def roughly(duration: timedelta | None) -> str:
     if duration is None:
         return "\N{EN DASH}"
     seconds = round(abs(duration.total_seconds()))
-    if seconds < 60:
+    if seconds < 120:
         return f"{seconds} s"
     hours, minutes = divmod(round(seconds / 60), 60)
     if hours >= 48:

@@ -150,6 +150,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("settled_at", models.DateTimeField(null=True)),
+                ("erased_at", models.DateTimeField(null=True)),
                 (
                     "channel",
                     models.ForeignKey(
@@ -170,10 +171,20 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("name", models.CharField(max_length=64, unique=True)),
+                (
+                    "content_retention",
+                    models.DurationField(help_text="Empty means for ever.", null=True),
+                ),
+                ("record_retention_years", models.PositiveSmallIntegerField(default=3)),
+                ("legal_hold", models.BooleanField(default=False)),
+                (
+                    "members_read_content",
+                    models.BooleanField(default=True, help_text="Or only its readers do."),
+                ),
             ],
             options={
                 "ordering": ["name"],
-                "permissions": [("support", "Support"), ("owner", "Owner")],
+                "permissions": [("support", "Support"), ("owner", "Owner"), ("reader", "Reader")],
             },
         ),
         migrations.CreateModel(
@@ -421,6 +432,31 @@ class Migration(migrations.Migration):
             ),
         ),
         migrations.CreateModel(
+            name="Batch",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("key", models.CharField(max_length=255)),
+                ("caller", models.TextField()),
+                (
+                    "created_at",
+                    models.DateTimeField(db_default=django.db.models.functions.datetime.Now()),
+                ),
+                (
+                    "service",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        to="ledger.service",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="ServiceRole",
             fields=[
                 (
@@ -474,10 +510,11 @@ class Migration(migrations.Migration):
                 (
                     "outcome",
                     models.CharField(
-                        help_text="The row's state then, or `key_reused`.", max_length=16
+                        help_text="The row's state then, or a refusal's code.", max_length=16
                     ),
                 ),
-                ("returned", models.JSONField()),
+                ("next_action", models.CharField(help_text="Empty for a refusal.", max_length=16)),
+                ("returned_sha256", models.CharField(max_length=64)),
                 (
                     "channel",
                     models.ForeignKey(
@@ -526,6 +563,46 @@ class Migration(migrations.Migration):
                     django.contrib.postgres.indexes.GinIndex(
                         fields=["search_terms"], name="payload_search"
                     )
+                ],
+            },
+        ),
+        migrations.CreateModel(
+            name="BatchItem",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("identity", models.UUIDField(help_text="A hash of its channel and key.")),
+                ("key", models.CharField(max_length=255)),
+                ("code", models.CharField(default="", max_length=32)),
+                ("detail", models.TextField(default="")),
+                (
+                    "batch",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="items",
+                        to="ledger.batch",
+                    ),
+                ),
+                (
+                    "intent",
+                    models.ForeignKey(
+                        db_index=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to="ledger.intent",
+                    ),
+                ),
+            ],
+            options={
+                "indexes": [models.Index(fields=["batch", "id"], name="batch_order")],
+                "constraints": [
+                    models.UniqueConstraint(fields=("batch", "identity"), name="batch_items")
                 ],
             },
         ),
@@ -640,6 +717,16 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="intent",
             index=models.Index(
+                condition=models.Q(
+                    ("erased_at", None), ("in_doubt", False), ("settled_at__isnull", False)
+                ),
+                fields=["service", "settled_at"],
+                name="intent_with_content",
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="intent",
+            index=models.Index(
                 condition=models.Q(("in_doubt", True)), fields=["twin_hash"], name="intent_twins"
             ),
         ),
@@ -713,6 +800,17 @@ class Migration(migrations.Migration):
             model_name="intent",
             constraint=models.CheckConstraint(
                 condition=models.Q(
+                    ("erased_at", None),
+                    ("state__in", ("accepted", "failed", "closed")),
+                    _connector="OR",
+                ),
+                name="erased_rows_stay_settled",
+            ),
+        ),
+        migrations.AddConstraint(
+            model_name="intent",
+            constraint=models.CheckConstraint(
+                condition=models.Q(
                     ("holds_key", True),
                     models.Q(("in_doubt", False), ("state__in", ("accepted", "failed", "closed"))),
                     _connector="OR",
@@ -750,6 +848,10 @@ class Migration(migrations.Migration):
                 condition=models.Q(("duplicate_window__gte", datetime.timedelta(days=1))),
                 name="duplicate_window_is_a_day_at_least",
             ),
+        ),
+        migrations.AddConstraint(
+            model_name="batch",
+            constraint=models.UniqueConstraint(fields=("service", "key"), name="batch_keys"),
         ),
         migrations.AlterUniqueTogether(
             name="servicerole",

@@ -16,7 +16,7 @@ CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_history
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_suppression
     EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_payload
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_payload
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_intent EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_attempt EXECUTE FUNCTION onceward_never();
@@ -24,7 +24,7 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_permit EXECUTE FUNCTION 
 
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
-    reference, purpose, recipient, run_id, caller, created_at, expires_at
+    reference, purpose, run_id, caller, created_at, expires_at
     ON ledger_intent EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, account,
@@ -34,11 +34,41 @@ CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, route, decision_id, after_attempt, issued_at, expires_at
     ON ledger_permit EXECUTE FUNCTION onceward_never();
 
-CREATE TRIGGER answered_once BEFORE UPDATE ON ledger_attempt FOR EACH ROW
+-- The one exception to "nothing is edited": on an erased row, the named columns may be emptied.
+CREATE FUNCTION onceward_only_erasure() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF to_jsonb(NEW) - TG_ARGV <> to_jsonb(OLD) - TG_ARGV
+        OR to_jsonb(NEW) ->> TG_ARGV[0] <> ''
+        OR NOT EXISTS (SELECT FROM ledger_intent WHERE id = NEW.intent_id AND erased_at IS NOT NULL)
+    THEN
+        PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER erased AFTER UPDATE ON ledger_payload FOR EACH ROW
+    EXECUTE FUNCTION onceward_only_erasure('body', 'search_terms');
+
+CREATE FUNCTION ledger_check_erasure() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF OLD.erased_at IS NOT NULL OR NEW.erased_at IS NULL OR NEW.recipient <> ''
+        OR NEW.result IS DISTINCT FROM
+           (OLD.result - 'refused_recipients') || '{"reply": "", "erased": true}'
+        OR EXISTS (SELECT FROM ledger_service WHERE id = NEW.service_id AND legal_hold)
+        OR NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND event = 'erased') THEN
+        PERFORM onceward_refuse('this is not allowed without a recorded erasure, or under a hold');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER erased AFTER UPDATE OF erased_at, recipient ON ledger_intent FOR EACH ROW
+    EXECUTE FUNCTION ledger_check_erasure();
+
+CREATE TRIGGER answered_once AFTER UPDATE ON ledger_attempt FOR EACH ROW
     WHEN (OLD.answered_at IS NOT NULL
           OR (OLD.ended_at IS NOT NULL
               AND (NEW.answered_at IS NULL OR NEW.ended_at IS DISTINCT FROM OLD.ended_at)))
-    EXECUTE FUNCTION onceward_never();
+    EXECUTE FUNCTION onceward_only_erasure('reply', 'refused_recipients');
 CREATE TRIGGER ended_once BEFORE UPDATE ON ledger_permit FOR EACH ROW
     WHEN (OLD.used_at IS NOT NULL OR OLD.revoked_at IS NOT NULL)
     EXECUTE FUNCTION onceward_never();
@@ -64,10 +94,12 @@ CREATE TRIGGER gate_insert AFTER INSERT ON ledger_intent FOR EACH ROW
 CREATE FUNCTION ledger_check_same_state() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.version < OLD.version
-        OR (NEW.attempt_count, NEW.in_doubt, NEW.cleared_through, NEW.result, NEW.settled_at,
+        OR (NEW.attempt_count, NEW.in_doubt, NEW.cleared_through, NEW.settled_at,
             NEW.closed_reason) IS DISTINCT FROM
-           (OLD.attempt_count, OLD.in_doubt, OLD.cleared_through, OLD.result, OLD.settled_at,
-            OLD.closed_reason) THEN
+           (OLD.attempt_count, OLD.in_doubt, OLD.cleared_through, OLD.settled_at,
+            OLD.closed_reason)
+        OR (NEW.result IS DISTINCT FROM OLD.result
+            AND NEW.erased_at IS NOT DISTINCT FROM OLD.erased_at) THEN
         PERFORM onceward_refuse('only a transition changes an intent''s outcome');
     END IF;
     IF NEW.holds_key <> OLD.holds_key AND (NEW.holds_key OR NOT EXISTS (

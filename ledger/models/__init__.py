@@ -1,4 +1,5 @@
 from ledger.models.attempt import Attempt, Permit, Route
+from ledger.models.batch import Batch, BatchItem
 from ledger.models.channel import Channel, Criticality, Flow
 from ledger.models.history import Event, Heartbeat, History, Suppression
 from ledger.models.intent import Intent, Payload
@@ -6,6 +7,8 @@ from ledger.models.service import Service, ServiceRole
 
 __all__ = [
     "Attempt",
+    "Batch",
+    "BatchItem",
     "Channel",
     "Criticality",
     "Event",

@@ -43,6 +43,8 @@ class Event(models.TextChoices):
     NOTE = "note", "Note"
     IMPORTED = "imported", "File imported"
     PLAN = "plan", "Plan"
+    READ = "content_read", "Content read"
+    ERASED = "erased", "Content erased"
     PAUSED = "paused", "Channel paused"
     RESUMED = "resumed", "Channel resumed"
 
@@ -94,8 +96,12 @@ class Suppression(models.Model):
     at = models.DateTimeField(db_default=Now(), db_index=True)
     caller = models.TextField()
     run_id = models.TextField()
-    outcome = models.CharField(max_length=16, help_text="The row's state then, or `key_reused`.")
-    returned = models.JSONField()
+    outcome = models.CharField(
+        max_length=16, help_text="The row's state then, or a refusal's code."
+    )
+    # A receipt holds the provider's reply, which may be erased. Its hash may not.
+    next_action = models.CharField(max_length=16, help_text="Empty for a refusal.")
+    returned_sha256 = models.CharField(max_length=64)
 
 
 class Heartbeat(models.Model):

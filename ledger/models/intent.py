@@ -44,6 +44,7 @@ class Intent(models.Model):
     result = models.JSONField(null=True)
     closed_reason = models.CharField(max_length=32, choices=ClosedReason, db_default="")
     settled_at = models.DateTimeField(null=True)
+    erased_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
@@ -69,6 +70,9 @@ class Intent(models.Model):
                 & ~Q(state__in=[State.ACCEPTED, State.FAILED], in_doubt=True),
             ),
             models.CheckConstraint(
+                name="erased_rows_stay_settled", condition=Q(erased_at=None) | Q(state__in=SETTLED)
+            ),
+            models.CheckConstraint(
                 name="a_key_outlives_its_doubt",
                 condition=Q(holds_key=True) | Q(state__in=SETTLED, in_doubt=False),
             ),
@@ -88,6 +92,11 @@ class Intent(models.Model):
                 name="intent_expiring",
                 fields=["expires_at"],
                 condition=Q(state=State.QUEUED, expires_at__isnull=False),
+            ),
+            models.Index(
+                name="intent_with_content",
+                fields=["service", "settled_at"],
+                condition=Q(settled_at__isnull=False, erased_at=None, in_doubt=False),
             ),
             models.Index(name="intent_twins", fields=["twin_hash"], condition=Q(in_doubt=True)),
         ]

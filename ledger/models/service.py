@@ -6,10 +6,14 @@ class Service(models.Model):
     """A team's area, and the unit of permission."""
 
     name = models.CharField(max_length=64, unique=True)
+    content_retention = models.DurationField(null=True, help_text="Empty means for ever.")
+    record_retention_years = models.PositiveSmallIntegerField(default=3)
+    legal_hold = models.BooleanField(default=False)
+    members_read_content = models.BooleanField(default=True, help_text="Or only its readers do.")
 
     class Meta:
         ordering = ["name"]
-        permissions = [("support", "Support"), ("owner", "Owner")]
+        permissions = [("support", "Support"), ("owner", "Owner"), ("reader", "Reader")]
 
     def __str__(self) -> str:
         return self.name

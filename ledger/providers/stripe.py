@@ -239,7 +239,9 @@ class Stripe(KeyedApi):
 
     def is_proof(self, event: ProviderEvent, intent_id: str, body: bytes) -> bool:
         # An object outlives a request, so its id alone does not show whose request this was.
-        return event.tag == intent_id and Operation.read(body).is_shown_by(event.record)
+        return (
+            bool(body) and event.tag == intent_id and Operation.read(body).is_shown_by(event.record)
+        )
 
 
 def _tag(event: Any) -> str:

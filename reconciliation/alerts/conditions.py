@@ -11,6 +11,7 @@ from ledger.actors import ALERTS
 from ledger.models import Channel, Event, History, Intent, Service
 from ledger.states import State
 from reconciliation import approvals, figures
+from reconciliation.alerts import repeats
 from reconciliation.models import Alert, Alerting, Case, Incident, Plan
 
 Kind = Alert.Kind
@@ -30,6 +31,7 @@ def current(now: datetime) -> list[Alert]:
         *_cases(channels, cases, now),
         *_sending(channels, now),
         *_approvals(now),
+        *repeats.departures(now),
         *_silence(),
     ]
 

@@ -34,8 +34,8 @@ def check() -> None:
             if alert.id is None:
                 alert.opened_at, alert.folded_into = now, _already_told(alert, known.values(), now)
                 alert.save()
-            elif alert.resolved_at:
-                Alert.objects.filter(id=alert.id).update(resolved_at=None)
+            elif alert.resolved_at or alert.summary != found.summary:
+                Alert.objects.filter(id=alert.id).update(resolved_at=None, summary=found.summary)
             standing.append(alert)
         live = Alert.objects.filter(resolved_at=None)
         live.exclude(id__in=[alert.id for alert in standing]).update(resolved_at=now)

@@ -631,6 +631,7 @@ class Migration(migrations.Migration):
                             ("slow", "Slow reconciliation"),
                             ("exhausted", "Retries exhausted"),
                             ("approvals", "Waiting for approval"),
+                            ("repeats", "Unusual repeats"),
                             ("silent", "Silent worker"),
                         ],
                         max_length=16,

@@ -15,8 +15,11 @@ CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, version, action, evidence_id, reason, decided_by, decided_at, needs_approval,
     hold_until, closed_reason, plan_id
     ON reconciliation_decision EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER reviewed_once BEFORE UPDATE ON reconciliation_decision FOR EACH ROW
+CREATE TRIGGER reviewed_once BEFORE UPDATE OF status, reviewed_by, reviewed_at, review_reason
+    ON reconciliation_decision FOR EACH ROW
     WHEN (OLD.status <> 'awaiting_approval') EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER erased BEFORE UPDATE OF replace_to ON reconciliation_decision FOR EACH ROW
+    WHEN (NEW.replace_to <> '') EXECUTE FUNCTION onceward_never();
 
 CREATE FUNCTION reconciliation_is_owner(who text, service bigint) RETURNS boolean
 LANGUAGE sql STABLE AS $$
@@ -57,7 +60,7 @@ BEGIN
     END IF;
     RETURN NULL;
 END $$;
-CREATE TRIGGER gate AFTER INSERT OR UPDATE ON reconciliation_decision FOR EACH ROW
+CREATE TRIGGER gate AFTER INSERT OR UPDATE OF status ON reconciliation_decision FOR EACH ROW
     WHEN (NEW.status = 'applied') EXECUTE FUNCTION reconciliation_check_decision();
 
 CREATE FUNCTION reconciliation_check_permit() RETURNS trigger LANGUAGE plpgsql
@@ -132,8 +135,10 @@ CREATE CONSTRAINT TRIGGER gate AFTER UPDATE OF closed_at ON reconciliation_case
     DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.closed_at IS NOT NULL)
     EXECUTE FUNCTION reconciliation_check_case('intent_id');
 
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_notice
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_notice
     EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER erased AFTER UPDATE ON reconciliation_notice FOR EACH ROW
+    EXECUTE FUNCTION onceward_only_erasure('recipient');
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_replacement
     EXECUTE FUNCTION onceward_never();
 

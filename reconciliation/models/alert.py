@@ -32,6 +32,7 @@ class Alert(models.Model):
         SLOW = "slow", "Slow reconciliation"
         EXHAUSTED = "exhausted", "Retries exhausted"
         APPROVALS = "approvals", "Waiting for approval"
+        REPEATS = "repeats", "Unusual repeats"
         SILENT = "silent", "Silent worker"
 
     service = models.ForeignKey(Service, models.PROTECT)

@@ -110,7 +110,8 @@ def test_a_customer_rings_about_a_wrong_address(installed, sign_in):
     assert page.evaluate("navigator.clipboard.readText()").startswith("We cannot confirm whether")
 
     # In a page of its own, where the policy's refusals are expected.
-    preview, fetched = page.context.new_page(), []
+    preview, fetched = page.context.browser.new_page(base_url=installed.url), []
+    preview.context.add_cookies(page.context.cookies())
     preview.on("response", lambda response: fetched.append(response.url))
     preview.goto(f"/intents/{intent}/")
     preview.get_by_role("heading", name="Message").click()
@@ -162,7 +163,9 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
     paths = ["/nothing", "/?q=absent", "/manage/channels/new/?provider=ses", f"/intents/{failed}/"]
     for pattern in urlpatterns:
         route = "/" + str(pattern.pattern)
-        if not re.match(r"/(api|events|metrics|imports)|.*/html/$", route):
+        if not re.match(
+            r"/(api|events|metrics|imports)|.*/(html|checkpoint|sso|callback)/$", route
+        ):
             route = route.replace("<uuid:intent_id>/retry", f"{failed}/retry")
             paths.append(re.sub(r"<\w+:(\w+)>", lambda found: str(ids.get(found[1], 1)), route))
     for path in paths:

@@ -87,7 +87,7 @@ def test_whatever_bytes_come_back_the_outcome_is_stored(team, provider, name):
     provider.will(answer.write if isinstance(answer, Reply) else answer)
     intent = team.send(team.channel(timeout="1s"))
     assert (team.app.state(intent), len(provider.requests)) == (state, 1)
-    assert team.support.browser.get(intent.get_absolute_url()).status_code == 200
+    assert team.support.browser.get(f"/intents/{intent}/message/").status_code == 200
 
 
 def test_tls_is_verified_and_a_failed_handshake_sends_nothing(team, tmp_path):

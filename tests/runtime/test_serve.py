@@ -20,7 +20,12 @@ def running(tmp_path_factory):
         provider.otherwise = by_request(lambda r: STALL if r.path == "/hang" else ACCEPT)
         installed.serve()
         installed.apply(
-            {"name": "crm", "settings": {"url": f"{provider.url}/ok"}},
+            {
+                "name": "crm",
+                "settings": {"url": f"{provider.url}/ok"},
+                "timeout": "8s",
+                "lease": "9s",
+            },
             {"name": "hanging", "settings": {"url": f"{provider.url}/hang"}, "timeout": "2m"},
             {
                 "name": "brief",
@@ -97,6 +102,33 @@ def test_slow_uploads_hold_no_database_connection(running):
             upload = uploads.enter_context(socket.create_connection(("127.0.0.1", installed.port)))
             upload.sendall(f"{head}Content-Length: 99\r\n\r\n{{".encode())
         assert [app.submit("crm").status_code for _ in range(5)] == [200] * 5
+
+
+def test_a_batch_whose_worker_dies_loses_and_repeats_nothing(running):
+    installed, provider, app = running
+    provider.release.clear()
+    channels = ["brief" if number == 57 else "crm" for number in range(100)]
+    items = [{"key": f"b{n}", "channel": name, "payload": n} for n, name in enumerate(channels)]
+    ids = [
+        item["id"] for item in app.post("/batches/b/items", json={"items": items}).json()["items"]
+    ]
+    eventually(lambda: provider.copies[ids[57]])
+    installed.child("worker").kill()
+    app.post("/batches/b/items", json={"items": items})
+    eventually(lambda: set(app.get("/batches/b").json()["states"]) <= {"accepted", "unknown"})
+    states = {item["id"]: item["state"] for item in app.get("/batches/b/items").json()["items"]}
+    assert (list(states), states[ids[57]]) == (ids, "unknown")
+    assert all(
+        provider.copies[i] == 1 or (provider.copies[i], states[i]) == (0, "unknown") for i in ids
+    )
+    provider.release.set()
+
+
+def test_the_running_server_seals_and_the_command_verifies(running):
+    installed, _, _ = running
+    with installed.sql() as sql:
+        eventually(lambda: sql.execute("SELECT count(*) FROM console_checkpoint").fetchone()[0])
+    assert "intact" in installed.run("audit", "verify").stdout
 
 
 def test_a_busy_port_is_one_line(running):

@@ -7,6 +7,8 @@ from uuid import uuid4
 from django.test import Client
 
 from console import tokens
+from console.config import save
+from console.config.specs import PersonSpec, ServiceSpec
 from ledger import dispatch
 from ledger.actors import Actor
 from ledger.models import Intent
@@ -98,6 +100,14 @@ class Team:
         person = PersonFactory(username="owner9")
         self.other_service = ServiceFactory(name="billing", owners=[person])
         return Person(person)
+
+    @cached_property
+    def auditor(self):
+        return Person(save.person(PersonSpec(username="auditor1", auditor=True), password=None))
+
+    def configure(self, **spec):
+        team = {"support": ["support1", "support2"], "owners": ["owner1", "owner2"]}
+        save.service(ServiceSpec(name="quotes", **team, **spec))
 
     def channel(self, name="crm", **spec):
         spec.setdefault("settings", {"url": f"{self.provider.url}/leads"})

@@ -1,23 +1,59 @@
 from argparse import ArgumentParser
+from datetime import timedelta
 from typing import Any
+
+from django.utils import timezone
 
 from console import tokens
 from console.management import base
+from console.models import Token
 from console.runtime import schema
+from ledger import durations
+from ledger.errors import NotFound
 from ledger.models import Service
 
 
 class Command(base.Command):
-    help = "Make an API token. It is printed once, as the last line, and stored hashed."
+    help = "Make, list, rotate and revoke API tokens. A new one is printed once, as the last line."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        create = parser.add_subparsers(dest="verb", required=True).add_parser("create")
+        verbs = parser.add_subparsers(dest="verb", required=True)
+        create = verbs.add_parser("create")
         holder = create.add_mutually_exclusive_group(required=True)
         holder.add_argument("--service", metavar="NAME", help="for an application or an agent")
         holder.add_argument("--person", metavar="USERNAME", help="acts with that person's roles")
         create.add_argument("--name", default="", help="names the caller in history")
+        create.add_argument("--expires-in", type=durations.parse, metavar="90d")
+        verbs.add_parser("list")
+        rotate = verbs.add_parser("rotate", help="make its successor, and let it expire")
+        rotate.add_argument("id", type=int)
+        rotate.add_argument("--grace", type=durations.parse, default=tokens.GRACE, metavar="24h")
+        verbs.add_parser("revoke").add_argument("id", type=int)
 
-    def handle(self, *, service: str | None, person: str | None, name: str, **_: Any) -> None:
+    def handle(self, *, verb: str, **options: Any) -> None:
         schema.migrate()
-        holder = base.person(person or "") if service is None else base.named(Service, service)
-        self.say(tokens.create(holder, name=name))
+        getattr(self, f"_{verb}")(**options)
+
+    def _create(
+        self, *, service: str | None, person: str, name: str, expires_in: timedelta | None, **_: Any
+    ) -> None:
+        holder = base.person(person) if service is None else base.named(Service, service)
+        expires_at = None if expires_in is None else timezone.now() + expires_in
+        self.say(tokens.create(holder, name=name, expires_at=expires_at))
+
+    def _list(self, **_: Any) -> None:
+        for token in Token.objects.order_by("id"):
+            expiry = f"expires {token.expires_at:%Y-%m-%d %H:%M} UTC" if token.expires_at else ""
+            self.say(f"{token.id}\t{token}\t{'revoked' if token.revoked_at else expiry}")
+
+    def _rotate(self, *, id: int, grace: timedelta, **_: Any) -> None:
+        self.say(tokens.rotate(_token(id), grace))
+
+    def _revoke(self, *, id: int, **_: Any) -> None:
+        tokens.revoke(_token(id))
+
+
+def _token(token_id: int) -> Token:
+    if token := Token.objects.filter(id=token_id).first():
+        return token
+    raise NotFound(f"there is no token {token_id}: `token list` shows their ids")

@@ -1,5 +1,6 @@
 from typing import Any
 
+import axes.utils
 from django import forms
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
@@ -7,12 +8,14 @@ from django.contrib.auth.password_validation import validate_password
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
+from console.accounts import two_factor
 from console.config import save
 from console.config.specs import PersonSpec
 from console.pages.confirm import posted
 from console.pages.forms import Form
 from console.pages.frame import Request, admin_page
 from console.pages.manage import editing
+from ledger import roles
 from ledger.errors import Invalid
 
 
@@ -32,17 +35,26 @@ class PersonForm(Form):
         required=False,
         help_text="Sees every service and manages settings. Decides only where also given a role.",
     )
+    auditor = forms.BooleanField(
+        required=False, help_text="Reads every service's rows and history, and changes nothing."
+    )
     active = forms.BooleanField(
         required=False,
         initial=True,
         help_text="Without this the person cannot sign in, and their cases go back to the team.",
+    )
+    unlock = forms.BooleanField(label="Unlock after failed sign-ins", required=False)
+    reset = forms.BooleanField(
+        label="Reset two-factor and single sign-on",
+        required=False,
+        help_text="For a lost phone or a new identity.",
     )
 
 
 @admin_page
 def index(request: Request) -> HttpResponse:
     people = User.objects.order_by("-is_active", "username").prefetch_related(
-        "servicerole_set__permission", "servicerole_set__content_object"
+        "groups", "servicerole_set__permission", "servicerole_set__content_object"
     )
     return render(request, "manage/people.html", {"people": people})
 
@@ -57,16 +69,24 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
             "username": person.username,
             "email": person.email,
             "admin": person.is_superuser,
+            "auditor": roles.is_auditor(person),
             "active": person.is_active,
         }
+    else:
+        del form.fields["unlock"], form.fields["reset"]
 
-    def store(password: str, **fields: Any) -> User:
+    def store(password: str, unlock: bool = False, reset: bool = False, **fields: Any) -> User:
         spec = PersonSpec(**fields)
         if person is None and User.objects.filter(username=spec.username).exists():
             raise Invalid.about("username", "is taken")
         if person == request.user and not (spec.admin and spec.active):
             raise Invalid("You cannot remove your own access. Ask another admin.")
         saved = save.person(spec, password=password)
+        if unlock:
+            axes.utils.reset(username=saved.username)
+        if reset:
+            two_factor.remove(saved)
+            saved.identities.all().delete()
         if saved == request.user:
             update_session_auth_hash(request, saved)
         return saved

@@ -6,7 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from console.config import save
-from console.config.specs import ServiceSpec
+from console.config.specs import FOREVER, ServiceSpec
 from console.pages.confirm import posted
 from console.pages.forms import Form, choices
 from console.pages.frame import Request, admin_page
@@ -28,6 +28,26 @@ class ServiceForm(Form):
     owners = forms.MultipleChoiceField(
         widget=forms.CheckboxSelectMultiple, help_text="They approve, and get escalated cases."
     )
+    only_readers = forms.BooleanField(
+        label="Only the readers below may read content", required=False
+    )
+    readers = forms.MultipleChoiceField(
+        required=False,
+        widget=forms.CheckboxSelectMultiple,
+        help_text="Otherwise all its support staff and owners may read payloads and replies.",
+    )
+    content_retention = forms.CharField(
+        label="Keep content for",
+        initial=FOREVER,
+        required=False,
+        help_text="After a row settles: 90d, or forever.",
+    )
+    record_retention = forms.ChoiceField(
+        label="Keep records for at least",
+        choices=[(f"{n}y", f"{n} years") for n in (3, 5, 7)],
+        required=False,
+    )
+    legal_hold = forms.BooleanField(required=False, help_text="Stops both retention and erasure.")
     alerts = forms.CharField(
         label="Alert routes",
         required=False,
@@ -62,6 +82,13 @@ def _initial(service: Service) -> dict[str, Any]:
     ]
     return {
         **_team(service),
+        "only_readers": not service.members_read_content,
+        "readers": [person.username for person in roles.people(service.id, roles.READER)],
+        "content_retention": FOREVER
+        if service.content_retention is None
+        else durations.spell(service.content_retention),
+        "record_retention": f"{service.record_retention_years}y",
+        "legal_hold": service.legal_hold,
         "alerts": "\n".join(" ".join(words).strip() for words in lines),
         "alert_backlog": alerting.backlog,
         "alert_slow_after": durations.spell(alerting.slow_after),
@@ -88,9 +115,11 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
     form = ServiceForm(posted(request), initial=service and _initial(service))
     form.fields["name"].disabled = service is not None
     people = choices(User.objects.filter(is_active=True).order_by("username"))
-    form.fields["support"].choices = form.fields["owners"].choices = people  # type: ignore[attr-defined]
+    for name in ("support", "owners", "readers"):
+        form.fields[name].choices = people  # type: ignore[attr-defined]
 
-    def store(**fields: Any) -> Service:
+    def store(only_readers: bool, **fields: Any) -> Service:
+        fields["readers"] = fields["readers"] if only_readers else None
         if service is None and Service.objects.filter(name=fields["name"]).exists():
             raise Invalid.about("name", "is taken")
         spec = ServiceSpec(

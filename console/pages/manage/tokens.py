@@ -26,7 +26,9 @@ class TokenForm(Form):
 def index(request: Request) -> HttpResponse:
     holders: dict[str, Service | User] = {f"Service {s}": s for s in Service.objects.all()}
     holders |= {f"Person {p}": p for p in User.objects.filter(is_active=True).order_by("username")}
-    form, secret = TokenForm(posted(request)), ""
+    form, secret = TokenForm(None if "rotate" in request.POST else posted(request)), ""
+    if (rotated := request.POST.get("rotate", "")).isdecimal():
+        secret = tokens.rotate(get_object_or_404(Token, id=rotated[:18]))
     form.fields["holder"].choices = [(label, label) for label in holders]  # type: ignore[attr-defined]
     if form.is_valid():
         fields = dict(form.cleaned_data)

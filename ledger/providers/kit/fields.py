@@ -7,7 +7,13 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 # An admin names secrets in the browser, and must not be able to post these to an address.
-_OWN_VARIABLES = {"DATABASE_URL", "CELERY_BROKER_URL", "ONCEWARD_SECRET_KEY"}
+_OWN_VARIABLES = {
+    "DATABASE_URL",
+    "CELERY_BROKER_URL",
+    "ONCEWARD_SECRET_KEY",
+    "ONCEWARD_AUDIT_KEY",
+    "ONCEWARD_OIDC_CLIENT_SECRET",
+}
 _FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection", "expect", "upgrade"}
 
 

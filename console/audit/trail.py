@@ -37,6 +37,7 @@ KINDS = {
         Event.ACKNOWLEDGED,
         Event.NOTE,
     ],
+    "content": [Event.READ, Event.ERASED],
     "channels": [Event.PAUSED, Event.RESUMED],
 }
 COMMAND_LINE = "system:command"
@@ -73,7 +74,7 @@ class Entry:
         return self.at, self.source, self.id
 
 
-def trail(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> paging.Page[Entry]:
+def read(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> paging.Page[Entry]:
     """Newest first. Members read their own services' history; admins read everything."""
     history, changes = _history(actor, filters), _changes(actor, filters)
     if cursor:
@@ -118,7 +119,10 @@ def _history(actor: Actor, filters: Filters) -> QuerySet[History]:
 
 
 def _changes(actor: Actor, filters: Filters) -> Any:
-    if not (actor.person and actor.person.is_superuser) or filters.kind not in ("", CHANGES):
+    if not (actor.person and roles.sees_everything(actor.person)) or filters.kind not in (
+        "",
+        CHANGES,
+    ):
         return LogEntry.objects.none()
     conditions = {
         "object_pk": filters.intent and str(filters.intent),
@@ -131,11 +135,11 @@ def _changes(actor: Actor, filters: Filters) -> Any:
             Q(actor=None) if filters.actor == COMMAND_LINE else Q(actor__username=filters.actor)
         )
     if filters.service:
-        rows = rows.filter(_about(filters.service))
+        rows = rows.filter(about(filters.service))
     return rows.select_related("actor", "content_type")
 
 
-def _about(service: str) -> Q:
+def about(service: str) -> Q:
     services = Service.objects.filter(name=service)
     channels = Channel.objects.filter(service__name=service)
     return (
@@ -166,7 +170,9 @@ def _from_history(row: History) -> Entry:
 
 def _from_change(row: Any) -> Entry:
     model = row.content_type.model
-    thing = {"user": "person", "servicerole": "role"}.get(model, model)
+    thing = {"user": "person", "servicerole": "role", "totpdevice": "second factor"}.get(
+        model, model
+    )
     verb = {0: "created", 1: "changed", 2: "removed"}.get(row.action, "read")
     return Entry(
         source=CHANGES,
@@ -177,9 +183,17 @@ def _from_change(row: Any) -> Entry:
         else "system:rota"
         if model == "case"
         else COMMAND_LINE,
-        event=f"{thing}_{verb}",
+        event=f"{thing} {verb}".replace(" ", "_"),
         label=f"{thing.capitalize()} {verb}",
         subject=row.object_repr,
         intent=UUID(row.object_pk) if model == "case" else None,
-        detail={"changes": {} if thing == "role" else row.changes_dict},
+        detail={"changes": {} if thing == "role" else _before_and_after(row.changes_dict)},
     )
+
+
+def _before_and_after(changes: dict[str, Any]) -> dict[str, Any]:
+    """auditlog words a change of groups differently from any other."""
+    return {
+        name: ["None", f"{c['operation']} {', '.join(c['objects'])}"] if isinstance(c, dict) else c
+        for name, c in changes.items()
+    }

@@ -1,0 +1,79 @@
+"""Signing in with a password, and a code if the person has set one up."""
+
+from typing import Any
+
+from auditlog.context import set_actor
+from django import forms
+from django.conf import settings
+from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth.models import User
+from django.contrib.auth.signals import user_login_failed
+from django.contrib.auth.views import LoginView, PasswordChangeView
+from django.contrib.messages.views import SuccessMessageMixin
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django_otp import match_token, user_has_device
+
+from console.demo import cast
+
+
+class SignInForm(AuthenticationForm):
+    code = forms.CharField(
+        label="Two-factor code",
+        required=False,
+        max_length=32,
+        help_text="Only if you have set it up. A recovery code works too.",
+        widget=forms.TextInput(attrs={"autocomplete": "one-time-code"}),
+    )
+
+    def confirm_login_allowed(self, user: Any) -> None:
+        super().confirm_login_allowed(user)
+        code = self.cleaned_data.get("code", "").replace(" ", "").lower()
+        if user_has_device(user) and not (code and match_token(user, code)):
+            # A wrong code counts towards the lock-out as a wrong password does.
+            user_login_failed.send(
+                __name__, credentials={"username": user.username}, request=self.request
+            )
+            raise forms.ValidationError(
+                "Enter your password again, with a current two-factor code."
+            )
+
+
+class SignIn(LoginView):
+    template_name = "accounts/sign_in.html"
+    form_class = SignInForm
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        last_visit = form.get_user().last_login
+        response = super().form_valid(form)
+        self.request.session["last_visit"] = last_visit and last_visit.isoformat()
+        return response
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        context = super().get_context_data(**kwargs)
+        context["form"].label_suffix = ""
+        context.update(has_people=User.objects.exists(), has_sso=bool(settings.OIDC_ISSUER))
+        if settings.DEMO:
+            context.update(demo_people=cast.PEOPLE, demo_password=cast.PASSWORD)
+        return context
+
+
+def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
+    message = "There were too many failed sign-ins. Wait 15 minutes, or ask an admin to unlock it."
+    return render(
+        request, "error.html", {"title": "This account is locked", "message": message}, status=429
+    )
+
+
+class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[type-arg]
+    template_name = "manage/form.html"
+    success_url = "/accounts/"
+    success_message = "Your password is changed."
+    extra_context = {"title": "Change your password", "back": "/accounts/"}
+
+    def get_form_kwargs(self) -> dict[str, Any]:
+        return {**super().get_form_kwargs(), "label_suffix": ""}
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        with set_actor(self.request.user):
+            return super().form_valid(form)

@@ -1,0 +1,94 @@
+"""Routes for batches."""
+
+from typing import Any
+
+import orjson
+from django.http import HttpResponse
+
+from console import paging, visible
+from console.api import bodies, problems, schemas
+from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
+from ledger import batches, documents, receipts, submissions
+from ledger.errors import Invalid, NotFound, Refusal
+from ledger.models import Batch, BatchItem
+
+router = Routes(auth=AnyToken(), tags=["For callers and people"])
+
+_ITEM = submissions.SubmissionBody.model_json_schema()
+_ITEM["properties"]["key"] = {"type": "string", "maxLength": submissions.MAX_KEY}
+_ITEMS = {"type": "array", "maxItems": batches.MAX_ITEMS, "items": _ITEM}
+_BODY = {"type": "object", "required": ["items"], "properties": {"items": _ITEMS}}
+
+
+@router.post(
+    "/batches/{path:key}/items",
+    auth=SubmitterToken(),
+    response=schemas.BatchAnswers,
+    openapi_extra={
+        "requestBody": {"required": True, "content": {"application/json": {"schema": _BODY}}}
+    },
+)
+def add_batch_items(request: Request, key: str) -> HttpResponse:
+    """Record up to 1,000 submissions in order, without waiting. Safe to repeat."""
+    document = documents.parse(bodies.read(request))
+    items = document.get("items") if isinstance(document, dict) else None
+    if not isinstance(items, list):
+        raise Invalid.about("items", "must be a list of submissions")
+    outcomes = batches.add(key, items, service_id=_service(request, items), actor=request.auth)
+    answers = [
+        problems.describe(o) if isinstance(o, Refusal) else {**o.receipt, "replayed": o.replayed}
+        for o in outcomes
+    ]
+    return HttpResponse(orjson.dumps({"items": answers}), content_type="application/json")
+
+
+@router.get("/batches/{path:key}/items", response=schemas.Listed[dict[str, Any]])
+def list_batch_items(request: Request, key: str, position: Paging, service: str = "") -> Any:
+    """Each item's receipt or problem, in the order they were first sent."""
+    items = (
+        _batch(request, key, service)
+        .items.select_related("intent")
+        .prefetch_related("intent__channel")
+    )
+    page = paging.page(items, ["id"], position.cursor, position.limit)
+    return paging.Page([_outcome(item, request) for item in page.items], page.next_cursor)
+
+
+@router.get("/batches/{path:key}", response=schemas.BatchProgress)
+def get_batch(request: Request, key: str, service: str = "") -> Any:
+    """Where a batch stands. A person in several services may have to name one."""
+    batch = _batch(request, key, service)
+    states = batches.states(batch)
+    refused = batch.items.filter(intent=None).count()
+    return {"recorded": sum(states.values()), "refused": refused, "states": states}
+
+
+def _service(request: Request, items: list[Any]) -> int:
+    """A token's own service. For a person, that of the first channel that they can see."""
+    if request.auth.service_id:
+        return request.auth.service_id
+    channels = dict(visible.channels(request.auth).values_list("name", "service"))
+    named = (item.get("channel") for item in items if isinstance(item, dict))
+    if service_id := next(
+        (channels[n] for n in named if isinstance(n, str) and n in channels), None
+    ):
+        return service_id
+    raise NotFound("No item names a channel of yours.")
+
+
+def _batch(request: Request, key: str, service: str) -> Batch:
+    found = visible.batches(request.auth).filter(key=key)
+    batches = list((found.filter(service__name=service) if service else found)[:2])
+    if not batches:
+        raise NotFound("There is no such batch.")
+    if len(batches) > 1:
+        raise Invalid.about("service", "is needed, since several of yours have a batch of this key")
+    return batches[0]
+
+
+def _outcome(item: BatchItem, request: Request) -> dict[str, Any]:
+    if item.intent:
+        return dict(receipts.listed(item.intent, request.auth))
+    return problems.document(
+        problems.status_of_code(item.code), item.code, item.detail, key=item.key
+    )

@@ -1,0 +1,206 @@
+"""The evidence pack: a report, the records behind it, and what is needed to check them."""
+
+import hashlib
+import zipfile
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+import orjson
+from auditlog.models import LogEntry
+from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models.functions import Greatest
+from django.template.loader import render_to_string
+
+from console.audit import keys, proofs, records, sealing, trail, verifying
+from console.audit.records import Kind
+from console.models import Checkpoint, Seal
+from ledger import db, roles
+from ledger.errors import Conflict
+from ledger.models import Attempt, Channel, History, Intent, Service, Suppression
+from reconciliation import figures
+from reconciliation.models import Decision, Evidence, Incident
+
+DECISIONS_IN_THE_REPORT = 500
+
+
+@dataclass(frozen=True)
+class Scope:
+    service: Service | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def within(self, rows: QuerySet[Any], time: str, service: str = "service") -> QuerySet[Any]:
+        conditions = {f"{time}__gte": self.since, f"{time}__lt": self.until, service: self.service}
+        return rows.filter(**{name: value for name, value in conditions.items() if name and value})
+
+    def entries(self) -> dict[Kind, QuerySet[Any]]:
+        decisions = Decision.objects.alias(ended_at=Greatest("reviewed_at", "decided_at"))
+        changes = LogEntry.objects.filter(trail.about(self.service.name) if self.service else Q())
+        return {
+            Kind.HISTORY: self.within(History.objects.all(), "at"),
+            Kind.EVIDENCE: self.within(Evidence.objects.all(), "recorded_at", "intent__service"),
+            Kind.DECISION: self.within(decisions, "decided_at", "intent__service"),
+            Kind.REVIEW: self.within(decisions, "ended_at", "intent__service"),
+            Kind.SUPPRESSION: self.within(Suppression.objects.all(), "at"),
+            Kind.CHANGE: self.within(changes, "timestamp", ""),
+        }
+
+
+def write(out: IO[bytes], scope: Scope, *, by: str) -> None:
+    verification = verifying.verify(by=by)
+    if verification.problem:
+        raise Conflict(
+            f"No pack is signed while the history does not verify: {verification.problem}"
+        )
+    digests = {}
+    with verifying.snapshot(), zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as pack:
+        start, end = _span(scope)
+        files: dict[str, Iterable[bytes]] = {
+            "report.html": [_report(scope, by, end).encode()],
+            "records.jsonl": _records(scope, start, end),
+            "intents.jsonl": _lines(_intents(scope)),
+            "incidents.jsonl": _lines(scope.within(Incident.objects.values(), "opened_at")),
+            "policies.json": [
+                orjson.dumps(_policies(scope), default=str, option=orjson.OPT_INDENT_2)
+            ],
+            "verify.py": [Path(proofs.__file__).read_bytes()],
+        }
+        for name, chunks in files.items():
+            digest = hashlib.sha256()
+            with pack.open(name, "w", force_zip64=True) as file:
+                for chunk in chunks:
+                    digest.update(chunk)
+                    file.write(chunk)
+            digests[name] = digest.hexdigest()
+        manifest = {
+            "format": proofs.FORMAT,
+            "made_at": db.now(),
+            "made_by": by,
+            **{name: value and str(value) for name, value in vars(scope).items()},
+            "key": keys.public(),
+            "trusted_keys": sorted(keys.trusted()),
+            "from_checkpoint": start and sealing.describe(start),
+            "to_checkpoint": end and sealing.describe(end),
+            "files": digests,
+        }
+        pack.writestr("manifest.json", raw := orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
+        pack.writestr("manifest.sig", keys.sign(raw))
+
+
+def _span(scope: Scope) -> tuple[Checkpoint | None, Checkpoint | None]:
+    """The checkpoints on either side of every entry in scope."""
+    ends = [
+        position
+        for kind, rows in scope.entries().items()
+        for position in Seal.objects.filter(kind=kind, entry_id__in=rows.values("id"))
+        .aggregate(Min("position"), Max("position"))
+        .values()
+        if position
+    ]
+    checkpoints = Checkpoint.objects.order_by("position")
+    if not ends:
+        return checkpoints.last(), checkpoints.last()
+    before, after = Q(position__lt=min(ends)), Q(position__gte=max(ends))
+    return checkpoints.filter(before).last(), checkpoints.filter(after).first()
+
+
+def _records(scope: Scope, start: Checkpoint | None, end: Checkpoint | None) -> Iterator[bytes]:
+    for chunk in verifying.seals(start.position if start else 0, end.position if end else 0):
+        wanted = [
+            (kind.value, entry_id)
+            for kind, rows in scope.entries().items()
+            for entry_id in rows.filter(
+                id__in=[s.entry_id for s in chunk if s.kind == kind]
+            ).values_list("id", flat=True)
+        ]
+        found = records.fetch_mixed(wanted)
+        lines = (
+            record.text
+            if (record := found.get((s.kind, s.entry_id)))
+            else f'"{bytes(s.digest).hex()}"'
+            for s in chunk
+        )
+        yield "".join(f"{line}\n" for line in lines).encode()
+
+
+def _lines(rows: QuerySet[Any]) -> Iterator[bytes]:
+    return (orjson.dumps(row) + b"\n" for row in rows.order_by("id").iterator(chunk_size=2000))
+
+
+def _intents(scope: Scope) -> QuerySet[Any]:
+    """The keys and hashes of the rows that the records name."""
+    entries = scope.entries()
+    named = Q(id__in=entries[Kind.HISTORY].values("intent"))
+    named |= Q(id__in=entries[Kind.SUPPRESSION].values("intent"))
+    fields = ("id", "channel_id", "key", "fingerprint", "payload_sha256", "state", "attempt_count")
+    rows: QuerySet[Any] = Intent.objects.filter(named).values(*fields)
+    return rows
+
+
+def _channels(scope: Scope) -> QuerySet[Channel]:
+    return Channel.objects.filter(Q(service=scope.service) if scope.service else Q())
+
+
+def _policies(scope: Scope) -> dict[str, Any]:
+    """As they stand now. The `change` records show each earlier value, and who changed it."""
+    services = [scope.service] if scope.service else list(Service.objects.all())
+    attempts = scope.within(Attempt.objects.all(), "claimed_at", "channel__service")
+    in_force = attempts.values("channel_id", "account", "address", "guarantee").annotate(
+        attempts=Count("*"), first=Min("claimed_at"), last=Max("claimed_at")
+    )
+    return {
+        "services": [
+            Service.objects.values().get(id=service.id)
+            | {
+                role: list(map(str, roles.people(service.id, role)))
+                for role in (roles.SUPPORT, roles.OWNER)
+            }
+            for service in services
+        ],
+        "channels": [
+            Channel.objects.values().get(id=channel.id) | {"guarantee": channel.guarantee.facts}
+            for channel in _channels(scope)
+        ],
+        "guarantees_in_force": list(in_force.order_by("first")),
+    }
+
+
+def _report(scope: Scope, by: str, end: Checkpoint | None) -> str:
+    entries = scope.entries()
+    decisions = entries[Kind.DECISION]
+    applied = decisions.filter(status="applied", needs_approval=True)
+    context = {
+        "scope": scope,
+        "by": by,
+        "now": db.now(),
+        "key": keys.public(),
+        "checkpoint": end,
+        "states": figures.tally(scope.within(Intent.objects.all(), "created_at"), "state").items(),
+        "repeats": entries[Kind.SUPPRESSION]
+        .values("caller", "channel__name", "outcome")
+        .annotate(rows=Count("*"))
+        .order_by("-rows"),
+        "refusals": entries[Kind.HISTORY].filter(event__in=trail.KINDS["refusals"]).count(),
+        "decision_count": decisions.count(),
+        "approved": applied.count(),
+        "unauthorised": applied.filter(Q(reviewed_by="") | Q(reviewed_by=F("decided_by"))).count(),
+        "decisions": decisions.values(
+            "action",
+            "status",
+            "decided_by",
+            "reason",
+            "reviewed_by",
+            "evidence__finding",
+            "evidence__source",
+        )
+        .annotate(rows=Count("*"), first=Min("decided_at"), row=Min("intent__key"))
+        .order_by("first")[:DECISIONS_IN_THE_REPORT],
+        "incidents": scope.within(
+            Incident.objects.select_related("channel", "decision"), "opened_at"
+        ),
+        "channels": _channels(scope).select_related("service"),
+    }
+    return render_to_string("audit/report.html", context)

@@ -1,0 +1,75 @@
+"""Adding new entries to the hash chain.
+
+A trigger lists each entry as unsealed in the entry's own transaction. So the chain's order is the
+order in which they were seen committed, and one that commits late is simply sealed later.
+"""
+
+from datetime import timedelta
+from typing import Any
+
+from django.db import connection, transaction
+
+from console.audit import keys, proofs, records
+from console.models import Checkpoint, Seal
+from ledger import db
+
+ENTRIES_AT_ONCE = 5000
+# An entry's own time is never this much older than its place in the list.
+BACKDATED = timedelta(hours=1)
+# Sealed in place of a digest, so that the chain itself remembers what was wrong.
+WAS_MISSING, WAS_BACKDATED = bytes(32), bytes([1]) * 32
+
+_TAKE = """
+    DELETE FROM console_unsealed WHERE id = ANY(ARRAY(
+        SELECT id FROM console_unsealed ORDER BY id LIMIT %s))
+    RETURNING id, kind, entry_id, at
+"""
+
+
+def seal(*, rounds: int = 1_000_000) -> None:
+    for _ in range(rounds):
+        if _seal_some() < ENTRIES_AT_ONCE:
+            return
+
+
+def describe(checkpoint: Checkpoint) -> dict[str, Any]:
+    return {
+        "position": checkpoint.position,
+        "link": checkpoint.link,
+        "at": checkpoint.at.isoformat(),
+        "key": checkpoint.key,
+        "signature": checkpoint.signature,
+    }
+
+
+@transaction.atomic
+def _seal_some() -> int:
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward sealing'))")
+        cursor.execute(_TAKE, [ENTRIES_AT_ONCE])
+        waiting = sorted(cursor.fetchall())
+        if not waiting:
+            return 0
+        found = records.fetch_mixed([(kind, entry_id) for _, kind, entry_id, _ in waiting])
+        last = Checkpoint.objects.order_by("position").last()
+        position, link = (last.position, bytes.fromhex(last.link)) if last else (0, proofs.START)
+        # A removed checkpoint must not stop sealing. Verification will name the gap.
+        position = max(
+            position,
+            Seal.objects.order_by("position").values_list("position", flat=True).last() or 0,
+        )
+        with cursor.copy(
+            "COPY console_seal (position, kind, entry_id, digest, mark) FROM STDIN"
+        ) as copy:
+            for _, kind, entry_id, listed_at in waiting:
+                record = found.get((kind, entry_id))
+                digest = record.digest if record else WAS_MISSING
+                if record and record.at < listed_at - BACKDATED:
+                    digest = WAS_BACKDATED
+                position += 1
+                link = proofs.next_link(link, position, digest)
+                copy.write_row((position, kind, entry_id, digest, keys.mark(link)))
+    checkpoint = Checkpoint(position=position, link=link.hex(), at=db.now(), key=keys.public())
+    checkpoint.signature = keys.sign(proofs.statement(describe(checkpoint)))
+    checkpoint.save(force_insert=True)
+    return len(waiting)

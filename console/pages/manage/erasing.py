@@ -1,0 +1,46 @@
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+
+from console.pages.confirm import posted
+from console.pages.forms import Form, words_field
+from console.pages.frame import Request, admin_page
+from ledger.errors import Refusal
+from ledger.models import Intent
+from reconciliation import erasure
+
+
+class ErasureForm(Form):
+    recipient = forms.CharField(label="Email address or customer id", max_length=320)
+    reason = words_field("Reason", "It stays on record, so give a ticket and not a name.")
+
+
+@admin_page
+def erase(request: Request) -> HttpResponse:
+    form = ErasureForm(posted(request))
+    context: dict[str, Any] = {"form": form}
+    if form.is_valid():
+        recipient = form.cleaned_data["recipient"]
+        try:
+            # Only for the very person whose dry run was just shown.
+            if request.POST.get("confirmed") == recipient:
+                done = erasure.erase_person(actor=request.actor, **form.cleaned_data)
+                messages.success(
+                    request, f"Rows whose content is now erased: {len(done.erasable):,}."
+                )
+                return redirect(request.path)
+            found = erasure.find(recipient, actor=request.actor)
+            context["groups"] = [
+                (words, len(ids), Intent.objects.filter(id__in=ids[:20]))
+                for words, ids in (
+                    ("will be erased", found.erasable),
+                    ("kept until settled", found.unsettled),
+                    ("kept under a legal hold", found.on_hold),
+                )
+            ]
+        except Refusal as refusal:
+            form.refuse(refusal)
+    return render(request, "manage/erase.html", context, status=400 if form.errors else 200)

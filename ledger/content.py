@@ -1,0 +1,29 @@
+"""Reading payloads and providers' replies is a permission, and is logged."""
+
+from datetime import timedelta
+
+from django.db.models.functions import Now
+
+from ledger import history, roles
+from ledger.actors import Actor
+from ledger.errors import Forbidden
+from ledger.models import Event, Intent
+
+# Reading the same row again within this time is the same reading.
+LOGGED_EVERY = timedelta(minutes=10)
+
+
+def may_read(actor: Actor, intent: Intent) -> bool:
+    if actor.person is None:
+        return actor.service_id == intent.service_id
+    needed = () if intent.service.members_read_content else (roles.READER,)
+    return intent.service_id in roles.services_of(actor.person, *needed)
+
+
+def read(actor: Actor, intent: Intent) -> None:
+    """Call before showing content to a person."""
+    if not may_read(actor, intent):
+        raise Forbidden("You do not have permission to read this service's content.")
+    lately = intent.history.filter(event=Event.READ, actor=actor.name, at__gte=Now() - LOGGED_EVERY)
+    if actor.person and not lately.exists():
+        history.record(intent, Event.READ, actor)

@@ -1,0 +1,90 @@
+"""Slowing a caller that repeats the same keys without end. Each web process counts for itself.
+
+Only a key that this process has already answered several times can be refused, so a storm never
+costs its caller a new action.
+"""
+
+import logging
+import threading
+import time
+from collections import OrderedDict
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.utils import timezone
+
+from ledger import db
+from ledger.actors import Actor
+from ledger.errors import RateLimited
+from ledger.models import Suppression
+from ledger.submissions import Submission
+
+logger = logging.getLogger(__name__)
+
+FREE_REPEATS_OF_A_KEY = 3
+BURST = 250
+PER_SECOND = 10
+RETRY_AFTER_SECONDS = 5
+KEYS_REMEMBERED = 20_000
+# A refusal is held back this long, which slows a tight loop and leaves the processor to others.
+PAUSE_SECONDS = 0.1
+WRITE_EVERY_SECONDS = 0.25
+
+
+@dataclass
+class _Seen:
+    intent_id: UUID
+    repeats: int
+    at: float
+
+
+_lock = threading.Lock()
+_pausing = threading.Semaphore(16)
+_seen: OrderedDict[tuple[str, int, str], _Seen] = OrderedDict()
+_allowances: dict[str, tuple[float, float]] = {}
+_unwritten: list[Suppression] = []
+
+
+def note_repeat(submission: Submission, intent_id: UUID, actor: Actor) -> None:
+    name = (actor.name, submission.channel.id, submission.key)
+    with _lock:
+        earlier = _seen.pop(name, None)
+        _seen[name] = _Seen(intent_id, earlier.repeats + 1 if earlier else 1, time.monotonic())
+        if len(_seen) > KEYS_REMEMBERED:
+            _seen.popitem(last=False)
+
+
+def admit(submission: Submission, actor: Actor) -> None:
+    with _lock:
+        seen, now = _seen.get((actor.name, submission.channel.id, submission.key)), time.monotonic()
+        if seen is None or seen.repeats < FREE_REPEATS_OF_A_KEY or now - seen.at > 60:
+            return
+        allowance, since = _allowances.get(actor.name, (BURST, now))
+        allowance = min(BURST, allowance + (now - since) * PER_SECOND)
+        _allowances[actor.name] = (allowance - (allowance >= 1), now)
+        if allowance >= 1:
+            return
+        if not _unwritten:
+            threading.Timer(WRITE_EVERY_SECONDS, write).start()
+        _unwritten.append(submission.as_repeat(seen.intent_id, RateLimited.code, actor))
+        _unwritten[-1].at = timezone.now()
+    db.release()
+    if _pausing.acquire(blocking=False):
+        time.sleep(PAUSE_SECONDS)
+        _pausing.release()
+    raise RateLimited(
+        f"This token keeps repeating its keys. This one names intent {seen.intent_id}: read that.",
+        intent=str(seen.intent_id),
+    )
+
+
+def write() -> None:
+    """Refused repeats are logged together, so that a storm does not queue for the disk."""
+    with _lock:
+        refused, _unwritten[:] = list(_unwritten), []
+    try:
+        Suppression.objects.bulk_create(refused)
+    except db.AWAY:
+        logger.warning("%s rate-limited repeats could not be logged", len(refused))
+    finally:
+        db.release()

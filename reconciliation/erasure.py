@@ -1,0 +1,94 @@
+"""Removing content: by a service's retention, or for one person on request."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from ledger import db, durations, history, roles, submissions, transitions
+from ledger.actors import Actor
+from ledger.errors import Invalid
+from ledger.models import Attempt, Intent, Service
+from ledger.states import SETTLED
+from reconciliation.models import Decision, Notice
+
+RETENTION = Actor("policy:content_retention")
+ROWS_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class Request:
+    """One person's rows, by what can be done about them."""
+
+    erasable: list[UUID]
+    unsettled: list[UUID]
+    on_hold: list[UUID]
+
+
+def find(recipient: str, *, actor: Actor) -> Request:
+    """The dry run. It reads every payload, since an address may be only in one of those."""
+    roles.require_admin(actor)
+    [name] = submissions.normalise([history.words(recipient, "recipient")[:320]])
+    if len(name) < 3:
+        raise Invalid.about("recipient", "must be a whole address or customer id")
+    theirs = Q(recipient__regex=f"(^|, ){re.escape(name)}(,|$)")
+    if "@" in name.strip("@"):
+        # Not within a longer address, though a sentence may end after it. A sender is no recipient.
+        whole = rf"(^|[^\w.+-]|\\n){re.escape(name)}($|[^\w.-]|\.(\W|$))"
+        sender = rf'"from":"([^"]|\\")*{re.escape(name)}>?"'
+        theirs |= Q(payload__body__iregex=whole) & ~Q(payload__body__iregex=sender)
+    request = Request([], [], [])
+    rows = Intent.objects.filter(theirs, erased_at=None).order_by("id")
+    for intent_id, state, is_held in rows.values_list("id", "state", "service__legal_hold"):
+        group = request.erasable if state in SETTLED else request.unsettled
+        (request.on_hold if is_held else group).append(intent_id)
+    return request
+
+
+def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
+    request, reason = find(recipient, actor=actor), history.words(reason)
+    if recipient.strip().lower() in reason.lower():
+        raise Invalid.about("reason", "must not name the person: it stays on record for ever")
+    for start in range(0, len(request.erasable), ROWS_AT_ONCE):
+        chunk = request.erasable[start : start + ROWS_AT_ONCE]
+        _erase(chunk, Intent.objects.filter(state__in=SETTLED), actor, reason)
+    return request
+
+
+def apply_retention(rounds: int = 200) -> int:
+    """Returns how many rows lost their content. Rows in doubt never do."""
+    erased = 0
+    for service in Service.objects.filter(legal_hold=False).exclude(content_retention=None):
+        assert service.content_retention is not None
+        old = Intent.objects.filter(
+            service=service,
+            erased_at=None,
+            in_doubt=False,
+            settled_at__lte=Now() - service.content_retention,
+        )
+        reason = f"Content is kept for {durations.in_words(service.content_retention)}."
+        for _ in range(rounds):
+            ids = list(old.order_by("settled_at").values_list("id", flat=True)[:ROWS_AT_ONCE])
+            if not (count := _erase(ids, old, RETENTION, reason)):
+                break
+            erased += count
+    return erased
+
+
+@transaction.atomic
+def _erase(ids: Iterable[UUID], allowed: QuerySet[Intent], actor: Actor, reason: str) -> int:
+    locked = [intent.id for intent in transitions.lock_all(ids)]
+    calling = Attempt.objects.filter(intent__in=locked, ended_at=None).values("intent")
+    rows = allowed.filter(id__in=locked, erased_at=None, service__legal_hold=False)
+    still = list(rows.exclude(id__in=calling).values_list("id", flat=True))
+    db.run("erase", ids=still, actor=actor.name, reason=reason)
+    Notice.objects.filter(intent__in=still).exclude(recipient="").update(recipient="")
+    concerned = Q(intent__in=still) | Q(replacement__intent__in=still)
+    Decision.objects.filter(concerned, action="replace").exclude(replace_to="").update(
+        replace_to=""
+    )
+    return len(still)

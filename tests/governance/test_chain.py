@@ -1,0 +1,181 @@
+import json
+import subprocess
+import sys
+import threading
+import zipfile
+from io import BytesIO, StringIO
+
+import pytest
+from django.core.management import CommandError, call_command
+from django.db import transaction
+
+from console import tasks
+from console.audit import keys, proofs, records, sealing
+from console.models import Checkpoint, Seal
+from ledger import db, history
+from ledger.models import Event, History
+from tests.support.database import without_triggers
+from tests.support.factories import ChannelFactory
+
+
+def audit(*arguments):
+    call_command("audit", *map(str, arguments), stdout=(printed := StringIO()))
+    return printed.getvalue()
+
+
+@pytest.fixture
+def story(team):
+    intent = team.unknown(payload={"card": "4242"}, key="k")
+    team.app.submit("crm", {"card": "4242"}, key="k")
+    team.support.find(intent, "nothing_found")
+    decision = team.support.decide(intent, "resend_at_risk", reason="The customer <b>waits</b>.")
+    sealing.seal()
+    team.owner.approve(decision)
+    assert "intact" in audit("verify")
+    return intent
+
+
+def tamper(sql):
+    with without_triggers() as cursor:
+        cursor.execute(sql)
+        return cursor.fetchone()[0] if cursor.description else None
+
+
+@pytest.mark.parametrize(
+    ("kind", "table", "column"),
+    [
+        ("history", "ledger_history", "actor"),
+        ("evidence", "reconciliation_evidence", "source"),
+        ("decision", "reconciliation_decision", "reason"),
+        ("review", "reconciliation_decision", "reviewed_by"),
+        ("suppression", "ledger_suppression", "caller"),
+        ("change", "auditlog_logentry", "object_repr"),
+    ],
+)
+@pytest.mark.parametrize("how", ["edited", "removed", "inserted"])
+def test_verify_names_what_a_superuser_did(story, kind, table, column, how):
+    first = f"id = (SELECT min(id) FROM {table})"
+    entry_id = tamper(
+        {
+            "edited": f"UPDATE {table} SET {column} = 'x' WHERE {first} RETURNING id",
+            "removed": f"DELETE FROM {table} WHERE {first} RETURNING id",
+            "inserted": f"""INSERT INTO {table} SELECT (jsonb_populate_record(
+                            t, '{{"id": 999999}}')).*
+                            FROM {table} t WHERE {first} RETURNING id""",
+        }[how]
+    )
+    named = "decision" if kind == "review" and how != "edited" else kind
+    with pytest.raises(
+        CommandError, match=rf"{named} entry {entry_id} (\(position \d+\) )?was {how}"
+    ):
+        audit("verify")
+
+
+def test_working_the_chain_out_afresh_still_names_the_entry(story):
+    entry_id = tamper("UPDATE reconciliation_evidence SET note = 'x' RETURNING id")
+    digest = records.fetch(records.Kind.EVIDENCE, [entry_id])[entry_id].digest
+    with without_triggers():
+        Seal.objects.filter(kind=records.Kind.EVIDENCE).update(digest=digest)
+        link = proofs.START
+        for seal in Seal.objects.order_by("position"):
+            link = proofs.next_link(link, seal.position, bytes(seal.digest))
+            Checkpoint.objects.filter(position=seal.position).update(link=link.hex())
+    with pytest.raises(CommandError, match=f"evidence entry {entry_id} "):
+        audit("verify")
+
+
+def test_a_backdated_entry_is_caught_even_with_the_triggers_on(story, team):
+    entry = history.entry(story, Event.APPROVED, team.owner.actor)
+    entry.at = story.created_at.replace(year=2001)
+    entry.save()
+    with pytest.raises(CommandError, match=f"history entry {entry.id} .* earlier time"):
+        audit("verify")
+    assert "did not verify" in team.admin.browser.get("/audit/").text
+
+
+def test_a_cut_off_tail_shows_only_against_an_exported_checkpoint(story, team, tmp_path):
+    kept = Checkpoint.objects.latest("position").position
+    team.support.post("/channels/crm/pause", reason="Cut this.")
+    (exported := tmp_path / "checkpoint.json").write_text(audit("checkpoint"))
+    assert "intact" in audit("verify", "--checkpoint", exported)
+    tamper("DELETE FROM ledger_history WHERE event = 'paused'")
+    for table in ("console_seal", "console_checkpoint"):
+        tamper(f"DELETE FROM {table} WHERE position > {kept}")
+    assert "intact" in audit("verify")
+    with pytest.raises(CommandError, match="cut off"):
+        audit("verify", "--checkpoint", exported)
+
+
+def test_an_entry_that_commits_out_of_order_is_sealed_later(story, team):
+    written, commit = threading.Event(), threading.Event()
+
+    def slow():
+        with transaction.atomic():
+            history.record(story, Event.NOTE, team.owner.actor, "Early id, late commit.")
+            written.set()
+            commit.wait()
+        db.release()
+
+    (thread := threading.Thread(target=slow)).start()
+    written.wait()
+    history.record(story, Event.NOTE, team.owner.actor, "Late id, early commit.")
+    assert "intact" in audit("verify")
+    commit.set()
+    thread.join()
+    tasks.verify_history("admin1")
+    assert "entries intact" in team.auditor.browser.get("/audit/").text
+    assert Seal.objects.filter(kind=records.Kind.HISTORY).count() == History.objects.count()
+
+
+def test_the_key_is_not_in_the_database_and_another_is_not_trusted(story, monkeypatch):
+    old = keys.public()
+    monkeypatch.setattr(keys, "_seed", lambda: bytes(32))
+    with pytest.raises(CommandError, match="not trusted"):
+        audit("verify")
+    monkeypatch.setenv("ONCEWARD_AUDIT_OLD_KEYS", old)
+    assert "intact" in audit("verify")
+
+
+def test_a_pack_holds_one_services_records_and_verifies_by_itself(story, team, tmp_path):
+    assert team.outsider
+    ChannelFactory(
+        name="secret-channel", service=team.other_service, settings={"url": team.provider.url}
+    )
+    team.support.post("/channels/crm/pause", reason="Later.")
+    audit(
+        "export",
+        "--out",
+        path := tmp_path / "pack.zip",
+        "--service",
+        "quotes",
+        "--since",
+        "2020-01-01",
+    )
+    with zipfile.ZipFile(path) as pack:
+        files = {name: pack.read(name) for name in pack.namelist()}
+    lines = [json.loads(line) for line in files["records.jsonl"].splitlines()]
+    kinds = {line["kind"] for line in lines if isinstance(line, dict)}
+    assert kinds == {str(kind) for kind in records.Kind}
+    assert b"The customer &lt;b&gt;waits" in files["report.html"]
+    assert json.loads(files["policies.json"])["guarantees_in_force"][0]["attempts"] == 1
+    assert not any(b"secret-channel" in data or b'"4242"' in data for data in files.values())
+
+    (tmp_path / "verify.py").write_bytes(files["verify.py"])
+    command = [sys.executable, "-I", tmp_path / "verify.py", path]
+    assert subprocess.run([*command, keys.public()]).returncode == 0
+    assert subprocess.run([*command, "00" * 32]).returncode == 1
+    with zipfile.ZipFile(path, "w") as pack:
+        for name, data in files.items():
+            pack.writestr(
+                name, data.replace(b"support1", b"support2") if name == "records.jsonl" else data
+            )
+    with pytest.raises(CommandError, match=r"records\.jsonl was changed"):
+        audit("verify", "--pack", path)
+
+
+def test_the_button_gives_a_pack_for_any_period_but_not_of_a_broken_history(story, team):
+    for period in ({}, {"until": "2001-01-01"}):
+        response = team.auditor.browser.post("/audit/proof/", period)
+        assert "intact" in proofs.verify_pack(BytesIO(b"".join(response.streaming_content)))
+    tamper("UPDATE ledger_history SET reason = 'x'")
+    assert "No pack is signed" in team.auditor.browser.post("/audit/proof/").text

@@ -1,0 +1,121 @@
+from io import StringIO
+
+import pytest
+from django.apps import apps
+from django.core.management import CommandError, call_command
+from django.db import IntegrityError, connection
+
+from console.audit import verifying
+from ledger import db, dispatch
+from ledger.models import Intent
+from reconciliation import erasure
+from tests.support.database import pass_time, without_triggers
+from tests.support.mail import email
+from tests.support.team import problem
+
+HERS = "zoe@example.com"
+
+
+def anywhere(text):
+    with connection.cursor() as cursor:
+        return [
+            model._meta.db_table
+            for model in apps.get_models()
+            if cursor.execute(
+                f"SELECT FROM {model._meta.db_table} t WHERE t::text ILIKE %s", [f"%{text}%"]
+            ).rowcount
+        ]
+
+
+def erase(*more, who="admin1"):
+    call_command("erase", "Zoe@Example.com", "--person", who, *more, stdout=(printed := StringIO()))
+    return printed.getvalue()
+
+
+def test_erasing_one_person(team, provider, mail_server):
+    mail = team.channel("mail", provider="smtp", settings=mail_server.settings)
+    mail_server.faults = {".": f"250 Queued for {HERS}", "gone@example.com": f"550 Try {HERS}"}
+    hers = team.send(mail, email(to=[HERS, "gone@example.com"]), key="k", reference="Q-1")
+    team.app.submit(mail, email(to=[HERS, "gone@example.com"]), key="k", reference="Q-1")
+    mail_server.faults = {}
+    wrong = team.send(mail, email(to=["xzoe@example.com"]))
+    team.support.decide(wrong, "replace", to=[HERS])
+    dispatch.drain(mail.id)
+    provider.will(400)
+    mentioned = team.send(team.channel(), {"note": f"Write to {HERS}."})
+    assert verifying.verify(by="test").problem == ""
+    assert "Would erase: 3" in erase()
+    assert anywhere(f"<{HERS}") or anywhere(f'"{HERS}')
+    with pytest.raises(CommandError, match="Only admins"):
+        erase("--apply", "--reason", "Ticket 7", who="owner1")
+    assert "Erased: 3" in erase("--apply", "--reason", "Ticket 7")
+
+    assert Intent.objects.get(erased_at=None) == wrong
+    with without_triggers() as cursor:
+        cursor.execute(
+            "UPDATE ledger_payload SET body = '', search_terms = '' WHERE intent_id = %s",
+            [wrong.id],
+        )
+        cursor.execute("UPDATE ledger_intent SET recipient = ''")
+    assert anywhere(HERS) == []
+    assert verifying.verify(by="test").problem == ""
+    repeat = team.app.submit(mail, email(to=[HERS, "gone@example.com"]), key="k", reference="Q-1")
+    assert (repeat.json()["id"], repeat["Idempotent-Replayed"]) == (str(hers.id), "true")
+    assert problem(team.support.retry(mentioned)) == (409, "not_retryable")
+    assert "were erased" in team.support.browser.get(hers.get_absolute_url()).text
+    assert "has been erased" in team.support.browser.get(f"/intents/{hers}/message/").text
+
+
+def test_the_page_shows_a_dry_run_first_and_leaves_rows_in_doubt(team):
+    settled, _ = team.send(team.channel(), recipient="cus_1"), team.unknown(recipient="cus_1")
+    team.send(team.channel(), recipient="cus_10")
+    form = {"recipient": "cus_1", "reason": "Ticket 7"}
+    shown = team.admin.browser.post("/manage/erase/", {**form, "confirmed": "another"}).context[
+        "groups"
+    ]
+    assert [count for _, count, _ in shown] == [1, 1, 0]
+    team.admin.browser.post("/manage/erase/", {**form, "confirmed": "cus_1"})
+    assert Intent.objects.exclude(erased_at=None).get() == settled
+    assert settled.history.get(event="erased").actor == "admin1"
+
+
+def test_retention_spares_doubt_and_a_legal_hold_stops_everything(team):
+    channel = team.channel()
+    old, closed = team.send(channel, recipient=HERS), team.unknown(channel)
+    team.unknown(channel)
+    team.support.find(closed, "inconclusive")
+    team.support.decide(closed, "close")
+    pass_time(days=89)
+    team.send(channel)
+    team.configure(content_retention="90d")
+    assert erasure.apply_retention() == 0
+    pass_time(days=1)
+    team.configure(content_retention="90d", legal_hold=True)
+    team.configure(content_retention="90d")
+    assert erasure.apply_retention() == 0
+    assert "Kept under a legal hold: 1" in erase("--apply", "--reason", "Ticket 7")
+    with pytest.raises(IntegrityError, match="hold"):
+        db.run("erase", ids=[old.id], actor="a bug", reason="")
+    team.configure(content_retention="90d", legal_hold=False, record_retention="7y")
+    assert erasure.apply_retention() == 1
+    row = team.app.row(old)
+    assert (row["recipient"], row["result"]["reply"], row["attempts"][0]["reply"]) == ("", "", "")
+    assert (row["key"], row["payload_sha256"]) == (old.key, old.payload_sha256)
+
+
+def test_reading_content_is_a_permission_and_is_logged(team):
+    intent = team.send(team.channel(), {"card": "4242"})
+    path = f"/intents/{intent}/message/"
+    assert "effect-1&quot;" not in team.support.browser.get(intent.get_absolute_url()).text
+    assert not intent.history.filter(event="content_read").exists()
+    assert "4242" in team.support.browser.get(path).text
+    team.configure(readers=["owner1"])
+    for refused in (team.support, team.admin, team.auditor):
+        assert refused.browser.get(path).status_code == 403
+        assert "4242" not in refused.browser.get(path, headers={"HX-Request": "true"}).text
+        row = refused.row(intent)
+        assert (row["result"]["reply"], row["attempts"][0]["reply"]) == ("", "")
+    assert team.owner.row(intent)["result"] == team.app.row(intent)["result"] == intent.result
+    assert list(
+        intent.history.filter(event="content_read").values_list("actor", flat=True).order_by("id")
+    ) == ["support1", "owner1"]

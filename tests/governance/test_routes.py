@@ -1,0 +1,225 @@
+"""Every route, with every role. A route that is not listed here fails the test."""
+
+import re
+
+import pytest
+from django.db import transaction
+from django.test import Client
+
+from console import tasks
+from console.audit import pack
+from console.urls import urlpatterns
+from ledger.models import Batch, Intent
+from reconciliation import outages
+from reconciliation.imports import recording
+from reconciliation.models import Incident
+from reconciliation.plans import control, drafting
+from tests.support.mail import DROP, email
+from tests.support.team import Caller
+
+MEMBERS = {"support", "owner"}
+MANAGERS = MEMBERS | {"admin"}
+READERS = MANAGERS | {"auditor"}
+PEOPLE = READERS | {"outsider"}
+ANYONE = PEOPLE | {"nobody", "app", "other app"}
+ADMINS, AUDITORS = {"admin"}, {"admin", "auditor"}
+APP, APPS = {"app"}, {"app", "other app"}
+NOBODY = set()
+
+# Who gets past the door: by GET, and by POST. A page with no form treats a POST as a GET.
+PAGES = {
+    "/": PEOPLE,
+    "/intents/<intent_id>/": (READERS, MEMBERS),
+    "/intents/<intent_id>/message/": MEMBERS,
+    "/intents/<intent_id>/message/html/": MEMBERS,
+    "/intents/<intent_id>/decide/<action>/": MEMBERS,
+    "/intents/<intent_id>/retry/": MEMBERS,
+    "/intents/<intent_id>/cancel/": MEMBERS,
+    "/intents/<intent_id>/reassign/": MANAGERS,
+    "/intents/<intent_id>/take/": (NOBODY, MEMBERS),
+    "/intents/<intent_id>/escalate/": MANAGERS,
+    "/intents/<intent_id>/check/": (NOBODY, MEMBERS),
+    "/approvals/": PEOPLE,
+    "/approvals/<decision_id>/": (READERS, {"owner"}),
+    "/incidents/": PEOPLE,
+    "/incidents/<incident_id>/": (READERS, MEMBERS),
+    "/incidents/<incident_id>/review/": (READERS, MEMBERS),
+    "/incidents/<incident_id>/acknowledge/": (NOBODY, MEMBERS),
+    "/cases/reassign/": (NOBODY, MANAGERS),
+    "/views/": (NOBODY, PEOPLE),
+    "/plans/new/": (NOBODY, MEMBERS),
+    "/plans/<plan_id>/": (READERS, {"owner"}),
+    "/plans/<plan_id>/cancel/": MEMBERS,
+    "/imports/<import_id>/": MEMBERS,
+    "/dashboard/": PEOPLE,
+    "/channels/": PEOPLE,
+    "/channels/<name>/": (READERS, MANAGERS),
+    "/channels/<name>/import/": MEMBERS,
+    "/channels/<name>/pause/": MANAGERS,
+    "/channels/<name>/resume/": MANAGERS,
+    "/audit/": PEOPLE,
+    "/audit/proof/": AUDITORS,
+    "/audit/verify/": (NOBODY, AUDITORS),
+    "/audit/checkpoint/": AUDITORS,
+    "/suppressions/": PEOPLE,
+    "/batches/": PEOPLE,
+    "/batches/<batch_id>/": READERS,
+    "/manage/erase/": ADMINS,
+    "/manage/people/": ADMINS,
+    "/manage/people/new/": ADMINS,
+    "/manage/people/<person_id>/": ADMINS,
+    "/manage/services/": ADMINS,
+    "/manage/services/new/": ADMINS,
+    "/manage/services/<service_id>/": ADMINS,
+    "/manage/channels/new/": ADMINS,
+    "/manage/channels/<channel_id>/": ADMINS,
+    "/manage/tokens/": ADMINS,
+    "/manage/tokens/<token_id>/revoke/": ADMINS,
+    "/accounts/": PEOPLE,
+    "/accounts/login/": ANYONE,
+    "/accounts/logout/": NOBODY,
+    "/accounts/password/": PEOPLE,
+    "/accounts/sso/": NOBODY,
+    "/accounts/sso/callback/": NOBODY,
+    "/events/<name>": NOBODY,
+    "/metrics": (PEOPLE | APPS, NOBODY),
+}
+API = {
+    "POST /intents": MEMBERS | APP,
+    "GET /intents": PEOPLE | APPS,
+    "GET /intents/{intent_id}": READERS | APP,
+    "GET /intents/{intent_id}/suppressions": READERS | APP,
+    "GET /suppressions": PEOPLE | APPS,
+    "POST /intents/{intent_id}/cancel": MEMBERS | APP,
+    "POST /batches/{key}/items": MEMBERS | APPS,
+    "GET /batches/{key}/items": READERS | APP,
+    "GET /batches/{key}": READERS | APP,
+    "POST /intents/{intent_id}/retry": MEMBERS,
+    "POST /intents/{intent_id}/evidence": MEMBERS,
+    "POST /intents/{intent_id}/look-up": MEMBERS,
+    "POST /intents/{intent_id}/decisions": MEMBERS,
+    "POST /decisions/{decision_id}/approve": {"owner"},
+    "POST /decisions/{decision_id}/reject": {"owner"},
+    "POST /decisions/{decision_id}/withdraw": {"support"},
+    "PATCH /intents/{intent_id}/case": MANAGERS,
+    "POST /intents/{intent_id}/escalate": MANAGERS,
+    "GET /decisions": PEOPLE,
+    "GET /incidents": PEOPLE,
+    "GET /audit": PEOPLE,
+    "POST /channels/{name}/pause": MANAGERS,
+    "POST /channels/{name}/resume": MANAGERS,
+}
+MARK = "only-for-quotes"
+
+
+def test_every_route_has_a_stated_expectation(ledger):
+    pages = {re.sub(r"<\w+:", "<", f"/{pattern.pattern}") for pattern in urlpatterns}
+    assert pages - {"/api/v1/"} == set(PAGES)
+    paths = Client().get("/api/v1/openapi.json").json()["paths"]
+    assert {f"{m.upper()} {p.removeprefix('/api/v1')}" for p in paths for m in paths[p]} == set(API)
+
+
+@pytest.fixture
+def world(team, mail_server, monkeypatch):
+    monkeypatch.setattr(tasks.verify_history, "delay", lambda by: None)
+    channel = team.channel("mail", provider="smtp", settings=mail_server.settings)
+    mail_server.faults["."] = DROP
+    intent, *_ = (team.send(channel, email(html="Hi"), key=f"{MARK}{n}") for n in range(3))
+    team.app.post(
+        f"/batches/{MARK}/items", items=[{"channel": "mail", "payload": email(), "key": "b"}]
+    )
+    team.support.find(intent, "nothing_found")
+    outages.group()
+    (file := recording.receive(channel, "log.csv", b"key\nx\n", actor=team.support.actor)).save()
+    plan = drafting.draft(Intent.objects.all(), step="close", actor=team.support.actor)
+    control.submit(plan, actor=team.support.actor, reason=MARK, sends_per_second=1)
+    ids = {
+        "intent_id": intent.id,
+        "decision_id": team.support.decide(intent, "resend_at_risk").json()["id"],
+        "incident_id": Incident.objects.get().id,
+        "batch_id": Batch.objects.get().id,
+        "plan_id": plan.id,
+        "import_id": file.id,
+        "person_id": team.support2.holder.id,
+        "service_id": team.service.id,
+        "channel_id": channel.id,
+        "token_id": team.service.tokens.get().id,
+        "name": "mail",
+        "key": MARK,
+        "action": "hold",
+    }
+    roles = {
+        name: getattr(team, name)
+        for name in ("support", "owner", "admin", "auditor", "outsider", "app")
+    }
+    roles["other app"] = Caller(team.other_service)
+    assert all(caller.token for caller in roles.values())
+    return roles, ids
+
+
+def admitted(roles, send):
+    """Each request is undone, so that every role meets the same world."""
+    found = set()
+    for name in ANYONE:
+        with transaction.atomic():
+            response = send(roles.get(name))
+            transaction.set_rollback(True)
+        assert response.status_code < 500
+        to_sign_in = response.get("Location", "").startswith("/accounts/login/")
+        if response.status_code not in (401, 403, 404, 405) and not to_sign_in:
+            found.add(name)
+        if name in ("outsider", "other app", "nobody"):
+            assert MARK.encode() not in response.getvalue()
+    return found
+
+
+def test_pages(world, monkeypatch):
+    roles, ids = world
+    # A pack reads from a snapshot of its own, which cannot begin inside this test's transaction.
+    monkeypatch.setattr(pack, "write", lambda out, scope, by: None)
+    form = {"reason": "x", "note": "x", "name": "x", "source": "x", "finding": "inconclusive"}
+    form |= {
+        "answer": "reject",
+        "row": ids["intent_id"],
+        "listed": ids["intent_id"],
+        "owner": "owner1",
+    }
+    for route, expected in PAGES.items():
+        path = re.sub(r"<(\w+)>", lambda found: str(ids[found[1]]), route)
+        for method, who in zip(
+            ("get", "post"),
+            expected if isinstance(expected, tuple) else (expected,) * 2,
+            strict=True,
+        ):
+
+            def send(caller, method=method, path=path):
+                browser = Client(
+                    headers={"Authorization": f"Bearer {caller.token}"} if caller else {}
+                )
+                if hasattr(caller, "actor"):
+                    browser.force_login(caller.holder, "django.contrib.auth.backends.ModelBackend")
+                return getattr(browser, method)(path, form if method == "post" else {})
+
+            assert admitted(roles, send) == who, (method, route)
+
+
+def test_api(world):
+    roles, ids = world
+    submission = {"channel": "mail", "payload": email(), "reference": "r"}
+    bodies = {
+        "intents": submission,
+        "items": {"items": [submission]},
+        "evidence": {"finding": "inconclusive", "source": "x"},
+        "decisions": {"action": "hold", "reason": "x", "version": 1},
+        "case": {"owner": "owner1", "reason": "x"},
+    }
+    for route, who in API.items():
+        method, path = route.format(**ids).split()
+        body = bodies.get(path.rpartition("/")[2], {"reason": "x"})
+
+        def send(caller, method=method, path=path, body=body):
+            if caller is None:
+                return Client().generic(method, f"/api/v1{path}")
+            return caller.request(method, path, body, Prefer="respond-async")
+
+        assert admitted(roles, send) == who, route
