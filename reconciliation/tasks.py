@@ -2,7 +2,7 @@ from celery import shared_task
 
 from ledger import db
 from ledger.tasks import periodic
-from reconciliation import approvals, cases, erasure, look_up_schedule, look_ups
+from reconciliation import approvals, callbacks, cases, erasure, look_up_schedule, look_ups
 from reconciliation.alerts import raising
 from reconciliation.plans import running
 
@@ -12,6 +12,7 @@ from reconciliation.plans import running
 def sweep_cases() -> None:
     cases.escalate_overdue()
     approvals.lapse_old()
+    callbacks.record()
     for channel_id in look_up_schedule.channels_due():
         look_up.apply_async((channel_id,), expires=10)
     for plan_id in running.running():

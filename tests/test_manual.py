@@ -67,7 +67,9 @@ def test_every_route_and_error_code(ledger):
 
 
 def test_the_alerts_example_and_the_conformance_table():
-    assert Configuration.model_validate(tomllib.loads(blocks(page("outages.md"), "toml")[0])).services
+    assert Configuration.model_validate(
+        tomllib.loads(blocks(page("outages.md"), "toml")[0])
+    ).services
     named = re.findall(r"`(tests/\S+)::(\w+)`", page("governance.md"))
     assert len(named) >= 7
     assert all(f"def {test}(" in (ROOT / path).read_text() for path, test in named)

@@ -54,6 +54,7 @@ def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
         for index, service in enumerate(configuration.services):
             with _at("services", index, service.name, set()):
                 save.alerting(service)
+                save.callback(service, check_secrets=check_secrets)
         named = [s.name for s in configuration.services] + [
             c.service for c in configuration.channels
         ]

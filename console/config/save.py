@@ -12,7 +12,7 @@ from ledger.models import Channel, Criticality, Flow, Intent, Service
 from ledger.providers.kit.network import tls_context
 from ledger.providers.kit.provider import NotConfigured, Provider, secret
 from reconciliation import look_up_schedule
-from reconciliation.models import Alerting
+from reconciliation.models import Alerting, Callback
 
 
 def person(spec: PersonSpec, *, password: str | None) -> User:
@@ -79,6 +79,29 @@ def alerting(spec: ServiceSpec) -> None:
     routes = [_route(route, f"alerts[{index}]") for index, route in enumerate(spec.alerts)]
     columns = {"routes": routes, "backlog": spec.alert_backlog, "slow_after": spec.alert_slow_after}
     Alerting.objects.update_or_create(service=Service.objects.get(name=spec.name), defaults=columns)
+
+
+def callback(spec: ServiceSpec, *, check_secrets: bool = True) -> None:
+    """A receiver must deduplicate by id, so a callback whose answer is lost is simply replayed."""
+    registered = Callback.objects.filter(service__name=spec.name)
+    if spec.callback is None:
+        registered.delete()
+        return
+    own = {
+        "name": f"{spec.name[:54]}-callbacks",
+        "service": spec.name,
+        "provider": "webhook",
+        "settings": dict(spec.callback),
+        "criticality": "low",
+        "auto_replay": True,
+        "max_attempts": 16,
+        "guarantee": {"key_header": "webhook-id", "key_retention": "24h", "concurrent_safe": True},
+    }
+    try:
+        saved = channel(ChannelSpec.model_validate(own), check_secrets=check_secrets)
+    except Invalid as error:
+        raise Invalid.about("callback", error.message) from None
+    Callback.objects.update_or_create(service=saved.service, defaults={"channel": saved})
 
 
 def _route(spec: RouteSpec, field: str) -> dict[str, Any]:

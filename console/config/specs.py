@@ -9,7 +9,7 @@ from ledger import durations, providers
 from ledger.dispatch import MAX_CONCURRENCY
 from ledger.durations import Duration
 from ledger.providers.kit.addresses import parse_address
-from ledger.providers.kit.fields import Variable
+from ledger.providers.kit.fields import Url, Variable
 from ledger.providers.kit.guarantee import Terms
 from ledger.providers.kit.mail import Mailbox
 
@@ -90,6 +90,11 @@ class RouteSpec(Spec):
     to: list[Mailbox] = []
 
 
+class CallbackSpec(Spec):
+    url: Url
+    secret_env: Variable
+
+
 class ServiceSpec(Spec):
     name: Name
     support: list[Username] = []
@@ -100,6 +105,7 @@ class ServiceSpec(Spec):
     record_retention: Literal["3y", "5y", "7y"] = "3y"
     # Absent leaves it as it is, so that applying an old file does not lift a hold.
     legal_hold: bool | None = None
+    callback: CallbackSpec | None = None
     alerts: Annotated[list[RouteSpec], Field(max_length=5)] = []
     alert_backlog: Annotated[int, Field(ge=1, le=10_000_000)] = 25
     alert_slow_after: Duration = timedelta(hours=4)

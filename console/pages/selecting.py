@@ -14,7 +14,7 @@ from console.pages.confirm import Confirmation, ReasonForm, confirm
 from console.pages.forms import choices
 from console.pages.frame import Request, page
 from ledger import history, roles
-from ledger.errors import Invalid
+from ledger.errors import Invalid, NotFound
 from ledger.models import Intent
 from reconciliation import cases
 from reconciliation.models import Step
@@ -41,7 +41,10 @@ def _chosen(request: Request) -> tuple[rows.Selection, QuerySet[Intent]]:
         ids = []
     if not ids:
         raise Invalid("No row is selected. Go back and tick some, or choose every row in the view.")
-    return selection, Intent.objects.filter(id__in=ids, service__in=selection.services)
+    chosen = Intent.objects.filter(id__in=ids, service__in=selection.services)
+    if not chosen.exists():
+        raise NotFound("None of those rows is there.")
+    return selection, chosen
 
 
 @require_POST
@@ -52,6 +55,8 @@ def hand_over(request: Request) -> HttpResponse:
     found = dict(with_cases.values_list("id", "service")[: MAX_HANDED_OVER + 1])
     if len(found) > MAX_HANDED_OVER or not (found or "listed" in request.POST):
         raise Invalid(f"Choose from 1 to {MAX_HANDED_OVER:,} rows with open cases.")
+    for service_id in set(found.values()):
+        roles.require_member(request.actor, service_id, or_admin=True)
     is_confirmed = "listed" in request.POST
     listed = " ".join(intent_id.hex for intent_id in found)
     form = HandOverForm(request.POST.copy() if is_confirmed else None, initial={"listed": listed})

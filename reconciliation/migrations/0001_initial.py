@@ -76,6 +76,41 @@ class Migration(migrations.Migration):
             ],
         ),
         migrations.CreateModel(
+            name="Untold",
+            fields=[
+                (
+                    "history",
+                    models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.history",
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
+            name="Callback",
+            fields=[
+                (
+                    "service",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.service",
+                    ),
+                ),
+                (
+                    "channel",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT, to="ledger.channel"
+                    ),
+                ),
+            ],
+        ),
+        migrations.CreateModel(
             name="Evidence",
             fields=[
                 (

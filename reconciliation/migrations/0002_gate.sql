@@ -159,3 +159,14 @@ BEGIN
 END $$;
 CREATE TRIGGER gate AFTER INSERT ON reconciliation_planitem REFERENCING NEW TABLE AS added
     EXECUTE FUNCTION reconciliation_check_plan_items();
+
+-- An outcome is listed for its callback in its own transaction. A callback's own outcome is not.
+CREATE FUNCTION reconciliation_list_untold() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO reconciliation_untold (history_id)
+    SELECT h.id FROM added h JOIN reconciliation_callback c USING (service_id)
+    WHERE h.to_state IN ('accepted', 'failed', 'closed', 'unknown') AND h.channel_id <> c.channel_id;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER tell AFTER INSERT ON ledger_history REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION reconciliation_list_untold();

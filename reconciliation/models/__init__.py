@@ -1,4 +1,5 @@
 from reconciliation.models.alert import Alert, Alerting
+from reconciliation.models.callback import Callback, Untold
 from reconciliation.models.case import Case, Cause, Rota
 from reconciliation.models.decision import Action, Decision, Replacement, Status
 from reconciliation.models.evidence import Evidence, Finding, Origin
@@ -13,6 +14,7 @@ __all__ = [
     "Action",
     "Alert",
     "Alerting",
+    "Callback",
     "Case",
     "Cause",
     "Decision",
@@ -31,4 +33,5 @@ __all__ = [
     "Rota",
     "Status",
     "Step",
+    "Untold",
 ]

@@ -64,14 +64,17 @@ def single_sign_on(team, settings, monkeypatch):
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
     with oidc_provider_mock.run_server_in_thread() as server:
         settings.OIDC_ISSUER = issuer = f"http://localhost:{server.server_port}"
+        settings.PUBLIC_URL = "https://onceward.example.com"
         settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET = "onceward", "secret"
 
         def through(subject, onward="/approvals/", browser=None, **claims):
             httpx.put(f"{issuer}/users/{subject}", json=claims).raise_for_status()
             own = Client()
             authorize = own.get("/accounts/sso/", {"next": onward})["Location"]
-            callback = httpx.post(authorize, data={"sub": subject}).headers["Location"]
-            return (browser or own).get(callback.removeprefix("http://testserver"), follow=True)
+            answer = httpx.post(authorize, data={"sub": subject})
+            assert answer.is_redirect, answer.text[-900:]
+            callback = answer.headers["Location"]
+            return (browser or own).get(callback.removeprefix(settings.PUBLIC_URL), follow=True)
 
         yield through
 

@@ -4,10 +4,8 @@ import base64
 import json
 import os
 import pwd
-import socket
 import subprocess
 import tempfile
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -28,7 +26,7 @@ from sendgrid.helpers.eventwebhook import EventWebhook
 from tests.providers.conftest import on
 from tests.support.hosted import API_KEY, TAG, form_fields
 from tests.support.mail import email
-from tests.support.server import Reply, free_port
+from tests.support.server import Reply, free_port, is_listening
 from tests.support.waiting import eventually, program
 
 PDF = base64.b64encode(b"%PDF \x00\xff").decode()
@@ -258,8 +256,3 @@ def test_smtp_against_exim(team):
         assert list(intent.result["refused_recipients"]) == ["gone@example.com"]
         assert intent.result["message_id"] in body.with_name(f"{intent.result['id']}-H").read_text()
         assert b"\n.\nEnd\n" in body.read_bytes()
-
-
-def is_listening(port):
-    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
-        return True

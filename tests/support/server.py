@@ -54,6 +54,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def is_listening(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+        return True
+
+
 class Server:
     """`answer` returns a Reply, raw bytes, a function of the socket, or None to hang up."""
 

@@ -48,6 +48,10 @@ class ServiceForm(Form):
         required=False,
     )
     legal_hold = forms.BooleanField(required=False, help_text="Stops both retention and erasure.")
+    url = forms.CharField(
+        label="Callback URL", required=False, help_text="Told of each row's outcome."
+    )
+    secret_env = forms.CharField(label="The variable that holds its signing secret", required=False)
     alerts = forms.CharField(
         label="Alert routes",
         required=False,
@@ -82,6 +86,7 @@ def _initial(service: Service) -> dict[str, Any]:
     ]
     return {
         **_team(service),
+        **(service.callback.channel.settings if hasattr(service, "callback") else {}),
         "only_readers": not service.members_read_content,
         "readers": [person.username for person in roles.people(service.id, roles.READER)],
         "content_retention": FOREVER
@@ -118,7 +123,8 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
     for name in ("support", "owners", "readers"):
         form.fields[name].choices = people  # type: ignore[attr-defined]
 
-    def store(only_readers: bool, **fields: Any) -> Service:
+    def store(only_readers: bool, url: str, secret_env: str, **fields: Any) -> Service:
+        fields["callback"] = {"url": url, "secret_env": secret_env} if url else None
         fields["readers"] = fields["readers"] if only_readers else None
         if service is None and Service.objects.filter(name=fields["name"]).exists():
             raise Invalid.about("name", "is taken")
@@ -127,6 +133,7 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
         )
         saved = save.service(spec)
         save.alerting(spec)
+        save.callback(spec)
         save.require_two_people_if_critical(saved, "owners")
         return saved
 

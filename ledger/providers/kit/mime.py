@@ -76,7 +76,9 @@ def _describe(attachment: Attachment) -> dict[str, Any]:
     if maintype in ("multipart", "message"):
         # MIME does not allow these in base64, which is what keeps the bytes exact.
         maintype, subtype = "application", "octet-stream"
+    is_utf8 = maintype == "text" and "\ufffd" not in attachment.data.decode(errors="replace")
     return {
+        "params": {"charset": "utf-8"} if is_utf8 else None,
         "maintype": maintype,
         "subtype": subtype,
         "filename": attachment.filename,

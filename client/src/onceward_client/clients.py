@@ -1,0 +1,150 @@
+"""The sync and async clients. They differ only in how they wait."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+
+import httpx
+
+from onceward_client import operations
+from onceward_client.errors import OncewardError
+from onceward_client.operations import Policy, Request, Steps
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def _connection(url: str | None, token: str | None, timeout: float) -> dict[str, Any]:
+    url, token = (
+        url or os.environ.get("ONCEWARD_URL", ""),
+        token or os.environ.get("ONCEWARD_TOKEN", ""),
+    )
+    if not url.startswith(("http://", "https://")) or not token.strip():
+        raise OncewardError(
+            "Give an http or https address and a token, or set ONCEWARD_URL and ONCEWARD_TOKEN."
+        )
+    headers = {"Authorization": f"Bearer {token.strip()}", "Content-Type": "application/json"}
+    return {"base_url": f"{url.rstrip('/')}/api/v1", "headers": headers, "timeout": timeout}
+
+
+def _blocking(
+    operation: Callable[Concatenate[Policy, Arguments], Steps[Result]],
+) -> Callable[Concatenate["Client", Arguments], Result]:
+    @wraps(operation)
+    def method(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        steps, answer = operation(self._policy, *args, **kwargs), None
+        try:
+            while True:
+                answer = self._take(steps.send(answer))
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+
+    return method
+
+
+def _awaitable(
+    operation: Callable[Concatenate[Policy, Arguments], Steps[Result]],
+) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
+    @wraps(operation)
+    async def method(
+        self: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        steps, answer = operation(self._policy, *args, **kwargs), None
+        try:
+            while True:
+                answer = await self._take(steps.send(answer))
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
+
+    return method
+
+
+class Client:
+    """Retries its own calls to Onceward, under the same key, for `retry_for` seconds."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 30,
+        retry_for: float = 60,
+    ) -> None:
+        self._http, self._policy = (
+            httpx.Client(**_connection(url, token, timeout)),
+            Policy(retry_for),
+        )
+
+    submit = _blocking(operations.submit)
+    send_email = _blocking(operations.send_email)
+    submit_batch = _blocking(operations.submit_batch)
+    get = _blocking(operations.get)
+    wait = _blocking(operations.wait)
+    cancel = _blocking(operations.cancel)
+    request = _blocking(operations.request)
+
+    def _take(self, step: Request | float) -> Any:
+        if not isinstance(step, Request):
+            return time.sleep(step)
+        try:
+            return self._http.request(
+                step.method, step.path, content=step.body, headers=step.headers
+            )
+        except httpx.RequestError as error:
+            return error
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient:
+    """`Client`, for asyncio."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        token: str | None = None,
+        *,
+        timeout: float = 30,
+        retry_for: float = 60,
+    ) -> None:
+        self._http, self._policy = (
+            httpx.AsyncClient(**_connection(url, token, timeout)),
+            Policy(retry_for),
+        )
+
+    submit = _awaitable(operations.submit)
+    send_email = _awaitable(operations.send_email)
+    submit_batch = _awaitable(operations.submit_batch)
+    get = _awaitable(operations.get)
+    wait = _awaitable(operations.wait)
+    cancel = _awaitable(operations.cancel)
+    request = _awaitable(operations.request)
+
+    async def _take(self, step: Request | float) -> Any:
+        if not isinstance(step, Request):
+            return await asyncio.sleep(step)
+        try:
+            return await self._http.request(
+                step.method, step.path, content=step.body, headers=step.headers
+            )
+        except httpx.RequestError as error:
+            return error
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

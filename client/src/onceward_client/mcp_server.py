@@ -1,0 +1,118 @@
+"""Tools for agents, over stdio. None of them can retry, reconcile or approve."""
+
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+from uuid import uuid4
+
+from onceward_client import Client, KeyReused, OncewardError, Receipt, TwinUnresolved, Unreachable
+
+try:
+    from mcp.server.mcpserver import MCPServer
+    from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.types import ToolAnnotations
+except ImportError:
+    sys.exit("onceward-mcp needs the package's mcp extra.")
+
+INSTRUCTIONS = """\
+These tools act at most once for each reference, purpose and recipient, however you word the rest.
+Take the reference from the record that you are working on, and never invent a new one to try again.
+If an outcome is unknown, a person is checking. Do not do the action by any other means."""
+
+_RUN_ID = os.environ.get("ONCEWARD_RUN_ID") or f"mcp-{uuid4().hex[:12]}"
+
+
+def build(client: Client) -> MCPServer:
+    server = MCPServer("onceward", instructions=INSTRUCTIONS, log_level="WARNING")
+    acts = ToolAnnotations(idempotent_hint=True, open_world_hint=True)
+
+    @server.tool(annotations=acts)
+    def send_email(
+        to: str, subject: str, text: str, reference: str, purpose: str, html: str | None = None
+    ) -> dict[str, Any]:
+        """Send one email to one address, at most once.
+
+        reference: the id of the order, ticket or quote that it is about.
+        purpose: a short fixed name for the kind of email, such as quote-notification.
+        """
+        channel, sender = _setting("ONCEWARD_EMAIL_CHANNEL"), _setting("ONCEWARD_EMAIL_FROM")
+        email: dict[str, Any] = {"to": to, "subject": subject, "text": text, "html": html}
+        labels = _labels(reference, purpose)
+        return _report(client, lambda: client.send_email(channel, sender=sender, **email, **labels))
+
+    @server.tool(annotations=acts)
+    def submit_action(
+        channel: str, payload: dict[str, Any], reference: str, purpose: str, recipient: str
+    ) -> dict[str, Any]:
+        """Do something with a side effect, such as a refund or a webhook, at most once.
+
+        reference: the id of the order, ticket or invoice that it is about.
+        purpose: a short fixed name for the kind of action, such as refund.
+        recipient: the customer's id or email address.
+        """
+        labels: dict[str, Any] = _labels(reference, purpose) | {"recipient": recipient}
+        return _report(client, lambda: client.submit(channel, payload, **labels))
+
+    @server.tool(annotations=ToolAnnotations(read_only_hint=True))
+    def get_action(id: str) -> dict[str, Any]:
+        """Say what became of an earlier email or action. This sends nothing."""
+        return _report(client, lambda: replace(client.get(id), replayed=True))
+
+    return server
+
+
+def _setting(name: str) -> str:
+    if not os.environ.get(name):
+        raise ToolError(f"Nothing was sent: whoever set this server up must set {name}.")
+    return os.environ[name]
+
+
+def _labels(reference: str, purpose: str) -> dict[str, Any]:
+    # "Quote notification" and "quote_notification" are one purpose.
+    slug = "-".join(re.findall(r"[^\W_]+", purpose.casefold()))
+    if not (reference.strip() and slug):
+        raise ToolError("Nothing was sent: a reference and a purpose are both required.")
+    return {"reference": reference, "purpose": slug, "run_id": _RUN_ID}
+
+
+def _report(client: Client, call: Callable[[], Receipt]) -> dict[str, Any]:
+    try:
+        try:
+            receipt, note = call(), ""
+        except (KeyReused, TwinUnresolved) as earlier:
+            receipt = replace(client.get(earlier.intent_id or ""), replayed=True)
+            note = " What you gave this time was not sent."
+    except Unreachable:
+        raise ToolError(
+            "Onceward did not answer, so this may have been recorded. Call again with the same "
+            "reference, purpose and recipient. Do not do it by any other means."
+        ) from None
+    except OncewardError as error:
+        raise ToolError(f"Nothing was sent for this call. {error}") from None
+    outcome, words = _in_words(receipt)
+    return {"outcome": outcome, "message": words + note, "id": receipt.id, "result": receipt.result}
+
+
+def _in_words(receipt: Receipt) -> tuple[str, str]:
+    if receipt.next_action == "do_not_resend":
+        who = "A person has closed it" if receipt.state == "closed" else "It is with a person"
+        return "unknown", f"It is unknown whether this happened. {who}. Do not try it another way."
+    if receipt.state == "accepted":
+        if receipt.replayed:
+            return "done_earlier", "This was done earlier, and was not done again."
+        return "done_now", "Done now: the provider accepted it."
+    if receipt.is_pending:
+        return "pending", "It is recorded and will be sent. Check later with get_action."
+    return "not_done", f"This did not happen: it is {receipt.state}. Tell a person."
+
+
+def main() -> None:
+    try:
+        client = Client(retry_for=20)
+    except OncewardError as error:
+        sys.exit(f"onceward-mcp: {error}")
+    with client:
+        build(client).run("stdio")

@@ -1,0 +1,208 @@
+"""Each operation, once, as steps that the sync and the async client both carry out."""
+
+import random
+import time
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+from typing import Any, TypedDict, TypeVar, Unpack
+from urllib.parse import quote, urlencode
+
+import httpx
+import simplejson
+
+from onceward_client.errors import Refused, Unreachable, refusal
+from onceward_client.shapes import Attachment, Item, Receipt, present
+
+ITEMS_IN_A_CALL, BYTES_IN_A_CALL = 1000, 20 * 1024 * 1024
+LONGEST_BACKOFF_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    body: bytes | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Policy:
+    retry_for: float
+
+
+Result = TypeVar("Result")
+# An operation yields a request or a number of seconds to sleep. It is sent the response, or the
+# error that came instead.
+Steps = Generator[Request | float, Any, Result]
+
+
+class Labels(TypedDict, total=False):
+    """Give a key, or a reference from which Onceward makes one."""
+
+    key: str | None
+    reference: str | None
+    purpose: str | None
+    recipient: str | Sequence[str] | None
+    run_id: str | None
+    expires_at: date | None
+
+
+def submit(
+    policy: Policy, channel: str, payload: Any, *, wait: bool = True, **labels: Unpack[Labels]
+) -> Steps[Receipt]:
+    """Record an action and, unless `wait` is false, wait for its first attempt."""
+    fields: dict[str, Any] = present(dict(labels))
+    headers = {} if wait else {"Prefer": "respond-async"}
+    if "key" in fields:
+        key = fields.pop("key")
+        if not (key.isascii() and key.isprintable()):
+            raise refusal(
+                {"code": "invalid_key", "status": 400, "detail": "must be printable ASCII"}
+            )
+        headers["Idempotency-Key"] = simplejson.dumps(key)
+    body = _encode({"channel": channel, "payload": payload, **fields})
+    response = yield from _call(policy, Request("POST", "/intents", body, headers))
+    return Receipt.read(response.json(), replayed="Idempotent-Replayed" in response.headers)
+
+
+def send_email(
+    policy: Policy,
+    channel: str,
+    *,
+    sender: str,
+    to: str | Sequence[str],
+    subject: str,
+    text: str | None = None,
+    html: str | None = None,
+    cc: str | Sequence[str] | None = None,
+    bcc: str | Sequence[str] | None = None,
+    reply_to: str | Sequence[str] | None = None,
+    headers: Mapping[str, str] | None = None,
+    attachments: Iterable[Attachment] = (),
+    wait: bool = True,
+    **labels: Unpack[Labels],
+) -> Steps[Receipt]:
+    """`submit`, for an email."""
+    email = {"from": sender, "to": to, "subject": subject, "text": text, "html": html}
+    extras = {"cc": cc, "bcc": bcc, "reply_to": reply_to, "headers": dict(headers or {})}
+    extras["attachments"] = [attachment.as_json() for attachment in attachments]  # type: ignore[misc]
+    payload = present(email) | {name: value for name, value in extras.items() if value}
+    return (yield from submit(policy, channel, payload, wait=wait, **labels))
+
+
+def get(policy: Policy, intent_id: str) -> Steps[Receipt]:
+    """The row as it stands."""
+    return Receipt.read((yield from request(policy, "GET", f"/intents/{quote(intent_id, '')}")))
+
+
+def wait(policy: Policy, intent_id: str, *, timeout: float = 60) -> Steps[Receipt]:
+    """The row once it is settled or unknown, or as it stands when the time is up."""
+    give_up_at, pause = time.monotonic() + timeout, 0.05
+    while (receipt := (yield from get(policy, intent_id))).is_pending:
+        if (left := give_up_at - time.monotonic()) <= 0:
+            break
+        yield min(pause := min(pause * 1.5, 2), left)
+    return receipt
+
+
+def cancel(policy: Policy, intent_id: str, *, reason: str) -> Steps[Receipt]:
+    """Close a row that has certainly not left."""
+    asking = Request("POST", f"/intents/{quote(intent_id, '')}/cancel", _encode({"reason": reason}))
+    return Receipt.read((yield from _call(policy, asking)).json())
+
+
+def submit_batch(policy: Policy, key: str, items: Iterable[Item]) -> Steps[list[Receipt | Refused]]:
+    """One outcome for each item. Those that the batch has already recorded are not sent again."""
+    path, listed = f"/batches/{quote(key, '')}/items", list(items)
+    recorded = yield from _checkpoint(policy, path)
+    fresh = [
+        _encode(present(vars(i)) | {"payload": i.payload})
+        for i in listed
+        if (i.channel, i.key) not in recorded
+    ]
+    answers: list[Receipt | Refused] = []
+    for chunk in _chunks(fresh):
+        response = yield from _call(
+            policy, Request("POST", path, b'{"items":[%b]}' % b",".join(chunk))
+        )
+        answers += [
+            refusal(answer)
+            if "code" in answer
+            else Receipt.read(answer, replayed=answer["replayed"])
+            for answer in response.json()["items"]
+        ]
+    rest = iter(answers)
+    return [recorded.get((item.channel, item.key)) or next(rest) for item in listed]
+
+
+def request(policy: Policy, method: str, path: str, body: Any = None) -> Steps[Any]:
+    """Any other route of the API. Only a GET is retried."""
+    asking = Request(method, path, None if body is None else _encode(body))
+    return (yield from _call(policy if method == "GET" else Policy(0), asking)).json()
+
+
+def _checkpoint(policy: Policy, path: str) -> Steps[dict[tuple[str, str], Receipt]]:
+    recorded: dict[tuple[str, str], Receipt] = {}
+    cursor: str | None = ""
+    while cursor is not None:
+        try:
+            page = yield from request(
+                policy, "GET", f"{path}?{urlencode({'limit': 500, 'cursor': cursor})}"
+            )
+        except Refused as refused:
+            if refused.code != "not_found":
+                raise
+            break
+        for item in (item for item in page["items"] if "code" not in item):
+            recorded[item["channel"], item["key"]] = Receipt.read(item, replayed=True)
+        cursor = page["next_cursor"]
+    return recorded
+
+
+def _chunks(items: list[bytes]) -> Iterator[list[bytes]]:
+    chunk: list[bytes] = []
+    size = 0
+    for item in items:
+        if chunk and (len(chunk) == ITEMS_IN_A_CALL or size + len(item) > BYTES_IN_A_CALL):
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(item)
+        size += len(item)
+    yield from [chunk] if chunk else []
+
+
+def _call(policy: Policy, asking: Request) -> Steps[httpx.Response]:
+    """Sends the very same request until Onceward itself answers, or the time is up."""
+    give_up_at, backoff = time.monotonic() + policy.retry_for, 0.1
+    while True:
+        answer = yield asking
+        pause = backoff * random.uniform(0.5, 1)
+        if isinstance(answer, httpx.Response):
+            why, kind = f"status {answer.status_code}", answer.headers.get("Content-Type", "")
+            if answer.is_success and kind.startswith("application/json"):
+                return answer
+            is_passing = answer.status_code >= 500 or answer.status_code in (408, 429)
+            if not is_passing and kind.startswith("application/problem+json"):
+                raise refusal(answer.json())
+            if not is_passing:
+                raise Unreachable(f"Something other than Onceward answered, with {why}.")
+            if (asked := answer.headers.get("Retry-After", "")).isdecimal():
+                pause = float(asked)
+        else:
+            why = type(answer).__name__
+        if time.monotonic() + pause > give_up_at:
+            raise Unreachable(f"Onceward gave no answer ({why}). It may have taken the request.")
+        yield pause
+        backoff = min(backoff * 2, LONGEST_BACKOFF_SECONDS)
+
+
+def _encode(document: Any) -> bytes:
+    """A Decimal is written digit for digit."""
+    return simplejson.dumps(document, allow_nan=False, default=_as_text).encode()
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, date):
+        return value.isoformat()
+    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")

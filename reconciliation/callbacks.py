@@ -1,0 +1,45 @@
+"""Telling a service when a row settles or becomes unknown. Each callback is an intent itself."""
+
+from django.db import transaction
+
+from ledger import intake, submissions
+from ledger.actors import ALERTS, Actor
+from ledger.models import History
+from reconciliation.models import Callback, Untold
+
+CALLBACKS = Actor("system:callbacks")
+AT_ONCE = 500
+
+
+def record(rounds: int = 20) -> None:
+    for _ in range(rounds):
+        if not Untold.objects.exists() or _record_some() < AT_ONCE:
+            return
+
+
+@transaction.atomic
+def _record_some() -> int:
+    untold = Untold.objects.select_for_update(skip_locked=True).order_by("pk")
+    ids = list(untold.values_list("pk", flat=True)[:AT_ONCE])
+    channels = {c.service_id: c.channel for c in Callback.objects.select_related("channel")}
+    entries = History.objects.filter(id__in=ids, service__in=channels).exclude(
+        intent__caller=ALERTS.name
+    )
+    told = []
+    for entry in entries.select_related("intent__channel").order_by("id"):
+        intent, channel = entry.intent, channels[entry.service_id]
+        assert intent is not None
+        data = {
+            name: str(getattr(intent, name))
+            for name in ("id", "key", "channel", "reference", "purpose")
+        }
+        payload = {
+            "type": f"intent.{entry.to_state}",
+            "timestamp": entry.at.isoformat(),
+            "data": {**data, "state": entry.to_state, "version": entry.version},
+        }
+        sent = submissions.SubmissionBody(channel=channel.name, payload=payload, purpose="callback")
+        told.append(submissions.prepare(sent, channel=channel, key=f"{intent.id}:{entry.version}"))
+    intake.record(told, actor=CALLBACKS)
+    Untold.objects.filter(pk__in=ids).delete()
+    return len(ids)

@@ -1,0 +1,34 @@
+import base64
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.endpoint import FakeEndpoint
+from tests.support.mail import FakeMailServer
+from tests.support.processes import Installation
+
+SECRET = "whsec_" + base64.b64encode(b"c" * 32).decode()
+
+
+@pytest.fixture(scope="session")
+def live(tmp_path_factory):
+    """A running server, a mail server and an endpoint, and the environment of a caller."""
+    folder = tmp_path_factory.mktemp("live")
+    with (
+        FakeEndpoint() as endpoint,
+        FakeMailServer() as mail,
+        Installation(folder, CALLBACK_SECRET=SECRET) as installed,
+    ):
+        installed.apply(
+            {"name": "quote-mail", "provider": "smtp", "settings": mail.settings, "timeout": "3s"},
+            *({"name": name, "settings": {"url": endpoint.url}} for name in ("crm", "orders")),
+        )
+        installed.serve()
+        app = installed.client()
+        env = {**installed.env, "ONCEWARD_URL": installed.url, "ONCEWARD_TOKEN": app.token}
+        env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
+        env.pop("DJANGO_SETTINGS_MODULE", None)
+        yield SimpleNamespace(installed=installed, endpoint=endpoint, mail=mail, app=app, env=env)
