@@ -8,7 +8,7 @@ import orjson
 from django.db import transaction
 from django.db.models import Count
 
-from ledger import db, documents, intake, receipts, roles, submissions
+from ledger import db, documents, intake, receipts, roles, storms, submissions
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, NotFound, Refusal, printable
 from ledger.models import Batch, Channel, Intent, Suppression
@@ -34,6 +34,8 @@ def add(
     channels = {channel.name: channel for channel in Channel.objects.filter(service=service_id)}
     prepared = [_prepare(item, channels) for item in items]
     good = [submission for submission in prepared if isinstance(submission, Submission)]
+    if len(good) == len(prepared):
+        storms.admit(good, actor)
     with transaction.atomic():
         batches = Batch.objects.select_for_update(no_key=True)
         batch, _ = batches.get_or_create(
@@ -83,6 +85,7 @@ def _answer(
             answers.append(outcome)
         elif outcome.is_repeat:
             receipt = receipts.of(known[outcome.intent_id])
+            storms.note_repeat(submission, outcome.intent_id, actor)
             suppressions.append(intake.suppression(submission, receipt, actor=actor))
             answers.append(Answered(receipt, True))
         else:

@@ -30,7 +30,7 @@ class Recorded:
 def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt, bool]:
     """Record one action. Returns its receipt, and whether it was a repeat."""
     roles.require_caller(actor, submission.channel.service_id)
-    storms.admit(submission, actor)
+    storms.admit([submission], actor)
     [recorded] = record([submission], actor=actor)
     if isinstance(recorded, KeyReused):
         storms.note_repeat(submission, UUID(recorded.facts["intent"]), actor)

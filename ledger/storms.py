@@ -8,6 +8,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -54,27 +55,33 @@ def note_repeat(submission: Submission, intent_id: UUID, actor: Actor) -> None:
             _seen.popitem(last=False)
 
 
-def admit(submission: Submission, actor: Actor) -> None:
+def admit(submissions: Sequence[Submission], actor: Actor) -> None:
+    """One call's submissions. It is refused only if all of them have used their free repeats."""
     with _lock:
-        seen, now = _seen.get((actor.name, submission.channel.id, submission.key)), time.monotonic()
-        if seen is None or seen.repeats < FREE_REPEATS_OF_A_KEY or now - seen.at > 60:
-            return
+        now, repeats = time.monotonic(), []
+        for submission in submissions:
+            seen = _seen.get((actor.name, submission.channel.id, submission.key))
+            if seen is None or seen.repeats < FREE_REPEATS_OF_A_KEY or now - seen.at > 60:
+                return
+            repeats.append((submission, seen.intent_id))
+        cost = min(len(repeats), BURST)
         allowance, since = _allowances.get(actor.name, (BURST, now))
         allowance = min(BURST, allowance + (now - since) * PER_SECOND)
-        _allowances[actor.name] = (allowance - (allowance >= 1), now)
-        if allowance >= 1:
+        _allowances[actor.name] = (allowance - cost * (allowance >= cost), now)
+        if allowance >= cost:
             return
         if not _unwritten:
             threading.Timer(WRITE_EVERY_SECONDS, write).start()
-        _unwritten.append(submission.as_repeat(seen.intent_id, RateLimited.code, actor))
-        _unwritten[-1].at = timezone.now()
+        for submission, intent_id in repeats:
+            _unwritten.append(submission.as_repeat(intent_id, RateLimited.code, actor))
+            _unwritten[-1].at = timezone.now()
     db.release()
     if _pausing.acquire(blocking=False):
         time.sleep(PAUSE_SECONDS)
         _pausing.release()
     raise RateLimited(
-        f"This token keeps repeating its keys. This one names intent {seen.intent_id}: read that.",
-        intent=str(seen.intent_id),
+        f"This token keeps repeating its keys. This one names intent {intent_id}: read that.",
+        intent=str(intent_id),
     )
 
 

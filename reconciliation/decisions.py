@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from ledger import db, history, permits, roles, transitions
+from ledger import content, db, history, permits, roles, transitions
 from ledger.actors import Actor
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.models import Event, Intent
@@ -50,6 +50,8 @@ def decide(
     by_owner = roles.is_owner(roles.require_member(actor, intent.service_id), intent.service_id)
     if action == Action.REOPEN and not by_owner:
         raise Forbidden("Only one of the service's owners can reopen an acceptance.")
+    if action == Action.REPLACE and not content.may_read(actor, intent):
+        raise Forbidden("Sending it to another address needs permission to read its content.")
     choice = Choice(
         action,
         history.words(reason),

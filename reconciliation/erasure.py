@@ -12,9 +12,9 @@ from django.db.models.functions import Now
 from ledger import db, durations, history, roles, submissions, transitions
 from ledger.actors import Actor
 from ledger.errors import Invalid
-from ledger.models import Attempt, Intent, Service
+from ledger.models import Attempt, Channel, Intent, Service
 from ledger.states import SETTLED
-from reconciliation.models import Decision, Notice
+from reconciliation.models import Decision, Notice, Status
 
 RETENTION = Actor("policy:content_retention")
 ROWS_AT_ONCE = 500
@@ -38,9 +38,11 @@ def find(recipient: str, *, actor: Actor) -> Request:
     theirs = Q(recipient__regex=f"(^|, ){re.escape(name)}(,|$)")
     if "@" in name.strip("@"):
         # Not within a longer address, though a sentence may end after it. A sender is no recipient.
-        whole = rf"(^|[^\w.+-]|\\n){re.escape(name)}($|[^\w.-]|\.(\W|$))"
+        whole = rf"(^|[^\w.+-]|\\[nrtbf]){re.escape(name)}($|[^\w.-]|\.(\W|$))"
         sender = rf'"from":"([^"]|\\")*{re.escape(name)}>?"'
-        theirs |= Q(payload__body__iregex=whole) & ~Q(payload__body__iregex=sender)
+        mailers = [c for c in Channel.objects.all() if c.adapter.payload_kind == "email"]
+        is_sender = Q(payload__body__iregex=sender, channel__in=mailers)
+        theirs |= Q(payload__body__iregex=whole) & ~is_sender
     request = Request([], [], [])
     rows = Intent.objects.filter(theirs, erased_at=None).order_by("id")
     for intent_id, state, is_held in rows.values_list("id", "state", "service__legal_hold"):
@@ -56,6 +58,10 @@ def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
     for start in range(0, len(request.erasable), ROWS_AT_ONCE):
         chunk = request.erasable[start : start + ROWS_AT_ONCE]
         _erase(chunk, Intent.objects.filter(state__in=SETTLED), actor, reason)
+    # A replacement that was asked for and never made leaves the address on another person's row.
+    asked = Decision.objects.filter(replace_to__iregex=f"(^|, ){re.escape(recipient.strip())}(,|$)")
+    ended = asked.exclude(status__in=[Status.AWAITING_APPROVAL, Status.APPLIED])
+    ended.filter(intent__service__legal_hold=False).update(replace_to="")
     return request
 
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from ledger import cover
-from ledger.errors import ReconciliationRequired
+from ledger.errors import Conflict, ReconciliationRequired
 from ledger.models import Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
@@ -68,6 +68,12 @@ def needs_approval(
     if action == Action.MARK_FAILED:
         return intent.channel.is_critical and evidence is not None and evidence.is_a_persons_word
     return False
+
+
+def refuse_if_held(intent: Intent, now: datetime) -> None:
+    """A person may overrule a hold on one row. A plan, which has not read it, may not."""
+    if hasattr(intent, "case") and intent.case.held_until and intent.case.held_until > now:
+        raise Conflict("Someone has put it on hold.")
 
 
 def refuse_if_found_accepted(intent: Intent) -> None:

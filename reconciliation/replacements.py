@@ -10,6 +10,7 @@ from ledger.providers.kit.addresses import parse_address
 from ledger.providers.kit.mail import MAX_RECIPIENTS, Email
 from ledger.states import ClosedReason, State
 from reconciliation import cases, gate
+from reconciliation.errors import NotReplaceable
 from reconciliation.models import Decision, Replacement
 
 
@@ -22,13 +23,34 @@ def addresses(original: Intent, to: Sequence[str]) -> str:
         raise Invalid.about("to", str(error)) from None
     if not 1 <= len(mailboxes) <= MAX_RECIPIENTS:
         raise Invalid.about("to", f"needs 1 to {MAX_RECIPIENTS} addresses")
-    before = {
-        mailbox.lower() for mailbox in Email.model_validate_json(original.payload.body).recipients
-    }
-    refused = {mailbox.lower() for mailbox in original.refused_recipients}
-    if {mailbox.lower() for mailbox in mailboxes} & (before - refused):
-        raise Invalid.about("to", "names one of the original's recipients, who could get it twice")
+    named = {mailbox.lower() for mailbox in mailboxes}
+    if named & _may_have_it(original):
+        raise Invalid.about("to", "names one of the earlier recipients, who could get it twice")
+    if named == _recipients(original):
+        raise Invalid.about("to", "names the same recipients. Retry the row instead.")
     return ", ".join(mailboxes)
+
+
+def _may_have_it(intent: Intent) -> set[str]:
+    """Whom this row may have reached, or any row that it stands in for."""
+    earlier = _may_have_it(intent.replaces.original) if hasattr(intent, "replaces") else set()
+    return earlier | (_recipients(intent) - _refused(intent) if _may_have_left(intent) else set())
+
+
+def _may_have_left(intent: Intent) -> bool:
+    return intent.state == State.ACCEPTED or intent.in_doubt or bool(intent.cleared_through)
+
+
+def _recipients(intent: Intent) -> set[str]:
+    if intent.erased_at:
+        raise NotReplaceable("The row that it replaces has been erased, with its recipients.")
+    return {
+        address.lower() for address in Email.model_validate_json(intent.payload.body).recipients
+    }
+
+
+def _refused(intent: Intent) -> set[str]:
+    return {mailbox.lower() for mailbox in intent.refused_recipients}
 
 
 def send(decision: Decision, *, actor: Actor) -> None:
@@ -38,9 +60,15 @@ def send(decision: Decision, *, actor: Actor) -> None:
         transitions.close([original], why=why, actor=actor, reason=decision.reason)
         cases.close([original.id])
     email = documents.parse(original.payload.body.encode())
-    # Whoever was copied in may have it already. Its own Message-ID keeps it from being hidden.
+    to = decision.replace_to.split(", ")
+    left_out = _may_have_it(original) | _refused(original) | {mailbox.lower() for mailbox in to}
+    for field in ("cc", "bcc"):
+        copied = email.get(field) or []
+        listed = [copied] if isinstance(copied, str) else copied
+        email[field] = [a for a in listed if parse_address(a).mailbox.lower() not in left_out]
+    # A Message-ID of its own keeps it from being hidden as a copy of the original.
     headers = {k: v for k, v in email.get("headers", {}).items() if k.lower() != "message-id"}
-    email |= {"to": decision.replace_to.split(", "), "cc": [], "bcc": [], "headers": headers}
+    email |= {"to": to, "headers": headers}
     sent = submissions.SubmissionBody(
         channel=original.channel.name,
         payload=email,

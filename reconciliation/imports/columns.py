@@ -51,6 +51,8 @@ def guess(header: Sequence[str], sample: Sequence[Sequence[str]]) -> dict[str, i
         chosen["identifier"] = with_ids.index(max(with_ids))
     for role, ranks in _RANKS.items():
         known = [names.index(name) for name in ranks if name in names]
+        if role == "status":
+            known += [index for index, name in enumerate(names) if name.endswith("status")]
         if free := [index for index in known if index not in chosen.values()]:
             chosen.setdefault(role, free[0])
     return chosen

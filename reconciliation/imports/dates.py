@@ -64,7 +64,7 @@ def _moment(text: str, order: str, zone: tzinfo) -> datetime | None:
         else:
             moment = _spelled(text, order)
         return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
-    except (ValueError, OverflowError, KeyError, Warning):
+    except (ValueError, ArithmeticError, KeyError, Warning):
         return None
 
 

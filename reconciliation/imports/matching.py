@@ -1,22 +1,26 @@
 """The dry run: what a file says about each of a channel's unknown rows. Nothing here writes."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from django.db.models import Q
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
 
-from ledger import cover, db
+from ledger import cover
 from ledger.errors import Invalid
-from ledger.models import Channel, Intent
+from ledger.models import Attempt, Channel, Intent
 from ledger.states import State
+from reconciliation import gate
 from reconciliation.imports import columns, dates
 from reconciliation.imports.tables import Table
 from reconciliation.models import Finding
 
 MAX_STATUSES = 50
+# A file's times may be read in the wrong zone.
+ZONE_MARGIN = timedelta(hours=26)
 OUTCOMES = {
     Finding.ACCEPTED: "Matched, and accepted",
     Finding.NOT_ACCEPTED: "Matched, and proven not accepted",
@@ -50,6 +54,7 @@ class Result(NamedTuple):
     finding: Finding
     note: str
     provider_id: str = ""
+    several_matches: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,11 +75,9 @@ def chosen_columns(table: Table, reading: Reading) -> dict[str, int]:
 
 
 def statuses(table: Table, reading: Reading) -> dict[str, tuple[Finding, int]]:
-    """Each status in the file, with its meaning and how often it occurs."""
+    """Each status in the file, with its meaning and how often. With no column, it is empty."""
     at = chosen_columns(table, reading).get("status")
-    seen = (
-        Counter(cells[at].casefold() for _, cells in table.lines) if at is not None else Counter()
-    )
+    seen = Counter("" if at is None else cells[at].casefold() for _, cells in table.lines)
     if len(seen) > MAX_STATUSES:
         raise Invalid.about("status", f"has more than {MAX_STATUSES} different values")
     return {s: (reading.meanings.get(s) or columns.meaning(s), n) for s, n in sorted(seen.items())}
@@ -84,16 +87,16 @@ def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime
     """`as_of` is when the file was handed in. It says nothing of any attempt that ended later."""
     records = _records(table, reading)
     rows = Intent.objects.filter(channel=channel, state=State.UNKNOWN)
-    intents = list(
-        rows.exclude(attempts__ended_at__gt=as_of).prefetch_related("attempts").order_by("id")
-    )
+    rows = rows.exclude(attempts__ended_at__gt=as_of).order_by("id")
+    intents = list(rows.prefetch_related("attempts", "case", "evidence"))
     index = _Index(channel, records, intents)
     times = [record.at for record in records if record.at]
     period = (min(times), max(times)) if times else None
-    now = db.now()
     for intent in intents:
         intent.channel = channel
-    results = [_judge(intent, *index.about(intent), period=period, now=now) for intent in intents]
+    results = [
+        _judge(intent, *index.about(intent), period=period, as_of=as_of) for intent in intents
+    ]
     has_times = "time" in chosen_columns(table, reading)
     unmatched = [record for record in records if record.line not in index.used]
     return DryRun(results, len(records), unmatched, has_times * (len(records) - len(times)), period)
@@ -112,10 +115,7 @@ def _records(table: Table, reading: Reading) -> list[Record]:
     times = dates.read(
         list(zip(lines, column("time"), strict=True)), reading.date_order, reading.zone
     )
-    # A file with no status is a list of what the provider took.
-    findings = [
-        meanings[s.casefold()][0] if meanings else Finding.ACCEPTED for s in column("status")
-    ]
+    findings = [meanings[status.casefold()][0] for status in column("status")]
     recipients = [recipient.casefold() for recipient in column("recipient")]
     ids = [provider_id.strip("<>")[:255] for provider_id in column("provider_id")]
     fields = (lines, column("identifier"), column("status"), findings, recipients, ids, times)
@@ -134,14 +134,14 @@ class _Index:
             for name in names:
                 if name[1]:
                     self._by[name].append(record)
-        # A key or reference is a sure match only if no other row of the channel goes by it.
+        # A key or reference is a sure match only if no other row sent there goes by it.
         named = {
             n for i in intents for n in (i.key, i.reference) if ("name", n.casefold()) in self._by
         }
         self._shared: Counter[str] = Counter()
         if named:
             wanted = [name.lower() for name in named]
-            rows = Intent.objects.filter(channel=channel).alias(
+            rows = _sent_to_the_same_place(channel, intents).alias(
                 k=Lower("key"), r=Lower("reference")
             )
             for key, reference in rows.filter(Q(k__in=wanted) | Q(r__in=wanted)).values_list(
@@ -157,10 +157,8 @@ class _Index:
             sure += self._find("provider_id", attempt.provider_id)
         for name in {intent.key.casefold(), intent.reference.casefold()}:
             for record in self._find("name", name):
-                is_for_another = (
-                    bool(record.recipient) and record.recipient not in intent.recipient.casefold()
-                )
-                (maybe if self._shared[name] > 1 or is_for_another else sure).append(record)
+                is_sure = self._shared[name] <= 1 and _fits(record, intent)
+                (sure if is_sure else maybe).append(record)
         for recipient in intent.recipient.casefold().split(", "):
             maybe += self._find("recipient", recipient)[:3]
         self.used.update(record.line for record in sure or maybe)
@@ -170,13 +168,27 @@ class _Index:
         return self._by.get((kind, value), [])
 
 
+def _sent_to_the_same_place(channel: Channel, intents: list[Intent]) -> QuerySet[Intent]:
+    addresses = {attempt.address for intent in intents for attempt in intent.attempts.all()}
+    there = Attempt.objects.filter(intent=OuterRef("id"), address__in=addresses)
+    return Intent.objects.filter(Q(channel=channel) | Exists(there))
+
+
+def _fits(record: Record, intent: Intent) -> bool:
+    """Other systems reuse keys and references, so the line's recipient and time must agree."""
+    named = {record.recipient, *re.split(r"[\s,;<>]+", record.recipient)} - {""}
+    if named and named.isdisjoint(intent.recipient.casefold().split(", ")):
+        return False
+    return record.at is None or record.at >= intent.created_at - ZONE_MARGIN
+
+
 def _judge(
     intent: Intent,
     sure: list[Record],
     maybe: list[Record],
     *,
     period: tuple[datetime, datetime] | None,
-    now: datetime,
+    as_of: datetime,
 ) -> Result:
     def result(
         finding: Finding, records: list[Record], words: str, provider_id: str = ""
@@ -187,7 +199,8 @@ def _judge(
     if accepted := [record for record in sure if record.finding == Finding.ACCEPTED]:
         ids = {record.provider_id for record in accepted} - {""}
         if len(ids) > max(1, intent.recipient.count(", ") + 1):
-            return result(Finding.INCONCLUSIVE, accepted, "several records with different ids.")
+            several = result(Finding.INCONCLUSIVE, accepted, "several records with different ids.")
+            return several._replace(several_matches=True)
         words = f"{accepted[0].status[:60] or 'listed'}."
         return result(Finding.ACCEPTED, accepted, words, accepted[0].provider_id)
     if any(record.finding != Finding.NOT_ACCEPTED for record in sure):
@@ -199,10 +212,13 @@ def _judge(
         refusals = max(Counter(record.recipient for record in sure).values())
         if refusals < intent.attempt_count:
             return result(Finding.INCONCLUSIVE, sure, "refused, but not for every attempt.")
-        if now < cover.settles_at(intent):
+        if as_of < cover.settles_at(intent):
             return result(
                 Finding.INCONCLUSIVE, sure, "refused, but the settle time has not passed."
             )
+        standing = gate.standing_evidence(intent)
+        if standing and standing.finding == Finding.ACCEPTED:
+            return result(Finding.INCONCLUSIVE, sure, "refused, but it was found to be accepted.")
         return result(Finding.NOT_ACCEPTED, sure, f"{sure[0].status[:60]}.")
     if maybe:
         return result(

@@ -7,7 +7,7 @@ from django.db import transaction
 from ledger import db, documents, history, roles, transitions
 from ledger.actors import Actor
 from ledger.errors import Conflict
-from ledger.models import Channel, Event
+from ledger.models import Channel, Event, Intent
 from ledger.states import State
 from reconciliation import evidence
 from reconciliation.imports import matching, tables
@@ -48,14 +48,12 @@ def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str
         steps = []
         for intent in transitions.lock_all(results):
             result = results[intent.id]
-            if (
-                intent.state == State.UNKNOWN
-                and intent.attempt_count == result.intent.attempt_count
-            ):
+            if _still_holds(result, intent):
                 step = Evidence(
                     intent=intent, origin=Origin.IMPORT, source=source, note=result.note
                 )
                 step.finding, step.provider_id = result.finding, result.provider_id
+                step.several_matches = result.several_matches
                 steps.append(step)
                 counts[result.finding] += 1
         evidence.add(steps, actor=actor)
@@ -74,3 +72,10 @@ def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str
         period=period,
     )
     return counts
+
+
+def _still_holds(result: matching.Result, intent: Intent) -> bool:
+    if result.finding == Finding.NOT_ACCEPTED:
+        # It opens the way to a retry, so it must have been weighed against all the evidence.
+        return intent.version == result.intent.version
+    return intent.state == State.UNKNOWN and intent.attempt_count == result.intent.attempt_count

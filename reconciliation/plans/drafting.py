@@ -47,6 +47,7 @@ def draft(
             intent_id=intent.id, version=intent.version, outcome=PlanItem.Outcome.WAITING
         )
         try:
+            gate.refuse_if_held(intent, now)
             chosen = step or _safe_step(intent, now)
             needs_second_person |= _check(intent, chosen, now, by_owner=by_owner)
             item.step = chosen

@@ -20,7 +20,7 @@ from ledger.actors import Actor
 from ledger.errors import Conflict
 from ledger.models import Intent
 from ledger.states import ClosedReason, State
-from reconciliation import decisions
+from reconciliation import decisions, gate
 from reconciliation.models import SENDING_STEPS, Action, Plan, PlanItem, Status, Step
 from reconciliation.plans import control
 from reconciliation.plans.drafting import ACTIONS
@@ -112,11 +112,16 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
     prefetch_related_objects(list(intents.values()), "case", "evidence", "attempts")
     skipped: dict[UUID, str] = {}
     by_step: defaultdict[str, list[Intent]] = defaultdict(list)
+    now = db.now()
     for item in items:
-        if intents[item.intent_id].version == item.version:
-            by_step[item.step].append(intents[item.intent_id])
-        else:
-            skipped[item.intent_id] = "The row changed after the list was frozen."
+        intent = intents[item.intent_id]
+        try:
+            if intent.version != item.version:
+                raise Conflict("The row changed after the list was frozen.")
+            gate.refuse_if_held(intent, now)
+            by_step[item.step].append(intent)
+        except Conflict as refusal:
+            skipped[intent.id] = refusal.message
     for step, rows in by_step.items():
         skipped |= _take_step(plan, Step(step), rows)
     by_reason: defaultdict[str, list[int]] = defaultdict(list)

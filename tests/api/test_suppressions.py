@@ -48,6 +48,17 @@ def test_a_storm_is_refused_and_counted_and_costs_nobody_a_new_action(team, prov
     assert len(provider.requests) == 1
 
 
+def test_a_batch_of_nothing_but_repeats_is_a_storm_too(team, monkeypatch):
+    for name, value in (("BURST", 10), ("PER_SECOND", 0), ("PAUSE_SECONDS", 0)):
+        monkeypatch.setattr(storms, name, value)
+    team.channel()
+    *items, new = ({"key": f"k{n}", "channel": "crm", "payload": 1} for n in range(6))
+    answers = [team.app.post("/batches/b/items", items=items).status_code for _ in range(8)]
+    assert answers == [200] * 6 + [429] * 2
+    eventually(lambda: Suppression.objects.count() == 35)
+    assert team.app.post("/batches/b/items", items=[*items, new]).status_code == 200
+
+
 def test_an_alert_is_raised_only_when_a_caller_leaves_its_own_baseline(team):
     team.channel()
     calm, chatty = team.app, Caller(team.service)

@@ -9,8 +9,9 @@ from console.audit import verifying
 from ledger import db, dispatch
 from ledger.models import Intent
 from reconciliation import erasure
+from reconciliation.models import Decision
 from tests.support.database import pass_time, without_triggers
-from tests.support.mail import email
+from tests.support.mail import DROP, email
 from tests.support.team import problem
 
 HERS = "zoe@example.com"
@@ -119,3 +120,16 @@ def test_reading_content_is_a_permission_and_is_logged(team):
     assert list(
         intent.history.filter(event="content_read").values_list("actor", flat=True).order_by("id")
     ) == ["support1", "owner1"]
+
+
+def test_erasure_finds_an_address_in_odd_places(team, mail_server):
+    mail = team.channel("mail", provider="smtp", settings=mail_server.settings)
+    mail_server.faults["."] = DROP
+    another = team.send(mail, email(to=["typo@example.com"]))
+    team.support.find(another, "nothing_found")
+    asked = team.support.decide(another, "replace", to=["customer@example.com"])
+    team.owner.approve(asked, "reject")
+    payloads = ({"text": "Email:\tcustomer@example.com"}, {"from": "customer@example.com"})
+    theirs = [team.send(team.channel(), payload).id for payload in payloads]
+    erased = erasure.erase_person("customer@example.com", actor=team.admin.actor, reason="Ticket")
+    assert (erased.erasable, Decision.objects.get().replace_to) == (theirs, "")

@@ -1,8 +1,6 @@
 import re
 from io import StringIO
 
-import httpx
-import oidc_provider_mock
 import pytest
 from django.core.management import call_command
 from django.test import Client
@@ -13,6 +11,7 @@ from console import tokens
 from console.models import Token
 from tests.support.database import pass_time
 from tests.support.factories import PASSWORD
+from tests.support.identity import FakeIdentityProvider, new_key
 
 
 def sign_in(password=PASSWORD, code="", username="support1"):
@@ -62,18 +61,15 @@ def test_a_second_factor_its_recovery_codes_and_a_reset(team, settings):
 @pytest.fixture
 def single_sign_on(team, settings, monkeypatch):
     monkeypatch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")
-    with oidc_provider_mock.run_server_in_thread() as server:
-        settings.OIDC_ISSUER = issuer = f"http://localhost:{server.server_port}"
+    with FakeIdentityProvider() as server:
+        settings.OIDC_ISSUER = server.url
         settings.PUBLIC_URL = "https://onceward.example.com"
         settings.OIDC_CLIENT_ID, settings.OIDC_CLIENT_SECRET = "onceward", "secret"
 
-        def through(subject, onward="/approvals/", browser=None, **claims):
-            httpx.put(f"{issuer}/users/{subject}", json=claims).raise_for_status()
+        def through(subject, onward="/approvals/", browser=None, key=None, **claims):
             own = Client()
             authorize = own.get("/accounts/sso/", {"next": onward})["Location"]
-            answer = httpx.post(authorize, data={"sub": subject})
-            assert answer.is_redirect, answer.text[-900:]
-            callback = answer.headers["Location"]
+            callback = server.consent(authorize, {"sub": subject, **claims}, key)
             return (browser or own).get(callback.removeprefix(settings.PUBLIC_URL), follow=True)
 
         yield through
@@ -85,6 +81,11 @@ def test_single_sign_on_admits_only_known_people_with_verified_addresses(single_
         single_sign_on("a", **{**hers, "email_verified": False}),
         single_sign_on("a", **{**hers, "email": "stranger@example.com"}),
         single_sign_on("a", browser=Client(), **hers),
+        single_sign_on("a", key=new_key(), **hers),
+        single_sign_on("a", aud="another", **hers),
+        single_sign_on("a", iss="https://elsewhere.example", **hers),
+        single_sign_on("a", nonce="another", **hers),
+        single_sign_on("a", exp=1, **hers),
     ):
         assert refused.request["PATH_INFO"] == "/accounts/login/"
     admitted = single_sign_on("a", **hers)

@@ -12,8 +12,9 @@ from django.core.management import CommandError, call_command
 
 from ledger import db, dispatch
 from ledger.errors import Refusal
-from reconciliation.imports import dates, matching, tables
+from reconciliation.imports import dates, matching, recording, tables
 from reconciliation.models import Evidence, Import
+from tests.support.database import pass_time
 from tests.support.team import problem
 
 HEADER = ["Created", "Message ID", "Idempotency Key", "Recipient", "Status"]
@@ -103,7 +104,7 @@ def test_an_ambiguous_date_is_asked_about_unless_another_line_settles_it():
         dates.read([(2, "01/02/2026")], "", UTC)
     assert dates.read([(2, "01/02/2026")], "mdy", UTC)[0].month == 1
     assert dates.read([(2, "01/02/2026"), (3, "13/02/2026")], "", UTC)[0].month == 2
-    assert dates.read([(2, "14:30"), (3, "soon"), (4, "")], "", UTC) == [None] * 3
+    assert dates.read([(2, "14:30"), (3, "soon"), (4, "9" * 32 + "h")], "", UTC) == [None] * 3
 
 
 def test_a_refusal_is_proof_only_for_every_attempt_and_after_the_settle_time(team, outage):
@@ -123,7 +124,51 @@ def test_a_reference_matches_surely_only_if_one_row_has_it(team):
     team.send(channel, reference="A-1", purpose="quote")
     team.unknown(channel, reference="A-1", purpose="receipt")
     team.unknown(channel, reference="A-2")
-    assert findings(dry_run(channel, b"Reference\na-1\na-2\n")) == ["inconclusive", "accepted"]
+    team.send(team.channel("same-address"), reference="A-3", purpose="quote")
+    team.unknown(channel, reference="A-3", purpose="receipt")
+    raw = b"Reference\na-1\na-2\na-3\n"
+    assert findings(dry_run(channel, raw)) == ["inconclusive"] * 3
+    told = dry_run(channel, raw, meanings={"": "accepted"})
+    assert findings(told) == ["inconclusive", "accepted", "inconclusive"]
+
+
+@pytest.mark.parametrize(
+    ("line", "finding"),
+    [
+        (",Q-1,Jo <joann@example.com>,Rejected", "not_accepted"),
+        (",Q-1,ann@example.com,Rejected", "inconclusive"),
+        ("2020-01-31 10:00,Q-1,joann@example.com,Rejected", "inconclusive"),
+    ],
+)
+def test_a_line_with_the_reference_must_fit_the_row(team, line, finding):
+    channel = team.channel()
+    team.unknown(channel, reference="Q-1", recipient="joann@example.com")
+    raw = f"Time,Reference,Recipient,Delivery Status\n{line}\n".encode()
+    assert findings(dry_run(channel, raw)) == [finding]
+
+
+def test_a_file_does_not_overturn_an_acceptance(team, outage):
+    channel, intents, rows = outage
+    team.support.find(intents["refused"], "accepted")
+    assert findings(dry_run(channel, SAVED["plain"](rows)))[1] == "inconclusive"
+
+
+def test_settle_time_is_counted_to_the_upload(team):
+    channel = team.channel(settle_time="1h")
+    raw = f"Key,Status\n{team.unknown(channel).id},Rejected\n".encode()
+    file = recording.receive(channel, "log.csv", raw, actor=team.support.actor)
+    file.save()
+    pass_time(hours=2)
+    assert recording.record(file, matching.Reading(), actor=team.support.actor)["inconclusive"] == 1
+
+
+def test_two_deliveries_in_a_file_allow_no_third(team):
+    intent = team.unknown(channel := team.channel())
+    raw = f"Key,Status,Message ID\n{intent.id},Delivered,m1\n{intent.id},Delivered,m2\n".encode()
+    file = recording.receive(channel, "log.csv", raw, actor=team.support.actor)
+    file.save()
+    recording.record(file, matching.Reading(), actor=team.support.actor)
+    assert problem(team.owner.decide(intent, "resend_at_risk")) == (409, "proof_required")
 
 
 def test_the_page_asks_corrects_records_once_and_keeps_the_hash(team, outage):

@@ -172,3 +172,12 @@ def test_each_row_meets_the_gate_again_when_its_turn_comes(team, provider):
         "The provider may have forgotten this key by now."
     }
     assert provider.effects == []
+
+
+def test_a_plan_skips_a_row_that_was_held_after_its_approval(team, provider):
+    [held] = unknowns(team, 1, "nothing_found", LOSE_REPLY)
+    plan = start(team, Step.RESEND_AT_RISK)
+    team.owner2.decide(held, "hold")
+    finish(team, plan)
+    assert "on hold" in PlanItem.objects.get().why_skipped
+    assert list(provider.copies.values()) == [1]
