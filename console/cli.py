@@ -20,6 +20,11 @@ usage: onceward COMMAND
   erase      Erase one person's content
   channel    Test a channel's settings without sending anything
   evidence   Import a provider's activity export
+  backup, restore
+             Write the ledger to a file, or load one into an empty database
+  recover    Say whether a restore or promotion by other tools lost anything
+  prepare    Migrate an outside database, and set up its runtime role
+  ready      Exit 0 if work is flowing
   web, worker, schedule
              Run one part of serve by itself
 

@@ -1,5 +1,6 @@
 """Log lines that cannot carry a payload or a secret by way of an exception's message."""
 
+import json
 import logging
 import time
 import traceback
@@ -20,3 +21,15 @@ class Formatter(logging.Formatter):
     def formatException(self, ei: Any) -> str:
         kind, _, trace = ei
         return "".join(traceback.format_tb(trace)) + (kind.__name__ if kind else "")
+
+
+class JsonFormatter(Formatter):
+    """One object on each line."""
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return record.message
+
+    def format(self, record: logging.LogRecord) -> str:
+        at = self.formatTime(record, self.datefmt)
+        line = {"time": at, "level": record.levelname, "logger": record.name}
+        return json.dumps(line | {"process": record.process, "message": super().format(record)})

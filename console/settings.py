@@ -203,11 +203,17 @@ CELERY_BEAT_SCHEDULE = {
     }.items()
 }
 
+_log_format = os.environ.get("ONCEWARD_LOG_FORMAT") or "plain"
+if _log_format not in ("plain", "json"):
+    raise StartupError("ONCEWARD_LOG_FORMAT: must be plain or json")
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "console.logs.Formatter"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"()": "console.logs.Formatter"},
+        "json": {"()": "console.logs.JsonFormatter"},
+    },
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django": {"handlers": [], "level": "WARNING"},

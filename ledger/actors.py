@@ -24,3 +24,4 @@ class Actor:
 SWEEP = Actor("system:sweep")
 WORKER = Actor("system:worker")
 ALERTS = Actor("system:alerts")
+RESTORE = Actor("system:restore")

@@ -45,6 +45,8 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
         now, next_due_at = backlog["now"], backlog["next_due_at"]
         if next_due_at is None or next_due_at > now:
             return Claimed([], _seconds(now, next_due_at))
+        if flow.stop_if_moved(channel_flow):
+            return Claimed([], None)
         room, again_at = flow.room(channel_flow, open_calls=backlog["open_calls"], now=now)
         if not room:
             return Claimed([], _seconds(now, again_at))

@@ -25,6 +25,11 @@ def run(statement: str, **params: Any) -> list[dict[str, Any]]:
         return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()] if names else []
 
 
+def site() -> str:
+    """Names this database, as far as PostgreSQL can tell it from a copy or a restored one."""
+    return str(run("site")[0]["site"])
+
+
 def try_lock(name: str) -> bool:
     """Whether this transaction is the only one, in any process, doing the job of this name."""
     with connection.cursor() as cursor:

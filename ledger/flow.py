@@ -8,14 +8,19 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Func, TextField, Value
 
 from ledger import db, history, roles, wakeups
-from ledger.actors import Actor
+from ledger.actors import RESTORE, Actor
+from ledger.errors import Conflict
 from ledger.models import Channel, Event, Flow
 from ledger.providers.kit.verdict import Outcome, Verdict
 
 BREAKER = Actor("policy:pause_after")
 
+MOVED = "The database was restored or promoted. An admin must run `onceward recover`."
+
+FROZEN_AFTER = "15s"
 SHORTEST_PROBE_GAP = timedelta(seconds=1)
 LONGEST_PROBE_GAP = timedelta(minutes=5)
 # After a pause a channel starts with one call at a time and this rate, and doubles both each step.
@@ -28,7 +33,10 @@ BURST = timedelta(milliseconds=50)
 
 def lock(channel_id: int) -> Flow:
     flows = Flow.objects.select_for_update(no_key=True, of=["self"])
-    return flows.select_related("channel").get(channel_id=channel_id)
+    # PostgreSQL ends the session of a frozen holder, which would otherwise stop the channel.
+    setting = Value("idle_in_transaction_session_timeout"), Value(FROZEN_AFTER), Value(True)
+    patience = Func(*setting, function="set_config", output_field=TextField())
+    return flows.annotate(patience=patience).select_related("channel").get(channel_id=channel_id)
 
 
 def room(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime | None]:
@@ -89,9 +97,36 @@ def resume(channel: Channel, *, actor: Actor, reason: str) -> Flow:
     roles.require_member(actor, channel.service_id, or_admin=True)
     reason = history.words(reason)
     flow = lock(channel.id)
+    if flow.site != db.site():
+        raise Conflict(MOVED)
     if flow.paused_at:
         _resume(flow, actor, reason)
     return flow
+
+
+def stop_if_moved(flow: Flow) -> bool:
+    """In a database that may have lost commits, a queued row may already have been sent."""
+    has_moved = flow.site != db.site()
+    if has_moved and (flow.paused_at is None or flow.next_probe_at):
+        _pause(flow, RESTORE, MOVED)
+    return has_moved
+
+
+def disown(flow: Flow) -> None:
+    """Stop the channel until `adopt`, even where PostgreSQL shows no sign of a restore."""
+    flow.site = ""
+    flow.save(update_fields=["site"])
+
+
+def adopt(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> None:
+    """Take this database for the channel's own. `is_whole` says that it lost no commit."""
+    flow.site = db.site()
+    flow.save(update_fields=["site"])
+    history.record_for_channel(flow.channel, Event.RECOVERED, actor, reason, is_whole=is_whole)
+    if not is_whole:
+        _pause(flow, actor, "The database was restored. Keys newer than the backup are forgotten.")
+    elif (flow.paused_by, flow.pause_reason) == (RESTORE.name, MOVED):
+        _resume(flow, actor, reason)
 
 
 def _pause(flow: Flow, actor: Actor, reason: str) -> None:

@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef
 from django.db.models.functions import Now
 
 from ledger import db, history, roles, transitions
-from ledger.actors import SWEEP, Actor
+from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
 from ledger.models import Attempt, Event, History, Intent
 from ledger.providers.kit.verdict import Stage
@@ -31,7 +31,9 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
         if intent.id not in known or known[intent.id].closed_at:
             needing[intent.service_id].append(intent)
     for service_id, intents in sorted(needing.items()):
-        attempts = Attempt.objects.filter(intent__in=intents).only("intent", "status", "stage")
+        attempts = Attempt.objects.filter(intent__in=intents).only(
+            "intent", "status", "stage", "worker"
+        )
         causes = {attempt.intent_id: _cause(attempt) for attempt in attempts}
         opened = [
             Case(
@@ -39,7 +41,7 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
                 service_id=service_id,
                 channel_id=intent.channel_id,
                 owner=owner,
-                cause=causes.get(intent.id, Cause.RESTORED),
+                cause=causes[intent.id],
                 opened_at=now,
                 due_at=now + intent.channel.review_within,
             )
@@ -55,6 +57,8 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
 
 
 def _cause(attempt: Attempt) -> Cause:
+    if attempt.worker == RESTORE.name:
+        return Cause.RESTORED
     if attempt.stage == Stage.UNREPORTED:
         return Cause.LOST_WORKER
     return Cause.NO_ANSWER if attempt.status is None else Cause.UNCLEAR_ANSWER

@@ -10,7 +10,7 @@ from django.db.models.functions import Now
 
 from ledger import calls, db, dispatch, roles, transitions
 from ledger.actors import Actor
-from ledger.models import Channel, Intent, Payload, Route
+from ledger.models import Channel, Event, Intent, Payload, Route
 from ledger.providers.kit.deadline import Deadline
 from ledger.providers.kit.provider import NotConfigured
 from ledger.providers.kit.records import Found, LookUpFailed, Query, RateLimited, Reader
@@ -95,9 +95,10 @@ def _round(
 
 def _span(intent: Intent) -> tuple[datetime, datetime]:
     attempts = list(intent.attempts.all())
-    first = attempts[0].claimed_at if attempts else intent.created_at
-    # Without an attempt the row was restored from a backup, and may have gone at any time since.
-    last = attempts[-1].lease_until if attempts else intent.case.opened_at
+    first, last = attempts[0].claimed_at, attempts[-1].lease_until
+    if restored := intent.history.filter(event=Event.RESTORED).order_by("id").last():
+        # It may have gone at any time until then.
+        first, last = intent.created_at, max(last, restored.at)
     return first - CLOCK_SLACK, last + intent.channel.settle_time + CLOCK_SLACK
 
 

@@ -1,3 +1,6 @@
+import json
+import logging
+import sys
 from datetime import timedelta
 from io import StringIO
 
@@ -7,6 +10,7 @@ from django.contrib.auth.models import User
 from django.core.management import CommandError, call_command
 
 from console import tokens
+from console.logs import JsonFormatter
 from ledger import roles
 from ledger.models import Channel
 
@@ -118,3 +122,15 @@ def test_the_models_and_the_migrations_agree(ledger):
     printed = StringIO()
     call_command("makemigrations", "--check", "--dry-run", stdout=printed)
     assert "No changes" in printed.getvalue()
+
+
+def test_a_json_log_line_has_no_exception_text():
+    try:
+        raise ValueError("a " + "payload")
+    except ValueError:
+        record = logging.LogRecord("ledger", 40, "", 0, "Row %s", (7,), sys.exc_info())
+    [line] = JsonFormatter().format(record).splitlines()
+    logged = json.loads(line)
+    assert (logged["level"], logged["message"][:5]) == ("ERROR", "Row 7")
+    assert logged["message"].endswith("ValueError")
+    assert "a payload" not in line

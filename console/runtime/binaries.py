@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,16 @@ def find(major: int | None) -> Path:
     raise StartupError(
         f"found no PostgreSQL {major or f'{OLDEST}+'}: install it, or set ONCEWARD_POSTGRES_BIN"
     )
+
+
+def tool(name: str, major: int) -> Path:
+    """A client program, such as pg_dump, for a server of this major version."""
+    with suppress(StartupError):
+        if (own := find(major) / name).exists():
+            return own
+    if on_path := shutil.which(name):
+        return Path(on_path)
+    raise StartupError(f"found no {name} for PostgreSQL {major}: install it")
 
 
 def bundled() -> Iterator[Path]:

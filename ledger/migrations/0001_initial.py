@@ -7,6 +7,7 @@ import django.db.models.functions.datetime
 from django.conf import settings
 from django.db import migrations, models
 
+import ledger.db
 import ledger.providers.kit.verdict
 
 
@@ -210,6 +211,13 @@ class Migration(migrations.Migration):
                 ("probes", models.PositiveIntegerField(default=0)),
                 ("resumed_at", models.DateTimeField(null=True)),
                 ("next_slot_at", models.DateTimeField(null=True)),
+                (
+                    "site",
+                    models.TextField(
+                        default=ledger.db.site,
+                        help_text="The database known to hold all its sends.",
+                    ),
+                ),
             ],
         ),
         migrations.CreateModel(

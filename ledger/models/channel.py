@@ -4,7 +4,7 @@ from functools import cached_property
 from django.db import models
 from django.db.models import F, Q
 
-from ledger import providers
+from ledger import db, providers
 from ledger.models.service import Service
 from ledger.providers.kit.guarantee import Guarantee
 from ledger.providers.kit.provider import Provider
@@ -76,3 +76,4 @@ class Flow(models.Model):
     probes = models.PositiveIntegerField(default=0)
     resumed_at = models.DateTimeField(null=True)
     next_slot_at = models.DateTimeField(null=True)
+    site = models.TextField(default=db.site, help_text="The database known to hold all its sends.")

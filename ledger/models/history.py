@@ -45,6 +45,9 @@ class Event(models.TextChoices):
     PLAN = "plan", "Plan"
     READ = "content_read", "Content read"
     ERASED = "erased", "Content erased"
+    PRESUMED = "presumed", "Presumed to have been sent"
+    RESTORED = "restored", "Restored from a backup"
+    RECOVERED = "recovered", "Database recovered"
     PAUSED = "paused", "Channel paused"
     RESUMED = "resumed", "Channel resumed"
 

@@ -1,7 +1,11 @@
+import threading
+from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
 
-from ledger import answers, calls, claims, dispatch, sweep
+from django.db import DatabaseError, transaction
+
+from ledger import answers, calls, claims, dispatch, flow, sweep
 from ledger.models import Attempt, Flow, History, Intent
 from tests.support.database import pass_time
 from tests.support.endpoint import ACCEPT, LOSE_REPLY
@@ -91,3 +95,22 @@ def test_the_rate_limit_holds_across_workers(team, provider):
     assert len(provider.effects) == 12
     assert min(later - earlier for earlier, later in pairwise(starts)) >= timedelta(milliseconds=50)
     assert starts[-1] - starts[0] >= timedelta(seconds=1.05)
+
+
+def test_a_frozen_worker_does_not_hold_its_channel_for_ever(team, monkeypatch):
+    intent, holding, thawed = team.queue(team.channel()), threading.Event(), threading.Event()
+
+    def act(index):
+        if index:
+            holding.wait()
+            monkeypatch.setattr(flow, "FROZEN_AFTER", "15s")
+            dispatch.drain(intent.channel_id)
+            return thawed.set()
+        with suppress(DatabaseError), transaction.atomic():
+            flow.lock(intent.channel_id)
+            holding.set()
+            thawed.wait()
+
+    monkeypatch.setattr(flow, "FROZEN_AFTER", "500ms")
+    together(2, act)
+    assert team.app.state(intent) == "accepted"

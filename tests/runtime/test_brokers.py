@@ -1,34 +1,26 @@
-import subprocess
-from contextlib import contextmanager
-
 import httpx
+import pytest
 
+from tests.support.brokers import rabbitmq, redis
 from tests.support.processes import Installation
 from tests.support.server import free_port
-from tests.support.waiting import eventually, program
+from tests.support.waiting import eventually
 
 
-@contextmanager
-def redis(port, folder):
-    command = [program("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
-        try:
-            yield
-        finally:
-            server.kill()
-
-
-def test_nothing_is_lost_while_the_broker_is_stopped_and_emptied(tmp_path, provider):
+@pytest.mark.parametrize(("broker", "scheme"), [(redis, "redis"), (rabbitmq, "amqp")])
+def test_nothing_is_lost_while_the_broker_is_stopped_and_emptied(
+    tmp_path, provider, broker, scheme
+):
     port = free_port()
-    with Installation(tmp_path, CELERY_BROKER_URL=f"redis://127.0.0.1:{port}/0") as installed:
+    with Installation(tmp_path, CELERY_BROKER_URL=f"{scheme}://127.0.0.1:{port}") as installed:
         installed.apply({"name": "crm", "settings": {"url": provider.url}})
         app = installed.client()
-        with redis(port, tmp_path):
+        with broker(port, tmp_path):
             installed.serve()
             app.reaches(app.submit("crm").json()["id"], "accepted")
         ids = [app.submit("crm", wait=False).json()["id"] for _ in range(50)]
         assert httpx.get(f"{installed.url}/healthz").status_code == 200
-        with redis(port, tmp_path):
+        with broker(port, tmp_path):
             eventually(lambda: len(provider.effects) >= 51, 120)
             app.reaches(ids[-1], "accepted")
         assert {provider.copies[intent] for intent in ids} == {1}

@@ -62,7 +62,7 @@ def is_listening(port):
 class Server:
     """`answer` returns a Reply, raw bytes, a function of the socket, or None to hang up."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, port=0):
         self.requests = []
         self.lock = threading.RLock()
         self.release = threading.Event()
@@ -90,7 +90,7 @@ class Server:
         class Listener(ThreadingHTTPServer):
             request_queue_size = 1024
 
-        self._server = Listener(("127.0.0.1", 0), Handler)
+        self._server = Listener(("127.0.0.1", port), Handler)
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
         self.url = f"http{'s' if tls else ''}://127.0.0.1:{self._server.server_port}"

@@ -1,0 +1,20 @@
+FROM python:3.13-slim-trixie
+
+# For `onceward backup` and `restore`. It must be at least as new as the server.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends postgresql-client-17 \
+    && rm -rf /var/lib/apt/lists/* \
+    && pip install --no-cache-dir uv \
+    && useradd --uid 10001 --create-home onceward \
+    && install -d -o onceward /var/lib/onceward
+
+COPY . /src
+RUN UV_PROJECT_ENVIRONMENT=/opt/onceward \
+    uv sync --project /src --locked --no-default-groups --no-editable --no-cache
+
+ENV PATH=/opt/onceward/bin:$PATH ONCEWARD_HOME=/var/lib/onceward
+USER 10001
+VOLUME /var/lib/onceward
+EXPOSE 8000
+ENTRYPOINT ["onceward"]
+CMD ["serve", "--host", "0.0.0.0"]

@@ -1,0 +1,21 @@
+from datetime import timedelta
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from console.management import base
+from ledger import db, heartbeats
+from ledger.models import Flow, Heartbeat
+
+SILENCE = timedelta(seconds=30)
+
+
+class Command(base.Command):
+    help = "Exit 0 if work is flowing: a schedule, the broker, a worker and the database all serve."
+
+    def handle(self, **_: Any) -> None:
+        if not Heartbeat.objects.filter(name=heartbeats.SWEEP, at__gte=db.now() - SILENCE).exists():
+            raise CommandError(f"no sweep has finished in the last {SILENCE.seconds} seconds.")
+        if Flow.objects.exclude(site=db.site()).exists():
+            raise CommandError("the database was restored or promoted. Run `onceward recover`.")
+        self.say("ready")
