@@ -185,9 +185,12 @@ elif urlsplit(CELERY_BROKER_URL).scheme not in ("redis", "rediss", "amqp", "amqp
     raise StartupError("CELERY_BROKER_URL: must be a redis:// or amqp:// address")
 CELERY_TASK_DEFAULT_QUEUE = "onceward"
 CELERY_TASK_IGNORE_RESULT = True
-CELERY_TASK_PUBLISH_RETRY = False
+# Only a retry replaces a connection that RabbitMQ has dropped. A repeated wake-up is harmless.
+CELERY_TASK_PUBLISH_RETRY = not EMBEDDED_BROKER
+CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1, "interval_start": 0, "interval_step": 0}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_REDIRECT_STDOUTS = False

@@ -18,9 +18,10 @@ FEWEST_CASES = 3
 
 
 @transaction.atomic
-def group() -> None:
+def group() -> bool:
+    """Returns False if another process is at it."""
     if not db.try_lock("grouping"):
-        return
+        return False
     loose = (
         Case.objects.filter(Q(closed_at=None) | Q(opened_at__gte=Now() - GAP), incident=None)
         .exclude(intent__caller=ALERTS.name)
@@ -38,6 +39,7 @@ def group() -> None:
     open_cases = Case.objects.filter(incident=OuterRef("pk"), closed_at=None)
     outages = Incident.objects.filter(kind=Incident.Kind.OUTAGE)
     outages.filter(~Exists(open_cases), resolved_at=None).update(resolved_at=Now())
+    return True
 
 
 def _gather(run: list[Case]) -> None:

@@ -21,7 +21,9 @@ _SYMPTOMS = (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG, Kind.OVERDUE, Kind.SLOW, 
 
 
 def check() -> None:
-    outages.group()
+    # Going on without the incident would raise its symptoms in its place.
+    if not outages.group():
+        return
     with transaction.atomic():
         if not db.try_lock("alerts"):
             return

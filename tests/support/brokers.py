@@ -5,6 +5,7 @@ import signal
 import subprocess
 import tempfile
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.support.server import free_port, is_listening
 from tests.support.waiting import eventually, missing, program
@@ -15,12 +16,14 @@ RABBITMQ = "/usr/lib/rabbitmq/bin/rabbitmq-server"
 
 @contextmanager
 def _running(command, port, folder, **environment):
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    env = os.environ | environment
-    with subprocess.Popen(command, cwd=folder, env=env, start_new_session=True, **quiet) as server:
+    log, options = Path(folder) / "broker.log", {"cwd": folder, "env": os.environ | environment}
+    with log.open("a") as output:
+        options |= {"stdout": output, "stderr": output, "start_new_session": True}
+        server = subprocess.Popen(command, **options)
+    with server:
         try:
             eventually(lambda: server.poll() is not None or is_listening(port), 120)
-            assert server.poll() is None, f"{command[0]} did not start"
+            assert server.poll() is None, log.read_text()
             yield
         finally:
             if server.poll() is None:
@@ -37,13 +40,14 @@ def rabbitmq(port, folder):
     if not os.path.exists(RABBITMQ):
         missing("rabbitmq-server")
     home, names = tempfile.mkdtemp(dir=folder), free_port()
+    Path(home, "rabbitmq.conf").write_text(f"listeners.tcp.own = 127.0.0.1:{port}\n")
     environment = {
         "HOME": home,
         "ERL_EPMD_PORT": str(names),
         "ERL_EPMD_ADDRESS": "127.0.0.1",
         "RABBITMQ_NODENAME": "test@localhost",
-        "RABBITMQ_NODE_IP_ADDRESS": "127.0.0.1",
-        "RABBITMQ_NODE_PORT": str(port),
+        "RABBITMQ_CONFIG_FILE": f"{home}/rabbitmq.conf",
+        "RABBITMQ_CONF_ENV_FILE": os.devnull,
         "RABBITMQ_DIST_PORT": str(free_port()),
         "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}",
         "RABBITMQ_MNESIA_BASE": home,
