@@ -1,4 +1,4 @@
-FROM python:3.13-slim-trixie
+FROM python:3.11-slim-trixie
 
 # For `onceward backup` and `restore`. It must be at least as new as the server.
 RUN apt-get update \
