@@ -68,12 +68,17 @@ def _database(arguments: list[str]) -> AbstractContextManager[None]:
 def _run(arguments: list[str]) -> None:
     import psycopg
     from django.core.management import execute_from_command_line
-    from django.db import OperationalError, connections
+    from django.db import OperationalError, ProgrammingError, connections
+    from psycopg.errors import UndefinedColumn, UndefinedTable
 
     try:
         execute_from_command_line(["onceward", *arguments])
     except (OperationalError, psycopg.OperationalError) as error:
         raise StartupError(f"cannot use the database: {' '.join(str(error).split())}") from None
+    except ProgrammingError as error:
+        if not isinstance(error.__cause__, UndefinedTable | UndefinedColumn):
+            raise
+        raise StartupError("the database is not up to date. Run `onceward prepare`.") from None
     finally:
         for connection in connections.all(initialized_only=True):
             connection.close()

@@ -10,7 +10,6 @@ from django.db import transaction
 from ledger import db, flow, permits
 from ledger.actors import WORKER
 from ledger.models import Channel, Flow, Intent
-from ledger.providers.kit.provider import NotConfigured
 from ledger.states import State
 
 
@@ -85,11 +84,7 @@ def _claim(
     started: float,
 ) -> list[Claim]:
     channel = channel_flow.channel
-    try:
-        account, address = channel.adapter.account(), channel.adapter.address()
-    except NotConfigured:
-        # The attempt will be refused before it starts, and will say which secret is missing.
-        account = address = ""
+    account, address = channel.destination()
     rows = db.run(
         "claim",
         channel_id=channel.id,

@@ -29,9 +29,19 @@ def doubtful_attempts(intent: Intent) -> list[Attempt]:
     ]
 
 
+def may_lack_attempts(intent: Intent) -> bool:
+    """Whether a restore may have lost attempts, and nobody has ruled those out since."""
+    return intent.restored_at is not None and any(
+        attempt.number > intent.cleared_through and attempt.claimed_at <= intent.restored_at
+        for attempt in intent.attempts.all()
+    )
+
+
 def settles_at(intent: Intent) -> datetime:
     """When the provider can no longer be working on any attempt that is in doubt."""
     ends = [attempt.ended_at or attempt.lease_until for attempt in doubtful_attempts(intent)]
+    if intent.restored_at and may_lack_attempts(intent):
+        ends.append(intent.restored_at)
     return max(ends) + intent.channel.settle_time if ends else intent.created_at
 
 
@@ -41,6 +51,8 @@ def of(intent: Intent) -> Cover:
     current = channel.guarantee.terms
     if current.key_retention is None or not attempts:
         raise ReplayNotCovered("This provider does not promise to recognise a repeated key.")
+    if may_lack_attempts(intent):
+        raise ReplayNotCovered("It may have left after the backup, under other settings.")
     try:
         destination = (channel.adapter.account(), channel.adapter.address())
     except NotConfigured as error:
@@ -80,19 +92,17 @@ def surely_holds(channel: Channel, now: datetime) -> Q:
     `require` alone decides a replay, and may allow a few that this leaves out.
     """
     terms = channel.guarantee.terms
-    try:
-        same = {"account": channel.adapter.account(), "address": channel.adapter.address()}
-    except NotConfigured:
-        return Q(pk__in=[])
-    if terms.key_retention is None:
+    account, address = channel.destination()
+    if terms.key_retention is None or not account:
         return Q(pk__in=[])
     attempts = Attempt.objects.filter(intent=OuterRef("pk"))
     lasts = terms.key_retention * (1 - MARGIN) - channel.lease
     return Q(
+        Q(restored_at=None),
         Exists(attempts.filter(number=1, claimed_at__gt=now - lasts)),
         ~Exists(
             attempts.filter(outcome=Outcome.UNKNOWN).exclude(
-                guarantee=terms.model_dump(mode="json"), **same
+                guarantee=terms.model_dump(mode="json"), account=account, address=address
             )
         ),
     )

@@ -26,8 +26,8 @@ def consider(intent: Intent) -> None:
     """Call under the row lock, after a look-up. It gives way to what a person has begun."""
     if intent.state != State.UNKNOWN or not may_yet_act(intent):
         return
-    evidence, held_until = gate.standing_evidence(intent), intent.case.held_until
-    if evidence is None or evidence.is_conclusive or (held_until and held_until > db.now()):
+    evidence = gate.standing_evidence(intent)
+    if evidence is None or evidence.is_conclusive or intent.case.is_held(db.now()):
         return
     if not approvals.awaiting().filter(intent=intent).exists():
         reason = "The look-up did not settle it, and the provider's key still covers a replay."

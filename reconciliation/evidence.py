@@ -53,7 +53,8 @@ def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
         finding = Finding.ACCEPTED
         if attempt.outcome == Outcome.REFUSED:
             # A refusal speaks for its own attempt, and so for the row only if no other is in doubt.
-            speaks_for_all = intent.state != State.ACCEPTED and not cover.doubtful_attempts(intent)
+            others = cover.doubtful_attempts(intent) or cover.may_lack_attempts(intent)
+            speaks_for_all = intent.state != State.ACCEPTED and not others
             finding = Finding.NOT_ACCEPTED if speaks_for_all else Finding.INCONCLUSIVE
         step = Evidence(
             intent=intent,

@@ -72,7 +72,7 @@ def needs_approval(
 
 def refuse_if_held(intent: Intent, now: datetime) -> None:
     """A person may overrule a hold on one row. A plan, which has not read it, may not."""
-    if hasattr(intent, "case") and intent.case.held_until and intent.case.held_until > now:
+    if hasattr(intent, "case") and intent.case.is_held(now):
         raise Conflict("Someone has put it on hold.")
 
 

@@ -11,7 +11,6 @@ from ledger import db, flow, history, transitions
 from ledger.actors import RESTORE, Actor
 from ledger.models import Attempt, Channel, Event, History, Intent
 from ledger.providers.kit.guarantee import Terms
-from ledger.providers.kit.provider import NotConfigured
 from ledger.providers.kit.verdict import Outcome, Stage
 from ledger.states import State
 from reconciliation import approvals
@@ -66,6 +65,7 @@ def _put_in_doubt(channel: Channel, intents: Sequence[Intent]) -> None:
         ended_at=Now(), outcome=Outcome.UNKNOWN, stage=Stage.UNREPORTED, error=WHY
     )
     transitions.void_permits(ids)
+    Intent.objects.filter(id__in=ids).update(restored_at=Now())
     rows = transitions.lock_all(ids)
     already = [intent for intent in rows if intent.state == State.UNKNOWN]
     others = [intent for intent in rows if intent.state != State.UNKNOWN]
@@ -81,10 +81,7 @@ def _put_in_doubt(channel: Channel, intents: Sequence[Intent]) -> None:
 
 
 def _presume_an_attempt(channel: Channel, intents: Sequence[Intent]) -> None:
-    try:
-        account, address = channel.adapter.account(), channel.adapter.address()
-    except NotConfigured:
-        account = address = ""
+    account, address = channel.destination()
     db.run(
         "presume",
         ids=[intent.id for intent in intents],

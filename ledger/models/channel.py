@@ -7,7 +7,7 @@ from django.db.models import F, Q
 from ledger import db, providers
 from ledger.models.service import Service
 from ledger.providers.kit.guarantee import Guarantee
-from ledger.providers.kit.provider import Provider
+from ledger.providers.kit.provider import NotConfigured, Provider
 
 
 class Criticality(models.TextChoices):
@@ -58,6 +58,13 @@ class Channel(models.Model):
     @cached_property
     def guarantee(self) -> Guarantee:
         return self.adapter.guarantee(self.declared_guarantee)
+
+    def destination(self) -> tuple[str, str]:
+        """The account and address now in force. Empty while a secret is missing."""
+        try:
+            return self.adapter.account(), self.adapter.address()
+        except NotConfigured:
+            return "", ""
 
     @property
     def is_critical(self) -> bool:

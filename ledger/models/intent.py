@@ -45,6 +45,9 @@ class Intent(models.Model):
     closed_reason = models.CharField(max_length=32, choices=ClosedReason, db_default="")
     settled_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)
+    restored_at = models.DateTimeField(
+        null=True, help_text="Until this time it may have had attempts that a restore lost."
+    )
 
     class Meta:
         constraints = [

@@ -210,7 +210,7 @@ def _judge(
     if sure:
         # A refusal speaks for one attempt. One line for each of several recipients is still one.
         refusals = max(Counter(record.recipient for record in sure).values())
-        if refusals < intent.attempt_count:
+        if refusals < intent.attempt_count or cover.may_lack_attempts(intent):
             return result(Finding.INCONCLUSIVE, sure, "refused, but not for every attempt.")
         if as_of < cover.settles_at(intent):
             return result(

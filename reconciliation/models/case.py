@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
@@ -46,6 +48,9 @@ class Case(models.Model):
 
     def __str__(self) -> str:
         return f"Case {self.intent_id}"
+
+    def is_held(self, now: datetime) -> bool:
+        return self.held_until is not None and self.held_until > now
 
 
 class Rota(models.Model):

@@ -1,10 +1,12 @@
 import pytest
 
-from ledger import claims, dispatch
+from ledger import claims, cover, db, dispatch
 from ledger.actors import RESTORE
 from ledger.models import Flow
 from reconciliation import restoring
+from reconciliation.imports import matching, tables
 from reconciliation.models import Case
+from tests.support.database import pass_time
 from tests.support.team import KEYED, problem
 
 
@@ -59,6 +61,26 @@ def test_a_restored_row_is_never_replayed_but_can_be_proven_unsent(team, provide
     team.support.retry(queued)
     dispatch.drain(channel.id)
     assert (team.app.state(queued), len(provider.requests)) == ("accepted", 1)
+
+
+def test_an_unknown_row_may_have_been_resent_after_the_backup(team):
+    channel = team.channel(guarantee=KEYED, settle_time="5m")
+    intent = team.unknown(channel)
+    pass_time(hours=1)
+    restoring.commits_were_lost(actor=RESTORE, reason="Restored.")
+    assert problem(team.support.find(intent, "not_accepted")) == (409, "too_early")
+    pass_time(minutes=6)
+    refusal = tables.read(f"Idempotency Key,Status\n{intent.id},Rejected\n".encode())
+    [result] = matching.dry_run(channel, refusal, matching.Reading(), as_of=db.now()).results
+    assert result.finding == "inconclusive"
+    team.support.find(intent, "nothing_found")
+    assert problem(team.owner.decide(intent, "replay")) == (409, "replay_not_covered")
+
+    team.support.find(intent, "not_accepted")
+    team.support.decide(intent, "mark_failed")
+    team.support.retry(intent)
+    intent.refresh_from_db()
+    assert (intent.state, cover.may_lack_attempts(intent)) == ("queued", False)
 
 
 def test_nothing_leaves_another_database_until_someone_vouches_for_it(team, provider):
