@@ -1,14 +1,19 @@
 """What every request meets first."""
 
 from collections.abc import Callable
+from typing import Any
 
+from django.core.handlers.exception import convert_exception_to_response
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.urls import resolve
 
 from console.api import bodies, problems
 from console.pages import errors
 from ledger.errors import Invalid, TooLarge
 from reconciliation.imports import tables
+
+Respond = Callable[[HttpRequest], HttpResponseBase]
 
 _FORM_BYTES = 64 * 1024
 CONTENT_SECURITY_POLICY = (
@@ -18,7 +23,7 @@ CONTENT_SECURITY_POLICY = (
 
 
 class Front:
-    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+    def __init__(self, get_response: Respond) -> None:
         self.get_response = get_response
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
@@ -35,9 +40,33 @@ class Front:
         else:
             response = self.get_response(request)
         if is_api:
-            return problems.ensure(response)
+            response = problems.ensure(response)
+            if isinstance(response, HttpResponse):
+                response["Content-Length"] = len(response.content)
+            return response
         response.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
         return response
+
+
+class ApiShortcut:
+    """Sends the API straight to its views: it has no use for sessions, CSRF or static files."""
+
+    def __init__(self, get_response: Respond) -> None:
+        self.get_response = get_response
+        self.get_api_response: Any = convert_exception_to_response(_call_view)
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        is_api = request.path_info.startswith("/api/")
+        respond: Respond = self.get_api_response if is_api else self.get_response
+        return respond(request)
+
+
+def _call_view(request: HttpRequest) -> HttpResponseBase:
+    # For its refusal of a host that is not allowed.
+    request.get_host()
+    match = request.resolver_match = resolve(request.path_info)
+    response: HttpResponseBase = match.func(request, *match.args, **match.kwargs)
+    return response
 
 
 def _oversized(request: HttpRequest) -> TooLarge | None:

@@ -57,6 +57,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "console.middleware.Front",
     "django.middleware.security.SecurityMiddleware",
+    "console.middleware.ApiShortcut",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
@@ -164,7 +165,12 @@ DATABASE_CONNINFO = make_conninfo(
 )
 _pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2}
 DATABASES = {
-    "default": {**_database, "ENGINE": "console.postgresql", "OPTIONS": {**_options, "pool": _pool}}
+    "default": {
+        **_database,
+        "ENGINE": "console.postgresql",
+        # Any threshold lets `ledger.db` prepare its statements. Django's own are never prepared.
+        "OPTIONS": {**_options, "pool": _pool, "prepare_threshold": 5},
+    }
 }
 
 EMBEDDED_BROKER = not os.environ.get("CELERY_BROKER_URL")

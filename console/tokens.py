@@ -10,6 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from console.models import Token
+from ledger import db
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.models import Service
@@ -17,6 +18,11 @@ from ledger.models import Service
 GRACE = timedelta(hours=24)
 # Writing every use would make each request wait for the disk.
 _USE_NOTED_EVERY = timedelta(minutes=5)
+_LIVE = """
+    SELECT t.id, t.name, expires_at, last_used_at, person_id, service_id, s.name AS service
+    FROM console_token t LEFT JOIN ledger_service s ON s.id = service_id
+    WHERE digest = %(digest)s AND revoked_at IS NULL
+"""
 
 
 def create(
@@ -58,16 +64,18 @@ def revoke(token: Token) -> None:
 
 
 def actor_for(secret: str) -> Actor | None:
-    now = timezone.now()
-    live = Token.objects.filter(digest=_digest(secret), revoked_at=None)
-    token = live.select_related("service", "person").first()
-    if token is None or (token.expires_at and token.expires_at <= now):
+    found = db.lately(_LIVE, digest=_digest(secret))
+    if not found:
         return None
-    if token.last_used_at is None or now - token.last_used_at > _USE_NOTED_EVERY:
-        live.update(last_used_at=now)
-    if token.person:
-        return Actor.of(token.person) if token.person.is_active else None
-    return Actor(f"token:{token}", service_id=token.service_id)
+    token, now = found[0], timezone.now()
+    if token["expires_at"] and token["expires_at"] <= now:
+        return None
+    if token["last_used_at"] is None or now - token["last_used_at"] > _USE_NOTED_EVERY:
+        Token.objects.filter(id=token["id"]).update(last_used_at=now)
+    if token["person_id"]:
+        person = User.objects.get(id=token["person_id"])
+        return Actor.of(person) if person.is_active else None
+    return Actor(f"token:{token['service']}/{token['name']}", service_id=token["service_id"])
 
 
 def _digest(secret: str) -> str:

@@ -26,6 +26,7 @@ from console.pages.manage import channels as manage_channels
 from console.pages.manage import erasing, people, services, tokens
 
 urlpatterns = [
+    path("api/v1/", api.urls),
     path("", queue.queue),
     path("intents/<uuid:intent_id>/", intent.show),
     path("intents/<uuid:intent_id>/message/", message.show),
@@ -83,7 +84,6 @@ urlpatterns = [
     path("accounts/password/", passwords.ChangePassword.as_view()),
     path("events/<str:name>", events.receive),
     path("metrics", metrics.show),
-    path("api/v1/", api.urls),
 ]
 
 handler400 = errors.bad_request

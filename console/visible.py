@@ -5,9 +5,10 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+import ledger.channels
 from ledger import roles
 from ledger.actors import Actor
-from ledger.errors import NotFound, printable
+from ledger.errors import NotFound
 from ledger.models import Batch, Channel, Intent, Suppression
 from reconciliation.models import Decision, Incident, Plan
 
@@ -36,11 +37,15 @@ def intent(actor: Actor, intent_id: str | UUID) -> Intent:
 
 
 def channel(actor: Actor, name: str) -> Channel:
-    try:
-        return channels(actor).get(name=name)
-    except Channel.DoesNotExist:
-        message = f"channel: there is no channel named '{printable(name)}'"
-        raise NotFound(message, field="channel") from None
+    if found := channels(actor).filter(name=name).first():
+        return found
+    raise NotFound.channel(name)
+
+
+def channel_to_submit_to(actor: Actor, name: str) -> Channel:
+    if found := ledger.channels.named(name, roles.visible_services(actor)):
+        return found
+    raise NotFound.channel(name)
 
 
 def decision(actor: Actor, decision_id: str | int) -> Decision:

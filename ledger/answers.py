@@ -77,6 +77,7 @@ def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> 
     ]
     moved = db.run(
         "answer",
+        size=len(rows),
         rows=orjson.dumps(rows).decode(),
         ids=[answer.intent_id for answer in answers],
         answered=actor is WORKER,

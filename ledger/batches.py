@@ -2,30 +2,25 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import orjson
 from django.db import transaction
 from django.db.models import Count
 
-from ledger import db, documents, intake, receipts, roles, storms, submissions
+from ledger import db, documents, intake, roles, storms, submissions
 from ledger.actors import Actor
-from ledger.errors import Invalid, InvalidKey, NotFound, Refusal, printable
-from ledger.models import Batch, Channel, Intent, Suppression
-from ledger.receipts import Receipt
+from ledger.errors import Invalid, InvalidKey, NotFound, Refusal
+from ledger.intake import Recorded
+from ledger.models import Batch, Channel
 from ledger.submissions import Submission
 
 MAX_ITEMS = 1000
 
 
-class Answered(NamedTuple):
-    receipt: Receipt
-    replayed: bool
-
-
 def add(
     key: str, items: Sequence[Any], *, service_id: int, actor: Actor
-) -> list[Answered | Refusal]:
+) -> list[Recorded | Refusal]:
     """One outcome for each item. A bad item is refused alone, and it is all safe to repeat."""
     roles.require_caller(actor, service_id)
     submissions.check_key(key, "batch key")
@@ -41,7 +36,7 @@ def add(
         batch, _ = batches.get_or_create(
             service_id=service_id, key=key, defaults={"caller": actor.name}
         )
-        answers = iter(_answer(good, intake.record(good, actor=actor), actor))
+        answers = iter(_record(good, actor))
         outcomes = [next(answers) if isinstance(p, Submission) else p for p in prepared]
         rows: dict[str, dict[str, Any]] = {}
         for row in map(_row, items, outcomes):
@@ -65,38 +60,24 @@ def _prepare(item: Any, channels: Mapping[str, Channel]) -> Submission | Refusal
             raise InvalidKey.about("key", "must be a string")
         sent = submissions.read({name: value for name, value in item.items() if name != "key"})
         if sent.channel not in channels:
-            raise NotFound(
-                f"channel: there is no channel named '{printable(sent.channel)}'", field="channel"
-            )
+            raise NotFound.channel(sent.channel)
         return submissions.prepare(sent, channel=channels[sent.channel], key=key, key_field="key")
     except Refusal as refusal:
         return refusal
 
 
-def _answer(
-    good: Sequence[Submission], recorded: Sequence[intake.Recorded | Refusal], actor: Actor
-) -> list[Answered | Refusal]:
-    repeated = [r.intent_id for r in recorded if isinstance(r, intake.Recorded) and r.is_repeat]
-    known = Intent.objects.prefetch_related("channel").in_bulk(repeated)
-    answers: list[Answered | Refusal] = []
-    suppressions = []
-    for submission, outcome in zip(good, recorded, strict=True):
-        if isinstance(outcome, Refusal):
-            answers.append(outcome)
-        elif outcome.is_repeat:
-            receipt = receipts.of(known[outcome.intent_id])
+def _record(good: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
+    outcomes, repeats = intake.record(good, actor=actor), []
+    for submission, outcome in zip(good, outcomes, strict=True):
+        if isinstance(outcome, Recorded) and outcome.is_repeat:
             storms.note_repeat(submission, outcome.intent_id, actor)
-            suppressions.append(intake.suppression(submission, receipt, actor=actor))
-            answers.append(Answered(receipt, True))
-        else:
-            receipt = receipts.of_new(outcome.intent_id, submission.key, submission.channel.name)
-            answers.append(Answered(receipt, False))
-    Suppression.objects.bulk_create(suppressions)
-    return answers
+            repeats.append((submission, outcome.receipt))
+    intake.suppress(repeats, actor=actor)
+    return outcomes
 
 
-def _row(item: Any, outcome: Answered | Refusal) -> dict[str, Any]:
-    if isinstance(outcome, Answered):
+def _row(item: Any, outcome: Recorded | Refusal) -> dict[str, Any]:
+    if isinstance(outcome, Recorded):
         channel, key = outcome.receipt["channel"], outcome.receipt["key"]
         row = {"intent_id": outcome.receipt["id"], "code": "", "detail": ""}
     else:

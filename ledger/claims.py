@@ -12,6 +12,9 @@ from ledger.actors import WORKER
 from ledger.models import Channel, Flow, Intent
 from ledger.states import State
 
+# Small enough that workers share a busy channel: one calls while another is in the database.
+AT_ONCE = 32
+
 
 @dataclass(frozen=True)
 class Claim:
@@ -33,6 +36,7 @@ class Claimed:
     claims: list[Claim]
     # When to look again if nothing else happens first. None: nothing is waiting on the clock.
     again_in_seconds: float | None
+    took_the_last: bool = False
 
 
 def claim(channel_id: int, *, worker: str) -> Claimed:
@@ -49,13 +53,17 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
         room, again_at = flow.room(channel_flow, open_calls=backlog["open_calls"], now=now)
         if not room:
             return Claimed([], _seconds(now, again_at))
+        room = min(room, AT_ONCE)
         permitted = []
         if backlog["next_permit_at"] and backlog["next_permit_at"] <= now:
             permitted = _permitted(channel_flow.channel, room, now)
         claims = _claim(channel_flow, room, permitted, worker=worker, now=now, started=started)
         flow.spend(channel_flow, calls=len(claims), now=now)
     # Due rows that were not claimed are locked by someone else, or about to be swept as expired.
-    return Claimed(claims, 0 if claims else 0.2)
+    if not claims:
+        return Claimed([], 0.2)
+    is_full = backlog["open_calls"] + len(claims) >= channel_flow.channel.concurrency
+    return Claimed(claims, None if is_full else 0, took_the_last=len(claims) < room)
 
 
 def _seconds(now: datetime, until: datetime | None) -> float | None:

@@ -1,28 +1,64 @@
 """The database's clock, and the named statements in `sql/`."""
 
+import time
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import psycopg
 from django.db import InterfaceError, OperationalError, connection
+from psycopg.rows import dict_row
 
 AWAY = (OperationalError, InterfaceError)
+MOST_ROWS_FOR_A_KEPT_PLAN = 100
+PLAN_USES, PLAN_SECONDS = 100, 1.0
+MOMENT_SECONDS = 0.05
+
+_plans: WeakKeyDictionary[psycopg.Connection[Any], tuple[int, float]] = WeakKeyDictionary()
 
 
 def now() -> datetime:
     """Leases, permits and deadlines use one clock, however many machines there are."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT statement_timestamp()")
-        moment: datetime = cursor.fetchone()[0]
+    moment: datetime = run("now")[0]["now"]
     return moment
 
 
-def run(statement: str, **params: Any) -> list[dict[str, Any]]:
-    with connection.cursor() as cursor:
-        cursor.execute(_text(statement), params)
-        names = [column.name for column in cursor.description or ()]
-        return [dict(zip(names, row, strict=True)) for row in cursor.fetchall()] if names else []
+def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
+    return query(_text(statement), size=size, **params)
+
+
+def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
+    """`size` is about how many rows it is given. A few use a kept plan, and many a fresh one."""
+    connection.ensure_connection()
+    connection.validate_no_broken_transaction()
+    with connection.wrap_database_errors:
+        cursor = psycopg.Cursor(connection.connection, row_factory=dict_row)
+        _renew_plans(cursor)
+        cursor.execute(sql, params, prepare=size <= MOST_ROWS_FOR_A_KEPT_PLAN)
+        return cursor.fetchall() if cursor.rownumber is not None else []
+
+
+def lately(sql: str, **params: Any) -> list[dict[str, Any]]:
+    """The rows as they were within the last moment, which is less than a request may take."""
+    moment = time.monotonic() // MOMENT_SECONDS
+    return _once_a_moment(moment, sql, **params) or query(sql, **params)
+
+
+@lru_cache(maxsize=1024)
+def _once_a_moment(moment: float, sql: str, **params: Any) -> list[dict[str, Any]]:
+    return query(sql, **params)
+
+
+def _renew_plans(cursor: psycopg.Cursor[Any]) -> None:
+    """A plan made while a table was tiny reads all of it, so no plan is kept through a burst."""
+    now = time.monotonic()
+    uses, made_at = _plans.get(cursor.connection, (0, now))
+    if uses >= PLAN_USES and now - made_at >= PLAN_SECONDS:
+        cursor.execute("DISCARD PLANS", prepare=False)
+        uses, made_at = 0, now
+    _plans[cursor.connection] = (uses + 1, made_at)
 
 
 def site() -> str:

@@ -9,9 +9,10 @@ import queue
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
-from ledger import answers, calls, claims, db
+from ledger import answers, calls, claims, db, notifications, wakeups
 from ledger.answers import Answer
 from ledger.claims import Claim
 
@@ -21,6 +22,10 @@ MAX_CONCURRENCY = 256
 # Work due later than this is left to the sweep.
 LINGER_SECONDS = 3.0
 DATABASE_RETRY_SECONDS = 0.5
+# After taking the last due row, only a wake-up brings the next claim sooner than this.
+REST_SECONDS = 0.05
+# Answers that come this close together are written together, for this long at most.
+GATHER_GAP_SECONDS, GATHER_SECONDS = 0.002, 0.02
 # At shutdown, how long unwritten answers wait for the database. After that their leases expire.
 LAST_WRITE_SECONDS = 30.0
 
@@ -33,7 +38,7 @@ def drain(channel_id: int) -> None:
     """Run until the channel has nothing due. If this process is already at it, just nudge it."""
     with _lock:
         if running := _running.get(channel_id):
-            running.nudged.set()
+            running.wake()
             return
         running = _running[channel_id] = Drain(channel_id)
     try:
@@ -45,53 +50,116 @@ def drain(channel_id: int) -> None:
         db.release()
 
 
+@contextmanager
+def listening() -> Iterator[None]:
+    """Also drain channels whose callers are waiting. It ends when their open calls have."""
+    loops: list[threading.Thread] = []
+    starting = threading.Lock()
+
+    def listen() -> None:
+        for payload in notifications.receive(wakeups.TOPIC, quiet_seconds=30):
+            with starting:
+                if stopping.is_set():
+                    return
+                if payload and payload.isdecimal() and not _nudge(int(payload)):
+                    loops[:] = filter(threading.Thread.is_alive, loops)
+                    loops.append(threading.Thread(target=drain, args=[int(payload)], name="drain"))
+                    loops[-1].start()
+
+    threading.Thread(target=listen, name="listener", daemon=True).start()
+    try:
+        yield
+    finally:
+        with starting:
+            stopping.set()
+        for loop in loops:
+            loop.join()
+
+
+def _nudge(channel_id: int) -> bool:
+    with _lock:
+        if running := _running.get(channel_id):
+            running.wake()
+        return running is not None
+
+
 class Drain:
     def __init__(self, channel_id: int) -> None:
         self.channel_id = channel_id
-        self.nudged = threading.Event()
+        self._nudged = threading.Event()
         self._worker = f"{socket.gethostname()}:{os.getpid()}"
+        self._to_call: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
+        self._senders = 0
         self._arrived: queue.SimpleQueue[Answer] = queue.SimpleQueue()
         self._unwritten: list[Answer] = []
         self._open_calls = 0
+        self._rest_until = 0.0
         self._give_up_at: float | None = None
 
-    def run(self) -> None:
-        with ThreadPoolExecutor(MAX_CONCURRENCY, thread_name_prefix="send") as senders:
-            while True:
-                self.nudged.clear()
-                try:
-                    self._write_answers()
-                    again_in = None if stopping.is_set() else self._start_calls(senders)
-                except Exception as error:
-                    # Leaving now would drop replies that are still on their way.
-                    logger.warning(
-                        "Dispatch on channel %s is held up: %s",
-                        self.channel_id,
-                        type(error).__name__,
-                    )
-                    again_in = DATABASE_RETRY_SECONDS if self._unwritten else None
-                if again_in == 0:
-                    continue
-                db.release()
-                if self._is_done(again_in):
-                    return
-                self.nudged.wait(min(again_in or 1, 1))
+    def wake(self) -> None:
+        self._rest_until = 0.0
+        self._nudged.set()
 
-    def _start_calls(self, senders: ThreadPoolExecutor) -> float | None:
+    def run(self) -> None:
+        try:
+            while not self._is_done(again_in := self._turn()):
+                self._nudged.wait(1 if again_in is None else min(again_in, 1))
+        finally:
+            for _ in range(self._senders):
+                self._to_call.put(None)
+
+    def _turn(self) -> float | None:
+        """Returns when to take the next, if nothing happens first."""
+        self._gather()
+        try:
+            self._write_answers()
+            return None if stopping.is_set() else self._start_calls()
+        except Exception as error:
+            # Leaving now would drop replies that are still on their way.
+            kind = type(error).__name__
+            logger.warning("Dispatch on channel %s is held up: %s", self.channel_id, kind)
+            return DATABASE_RETRY_SECONDS if self._unwritten else None
+        finally:
+            db.release()
+
+    def _start_calls(self) -> float | None:
+        if (rest := self._rest_until - time.monotonic()) > 0:
+            return rest
         claimed = claims.claim(self.channel_id, worker=self._worker)
+        # A wake-up during the claim may be for a row that it could not see.
+        if claimed.took_the_last and not self._nudged.is_set():
+            self._rest_until = time.monotonic() + REST_SECONDS
         for claim in claimed.claims:
-            senders.submit(self._call, claim)
+            if self._senders == self._open_calls:
+                threading.Thread(target=self._send, name="send", daemon=True).start()
+                self._senders += 1
+            self._to_call.put(claim)
             self._open_calls += 1
         return claimed.again_in_seconds
 
-    def _call(self, claim: Claim) -> None:
-        self._arrived.put(Answer.to(claim, calls.make(claim)))
-        self.nudged.set()
+    def _send(self) -> None:
+        while claim := self._to_call.get():
+            self._arrived.put(Answer.to(claim, calls.make(claim)))
+            # An idle thread would otherwise hold on to the payload.
+            del claim
+            if not self._nudged.is_set():
+                self._nudged.set()
+
+    def _gather(self) -> None:
+        until = time.monotonic() + GATHER_SECONDS
+        with suppress(queue.Empty):
+            for _ in range(min(self._open_calls, claims.AT_ONCE)):
+                is_worth_waiting = self._unwritten and time.monotonic() < until
+                self._take(self._arrived.get(timeout=GATHER_GAP_SECONDS if is_worth_waiting else 0))
+        self._nudged.clear()
+        while not self._arrived.empty():
+            self._take(self._arrived.get())
+
+    def _take(self, answer: Answer) -> None:
+        self._unwritten.append(answer)
+        self._open_calls -= 1
 
     def _write_answers(self) -> None:
-        while not self._arrived.empty():
-            self._unwritten.append(self._arrived.get())
-            self._open_calls -= 1
         if self._unwritten and not self._write(self._unwritten):
             # One answer that cannot be written must not take the others with it.
             for answer in self._unwritten:
@@ -118,7 +186,7 @@ class Drain:
         if again_in is not None and again_in <= LINGER_SECONDS:
             return False
         with _lock:
-            if self.nudged.is_set():
+            if self._nudged.is_set():
                 return False
             if _running.get(self.channel_id) is self:
                 del _running[self.channel_id]

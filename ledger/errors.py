@@ -68,6 +68,10 @@ class KeyReused(Refusal):
 class NotFound(Refusal):
     code = "not_found"
 
+    @classmethod
+    def channel(cls, name: str) -> "NotFound":
+        return cls(f"channel: there is no channel named '{printable(name)}'", field="channel")
+
 
 class Forbidden(Refusal):
     code = "forbidden"

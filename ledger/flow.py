@@ -8,9 +8,8 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Func, TextField, Value
 
-from ledger import db, history, roles, wakeups
+from ledger import channels, db, history, roles, wakeups
 from ledger.actors import RESTORE, Actor
 from ledger.errors import Conflict
 from ledger.models import Channel, Event, Flow
@@ -30,13 +29,15 @@ CLIMB_STEPS = 8
 # A worker that wakes late may catch up on this much of the rate at once.
 BURST = timedelta(milliseconds=50)
 
+_COLUMNS = [field.attname for field in Flow._meta.fields]
+
 
 def lock(channel_id: int) -> Flow:
-    flows = Flow.objects.select_for_update(no_key=True, of=["self"])
-    # PostgreSQL ends the session of a frozen holder, which would otherwise stop the channel.
-    setting = Value("idle_in_transaction_session_timeout"), Value(FROZEN_AFTER), Value(True)
-    patience = Func(*setting, function="set_config", output_field=TextField())
-    return flows.annotate(patience=patience).select_related("channel").get(channel_id=channel_id)
+    [row] = db.run("flow", channel_id=channel_id, patience=FROZEN_AFTER)
+    flow = Flow.from_db("default", _COLUMNS, [row[name] for name in _COLUMNS])
+    # Not by assignment, which would also hang this flow on the shared channel.
+    Flow.channel.field.set_cached_value(flow, channels.parse(row["channel"]))
+    return flow
 
 
 def room(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime | None]:

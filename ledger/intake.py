@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 import orjson
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 from uuid_utils.compat import uuid7
@@ -15,59 +15,72 @@ from uuid_utils.compat import uuid7
 from ledger import db, history, receipts, roles, storms, waiting, wakeups
 from ledger.actors import Actor
 from ledger.errors import KeyReused, Refusal, TwinUnresolved
+from ledger.gathering import Gathering
 from ledger.models import Event, Intent, Suppression
 from ledger.receipts import Receipt
 from ledger.states import State
 from ledger.submissions import Submission
+
+# A larger payload is written by itself, so that it holds up nobody.
+LARGEST_GATHERED = 64 * 1024
 
 
 @dataclass(frozen=True)
 class Recorded:
     intent_id: UUID
     is_repeat: bool
+    receipt: Receipt
+
+
+_singles: Gathering[Submission, Recorded | Refusal] = Gathering()
 
 
 def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt, bool]:
     """Record one action. Returns its receipt, and whether it was a repeat."""
-    roles.require_caller(actor, submission.channel.service_id)
+    channel = submission.channel
+    roles.require_caller(actor, channel.service_id)
     storms.admit([submission], actor)
-    [recorded] = record([submission], actor=actor)
+    recorded = _record_single(submission, actor)
     if isinstance(recorded, KeyReused):
         storms.note_repeat(submission, UUID(recorded.facts["intent"]), actor)
     if isinstance(recorded, Refusal):
         raise recorded
     if recorded.is_repeat:
         storms.note_repeat(submission, recorded.intent_id, actor)
-    if wait:
-        receipt = waiting.outcome(recorded.intent_id, submission.channel)
-    elif recorded.is_repeat:
-        receipt = receipts.fetch(recorded.intent_id).receipt
     else:
-        receipt = receipts.of_new(recorded.intent_id, submission.key, submission.channel.name)
+        (wakeups.hurry if wait else wakeups.after_commit)(channel.id)
+    receipt = recorded.receipt
+    if wait and receipt["state"] in (State.QUEUED, State.IN_FLIGHT):
+        receipt = waiting.outcome(recorded.intent_id, channel)
     if recorded.is_repeat:
-        suppression(submission, receipt, actor=actor).save()
+        suppress([(submission, receipt)], actor=actor)
     return receipt, recorded.is_repeat
 
 
 def record(submissions: Sequence[Submission], *, actor: Actor) -> list[Recorded | Refusal]:
     """Record each submission unless its key is held. One refusal does not affect the others."""
-    inserted = list(zip(submissions, _insert(submissions, actor), strict=True))
-    holders = _holders([submission for submission, intent_id in inserted if not intent_id])
-    outcomes: list[Recorded | Refusal] = []
-    for submission, intent_id in inserted:
-        try:
-            outcomes.append(
-                Recorded(intent_id, False) if intent_id else _repeat(submission, holders, actor)
-            )
-        except Refusal as refusal:
-            outcomes.append(refusal)
+    outcomes = _record(submissions, actor)
+    for channel_id in {
+        submission.channel.id
+        for submission, outcome in zip(submissions, outcomes, strict=True)
+        if isinstance(outcome, Recorded) and not outcome.is_repeat
+    }:
+        wakeups.after_commit(channel_id)
     return outcomes
 
 
-def suppression(submission: Submission, receipt: Receipt, *, actor: Actor) -> Suppression:
-    repeat = submission.as_repeat(UUID(receipt["id"]), receipt["state"], actor)
-    repeat.next_action, repeat.returned_sha256 = receipt["next_action"], receipts.digest(receipt)
-    return repeat
+def suppress(repeats: Sequence[tuple[Submission, Receipt]], *, actor: Actor) -> None:
+    """Log repeats, each with what it was answered."""
+    rows = [
+        {
+            **submission.as_repeat(receipt["id"], receipt["state"], actor),
+            "next_action": receipt["next_action"],
+            "returned_sha256": receipts.digest(receipt),
+        }
+        for submission, receipt in repeats
+    ]
+    if rows:
+        db.run("suppress", rows=orjson.dumps(rows).decode())
 
 
 def open_twins(service_id: int, twin_hash: str) -> QuerySet[Intent]:
@@ -85,7 +98,31 @@ def refuse_open_twin(service_id: int, twin_hash: str) -> None:
         )
 
 
-def _insert(submissions: Sequence[Submission], actor: Actor) -> list[UUID | None]:
+def _record_single(submission: Submission, actor: Actor) -> Recorded | Refusal:
+    """Those that one caller sends to one channel at the same moment share a commit."""
+    if connection.in_atomic_block or len(submission.body) > LARGEST_GATHERED:
+        return _record([submission], actor)[0]
+    kind = (submission.channel.id, actor.name)
+    return _singles.join(kind, submission, lambda all_of_them: _record(all_of_them, actor))
+
+
+def _record(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
+    holders = _holders(submissions)
+    unheld = {n: s for n, s in enumerate(submissions) if (s.channel.id, s.key) not in holders}
+    new = dict(zip(unheld, _insert(list(unheld.values()), actor), strict=True))
+    holders |= _holders([unheld[n] for n, recorded in new.items() if not recorded])
+    outcomes: list[Recorded | Refusal] = []
+    for number, submission in enumerate(submissions):
+        try:
+            outcomes.append(new.get(number) or _repeat(submission, holders, actor))
+        except Refusal as refusal:
+            outcomes.append(refusal)
+    return outcomes
+
+
+def _insert(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | None]:
+    if not submissions:
+        return []
     ids = [uuid7() for _ in submissions]
     rows: list[dict[str, Any]] = [
         {
@@ -99,18 +136,25 @@ def _insert(submissions: Sequence[Submission], actor: Actor) -> list[UUID | None
         }
         for index, submission in enumerate(submissions)
     ]
-    new = {r["id"] for r in db.run("record", rows=orjson.dumps(rows).decode(), caller=actor.name)}
-    for channel_id in {row["channel_id"] for row in rows if row["id"] in new}:
-        wakeups.after_commit(channel_id)
-    return [intent_id if intent_id in new else None for intent_id in ids]
+    inserted = db.run("record", size=len(rows), rows=orjson.dumps(rows).decode(), caller=actor.name)
+    new = {row["id"] for row in inserted}
+    return [
+        Recorded(intent_id, False, receipts.of_new(intent_id, s.key, s.channel.name))
+        if intent_id in new
+        else None
+        for intent_id, s in zip(ids, submissions, strict=True)
+    ]
 
 
 def _holders(submissions: Sequence[Submission]) -> dict[tuple[int, str], Intent]:
-    channels, keys = {s.channel.id for s in submissions}, {s.key for s in submissions}
-    holders = (
-        Intent.objects.filter(channel__in=channels, key__in=keys, holds_key=True) if keys else ()
-    )
-    return {(holder.channel_id, holder.key): holder for holder in holders}
+    """With only the columns that a repeat needs."""
+    if not submissions:
+        return {}
+    wanted = orjson.dumps([{"channel_id": s.channel.id, "key": s.key} for s in submissions])
+    rows = db.run("holders", size=len(submissions), wanted=wanted.decode())
+    for row in rows:
+        row["result"] = row["result"] and orjson.loads(row["result"])
+    return {(row["channel_id"], row["key"]): Intent(**row) for row in rows}
 
 
 def _repeat(
@@ -126,10 +170,9 @@ def _repeat(
             holder.channel = channel
             if not (holder.settled_at and _release_key(holder, actor)):
                 _refuse_other_content(holder, submission, actor)
-                return Recorded(holder.id, True)
-        [intent_id] = _insert([submission], actor)
-        if intent_id:
-            return Recorded(intent_id, False)
+                return Recorded(holder.id, True, receipts.of(holder))
+        if recorded := _insert([submission], actor)[0]:
+            return recorded
         holders = _holders([submission])
 
 
@@ -149,7 +192,7 @@ def _release_key(holder: Intent, actor: Actor) -> bool:
 def _refuse_other_content(holder: Intent, submission: Submission, actor: Actor) -> None:
     if holder.fingerprint == submission.fingerprint:
         return
-    submission.as_repeat(holder.id, KeyReused.code, actor).save()
+    Suppression.objects.create(**submission.as_repeat(holder.id, KeyReused.code, actor))
     raise KeyReused(
         f"This key already names intent {holder.id}, whose payload, reference, purpose or "
         "recipient differs. Nothing was sent for this request.",

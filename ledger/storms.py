@@ -73,8 +73,8 @@ def admit(submissions: Sequence[Submission], actor: Actor) -> None:
         if not _unwritten:
             threading.Timer(WRITE_EVERY_SECONDS, write).start()
         for submission, intent_id in repeats:
-            _unwritten.append(submission.as_repeat(intent_id, RateLimited.code, actor))
-            _unwritten[-1].at = timezone.now()
+            columns = submission.as_repeat(intent_id, RateLimited.code, actor)
+            _unwritten.append(Suppression(at=timezone.now(), **columns))
     db.release()
     if _pausing.acquire(blocking=False):
         time.sleep(PAUSE_SECONDS)

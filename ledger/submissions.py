@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from ledger import documents
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
-from ledger.models import Channel, Suppression
+from ledger.models import Channel
 from ledger.providers.kit.addresses import parse_address
 
 MAX_KEY = 255
@@ -73,15 +73,16 @@ class Submission:
     run_id: str
     expires_at: datetime | None
 
-    def as_repeat(self, intent_id: UUID, outcome: str, actor: Actor) -> Suppression:
-        return Suppression(
-            intent_id=intent_id,
-            service_id=self.channel.service_id,
-            channel=self.channel,
-            caller=actor.name,
-            run_id=self.run_id,
-            outcome=outcome,
-        )
+    def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:
+        """Columns for the suppression log."""
+        return {
+            "intent_id": intent_id,
+            "service_id": self.channel.service_id,
+            "channel_id": self.channel.id,
+            "caller": actor.name,
+            "run_id": self.run_id,
+            "outcome": outcome,
+        }
 
     @property
     def search_terms(self) -> list[str]:

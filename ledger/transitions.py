@@ -176,6 +176,7 @@ def move(
     ]
     moved = db.run(
         "move",
+        size=len(rows),
         rows=orjson.dumps(rows).decode(),
         ids=[intent.id for intent in intents],
         to=to.value,

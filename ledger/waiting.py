@@ -1,6 +1,5 @@
 """Letting a caller wait for an outcome while holding no database connection."""
 
-import logging
 import threading
 import time
 from collections import Counter, defaultdict
@@ -8,14 +7,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from uuid import UUID
 
-import psycopg
-from django.db import connection
-
-from ledger import db, receipts
+from ledger import db, notifications, receipts
 from ledger.models import Channel
 from ledger.receipts import Receipt
-
-logger = logging.getLogger(__name__)
 
 # Each waiter holds a web thread. The web server has more threads than this, so the console keeps
 # some, and one hanging channel can take only its share of the rest.
@@ -24,6 +18,7 @@ MAX_WAITERS_PER_CHANNEL = 48
 GRACE_SECONDS = 2
 POLL_SECONDS = 0.5
 TOPIC = "onceward_outcome"
+IDS_IN_A_NOTIFICATION = 200
 
 
 def outcome(intent_id: UUID, channel: Channel) -> Receipt:
@@ -43,10 +38,8 @@ def outcome(intent_id: UUID, channel: Channel) -> Receipt:
 
 def ring(intent_ids: Sequence[UUID]) -> None:
     """Tell waiters in every process to look again. They also poll, so this may be lost."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            "SELECT pg_notify(%s, id::text) FROM unnest(%s::uuid[]) id", [TOPIC, list(intent_ids)]
-        )
+    for start in range(0, len(intent_ids), IDS_IN_A_NOTIFICATION):
+        notifications.send(TOPIC, " ".join(map(str, intent_ids[start:][:IDS_IN_A_NOTIFICATION])))
 
 
 class _WaitingRoom:
@@ -84,28 +77,14 @@ class _WaitingRoom:
 
     def _listen(self) -> None:
         """Runs while anyone has waited lately, so that an idle server holds no extra connection."""
-        while True:
-            try:
-                with psycopg.connect(**connection.get_connection_params(), autocommit=True) as own:
-                    own.execute(f"LISTEN {TOPIC}")
-                    self._ring_all()
-                    for notice in own.notifies(timeout=60):
-                        with self._lock:
-                            for bell in self._bells.get(notice.payload, ()):
-                                bell.set()
-            except psycopg.Error as error:
-                logger.warning("Cannot listen for outcomes: %s", type(error).__name__)
-                time.sleep(1)
+        for payload in notifications.receive(TOPIC, quiet_seconds=60):
             with self._lock:
-                if not self._bells:
+                if payload is None and not self._bells:
                     self._listening = False
                     return
-
-    def _ring_all(self) -> None:
-        with self._lock:
-            for bells in self._bells.values():
-                for bell in bells:
-                    bell.set()
+                for intent_id in self._bells if payload is None else payload.split():
+                    for bell in self._bells.get(intent_id, ()):
+                        bell.set()
 
 
 _room = _WaitingRoom()

@@ -3,18 +3,32 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 
 from celery import current_app
-from django.db import transaction
+from django.db import connection, transaction
+
+from ledger import db, notifications
 
 logger = logging.getLogger(__name__)
 
-# Wake-ups that arrive within this gap share one message.
-GAP_SECONDS = 0.005
+# The first wake-up goes at once. Those that follow within this gap share one message.
+GAP_SECONDS = 0.05
+TOPIC = "onceward_work"
 
 
 def after_commit(channel_id: int) -> None:
-    transaction.on_commit(lambda: _publisher.add(channel_id))
+    # Outside a transaction, Django would fetch a connection only to find that out.
+    if connection.in_atomic_block:
+        transaction.on_commit(lambda: _publisher.add(channel_id))
+    else:
+        _publisher.add(channel_id)
+
+
+def hurry(channel_id: int) -> None:
+    """For a committed row whose caller is waiting. It goes to the workers past the broker."""
+    with suppress(*db.AWAY):
+        notifications.send(TOPIC, str(channel_id))
 
 
 class _Publisher:

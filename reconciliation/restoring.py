@@ -84,6 +84,7 @@ def _presume_an_attempt(channel: Channel, intents: Sequence[Intent]) -> None:
     account, address = channel.destination()
     db.run(
         "presume",
+        size=len(intents),
         ids=[intent.id for intent in intents],
         actor=RESTORE.name,
         account=account,

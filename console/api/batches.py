@@ -36,7 +36,7 @@ def add_batch_items(request: Request, key: str) -> HttpResponse:
         raise Invalid.about("items", "must be a list of submissions")
     outcomes = batches.add(key, items, service_id=_service(request, items), actor=request.auth)
     answers = [
-        problems.describe(o) if isinstance(o, Refusal) else {**o.receipt, "replayed": o.replayed}
+        problems.describe(o) if isinstance(o, Refusal) else {**o.receipt, "replayed": o.is_repeat}
         for o in outcomes
     ]
     return HttpResponse(orjson.dumps({"items": answers}), content_type="application/json")

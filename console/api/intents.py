@@ -45,7 +45,7 @@ _SUBMISSION = {
 def submit_intent(request: Request) -> HttpResponse:
     """Record an action and wait for its outcome. A repeat gets the same row's receipt."""
     sent = submissions.read(documents.parse(bodies.read(request)))
-    channel = visible.channel(request.auth, sent.channel)
+    channel = visible.channel_to_submit_to(request.auth, sent.channel)
     submission = submissions.prepare(sent, channel=channel, key=_key(request))
     is_async = re.search(r"\brespond-async\b", request.META.get("HTTP_PREFER", ""), re.IGNORECASE)
     receipt, is_repeat = intake.submit(submission, actor=request.auth, wait=not is_async)

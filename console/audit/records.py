@@ -7,6 +7,7 @@ whoever can edit the database cannot redefine them.
 
 import enum
 import hashlib
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
@@ -84,23 +85,24 @@ class Record(NamedTuple):
 def fetch(kind: Kind, ids: Sequence[int]) -> dict[int, Record]:
     """Each entry as JSON text. PostgreSQL writes a jsonb's keys in one order, and times in UTC."""
     source = SOURCES[kind]
-    fields = "".join(f", '{column}', {column}" for column in source.columns.split())
-    record = (
-        f"pg_catalog.jsonb_build_object('kind', '{kind}', 'id', id, 'at', {source.time}{fields})"
-    )
+    columns = ", ".join(source.columns.split())
     with connection.cursor() as cursor:
         cursor.execute(
-            f"SELECT id, {source.time}, {record}::text FROM {source.table} "
-            f"WHERE id = ANY(%s::bigint[]) AND {source.where}",
-            [list(ids)],
+            "SELECT id, at, pg_catalog.row_to_json(entry)::text FROM ("
+            f"SELECT '{kind}' AS kind, id, {source.time} AS at, {columns} FROM {source.table} "
+            f"WHERE id = ANY(%s::bigint[]) AND {source.where}) entry",
+            ["{" + ",".join(map(str, ids)) + "}"],
         )
         return {entry_id: Record(at, text) for entry_id, at, text in cursor.fetchall()}
 
 
 def fetch_mixed(entries: Sequence[tuple[int, int]]) -> dict[tuple[int, int], Record]:
+    by_kind: defaultdict[int, list[int]] = defaultdict(list)
+    for kind, entry_id in entries:
+        by_kind[kind].append(entry_id)
     return {
         (kind, entry_id): record
-        for kind in Kind
-        if (ids := [entry_id for of, entry_id in entries if of == kind])
-        for entry_id, record in fetch(kind, ids).items()
+        for kind, ids in by_kind.items()
+        if kind in SOURCES
+        for entry_id, record in fetch(Kind(kind), ids).items()
     }

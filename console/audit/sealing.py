@@ -24,6 +24,7 @@ _TAKE = """
         SELECT id FROM console_unsealed ORDER BY id LIMIT %s))
     RETURNING id, kind, entry_id, at
 """
+_STORE = "COPY console_seal (position, kind, entry_id, digest, mark) FROM STDIN (FORMAT binary)"
 
 
 def seal(*, rounds: int = 1_000_000) -> None:
@@ -58,17 +59,19 @@ def _seal_some() -> int:
             position,
             Seal.objects.order_by("position").values_list("position", flat=True).last() or 0,
         )
-        with cursor.copy(
-            "COPY console_seal (position, kind, entry_id, digest, mark) FROM STDIN"
-        ) as copy:
-            for _, kind, entry_id, listed_at in waiting:
-                record = found.get((kind, entry_id))
-                digest = record.digest if record else WAS_MISSING
-                if record and record.at < listed_at - BACKDATED:
-                    digest = WAS_BACKDATED
-                position += 1
-                link = proofs.next_link(link, position, digest)
-                copy.write_row((position, kind, entry_id, digest, keys.mark(link)))
+        seals = []
+        for _, kind, entry_id, listed_at in waiting:
+            record = found.get((kind, entry_id))
+            digest = record.digest if record else WAS_MISSING
+            if record and record.at < listed_at - BACKDATED:
+                digest = WAS_BACKDATED
+            position += 1
+            link = proofs.next_link(link, position, digest)
+            seals.append((position, kind, entry_id, digest, keys.mark(link)))
+        with cursor.copy(_STORE) as copy:
+            copy.set_types(["int8", "int2", "int8", "bytea", "bytea"])
+            for row in seals:
+                copy.write_row(row)
     checkpoint = Checkpoint(position=position, link=link.hex(), at=db.now(), key=keys.public())
     checkpoint.signature = keys.sign(proofs.statement(describe(checkpoint)))
     checkpoint.save(force_insert=True)

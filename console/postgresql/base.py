@@ -1,9 +1,21 @@
-"""Django's PostgreSQL backend, with a pool that recovers at once from a database restart."""
+"""Django's PostgreSQL backend, tuned, and with a pool that recovers at once from a restart."""
 
 import select
+from datetime import UTC, datetime
 from typing import Any
 
 from django.db.backends.postgresql import base
+from psycopg.abc import Buffer
+from psycopg.adapt import Loader
+
+
+class TimeLoader(Loader):
+    """Django's own parses each time in Python, which is most of the cost of reading a row."""
+
+    timezone = UTC
+
+    def load(self, data: Buffer) -> datetime:
+        return datetime.fromisoformat(str(data, "ascii"))
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -18,3 +30,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)
+
+    def _configure_connection(self, connection: Any) -> bool:
+        # Compiling a plan, or making it again for each use, takes longer than our queries do.
+        connection.execute("SET jit = off; SET plan_cache_mode = force_generic_plan")
+        connection.execute("SET DateStyle = ISO")
+        connection.adapters.register_loader("timestamptz", TimeLoader)
+        super()._configure_connection(connection)  # type: ignore[misc]
+        return True

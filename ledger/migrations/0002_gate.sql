@@ -127,6 +127,7 @@ CREATE FUNCTION ledger_check_transition() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 DECLARE
     step text := OLD.state || '>' || NEW.state;
+    permit bigint;
 BEGIN
     IF step <> ALL (ledger_transitions()) THEN
         PERFORM onceward_refuse('an intent cannot go from ' || OLD.state || ' to ' || NEW.state);
@@ -142,22 +143,30 @@ BEGIN
         PERFORM onceward_refuse('doubt sticks until it is reconciled');
     END IF;
 
-    IF step = 'unknown>queued' AND NOT EXISTS (
-        SELECT FROM ledger_permit WHERE intent_id = NEW.id AND after_attempt = NEW.attempt_count
-           AND used_at IS NULL AND revoked_at IS NULL) THEN
-        PERFORM onceward_refuse('an unknown intent is queued only under a permit');
-    ELSIF NEW.state = 'in_flight' AND NOT EXISTS (
-        SELECT FROM ledger_attempt a
-        WHERE a.intent_id = NEW.id AND a.number = NEW.attempt_count AND a.ended_at IS NULL
-          AND (NOT NEW.in_doubt OR EXISTS (
-              SELECT FROM ledger_permit p
-              WHERE p.id = a.permit_id AND p.intent_id = NEW.id AND p.used_at < p.expires_at
-                AND p.after_attempt = OLD.attempt_count))) THEN
-        PERFORM onceward_refuse('a claim needs its attempt, and a live permit if in doubt');
-    ELSIF step IN ('in_flight>queued', 'in_flight>failed') AND NOT EXISTS (
-        SELECT FROM ledger_attempt
-        WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = 'refused') THEN
-        PERFORM onceward_refuse('only a refusal shows that an attempt was not accepted');
+    -- Nested, because a condition with a subquery costs a query even when it is not reached.
+    IF step = 'unknown>queued' THEN
+        IF NOT EXISTS (
+            SELECT FROM ledger_permit WHERE intent_id = NEW.id AND after_attempt = NEW.attempt_count
+               AND used_at IS NULL AND revoked_at IS NULL) THEN
+            PERFORM onceward_refuse('an unknown intent is queued only under a permit');
+        END IF;
+    ELSIF NEW.state = 'in_flight' THEN
+        SELECT a.permit_id INTO permit FROM ledger_attempt a
+        WHERE a.intent_id = NEW.id AND a.number = NEW.attempt_count AND a.ended_at IS NULL;
+        IF FOUND AND NEW.in_doubt THEN
+            PERFORM FROM ledger_permit
+            WHERE id = permit AND intent_id = NEW.id AND used_at < expires_at
+              AND after_attempt = OLD.attempt_count;
+        END IF;
+        IF NOT FOUND THEN
+            PERFORM onceward_refuse('a claim needs its attempt, and a live permit if in doubt');
+        END IF;
+    ELSIF step IN ('in_flight>queued', 'in_flight>failed') THEN
+        IF NOT EXISTS (
+            SELECT FROM ledger_attempt
+            WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = 'refused') THEN
+            PERFORM onceward_refuse('only a refusal shows that an attempt was not accepted');
+        END IF;
     END IF;
 
     IF NEW.version <> OLD.version + 1 OR NOT EXISTS (

@@ -41,7 +41,9 @@ class Permit(models.Model):
 class Attempt(models.Model):
     """One claim, and what came of it."""
 
-    intent = models.ForeignKey(Intent, models.PROTECT, related_name="attempts", db_index=False)
+    intent = models.ForeignKey(
+        Intent, models.PROTECT, related_name="attempts", db_index=False, db_constraint=False
+    )
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
     number = models.PositiveIntegerField()
     permit = models.ForeignKey(Permit, models.PROTECT, null=True, db_index=False)

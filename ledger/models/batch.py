@@ -26,7 +26,9 @@ class BatchItem(models.Model):
     batch = models.ForeignKey(Batch, models.PROTECT, related_name="items", db_index=False)
     identity = models.UUIDField(help_text="A hash of its channel and key.")
     key = models.CharField(max_length=255)
-    intent = models.ForeignKey(Intent, models.PROTECT, null=True, related_name="+", db_index=False)
+    intent = models.ForeignKey(
+        Intent, models.PROTECT, null=True, related_name="+", db_index=False, db_constraint=False
+    )
     code = models.CharField(max_length=32, default="")
     detail = models.TextField(default="")
 

@@ -56,13 +56,18 @@ class History(models.Model):
     """Who did what, when and why. Written in the transaction of the change, and never edited."""
 
     at = models.DateTimeField(db_default=Now())
-    # No foreign key checks on these two: every writer would queue for a lock on the same row.
+    # No foreign key checks: each would take a row lock, and writers would queue for two of them.
     service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
     channel = models.ForeignKey(
         Channel, models.PROTECT, null=True, db_index=False, db_constraint=False
     )
     intent = models.ForeignKey(
-        Intent, models.PROTECT, null=True, related_name="history", db_index=False
+        Intent,
+        models.PROTECT,
+        null=True,
+        related_name="history",
+        db_index=False,
+        db_constraint=False,
     )
     version = models.PositiveIntegerField(null=True)
     event = models.CharField(max_length=32)

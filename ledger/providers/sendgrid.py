@@ -80,7 +80,7 @@ class SendGrid(KeyedApi, MailProvider):
         return self.post("/v3/mail/send", document)
 
     def judge(self, response: web.Response, call: Call) -> Verdict:
-        provider_id = response.headers.get("X-Message-Id", "")
+        provider_id = response.headers.get("x-message-id", "")
         if response.status == 202:
             return response.accepted(provider_id)
         is_its_own = dig(response.json(), "errors", 0) is not None

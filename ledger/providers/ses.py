@@ -174,7 +174,7 @@ def _event(event_id: str, event: Any) -> ProviderEvent:
 
 
 def _error_name(response: web.Response) -> str:
-    name = response.headers.get("x-amzn-ErrorType") or text(response.json(), "__type")
+    name = response.headers.get("x-amzn-errortype") or text(response.json(), "__type")
     return name.partition(":")[0].rpartition("#")[2]
 
 

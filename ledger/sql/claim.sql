@@ -10,7 +10,7 @@ WITH picked AS MATERIALIZED (
 ), claimed AS (
     UPDATE ledger_intent i
     SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1
-    WHERE i.id = ANY(ARRAY(SELECT id FROM picked)) AND i.state = 'queued'
+    WHERE i.id = ANY(ARRAY(SELECT id FROM picked))
     RETURNING i.*
 ), used AS (
     UPDATE ledger_permit SET used_at = %(now)s

@@ -13,10 +13,10 @@ WITH submitted AS (
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
            expires_at, statement_timestamp() - position * interval '1 microsecond'
     FROM submitted s
-    WHERE twin_hash = '' OR NOT EXISTS (
-        SELECT FROM ledger_intent twin
-        WHERE twin.twin_hash = s.twin_hash AND twin.service_id = s.service_id
-          AND twin.in_doubt AND twin.state <> 'closed')
+    -- Not NOT EXISTS, which the planner may answer by reading every row in doubt.
+    WHERE twin_hash = '' OR (
+        SELECT bool_or(twin.service_id = s.service_id AND twin.state <> 'closed')
+        FROM ledger_intent twin WHERE twin.twin_hash = s.twin_hash AND twin.in_doubt) IS NOT TRUE
     -- One order for every writer, so that two lists of the same keys cannot deadlock.
     ORDER BY channel_id, key, id
     ON CONFLICT (channel_id, key) WHERE holds_key DO NOTHING

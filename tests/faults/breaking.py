@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 from contextlib import ExitStack, suppress
 
 import redis
@@ -20,6 +21,7 @@ FAULTS = [
 ]
 # Longer than a lease.
 FREEZE_SECONDS = 4
+BROKER_STOP_SECONDS = 2
 
 
 class System(ExitStack):
@@ -28,11 +30,12 @@ class System(ExitStack):
         self.commands, self.installed, self.cluster = commands, installed, cluster
         self.broker_port, self.processes = broker_port, {}
         self.broker = self.enter_context(ExitStack())
+        self.broker_due_at = 0
         self.log = self.enter_context(installed.log.open("a"))
         self.callback(lambda: [self._end(part) for part in self.processes])
 
     def start(self):
-        self.stop("broker")
+        self._start_broker()
         for part in PARTS:
             self._start(part)
 
@@ -51,19 +54,27 @@ class System(ExitStack):
         self.cluster.start()
 
     def empty(self, _):
+        self._start_broker()
         with redis.Redis(port=self.broker_port, host="127.0.0.1") as broker:
             broker.flushall()
 
     def stop(self, _):
         self.broker.close()
-        self.broker.enter_context(brokers.redis(self.broker_port, self.installed.folder))
+        self.broker_due_at = time.monotonic() + BROKER_STOP_SECONDS
 
     def restart_the_dead(self):
         """As a process manager would. Returns how many had ended by themselves."""
+        if time.monotonic() > (self.broker_due_at or 0):
+            self._start_broker()
         dead = [part for part, process in self.processes.items() if process.poll() is not None]
         for part in dead:
             self._start(part)
         return len(dead)
+
+    def _start_broker(self):
+        if self.broker_due_at is not None:
+            self.broker.enter_context(brokers.redis(self.broker_port, self.installed.folder))
+            self.broker_due_at = None
 
     def _start(self, part):
         self.processes[part] = subprocess.Popen(

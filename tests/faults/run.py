@@ -21,6 +21,7 @@ BATCH = 80
 SINGLES_FOR_EACH_FAULT = 10
 # With no progress for this long, whatever is unfinished counts as lost.
 PATIENCE_SECONDS = 30
+ROUND_PATIENCE_SECONDS = 3
 BROKEN_PROMISES = (
     "Duplicates that nobody authorised",
     "Acknowledged, and then lost",
@@ -56,10 +57,13 @@ def run(kind, folder, *, actions, faults, seed):
                     restarts += system.restart_the_dead()
                 for call in calling:
                     call.result()
+                restarts += _keep_pace(share, provider, system)
+            tried = len(provider.calls)
             with cluster.sql() as sql:
                 restarts += _drain(subject, system, sql)
                 rows = {action: row for action, *row in sql.execute(subject.ROWS)}
-        return _score(range(actions), rows, provider) | {"Processes that gave up": restarts}
+        more = {"Tried while faults went on": tried, "Processes that gave up": restarts}
+        return _score(range(actions), rows, provider) | more
 
 
 def _dealt(dice):
@@ -83,6 +87,19 @@ def _insist(subject, actions):
         time.sleep(0.2)
 
     eventually(is_acknowledged, 120)
+
+
+def _keep_pace(share, provider, system):
+    """Wait for most of a round to be tried, so that faults meet sends and not a backlog."""
+    before, moved_at, restarts = None, time.monotonic(), 0
+    while sum(action in provider.calls for action in share) < 0.8 * len(share):
+        if len(provider.calls) != before:
+            before, moved_at = len(provider.calls), time.monotonic()
+        elif time.monotonic() - moved_at > ROUND_PATIENCE_SECONDS:
+            break
+        restarts += system.restart_the_dead()
+        time.sleep(0.05)
+    return restarts
 
 
 def _drain(subject, system, sql):

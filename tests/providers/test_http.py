@@ -72,6 +72,13 @@ ODD_ANSWERS = {
     "half a status": (b"HTTP/1.1 2", "unknown"),
     "headers that never end": (drip(b"HTTP/1.1 200 OK\r\nX-Slow: "), "unknown"),
     "a body that never ends": (drip(b"HTTP/1.1 200 OK\r\n\r\n"), "accepted"),
+    "hints first": (b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 422 No\r\n\r\n", "failed"),
+    "only a go-ahead": (b"HTTP/1.1 100 Continue\r\n\r\n", "unknown"),
+    "bare line feeds": (b"HTTP/1.0 200 OK\nServer: old\n\n{}", "accepted"),
+    "chunks": (
+        b"HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+        "accepted",
+    ),
     "an endless flood": (flood, "accepted"),
     "a body cut short": (b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nab", "accepted"),
     "binary": (Reply(200, bytes(range(256)), {"Content-Encoding": "gzip"}), "accepted"),

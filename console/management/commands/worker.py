@@ -1,7 +1,7 @@
 import os
 import threading
 import warnings
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from celery import signals
@@ -25,7 +25,7 @@ class Command(base.Command):
         warnings.simplefilter("ignore", SecurityWarning)
         os.environ.setdefault("C_FORCE_ROOT", "1")
         signals.worker_ready.connect(_start_heartbeat)
-        app.Worker(
+        worker = app.Worker(
             pool_cls="threads",
             concurrency=TASK_THREADS,
             loglevel="WARNING",
@@ -33,7 +33,13 @@ class Command(base.Command):
             without_gossip=True,
             without_mingle=True,
             without_heartbeat=True,
-        ).start()
+        )
+        with ExitStack() as running:
+            # Not before, because until then SIGTERM would not wait for open calls.
+            signals.worker_ready.connect(
+                lambda **_: running.enter_context(dispatch.listening()), weak=False
+            )
+            worker.start()
 
 
 def _start_heartbeat(**_: Any) -> None:

@@ -1,13 +1,29 @@
-"""TLS settings, and network failures in plain words."""
+"""Connecting, and network failures in plain words."""
 
 import socket
 import ssl
 from functools import cache
 
+from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.wire import Place
+
 
 @cache
 def tls_context(ca_file: str | None) -> ssl.SSLContext:
     return ssl.create_default_context(cafile=ca_file)
+
+
+def connect(to: Place, ca_file: str | None, deadline: Deadline) -> socket.socket:
+    connection = socket.create_connection((to.host, to.port), deadline.check())
+    try:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        if to.is_tls:
+            connection.settimeout(deadline.check())
+            return tls_context(ca_file).wrap_socket(connection, server_hostname=to.host.rstrip("."))
+    except BaseException:
+        connection.close()
+        raise
+    return connection
 
 
 def describe(error: BaseException) -> str:

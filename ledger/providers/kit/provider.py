@@ -91,7 +91,9 @@ class Provider(BaseModel, ABC):
 
     def secret_names(self) -> dict[str, str]:
         """The environment variables that sending needs, by setting."""
-        return {name: value for name, value in self if name.endswith("_env") and value}
+        return {
+            name: value for name, value in vars(self).items() if name.endswith("_env") and value
+        }
 
     def secrets(self) -> list[str]:
         return [secret(variable) for variable in self.secret_names().values()]

@@ -1,7 +1,7 @@
 """What one call proved."""
 
 import enum
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -64,7 +64,7 @@ class Verdict:
         return cls(Outcome.UNKNOWN, stage, **facts)
 
     def but(self, **facts: Any) -> "Verdict":
-        return replace(self, **facts)
+        return Verdict(**vars(self) | facts)
 
     def result(self) -> dict[str, Any]:
         """The `result` of a receipt."""

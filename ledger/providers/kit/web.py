@@ -1,22 +1,18 @@
-"""One HTTP request on a new connection: no retries, no redirects, one deadline.
-
-A kept-alive connection that the server has just closed looks like a lost reply, so none is kept.
-"""
+"""One HTTP request: no retries, no redirects, one deadline."""
 
 import json
+import socket
+import ssl
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 
-from urllib3 import HTTPHeaderDict
-from urllib3.connection import HTTPConnection, HTTPSConnection
-
+from ledger.providers.kit import network, reuse, wire
 from ledger.providers.kit.deadline import Deadline
-from ledger.providers.kit.network import describe, tls_context
+from ledger.providers.kit.network import describe
 from ledger.providers.kit.verdict import Stage, Verdict
 
 MAX_SEND_REPLY_BYTES = 1024 * 1024
@@ -35,6 +31,7 @@ class Request:
 @dataclass(frozen=True)
 class Response:
     status: int
+    # By their names in lower case.
     headers: Mapping[str, str]
     body: bytes = field(repr=False)
 
@@ -52,7 +49,7 @@ class Response:
 
     @property
     def retry_after_seconds(self) -> float | None:
-        value = self.headers.get("Retry-After", "").strip()
+        value = self.headers.get("retry-after", "").strip()
         if value.isascii() and value.isdigit():
             return float(value)
         try:
@@ -102,53 +99,59 @@ def send(request: Request, deadline: Deadline, judge: Callable[[Response], Verdi
 
 
 def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTES) -> Response:
-    url = urlsplit(request.url)
-    target = (url.path or "/") + (f"?{url.query}" if url.query else "")
-    headers = HTTPHeaderDict({"User-Agent": "Onceward", "Connection": "close"})
-    headers.update(request.headers)
-    stage = Stage.CONNECTING
+    stage, spare, connection = Stage.CONNECTING, None, None
     try:
-        with closing(_connection(request, deadline.check())) as connection:
-            connection.connect()
-            with deadline.enforced_on(connection.sock):
-                # The last check before any byte of the request leaves.
-                deadline.check()
-                stage = Stage.SENDING
-                # A server may refuse a large request and hang up before reading it all.
-                with suppress(BrokenPipeError, ConnectionResetError):
-                    connection.request(
-                        request.method, target, request.body, headers, preload_content=False
-                    )
-                    stage = Stage.AWAITING_REPLY
-                with connection.getresponse() as response:
-                    # A connection cut at the deadline reads like the end of the headers.
-                    deadline.check()
-                    return Response(response.status, response.headers, _read(response, limit))
+        place = wire.place(request.url)
+        spares = reuse.spares(place.is_tls, place.host, place.port, request.ca_file)
+        spare, may_keep = spares.take()
+        connection = spare or network.connect(place, request.ca_file, deadline)
+        message = wire.request(request.method, place, request.headers, request.body, may_keep)
+        # The last check before any byte of the request leaves.
+        deadline.check()
+        stage = Stage.SENDING
+        # A server may refuse a large request and hang up before reading it all.
+        with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
+            _write(connection, message, deadline)
+            stage = Stage.AWAITING_REPLY
+        reply = wire.Reply()
+        response = _read(connection, reply, deadline, limit)
+        if may_keep and reply.leaves_it_open and response.is_success and stage != Stage.SENDING:
+            spares.keep(connection)
+            connection = None
+        return response
     except Exception as error:
+        if spare:
+            spares.distrust()
         raise NoAnswer(stage, "it timed out" if deadline.has_passed else describe(error)) from None
+    finally:
+        if connection:
+            connection.close()
 
 
 def connect_only(request: Request, deadline: Deadline) -> None:
     try:
-        with closing(_connection(request, deadline.check())) as connection:
-            connection.connect()
+        network.connect(wire.place(request.url), request.ca_file, deadline).close()
     except Exception as error:
         raise NoAnswer(Stage.CONNECTING, describe(error)) from None
 
 
-def _connection(request: Request, timeout: float) -> HTTPConnection:
-    url = urlsplit(request.url)
-    host = url.hostname or ""
-    if url.scheme == "https":
-        context = tls_context(request.ca_file)
-        return HTTPSConnection(host, url.port or 443, timeout=timeout, ssl_context=context)
-    return HTTPConnection(host, url.port or 80, timeout=timeout)
+def _write(connection: socket.socket, message: bytes, deadline: Deadline) -> None:
+    unsent = memoryview(message)
+    while unsent:
+        connection.settimeout(deadline.check())
+        unsent = unsent[connection.send(unsent) :]
 
 
-def _read(response: Any, limit: int) -> bytes:
-    """As much of the body as arrives. The status stands even if the rest is lost."""
-    body = bytearray()
-    with suppress(Exception):
-        while len(body) < limit and (chunk := response.read1(65_536, decode_content=False)):
-            body += chunk
-    return bytes(body)
+def _read(connection: socket.socket, reply: wire.Reply, deadline: Deadline, limit: int) -> Response:
+    """With as much of the body as arrives. The status stands even if the rest is lost."""
+    try:
+        while not reply.is_whole and len(reply.body) < limit:
+            connection.settimeout(deadline.check())
+            if not (data := connection.recv(65_536)):
+                raise ConnectionResetError
+            reply.feed(data)
+    except Exception:
+        if reply.status is None:
+            raise
+    assert reply.status is not None
+    return Response(reply.status, reply.headers, bytes(reply.body))

@@ -1,0 +1,79 @@
+"""When a connection may carry a second request.
+
+One that the server is just closing looks like a lost reply, and that makes an unknown. So only a
+busy server's connections are kept, only for a second, and only once it has been seen to leave one
+open. The first surprise ends that for a while.
+"""
+
+import select
+import socket
+import threading
+import time
+from collections import deque
+from functools import lru_cache
+
+BUSY_CALLS_A_SECOND = 50
+IDLE_SECONDS = 1.0
+TRIAL_SECONDS = 0.1
+DISTRUST_SECONDS = 300.0
+
+
+class Spares:
+    """The idle connections to one server."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: deque[tuple[socket.socket, float]] = deque()
+        self._calls: deque[float] = deque(maxlen=BUSY_CALLS_A_SECOND)
+        self._is_proven = self._is_tidying = False
+        self._distrusted_until = 0.0
+
+    def take(self) -> tuple[socket.socket | None, bool]:
+        """A live connection if there is one, and whether this call should offer to keep its own."""
+        with self._lock:
+            now = time.monotonic()
+            self._calls.append(now)
+            is_busy = len(self._calls) == BUSY_CALLS_A_SECOND and now - self._calls[0] < 1
+            if not is_busy or now < self._distrusted_until:
+                return None, False
+            if not self._idle:
+                return None, True
+            idle_for = now - self._idle[-1][1]
+            if idle_for > IDLE_SECONDS or (idle_for < TRIAL_SECONDS and not self._is_proven):
+                return None, self._is_proven
+            connection, _ = self._idle.pop()
+        # An idle connection has something to read only if the server has hung up.
+        watch = select.poll()
+        watch.register(connection, select.POLLIN)
+        if watch.poll(0):
+            connection.close()
+            self.distrust()
+            return None, False
+        self._is_proven = True
+        return connection, True
+
+    def keep(self, connection: socket.socket) -> None:
+        with self._lock:
+            self._idle.append((connection, time.monotonic()))
+            if not self._is_tidying:
+                self._is_tidying = True
+                threading.Thread(target=self._tidy, name="spares", daemon=True).start()
+
+    def distrust(self) -> None:
+        with self._lock:
+            self._is_proven, self._distrusted_until = False, time.monotonic() + DISTRUST_SECONDS
+
+    def _tidy(self) -> None:
+        while True:
+            time.sleep(IDLE_SECONDS)
+            with self._lock:
+                while self._idle and time.monotonic() - self._idle[0][1] > IDLE_SECONDS:
+                    self._idle.popleft()[0].close()
+                if not self._idle:
+                    self._is_proven = self._is_tidying = False
+                    return
+
+
+@lru_cache(maxsize=1024)
+def spares(is_tls: bool, host: str, port: int, ca_file: str | None) -> Spares:
+    return Spares()

@@ -1,0 +1,1 @@
+SELECT pg_notify(%(topic)s, %(payload)s)
