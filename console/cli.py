@@ -5,7 +5,7 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from importlib.metadata import version
 
-from console.runtime import home, postgres
+from console.runtime import home, memory, postgres
 from console.runtime.errors import StartupError
 
 USAGE = """\
@@ -41,6 +41,7 @@ def main() -> None:
     if arguments in (["--version"], ["version"]):
         print(version("onceward"))
         return
+    memory.collect_seldom()
     os.environ["DJANGO_SETTINGS_MODULE"] = "console.settings"
     try:
         with _home(arguments), _database(arguments):

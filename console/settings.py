@@ -200,17 +200,6 @@ CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_HIJACK_ROOT_LOGGER = False
 CELERY_WORKER_REDIRECT_STDOUTS = False
-CELERY_BEAT_SCHEDULE = {
-    task: {"task": task, "schedule": seconds, "options": {"expires": seconds + 10}}
-    for task, seconds in {
-        "ledger.sweep": 1,
-        "reconciliation.sweep": 2,
-        "reconciliation.alerts": 5,
-        "console.seal": 5,
-        "reconciliation.retention": 30,
-        "console.tidy": 3600,
-    }.items()
-}
 
 _log_format = os.environ.get("ONCEWARD_LOG_FORMAT") or "plain"
 if _log_format not in ("plain", "json"):

@@ -9,6 +9,10 @@ from ledger.actors import SWEEP
 from ledger.states import ClosedReason, State
 
 
+def is_needed() -> bool:
+    return bool(db.run("survey") or db.run("stale"))
+
+
 def sweep() -> None:
     for channel in db.run("survey"):
         if channel["has_expired_leases"]:

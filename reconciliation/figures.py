@@ -4,8 +4,20 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Aggregate, Count, DurationField, F, Min, Q, QuerySet
-from django.db.models.functions import Trunc
+from django.contrib.postgres.fields import ArrayField
+from django.db.models import (
+    Aggregate,
+    Count,
+    DateTimeField,
+    DurationField,
+    F,
+    Func,
+    IntegerField,
+    Min,
+    Q,
+    QuerySet,
+    Value,
+)
 
 from ledger.models import Suppression
 from reconciliation.models import Case
@@ -81,15 +93,22 @@ def reconciled(cases: QuerySet[Case], since: datetime) -> Reconciled:
     return Reconciled(**cases.filter(closed_at__gte=since).aggregate(**_reconciled()))
 
 
-def reconciled_over_time(
-    cases: QuerySet[Case], since: datetime, unit: str
-) -> dict[datetime, Reconciled]:
-    periods: Any = cases.filter(closed_at__gte=since).values(period=Trunc("closed_at", unit))
-    return {row.pop("period"): Reconciled(**row) for row in periods.annotate(**_reconciled())}
+def period(time: str, starts: list[datetime]) -> Func:
+    """The index of the period that holds this time. Far cheaper than truncating it in a zone."""
+    bounds = Value(starts[1:], ArrayField(DateTimeField()))
+    return Func(time, bounds, function="width_bucket", output_field=IntegerField())
 
 
-def opened_over_time(cases: QuerySet[Case], since: datetime, unit: str) -> dict[datetime, int]:
-    return tally(cases.filter(opened_at__gte=since), Trunc("opened_at", unit))
+def reconciled_over_time(cases: QuerySet[Case], starts: list[datetime]) -> list[Reconciled]:
+    closed = cases.filter(closed_at__gte=starts[0])
+    periods: Any = closed.values(period=period("closed_at", starts))
+    found = {row.pop("period"): Reconciled(**row) for row in periods.annotate(**_reconciled())}
+    return [found.get(index, Reconciled(0, 0, None, None)) for index in range(len(starts))]
+
+
+def over_time(rows: QuerySet[Any], time: str, starts: list[datetime]) -> list[int]:
+    found = tally(rows.filter(**{f"{time}__gte": starts[0]}), period(time, starts))
+    return [found.get(index, 0) for index in range(len(starts))]
 
 
 def suppressions(services: list[int], since: datetime) -> QuerySet[Suppression]:

@@ -68,7 +68,9 @@ def of(incident: Incident) -> Review:
         never_sent=waiting.count(),
         first_cover_ends_at=_first_cover_end(incident),
         decided=[dict(group) for group in decided],
-        duplicates=list(Incident.objects.filter(intent__in=rows).select_related("intent")),
+        duplicates=list(
+            Incident.objects.filter(intent__case__incident=incident).select_related("intent")
+        ),
         reconciled=figures.reconciled(incident.cases.all(), incident.opened_at),
         **totals,
     )

@@ -4,7 +4,6 @@ import logging
 from functools import cache
 from typing import Any
 
-from authlib.integrations.django_client import OAuth
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
@@ -24,6 +23,9 @@ CALLBACK = "/accounts/sso/callback/"
 def _client(issuer: str) -> Any:
     if not issuer:
         raise Http404
+    # Slow to load, and most installations never need it.
+    from authlib.integrations.django_client import OAuth
+
     return OAuth().register(
         "sso",
         client_id=settings.OIDC_CLIENT_ID,

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import orjson
 from auditlog.models import LogEntry
-from django.db.models import Count, F, Max, Min, Q, QuerySet
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet
 from django.db.models.functions import Greatest
 from django.template.loader import render_to_string
 
@@ -109,13 +109,15 @@ def _span(scope: Scope) -> tuple[Checkpoint | None, Checkpoint | None]:
 
 def _records(scope: Scope, start: Checkpoint | None, end: Checkpoint | None) -> Iterator[bytes]:
     for chunk in verifying.seals(start.position if start else 0, end.position if end else 0):
-        wanted = [
-            (kind.value, entry_id)
-            for kind, rows in scope.entries().items()
-            for entry_id in rows.filter(
-                id__in=[s.entry_id for s in chunk if s.kind == kind]
-            ).values_list("id", flat=True)
-        ]
+        wanted = [(seal.kind, seal.entry_id) for seal in chunk]
+        if scope != Scope():
+            wanted = [
+                (kind.value, entry_id)
+                for kind, rows in scope.entries().items()
+                for entry_id in rows.filter(
+                    id__in=[entry_id for of, entry_id in wanted if of == kind]
+                ).values_list("id", flat=True)
+            ]
         found = records.fetch_mixed(wanted)
         lines = (
             record.text
@@ -133,10 +135,12 @@ def _lines(rows: QuerySet[Any]) -> Iterator[bytes]:
 def _intents(scope: Scope) -> QuerySet[Any]:
     """The keys and hashes of the rows that the records name."""
     entries = scope.entries()
-    named = Q(id__in=entries[Kind.HISTORY].values("intent"))
-    named |= Q(id__in=entries[Kind.SUPPRESSION].values("intent"))
+    in_history, repeated = (
+        Exists(entries[kind].filter(intent=OuterRef("id")))
+        for kind in (Kind.HISTORY, Kind.SUPPRESSION)
+    )
     fields = ("id", "channel_id", "key", "fingerprint", "payload_sha256", "state", "attempt_count")
-    rows: QuerySet[Any] = Intent.objects.filter(named).values(*fields)
+    rows: QuerySet[Any] = Intent.objects.filter(in_history | repeated).values(*fields)
     return rows
 
 

@@ -12,6 +12,7 @@ from console import paging
 from ledger import roles
 from ledger.actors import Actor
 from ledger.models import Channel, Event, History, Service
+from ledger.models.history import BY_A_PERSON
 
 LEDGER, CHANGES = "ledger", "changes"
 # Kinds of entry that people look for. Every other event is routine sending.
@@ -115,6 +116,8 @@ def _history(actor: Actor, filters: Filters) -> QuerySet[History]:
         "at__lt": filters.until,
     }
     rows = rows.filter(**{name: value for name, value in conditions.items() if value is not None})
+    if filters.actor and ":" not in filters.actor:
+        rows = rows.filter(BY_A_PERSON)
     return rows.prefetch_related("service", "channel", "intent")
 
 

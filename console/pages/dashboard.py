@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models.functions import Trunc
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -65,10 +64,9 @@ def _starts(unit: str, count: int) -> list[datetime]:
 
 def _over_time(cases: Any, repeats: Any, starts: list[datetime], unit: str) -> list[charts.Chart]:
     labels = [start.strftime("%H:%M" if unit == "hour" else "%d/%m") for start in starts]
-    opened = figures.opened_over_time(cases, starts[0], unit)
-    found = figures.reconciled_over_time(cases, starts[0], unit)
-    settled = [found.get(start, figures.Reconciled(0, 0, None, None)) for start in starts]
-    suppressed = figures.tally(repeats, Trunc("at", unit))
+    opened = figures.over_time(cases, "opened_at", starts)
+    settled = figures.reconciled_over_time(cases, starts)
+    suppressed = figures.over_time(repeats, "at", starts)
     times = {
         "Median": [period.median.total_seconds() if period.median else 0 for period in settled],
         "95th percentile": [period.p95.total_seconds() if period.p95 else 0 for period in settled],
@@ -78,10 +76,8 @@ def _over_time(cases: Any, repeats: Any, starts: list[datetime], unit: str) -> l
         "Without a person": [period.without_a_person for period in settled],
     }
     return [
-        charts.bars("New unknowns", labels, {"Rows": [opened.get(start, 0) for start in starts]}),
+        charts.bars("New unknowns", labels, {"Rows": opened}),
         charts.bars("Time to reconcile", labels, times, lambda s: roughly(timedelta(seconds=s))),
         charts.bars("Cases settled", labels, how),
-        charts.bars(
-            "Repeats suppressed", labels, {"Repeats": [suppressed.get(s, 0) for s in starts]}
-        ),
+        charts.bars("Repeats suppressed", labels, {"Repeats": suppressed}),
     ]

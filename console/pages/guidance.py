@@ -1,15 +1,18 @@
 """A row in plain words: how it stands, what to do next, and what each decision would mean."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import NamedTuple
 
+from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from console.templatetags.onceward import in_zone
 from ledger.errors import Conflict
-from ledger.models import Intent
+from ledger.models import Attempt, Intent
+from ledger.models.attempt import PARTLY_REFUSED
 from ledger.states import State
 from reconciliation import gate
 from reconciliation.errors import NotInDoubt, NotReopenable, NotReplaceable
@@ -77,6 +80,19 @@ class Option(NamedTuple):
 class Row:
     intent: Intent
 
+    @classmethod
+    def many(cls, intents: Sequence[Intent]) -> list["Row"]:
+        """With what a list shows of them, in a fixed number of queries. Load each with its case."""
+        prefetch_related_objects(intents, "channel")
+        with_cases = [intent for intent in intents if hasattr(intent, "case")]
+        prefetch_related_objects(with_cases, "case__owner", "evidence", "decisions")
+        attempts = Attempt.objects.filter(PARTLY_REFUSED, intent__in=[i.id for i in intents])
+        refused = dict(attempts.values_list("intent", "refused_recipients"))
+        rows = [cls(intent) for intent in intents]
+        for row in rows:
+            row.refused_recipients = refused.get(row.intent.id) or {}
+        return rows
+
     @cached_property
     def case(self) -> Case | None:
         return self.intent.case if self.intent.case_is_open else None
@@ -90,11 +106,11 @@ class Row:
         decisions = self.intent.decisions.all()
         return next((d for d in decisions if d.status == Status.AWAITING_APPROVAL), None)
 
-    @property
+    @cached_property
     def refused_recipients(self) -> dict[str, str]:
         return self.intent.refused_recipients
 
-    @property
+    @cached_property
     def next_step(self) -> str:
         intent, now = self.intent, timezone.now()
         match intent.state:

@@ -19,16 +19,13 @@ from reconciliation.models import Case, Step
 
 PAGE_SIZE = 50
 LIVE_CELLS = ("state", "owner", "due", "evidence", "next")
-COLUMNS: exports.Columns[Intent] = {
-    **{name: attrgetter(name) for name in ("id", "state", "channel", "reference", "purpose")},
-    **{
-        name: attrgetter(name)
-        for name in ("recipient", "key", "run_id", "created_at", "settled_at")
-    },
-    "owner": lambda intent: intent.case.owner if intent.case_is_open else None,
-    "review_due": lambda intent: intent.case.due_at if intent.case_is_open else None,
-    "latest_evidence": lambda intent: getattr(guidance.Row(intent).evidence, "finding", None),
-    "next_step": lambda intent: guidance.Row(intent).next_step,
+_FIELDS = "id state channel reference purpose recipient key run_id created_at settled_at"
+COLUMNS: exports.Columns[guidance.Row] = {
+    **{name: attrgetter(f"intent.{name}") for name in _FIELDS.split()},
+    "owner": lambda row: row.case and row.case.owner,
+    "review_due": lambda row: row.case and row.case.due_at,
+    "latest_evidence": lambda row: row.evidence and row.evidence.finding,
+    "next_step": attrgetter("next_step"),
 }
 _CHIPS = {"q": "search"}
 
@@ -54,7 +51,7 @@ def queue(request: Request) -> HttpResponseBase:
         return _update(request, selection, context)
     found = selection.page(request.GET.get("cursor"), PAGE_SIZE)
     context.update(
-        rows=[guidance.Row(intent) for intent in found.items],
+        rows=found.items,
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
         steps=Step.choices,
@@ -67,7 +64,7 @@ def queue(request: Request) -> HttpResponseBase:
             for name, value in selection.filters.items()
         ],
         update_url=selection.address(
-            shown=" ".join(intent.id.hex for intent in found.items),
+            shown=" ".join(row.intent.id.hex for row in found.items),
             since=context["now"].timestamp(),
         ),
         is_first_use=not counts["all"] and not selection.filters,
@@ -101,7 +98,7 @@ def _update(request: Request, selection: rows.Selection, context: dict[str, Any]
     else:
         new = selection.rows().filter(case__opened_at__gt=since).exclude(id__in=ids)
     context.update(
-        rows=[guidance.Row(intent) for intent in rows.for_display(shown)],
+        rows=guidance.Row.many(list(shown.select_related("case"))),
         new=new[: rows.COUNT_AT_MOST].count(),
         is_update=True,
     )

@@ -1,29 +1,24 @@
 """Which rows the queue shows: its views, filters and search."""
 
-import re
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
-from uuid import UUID
 
 from django import forms
-from django.contrib.postgres.search import SearchVectorField
-from django.db.models import Count, Lookup, Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 from django.utils import timezone
 
 from console import paging, visible
+from console.pages import guidance, searching
 from console.pages.forms import Form, choices
 from ledger import roles
 from ledger.actors import Actor
-from ledger.models import Attempt, Channel, Intent, Payload
+from ledger.models import Attempt, Channel, Intent
 from ledger.models.attempt import PARTLY_REFUSED
-from ledger.providers.kit.addresses import parse_address
 from ledger.states import State
-from ledger.submissions import search_term
 from reconciliation import approvals, buckets
-from reconciliation.models import Case, Evidence, Incident
+from reconciliation.models import Case, Incident
 
 VIEWS = {
     "needs_action": "Needs action",
@@ -38,17 +33,6 @@ VIEWS = {
 COUNT_AT_MOST = 10_000
 PARTLY_REFUSED_FOR = timedelta(days=14)
 _NOT_CASES = ("all", "partly_refused")
-
-
-@SearchVectorField.register_lookup
-class HasTermStarting(Lookup):
-    lookup_name = "has_term_starting"
-    prepare_rhs = False
-
-    def as_sql(self, compiler: Any, connection: Any) -> Any:
-        column, params = self.process_lhs(compiler, connection)
-        quoted = self.rhs.replace("\\", "\\\\").replace("'", "''")
-        return f"{column} @@ %s::tsquery", [*params, f"'{quoted}':*"]
 
 
 class FilterForm(Form):
@@ -117,7 +101,7 @@ class Selection:
 
     def rows(self, view: str = "") -> QuerySet[Intent]:
         view = view or self.view
-        rows = Intent.objects.filter(self.matching, service__in=self.services)
+        rows = Intent.objects.filter(self.matching, self._channel(), service__in=self.services)
         if view == "partly_refused":
             since = timezone.now() - PARTLY_REFUSED_FOR
             attempts = Attempt.objects.filter(PARTLY_REFUSED, ended_at__gte=since)
@@ -127,11 +111,12 @@ class Selection:
         open_cases = Q(case__isnull=False, case__closed_at=None)
         return rows.filter(open_cases, self._case_views("case__")[view])
 
-    def page(self, cursor: str | None, limit: int) -> paging.Page[Intent]:
-        return paging.page(for_display(self.rows()), self.order, cursor, limit)
+    def page(self, cursor: str | None, limit: int) -> paging.Page[guidance.Row]:
+        found = paging.page(self.rows().select_related("case"), self.order, cursor, limit)
+        return paging.Page(guidance.Row.many(found.items), found.next_cursor)
 
     def counts(self) -> dict[str, int]:
-        cases = Case.objects.filter(service__in=self.services, closed_at=None)
+        cases = Case.objects.filter(self._channel(), service__in=self.services, closed_at=None)
         if self.matching:
             cases = cases.filter(intent__in=Intent.objects.filter(self.matching))
         views = self._case_views("")
@@ -139,14 +124,18 @@ class Selection:
         others = {name: self.rows(name)[: COUNT_AT_MOST + 1].count() for name in _NOT_CASES}
         return {**counts, **others}
 
+    def _channel(self) -> Q:
+        """Apart from `matching`, because cases can be counted by it without their rows."""
+        name = self.filters.get("channel")
+        return Q(channel__in=[c for c in self.channels if c.name == name]) if name else Q()
+
+    def _resending(self) -> QuerySet[Any]:
+        sending = Q(state=State.QUEUED) | Q(state=State.IN_FLIGHT)
+        return Intent.objects.filter(sending, channel__in=self.channels, in_doubt=True).values("id")
+
     def _case_views(self, case: str) -> dict[str, Q]:
-        resending = Intent.objects.filter(
-            Q(state=State.QUEUED) | Q(state=State.IN_FLIGHT),
-            channel__in=self.channels,
-            in_doubt=True,
-        )
         return {
-            "needs_action": ~Q(pk__in=resending.values("id")),
+            "needs_action": ~Q(pk__in=self._resending()),
             "mine": Q(**{f"{case}owner": self.actor.person}),
             "unowned": Q(**{f"{case}owner": None}),
             "overdue": Q(**{f"{case}due_at__lte": timezone.now()}),
@@ -154,49 +143,17 @@ class Selection:
         }
 
 
-def for_display(rows: QuerySet[Intent]) -> QuerySet[Intent]:
-    return rows.select_related("case").prefetch_related(
-        "case__owner", "channel", "evidence", "decisions", "attempts"
-    )
-
-
 def _matching(filters: dict[str, Any], channels: list[Channel]) -> Q:
     matching = Q()
-    if name := filters.get("channel"):
-        matching &= Q(channel__in=[channel for channel in channels if channel.name == name])
     if state := filters.get("state"):
-        matching &= Q(state=state)
+        # Naming the channels lets the index of states serve.
+        matching &= Q(state=state, channel__in=channels)
     if owner := filters.get("owner"):
         matching &= Q(case__owner__username=owner, case__closed_at=None)
     if reference := filters.get("reference"):
-        matching &= Q(id__in=_with_term(reference), reference=reference)
+        matching &= searching.reference(reference)
     if recipient := filters.get("recipient"):
-        matching &= Q(id__in=_with_term(recipient), recipient__regex=_listed(recipient))
+        matching &= searching.recipient(recipient)
     if text := filters.get("q"):
-        matching &= Q(id__in=_search(text))
+        matching &= searching.anything(text)
     return matching
-
-
-def _listed(recipient: str) -> str:
-    return f"(^|, ){re.escape(recipient)}(,|$)"
-
-
-def _with_term(text: str) -> Any:
-    return Payload.objects.filter(search_terms__has_term_starting=search_term(text)).values("pk")
-
-
-def _search(text: str) -> Any:
-    """An address, reference, key or run by its start; an id of ours or the provider's, whole."""
-    with suppress(ValueError):
-        text = parse_address(text).mailbox
-    ids = [text, text.strip("<>"), f"<{text}>"]
-    found: list[Any] = [
-        model.objects.filter(provider_id__in=ids)
-        .exclude(provider_id="")
-        .order_by()
-        .values("intent")
-        for model in (Attempt, Evidence)
-    ]
-    with suppress(ValueError):
-        found.append(Payload.objects.filter(pk=UUID(text)).values("pk"))
-    return _with_term(text).union(*found, all=True)

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -9,8 +10,11 @@ VARIABLE = "ONCEWARD_SUPERVISOR"
 
 
 def follow_supervisor() -> None:
+    """Returns when the supervisor, if there is one, says to begin."""
     if supervisor := os.environ.get(VARIABLE):
         follow(int(supervisor))
+        # It closes our input once the database is up to date.
+        sys.stdin.read()
 
 
 def follow(parent: int) -> None:

@@ -24,7 +24,8 @@ _WEB_START_SECONDS = 90
 
 
 class Supervisor:
-    def __init__(self) -> None:
+    def __init__(self, host: str, port: int) -> None:
+        self._host, self._port, self._has_begun = host, port, False
         self.stopping = threading.Event()
         self._children: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
 
@@ -32,6 +33,10 @@ class Supervisor:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
                 signal.signal(number, lambda *_: self.stopping.set())
+        self._start("worker")
+        self._start("schedule")
+        address = ("--host", self._host, "--port", str(self._port))
+        self._web = self._start("web", *address, "--wait-for-worker")
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -44,18 +49,27 @@ class Supervisor:
             except subprocess.TimeoutExpired:
                 child.kill()
 
-    def start(self, *command: str) -> subprocess.Popen[bytes]:
+    def _start(self, *command: str) -> subprocess.Popen[bytes]:
+        """Until it is told to begin, it only loads its code."""
         self._children[command] = subprocess.Popen(
             # -P: a folder named `console` or `ledger` in the current directory is not ours.
             [sys.executable, "-P", "-m", "console", *command],
-            stdin=subprocess.DEVNULL,
+            stdin=subprocess.DEVNULL if self._has_begun else subprocess.PIPE,
             env={**os.environ, lifeline.VARIABLE: str(os.getpid())},
         )
         return self._children[command]
 
-    def start_web(self, host: str, port: int) -> str:
+    def begin_work(self) -> None:
+        """Call once the database is up to date."""
+        for child in self._children.values():
+            if child.stdin and child is not self._web:
+                child.stdin.close()
+
+    def begin_web(self) -> str:
         """Returns its address once it answers."""
-        web = self.start("web", "--host", host, "--port", str(port), "--wait-for-worker")
+        self._has_begun, web, host, port = True, self._web, self._host, self._port
+        assert web.stdin is not None
+        web.stdin.close()
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         address = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
         give_up_at = time.monotonic() + _WEB_START_SECONDS
@@ -77,7 +91,7 @@ class Supervisor:
             for command, child in self._children.items():
                 if child.poll() is not None and not self.stopping.is_set():
                     logger.error("%s ended with %s. Starting it again.", command[0], child.poll())
-                    self.start(*command)
+                    self._start(*command)
 
 
 def require_free_port(host: str, port: int) -> str:

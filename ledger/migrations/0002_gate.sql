@@ -1,5 +1,6 @@
 -- The ledger's half of the gate. Plain triggers, with no session setting that skips them.
 -- Each function's plans are cached, perhaps while its tables are still tiny: hence enable_seqscan.
+-- Some conditions are kept out of WHERE, where they would invite a scan of a partial index.
 
 CREATE FUNCTION onceward_refuse(why text) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
@@ -56,7 +57,8 @@ BEGIN
         OR NEW.result IS DISTINCT FROM
            (OLD.result - 'refused_recipients') || '{"reply": "", "erased": true}'
         OR EXISTS (SELECT FROM ledger_service WHERE id = NEW.service_id AND legal_hold)
-        OR NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND event = 'erased') THEN
+        OR (SELECT bool_or(event = 'erased') FROM ledger_history WHERE intent_id = NEW.id)
+           IS NOT TRUE THEN
         PERFORM onceward_refuse('this is not allowed without a recorded erasure, or under a hold');
     END IF;
     RETURN NULL;
@@ -151,8 +153,8 @@ BEGIN
             PERFORM onceward_refuse('an unknown intent is queued only under a permit');
         END IF;
     ELSIF NEW.state = 'in_flight' THEN
-        SELECT a.permit_id INTO permit FROM ledger_attempt a
-        WHERE a.intent_id = NEW.id AND a.number = NEW.attempt_count AND a.ended_at IS NULL;
+        SELECT permit_id INTO permit FROM ledger_attempt
+        WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = '';
         IF FOUND AND NEW.in_doubt THEN
             PERFORM FROM ledger_permit
             WHERE id = permit AND intent_id = NEW.id AND used_at < expires_at

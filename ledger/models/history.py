@@ -6,6 +6,8 @@ from ledger.models.channel import Channel
 from ledger.models.intent import Intent
 from ledger.models.service import Service
 
+BY_A_PERSON = ~Q(actor__contains=":")
+
 
 class Event(models.TextChoices):
     RECORDED = "recorded", "Recorded"
@@ -80,6 +82,9 @@ class History(models.Model):
     class Meta:
         indexes = [
             models.Index(name="history_of_intent", fields=["intent", "version"]),
+            models.Index(
+                name="history_by_person", fields=["actor", "at", "id"], condition=BY_A_PERSON
+            ),
             models.Index(name="history_by_time", fields=["at", "id"]),
             models.Index(
                 name="history_of_note",

@@ -120,9 +120,9 @@ SET enable_seqscan = off AS $$
 DECLARE
     intent uuid := to_jsonb(NEW) ->> TG_ARGV[0];
 BEGIN
-    IF EXISTS (SELECT FROM ledger_intent WHERE id = intent AND in_doubt AND state <> 'closed')
-        AND NOT EXISTS (
-            SELECT FROM reconciliation_case WHERE intent_id = intent AND closed_at IS NULL) THEN
+    IF (SELECT in_doubt AND state <> 'closed' FROM ledger_intent WHERE id = intent)
+        AND (SELECT closed_at IS NULL FROM reconciliation_case WHERE intent_id = intent)
+            IS NOT TRUE THEN
         PERFORM onceward_refuse('a row in doubt needs an open case');
     END IF;
     RETURN NULL;

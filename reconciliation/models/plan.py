@@ -76,5 +76,12 @@ class PlanItem(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(name="plan_places", fields=["plan", "place"])]
         indexes = [
-            models.Index(name="plan_next", fields=["plan", "place"], condition=Q(outcome="waiting"))
+            models.Index(
+                name="plan_next", fields=["plan", "place"], condition=Q(outcome="waiting")
+            ),
+            models.Index(
+                name="plan_sent",
+                fields=["intent", "plan"],
+                condition=Q(outcome="done", step__in=SENDING_STEPS),
+            ),
         ]

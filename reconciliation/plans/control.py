@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from ledger import db, history, permits, roles, transitions
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid
-from ledger.models import Event, History, Intent
+from ledger.models import Channel, Event, History, Intent
 from ledger.states import State
 from reconciliation import approvals
 from reconciliation.errors import PlanMovedOn
@@ -91,7 +91,9 @@ def waiting(plan: Plan) -> QuerySet[PlanItem]:
 def sent(plan: Plan) -> QuerySet[Intent]:
     """The rows that the plan has queued to go again."""
     done = plan.items.filter(outcome=PlanItem.Outcome.DONE, step__in=SENDING_STEPS)
-    return Intent.objects.filter(id__in=done.values("intent"))
+    # With the channels named, the few rows in one state can be found without reading the rest.
+    channels = list(Channel.objects.filter(service=plan.service_id).values_list("id", flat=True))
+    return Intent.objects.filter(id__in=done.values("intent"), channel__in=channels)
 
 
 def errors(plan: Plan) -> int:

@@ -37,7 +37,7 @@ def running() -> list[int]:
     return list(Plan.objects.filter(status=Plan.Status.RUNNING).values_list("id", flat=True))
 
 
-def run(plan_id: int, *, seconds: float = 1.5) -> None:
+def run(plan_id: int, *, seconds: float = 10) -> None:
     """Work for a while. The sweep calls again for as long as the plan is running."""
     stop_at = time.monotonic() + seconds
     while time.monotonic() < stop_at and not dispatch.stopping.is_set():

@@ -35,10 +35,9 @@ class Command(base.Command):
         require_free_port(provider.LOOPBACK, port)
         self.say("Starting the demo and sending its samples...")
         # The provider closes first, which ends the call that it keeps hanging.
-        with Supervisor() as supervisor, provider.running(port + 1) as local:
+        with Supervisor(provider.LOOPBACK, port) as supervisor, provider.running(port + 1) as local:
             schema.migrate()
-            supervisor.start("worker")
-            supervisor.start("schedule")
+            supervisor.begin_work()
             samples.configure(local)
             samples.let_people_in()
             samples.populate(local)
@@ -46,7 +45,7 @@ class Command(base.Command):
                 self.say(f"Staging an outage of {outage:,} rows...")
                 stage(local, outage)
             db.release()
-            address = supervisor.start_web(provider.LOOPBACK, port)
+            address = supervisor.begin_web()
             self.say(f"\nConsole            {address}/\nProvider's inbox   {local.url}/\n")
             for username, role in cast.PEOPLE.items():
                 self.say(f"Sign in as {username:<9} password {cast.PASSWORD}   ({role})")

@@ -1,6 +1,7 @@
+import signal
 from typing import Any
 
-from console.celery import app
+from console import schedule
 from console.management import base
 from console.runtime import lifeline
 from ledger import dispatch
@@ -12,9 +13,11 @@ class Command(base.Command):
 
     def handle(self, **_: Any) -> None:
         lifeline.follow_supervisor()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: dispatch.stopping.set())
         watching = watchdog.start()
         try:
-            app.Beat(scheduler="celery.beat:Scheduler", loglevel="WARNING", quiet=True).run()
+            schedule.run()
         finally:
             dispatch.stopping.set()
             watching.join()

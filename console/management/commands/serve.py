@@ -17,13 +17,12 @@ class Command(base.Command):
 
     def handle(self, *, host: str, port: int, **_: Any) -> None:
         host = require_free_port(host, port)
-        with Supervisor() as supervisor:
+        with Supervisor(host, port) as supervisor:
             schema.migrate()
+            supervisor.begin_work()
             has_admin = User.objects.filter(is_superuser=True, is_active=True).exists()
             db.release()
-            supervisor.start("worker")
-            supervisor.start("schedule")
-            self.say(f"Onceward is at {supervisor.start_web(host, port)}/")
+            self.say(f"Onceward is at {supervisor.begin_web()}/")
             if not has_admin:
                 self.say("There is no admin yet. Make one with: onceward admin create USERNAME")
             supervisor.watch()

@@ -10,7 +10,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from console.management import base
-from console.runtime import lifeline
+from console.runtime import lifeline, memory
 from console.runtime.supervisor import require_free_port
 from ledger import db, waiting
 from ledger.models import Heartbeat
@@ -28,6 +28,10 @@ class Command(base.Command):
         parser.add_argument("--wait-for-worker", action="store_true", help=argparse.SUPPRESS)
 
     def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
+        # Before the server forks, so that its processes share one copy.
+        from console import urls, wsgi  # noqa: F401
+
+        memory.settle()
         lifeline.follow_supervisor()
         if options["wait_for_worker"]:
             _wait_for_worker()
@@ -50,7 +54,7 @@ class Command(base.Command):
 
 def _load() -> Any:
     lifeline.follow(os.getppid())
-    from console import urls, wsgi  # noqa: F401
+    from console import wsgi
 
     return wsgi.application
 

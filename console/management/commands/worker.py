@@ -9,7 +9,7 @@ from celery.exceptions import SecurityWarning
 
 from console.celery import app
 from console.management import base
-from console.runtime import lifeline
+from console.runtime import lifeline, memory
 from ledger import db, dispatch, heartbeats
 
 # A channel that is sending holds one of these. Threads are made only when needed.
@@ -21,7 +21,6 @@ class Command(base.Command):
     help = "Send what is due, and run the sweeps. SIGTERM finishes open calls first."
 
     def handle(self, **_: Any) -> None:
-        lifeline.follow_supervisor()
         warnings.simplefilter("ignore", SecurityWarning)
         os.environ.setdefault("C_FORCE_ROOT", "1")
         signals.worker_ready.connect(_start_heartbeat)
@@ -34,6 +33,8 @@ class Command(base.Command):
             without_mingle=True,
             without_heartbeat=True,
         )
+        memory.settle()
+        lifeline.follow_supervisor()
         with ExitStack() as running:
             # Not before, because until then SIGTERM would not wait for open calls.
             signals.worker_ready.connect(
