@@ -129,4 +129,6 @@ def first_and_repeat_milliseconds(subject: Subject, count: int) -> tuple[float, 
 
 def warm_up(subject: Subject) -> None:
     batch_rate(subject, 200)
+    # Until the last of its workers has started too.
+    time.sleep(3)
     single_rate(subject, 100)

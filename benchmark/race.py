@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from benchmark import load, report
 from benchmark.rig import Rig, cpu_seconds
-from benchmark.subjects import CONCURRENCY, Onceward, Subject
+from benchmark.subjects import Onceward, Subject
 
-SLOW_SECONDS = 0.2
+SLOW_SECONDS, SLOW_CONCURRENCY = 0.2, 64
 PARTS = ("Web", "Workers", "PostgreSQL", "Provider and callers")
 
 
@@ -67,8 +67,9 @@ def _measure(subject: Subject, actions: int) -> dict[str, float]:
         found[part] = (now - then) / actions * 1e6
     if isinstance(subject, Onceward):
         found["bytes"] = (subject.bytes_stored() - size) / actions
+        subject.set_concurrency(SLOW_CONCURRENCY)
         slow = load.batch_rate(subject, actions // 6, takes=SLOW_SECONDS)
-        found["slow"] = 100 * slow / (CONCURRENCY / SLOW_SECONDS)
+        found["slow"] = 100 * slow / (SLOW_CONCURRENCY / SLOW_SECONDS)
         subject.settle()
         pair = load.first_and_repeat_milliseconds(subject, max(1, actions // 200))
         found["first"], found["repeat"] = pair

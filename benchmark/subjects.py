@@ -15,8 +15,6 @@ from benchmark.rig import GRANIAN, Rig
 from tests.support.processes import ROOT, Installation
 from tests.support.waiting import eventually
 
-CONCURRENCY = 64
-
 
 class Subject:
     name: str
@@ -71,14 +69,17 @@ class Onceward(Subject):
 
     def __init__(self, rig: Rig) -> None:
         super().__init__(rig)
-        settings = {"url": rig.provider_url}
-        self.installed.apply({"name": "crm", "concurrency": CONCURRENCY, "settings": settings})
+        self.set_concurrency(128)
         self.token = self.installed.token("--service", "quotes")
         program = self.installed.program
         self.commands = {
             "web": [[*program, "web", "--port", self.installed.port]],
             "workers": [[*program, "worker"]] * 2 + [[*program, "schedule"]],
         }
+
+    def set_concurrency(self, calls: int) -> None:
+        settings = {"url": self.rig.provider_url}
+        self.installed.apply({"name": "crm", "concurrency": calls, "settings": settings})
 
     def settle(self) -> None:
         with self.sql() as sql:

@@ -13,6 +13,8 @@ from ledger import db
 
 # A group that had to wait is in a crowd, and gains more from growing than from hurrying.
 COMPANY_SECONDS = 0.003
+# A group that is stuck, say behind a lock, holds up the next for no longer than this.
+PATIENCE_SECONDS = 0.25
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,31 +42,30 @@ class Gathering(Generic[Item, Result]):
             group = self._open.get(kind) or self._open.setdefault(kind, _Group())
             place, ahead = len(group.items), self._latest.get(kind)
             group.items.append(item)
-        if place or ahead:
-            db.release()
         if place:
+            db.release()
             group.done.wait()
         else:
-            if ahead:
-                ahead.done.wait()
-                time.sleep(COMPANY_SECONDS)
-            self._lead(kind, group, do)
+            try:
+                self._await_turn(kind, ahead)
+                group.results = do(group.items)
+            except BaseException as error:
+                group.error = error
+            with self._lock:
+                if self._latest.get(kind) is group:
+                    del self._latest[kind]
+            group.done.set()
         if group.error:
             raise group.error
         return group.results[place]
 
-    def _lead(
-        self,
-        kind: Hashable,
-        group: _Group[Item, Result],
-        do: Callable[[list[Item]], Sequence[Result]],
-    ) -> None:
-        with self._lock:
-            self._latest[kind] = self._open.pop(kind)
+    def _await_turn(self, kind: Hashable, ahead: _Group[Item, Result] | None) -> None:
+        """Let others join until it is this group's turn."""
         try:
-            group.results = do(group.items)
-        except BaseException as error:
-            group.error = error
-        with self._lock:
-            del self._latest[kind]
-        group.done.set()
+            if ahead:
+                db.release()
+                ahead.done.wait(PATIENCE_SECONDS)
+                time.sleep(COMPANY_SECONDS)
+        finally:
+            with self._lock:
+                self._latest[kind] = self._open.pop(kind)

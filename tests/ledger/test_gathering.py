@@ -8,6 +8,11 @@ from ledger.models import Intent, Suppression
 from tests.support.waiting import eventually, together
 
 
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr("ledger.gathering.PATIENCE_SECONDS", 60)
+
+
 def crowd(do):
     """The first thread's work lasts until the other seven have gathered behind it."""
     gathering, groups, started = Gathering(), [], threading.Event()
@@ -37,6 +42,19 @@ def test_each_thread_gets_its_own_result():
 def test_an_error_reaches_its_own_group_only():
     assert crowd(lambda items: [1 / n for n in items])[0].count("error") == 1
     assert crowd(lambda items: [1 / (n - 3) for n in items])[0].count("error") == 7
+
+
+def test_a_group_that_is_stuck_does_not_hold_up_the_next(monkeypatch):
+    monkeypatch.setattr("ledger.gathering.PATIENCE_SECONDS", 0.01)
+    gathering, stuck, freed = Gathering(), threading.Event(), threading.Event()
+
+    def join(number):
+        if not number:
+            return gathering.join("kind", 0, lambda _: [stuck.set() or freed.wait(60)])
+        stuck.wait()
+        return gathering.join("kind", 1, lambda _: [freed.set()])
+
+    assert together(2, join) == [True, None]
 
 
 @pytest.mark.parametrize("largest", [intake.LARGEST_GATHERED, 0])

@@ -79,6 +79,8 @@ ODD_ANSWERS = {
         b"HTTP/1.1 200\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
         "accepted",
     ),
+    "two lengths": (b"HTTP/1.1 200 OK\r\nContent-Length: 2, 2\r\n\r\n{}", "accepted"),
+    "an old go-ahead": (b"HTTP/1.0 100 Go\r\n\r\nHTTP/1.0 200 OK\r\n\r\n", "accepted"),
     "an endless flood": (flood, "accepted"),
     "a body cut short": (b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nab", "accepted"),
     "binary": (Reply(200, bytes(range(256)), {"Content-Encoding": "gzip"}), "accepted"),

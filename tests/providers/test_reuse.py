@@ -93,6 +93,16 @@ def test_a_reused_connection_that_dies_is_unknown_once_and_is_not_tried_again(bu
     assert (len(server.requests), server.effects) == (4, 6)
 
 
+def test_a_server_that_garbles_a_second_request_costs_one_retry(busy):
+    with Keeper() as server:
+        prove(server)
+        server.reply = b"HTTP/1.1 400 Bad request syntax\r\nContent-Length: 0\r\n\r\n"
+        request = web.Request("POST", server.url, {}, b"{}")
+        verdicts = [web.send(request, Deadline.after(30), web.Response.refused) for _ in range(2)]
+    assert [verdict.temporary for verdict in verdicts] == [True, False]
+    assert server.requests[-1].headers["Connection"] == "close"
+
+
 @pytest.mark.parametrize("reply", [OK + OK, OK + b"junk", OK.replace(b"1.1", b"1.0")])
 def test_a_connection_is_dropped_unless_its_reply_ended_cleanly(busy, reply):
     with Keeper(reply) as server:

@@ -1,8 +1,8 @@
 """When a connection may carry a second request.
 
 One that the server is just closing looks like a lost reply, and that makes an unknown. So only a
-busy server's connections are kept, only for a second, and only once it has been seen to leave one
-open. The first surprise ends that for a while.
+busy server's connections are kept, only for a second, and only after a trial: one connection has
+stayed open and served again. The first surprise ends that for a while.
 """
 
 import select
@@ -15,7 +15,7 @@ from functools import lru_cache
 BUSY_CALLS_A_SECOND = 50
 IDLE_SECONDS = 1.0
 TRIAL_SECONDS = 0.1
-DISTRUST_SECONDS = 300.0
+DISTRUST_SECONDS = 3600.0
 
 
 class Spares:
@@ -25,7 +25,7 @@ class Spares:
         self._lock = threading.Lock()
         self._idle: deque[tuple[socket.socket, float]] = deque()
         self._calls: deque[float] = deque(maxlen=BUSY_CALLS_A_SECOND)
-        self._is_proven = self._is_tidying = False
+        self.is_proven = self._is_on_trial = self._is_tidying = False
         self._distrusted_until = 0.0
 
     def take(self) -> tuple[socket.socket | None, bool]:
@@ -39,8 +39,12 @@ class Spares:
             if not self._idle:
                 return None, True
             idle_for = now - self._idle[-1][1]
-            if idle_for > IDLE_SECONDS or (idle_for < TRIAL_SECONDS and not self._is_proven):
-                return None, self._is_proven
+            if idle_for > IDLE_SECONDS:
+                return None, True
+            if not self.is_proven:
+                if self._is_on_trial or idle_for < TRIAL_SECONDS:
+                    return None, False
+                self._is_on_trial = True
             connection, _ = self._idle.pop()
         # An idle connection has something to read only if the server has hung up.
         watch = select.poll()
@@ -49,8 +53,12 @@ class Spares:
             connection.close()
             self.distrust()
             return None, False
-        self._is_proven = True
         return connection, True
+
+    def served(self, *, well: bool) -> None:
+        """A reused connection has carried a reply. One that is not a success decides nothing."""
+        with self._lock:
+            self.is_proven, self._is_on_trial = self.is_proven or well, False
 
     def keep(self, connection: socket.socket) -> None:
         with self._lock:
@@ -61,7 +69,8 @@ class Spares:
 
     def distrust(self) -> None:
         with self._lock:
-            self._is_proven, self._distrusted_until = False, time.monotonic() + DISTRUST_SECONDS
+            self.is_proven = self._is_on_trial = False
+            self._distrusted_until = time.monotonic() + DISTRUST_SECONDS
 
     def _tidy(self) -> None:
         while True:
@@ -70,7 +79,7 @@ class Spares:
                 while self._idle and time.monotonic() - self._idle[0][1] > IDLE_SECONDS:
                     self._idle.popleft()[0].close()
                 if not self._idle:
-                    self._is_proven = self._is_tidying = False
+                    self._is_tidying = False
                     return
 
 

@@ -6,7 +6,7 @@ import ssl
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
@@ -17,6 +17,8 @@ from ledger.providers.kit.verdict import Stage, Verdict
 
 MAX_SEND_REPLY_BYTES = 1024 * 1024
 MAX_READ_BYTES = 16 * 1024 * 1024
+# What a server says when it takes the unread end of one request for the start of the next.
+_GARBLED = {400, 414, 501, 505}
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Response:
     # By their names in lower case.
     headers: Mapping[str, str]
     body: bytes = field(repr=False)
+    may_be_garbled: bool = False
 
     @property
     def is_success(self) -> bool:
@@ -64,7 +67,7 @@ class Response:
     def refused(self, name: str = "", *, temporary: bool = False) -> Verdict:
         return Verdict.refused(
             Stage.ANSWERED,
-            temporary=temporary,
+            temporary=temporary or self.may_be_garbled,
             retry_after_seconds=self.retry_after_seconds,
             error=f"The provider refused it with {self._named(name)}.",
             **self._facts(),
@@ -115,6 +118,11 @@ def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTE
             stage = Stage.AWAITING_REPLY
         reply = wire.Reply()
         response = _read(connection, reply, deadline, limit)
+        if spare and not spares.is_proven and response.status in _GARBLED:
+            spares.distrust()
+            return replace(response, may_be_garbled=True)
+        if spare:
+            spares.served(well=response.is_success)
         if may_keep and reply.leaves_it_open and response.is_success and stage != Stage.SENDING:
             spares.keep(connection)
             connection = None
@@ -153,5 +161,7 @@ def _read(connection: socket.socket, reply: wire.Reply, deadline: Deadline, limi
     except Exception:
         if reply.status is None:
             raise
+    finally:
+        reply.close()
     assert reply.status is not None
     return Response(reply.status, reply.headers, bytes(reply.body))

@@ -63,24 +63,38 @@ class Reply:
         self.body = bytearray()
         self.is_whole = self.leaves_it_open = False
         self._received = 0
+        self._stated: int | None = None
         self._parser = httptools.HttpResponseParser(self)
         # A sloppy server's status is still its answer.
         self._parser.set_dangerous_leniencies(
-            lenient_headers=True, lenient_chunked_length=True, lenient_optional_cr_before_lf=True
+            lenient_headers=True,
+            lenient_chunked_length=True,
+            lenient_optional_cr_before_lf=True,
+            lenient_keep_alive=True,
+            lenient_spaces_after_chunk_size=True,
         )
 
     def feed(self, data: bytes) -> None:
         self._received += len(data)
         try:
             self._parser.feed_data(data)
-        except Exception:
-            self.leaves_it_open = False
+        except httptools.HttpParserError:
+            # The status line was whole, and only a header after it is not well formed.
+            self.status, self.leaves_it_open = self.status or self._stated, False
             raise
         if self.status is None and self._received > MAX_HEAD_BYTES:
             raise ValueError("the headers do not end")
 
     def on_message_begin(self) -> None:
         self.leaves_it_open = False
+
+    def close(self) -> None:
+        """The parser refers back to this, which would keep the body until a collection."""
+        del self._parser
+
+    def on_status(self, words: bytes) -> None:
+        if (code := self._parser.get_status_code()) >= 200:
+            self._stated = code
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if self.status is None:
