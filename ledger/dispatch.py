@@ -9,10 +9,9 @@ import queue
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
-from ledger import answers, calls, claims, db, notifications, wakeups
+from ledger import answers, calls, claims, db
 from ledger.answers import Answer
 from ledger.claims import Claim
 
@@ -50,33 +49,8 @@ def drain(channel_id: int) -> None:
         db.release()
 
 
-@contextmanager
-def listening() -> Iterator[None]:
-    """Also drain channels whose callers are waiting. It ends when their open calls have."""
-    loops: list[threading.Thread] = []
-    starting = threading.Lock()
-
-    def listen() -> None:
-        for payload in notifications.receive(wakeups.TOPIC, quiet_seconds=30):
-            with starting:
-                if stopping.is_set():
-                    return
-                if payload and payload.isdecimal() and not _nudge(int(payload)):
-                    loops[:] = filter(threading.Thread.is_alive, loops)
-                    loops.append(threading.Thread(target=drain, args=[int(payload)], name="drain"))
-                    loops[-1].start()
-
-    threading.Thread(target=listen, name="listener", daemon=True).start()
-    try:
-        yield
-    finally:
-        with starting:
-            stopping.set()
-        for loop in loops:
-            loop.join()
-
-
-def _nudge(channel_id: int) -> bool:
+def nudge(channel_id: int) -> bool:
+    """Returns whether this process is draining the channel."""
     with _lock:
         if running := _running.get(channel_id):
             running.wake()

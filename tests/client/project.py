@@ -80,5 +80,18 @@ def twice(subject):
     return [again, patiently(mail.EmailMessage(*plain, headers={"Onceward-Key": subject}).send)]
 
 
+def forwarded(subject):
+    def send():
+        people = ("quotes@example.com", ["customer@example.com"])
+        inner = mail.EmailMultiAlternatives("Earlier", "Text", *people)
+        inner.attach_alternative("<p>Text</p>", "text/html")
+        message = mail.EmailMessage(subject, "See below.", *people)
+        message.attach("earlier.eml", inner.message(), "message/rfc822")
+        return message.send()
+
+    patiently(send)
+    return patiently(send)
+
+
 if __name__ == "__main__":
-    print(json.dumps({"task": task, "rich": rich, "twice": twice}[sys.argv[1]](sys.argv[2])))
+    print(json.dumps(globals()[sys.argv[1]](sys.argv[2])))

@@ -14,6 +14,8 @@ import httpx
 import mcp
 import onceward_client as onceward
 import pytest
+from django.core.mail import EmailMessage
+from onceward_client.django import EmailBackend
 
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.mail import DROP, STALL
@@ -117,6 +119,19 @@ def test_a_proxy_that_drops_oncewards_replies_causes_no_duplicate(live):
         )
 
 
+def test_a_try_that_went_unanswered_is_never_reported_as_not_sent(live):
+    revoked = {"code": "unauthenticated", "status": 401}
+    refusal = Reply(401, revoked, {"Content-Type": "application/problem+json"})
+    with Proxy(live.installed.url, [None, refusal]) as proxy, pytest.raises(onceward.Unreachable):
+        onceward.Client(proxy.url, live.app.token).submit("crm", 1, key="revoked")
+    with Proxy(live.installed.url, [None]) as proxy:
+        backend = EmailBackend(url=proxy.url, token=live.app.token, channel="quote-mail")
+        live.mail.faults.clear()
+        message = EmailMessage("Lost reply", "Hi", "a@example.com", ["b@example.com"])
+        assert [backend.send_messages([message]) for _ in range(2)] == [1, 0]
+    assert len(mails(live, "Lost reply")) == 1
+
+
 def test_a_batch_resumes_from_its_checkpoint(live, client):
     items = [onceward.Item(f"i{n}", "crm" if n != 60 else "nope", {"n": n}) for n in range(100)]
     client.submit_batch("run/1", items[:57])
@@ -127,6 +142,8 @@ def test_a_batch_resumes_from_its_checkpoint(live, client):
     assert [outcome.key for outcome in outcomes] == [f"i{n}" for n in range(100) if n != 60]
     eventually(lambda: all(live.endpoint.copies[outcome.id] for outcome in outcomes))
     assert {live.endpoint.copies[outcome.id] for outcome in outcomes} == {1}
+    [edited] = client.submit_batch("run/1", [onceward.Item("i0", "crm", "new")], resume=False)
+    assert isinstance(edited, onceward.KeyReused)
 
 
 def test_an_agent_that_retries_rewords_and_restarts_causes_one_effect(live, client):
@@ -241,6 +258,9 @@ def test_the_django_backend(live, client, wheel, tmp_path, python, django):
 
     counts, sent, logged = do("twice")
     assert (counts, len(sent), "was not sent again" in logged) == ([0, 1], 2, True)
+
+    again, sent, _ = do("forwarded")
+    assert (again, len(sent)) == (0, 1)
 
     (tmp_path / "example.py").write_text(blocks(page("clients.md"), "python")[2])
     arguments = (f"example {tmp_path.name}", "", "a@example.com", ["b@example.com"])

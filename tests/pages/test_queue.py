@@ -4,8 +4,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from console.pages import searching
+from ledger import dispatch
 from reconciliation.models import Case
 from tests.support.database import pass_time
+from tests.support.endpoint import LOSE_REPLY
 from tests.support.mail import email
 
 
@@ -73,19 +76,37 @@ def test_all_rows_of_one_customer_or_reference(team):
     assert shown(team.support, "recipient=cus_1") == ["B", "A-1"]
 
 
-def test_the_queue_makes_the_same_queries_however_long_it_is(team, django_assert_num_queries):
+def test_pages_make_the_same_queries_however_long_the_ledger_is(team, provider):
+    channel, browser = team.channel(), team.support.browser
+    first = team.unknown(channel, reference="Q-0")
+    team.support.find(first, "nothing_found")
+
+    def queries(path):
+        with CaptureQueriesContext(connection) as made:
+            assert browser.get(path).status_code == 200
+        return len(made)
+
+    paths = ("/", "/?q=Q-", first.get_absolute_url(), "/dashboard/", "/audit/")
+    with_one_row = list(map(queries, paths))
+    provider.otherwise = LOSE_REPLY
+    more = [team.queue(channel, reference=f"Q-{number}") for number in range(1, 56)]
+    dispatch.drain(channel.id)
+    for intent in more[::10]:
+        team.support.find(intent, "nothing_found")
+    assert list(map(queries, paths)) == with_one_row
+    page = browser.get("/").context
+    assert len(page["rows"]) == 50
+    assert len(browser.get("/", {"cursor": page["next_cursor"]}).context["rows"]) == 6
+
+
+def test_a_search_with_many_matches_finds_the_same_rows(team, monkeypatch):
     channel = team.channel()
-    team.support.find(team.unknown(channel), "nothing_found")
-    browser = team.support.browser
-    with CaptureQueriesContext(connection) as one_row:
-        browser.get("/")
-    queries = len(one_row)
-    for _ in range(55):
-        team.support.find(team.unknown(channel), "nothing_found")
-    with django_assert_num_queries(queries):
-        first = browser.get("/").context
-    assert len(first["rows"]) == 50
-    assert len(browser.get("/", {"cursor": first["next_cursor"]}).context["rows"]) == 6
+    wanted = {team.queue(channel, reference=f"Q-{number}").id for number in range(3)}
+    team.queue(channel, reference="R-1")
+    for few in (1, 100):
+        monkeypatch.setattr(searching, "FEW", few)
+        found = team.support.browser.get("/?q=q-").context["rows"]
+        assert {row.intent.id for row in found} == wanted
 
 
 def test_users_text_stays_text_and_times_carry_their_zone(team):

@@ -18,9 +18,10 @@ def test_nothing_is_lost_while_the_broker_is_stopped_and_emptied(
         with broker(port, tmp_path):
             installed.serve()
             app.reaches(app.submit("crm").json()["id"], "accepted")
+        app.reaches(app.submit("crm").json()["id"], "accepted")
         ids = [app.submit("crm", wait=False).json()["id"] for _ in range(50)]
         assert httpx.get(f"{installed.url}/healthz").status_code == 200
         with broker(port, tmp_path):
-            eventually(lambda: len(provider.effects) >= 51, 120)
+            eventually(lambda: len(provider.effects) >= 52, 120)
             app.reaches(ids[-1], "accepted")
         assert {provider.copies[intent] for intent in ids} == {1}

@@ -166,6 +166,25 @@ def test_sigterm_finishes_open_calls_and_leaves_nothing_running(installation, pr
     assert "Traceback" not in installation.log.read_text()
 
 
+def test_sigterm_also_finishes_a_call_that_a_waiting_caller_began(installation, provider):
+    installation.apply({"name": "crm", "settings": {"url": provider.url}, "timeout": "1m"})
+    app, worker = installation.client(), installation.start("worker")
+    installation.serve("web", "--wait-for-worker")
+    with installation.sql() as sql:
+        listening = "SELECT FROM pg_stat_activity WHERE query = 'LISTEN onceward_work'"
+        eventually(lambda: sql.execute(listening).rowcount)
+    provider.will(STALL)
+    with ThreadPoolExecutor(1) as caller:
+        answer = caller.submit(app.submit, "crm")
+        eventually(lambda: provider.effects)
+        worker.terminate()
+        with pytest.raises(psutil.TimeoutExpired):
+            worker.wait(3)
+        provider.release.set()
+        assert answer.result().json()["state"] == "accepted"
+    assert worker.wait(60) == 0
+
+
 def test_a_reply_that_arrives_while_the_database_is_away_is_kept(installation, provider, mid_call):
     app, intent = mid_call
     # Frozen, the supervisor cannot start the database again until the reply has arrived.

@@ -7,6 +7,7 @@ import mimetypes
 import os
 import sys
 from collections.abc import Sequence
+from email import message_from_bytes
 from email.message import Message
 from email.utils import formataddr, getaddresses
 from typing import Any
@@ -79,7 +80,9 @@ class EmailBackend(BaseEmailBackend):
             raise NotSent(
                 f"Intent {receipt.id} is {receipt.state}. {(receipt.result or {}).get('error', '')}"
             )
-        if is_by_content and receipt.replayed:
+        if is_by_content and receipt.replayed and receipt.after_silence:
+            logger.warning("Intent %s is this mail, from a try that went unanswered.", receipt.id)
+        elif is_by_content and receipt.replayed:
             logger.warning(
                 "Intent %s is the same mail, so it was not sent again. To send a second copy on "
                 "purpose, give it its own Onceward-Key header.",
@@ -138,7 +141,23 @@ def _content_key(email: dict[str, Any]) -> str:
     steady = {
         **email,
         "headers": {k: v for k, v in email["headers"].items() if k.lower() not in _CHANGING},
-        "attachments": [attachment.as_json() for attachment in email["attachments"]],
+        "attachments": list(map(_steady, email["attachments"])),
         "task": task.request.id if task else None,
     }
     return "content1:" + hashlib.sha256(json.dumps(steady, sort_keys=True).encode()).hexdigest()
+
+
+def _steady(attachment: Attachment) -> Any:
+    """An attached mail gets a new date, id and boundaries each time it is built."""
+    if not (attachment.content_type or "").startswith(("message/", "multipart/")):
+        return attachment.as_json()
+    parts = []
+    for part in message_from_bytes(attachment.content).walk():
+        boundary = part.get_boundary() or ""
+        headers = [
+            (name, str(value).replace(boundary, ""))
+            for name, value in part.items()
+            if name.lower() not in _CHANGING
+        ]
+        parts.append([headers, repr(part.get_payload(decode=True))])
+    return [attachment.filename, parts]

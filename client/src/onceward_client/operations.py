@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, TypedDict, TypeVar, Unpack
 from urllib.parse import quote, urlencode
@@ -16,6 +16,7 @@ from onceward_client.shapes import Attachment, Item, Receipt, present
 
 ITEMS_IN_A_CALL, BYTES_IN_A_CALL = 1000, 20 * 1024 * 1024
 LONGEST_BACKOFF_SECONDS = 5
+_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ def submit(
         headers["Idempotency-Key"] = simplejson.dumps(key)
     body = _encode({"channel": channel, "payload": payload, **fields})
     response = yield from _call(policy, Request("POST", "/intents", body, headers))
-    return Receipt.read(response.json(), replayed="Idempotent-Replayed" in response.headers)
+    receipt = Receipt.read(response.json(), replayed="Idempotent-Replayed" in response.headers)
+    return replace(receipt, after_silence=response.extensions["after_silence"])
 
 
 def send_email(
@@ -112,10 +114,12 @@ def cancel(policy: Policy, intent_id: str, *, reason: str) -> Steps[Receipt]:
     return Receipt.read((yield from _call(policy, asking)).json())
 
 
-def submit_batch(policy: Policy, key: str, items: Iterable[Item]) -> Steps[list[Receipt | Refused]]:
-    """One outcome for each item. Those that the batch has already recorded are not sent again."""
+def submit_batch(
+    policy: Policy, key: str, items: Iterable[Item], *, resume: bool = True
+) -> Steps[list[Receipt | Refused]]:
+    """One outcome for each item. `resume` skips the keys that the batch has already recorded."""
     path, listed = f"/batches/{quote(key, '')}/items", list(items)
-    recorded = yield from _checkpoint(policy, path)
+    recorded = (yield from _checkpoint(policy, path)) if resume else {}
     fresh = [
         _encode(present(vars(i)) | {"payload": i.payload})
         for i in listed
@@ -175,14 +179,19 @@ def _chunks(items: list[bytes]) -> Iterator[list[bytes]]:
 def _call(policy: Policy, asking: Request) -> Steps[httpx.Response]:
     """Sends the very same request until Onceward itself answers, or the time is up."""
     give_up_at, backoff = time.monotonic() + policy.retry_for, 0.1
+    # Whether an earlier try may have been taken, though no answer came.
+    after_silence = False
     while True:
         answer = yield asking
         pause = backoff * random.uniform(0.5, 1)
         if isinstance(answer, httpx.Response):
             why, kind = f"status {answer.status_code}", answer.headers.get("Content-Type", "")
             if answer.is_success and kind.startswith("application/json"):
+                answer.extensions["after_silence"] = after_silence
                 return answer
             is_passing = answer.status_code >= 500 or answer.status_code in (408, 429)
+            if after_silence and answer.status_code in (401, 403, 404):
+                raise Unreachable(f"A retry met {why}. Onceward may have taken an earlier try.")
             if not is_passing and kind.startswith("application/problem+json"):
                 raise refusal(answer.json())
             if not is_passing:
@@ -193,6 +202,7 @@ def _call(policy: Policy, asking: Request) -> Steps[httpx.Response]:
             why = type(answer).__name__
         if time.monotonic() + pause > give_up_at:
             raise Unreachable(f"Onceward gave no answer ({why}). It may have taken the request.")
+        after_silence |= asking.method != "GET" and not isinstance(answer, _NEVER_LEFT)
         yield pause
         backoff = min(backoff * 2, LONGEST_BACKOFF_SECONDS)
 

@@ -21,6 +21,8 @@ class Receipt:
     replayed: bool = False
     # Everything that the server said. From `get`, that includes attempts, evidence and the case.
     detail: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    # Whether an earlier try of this very call went unanswered, and so may be what it replays.
+    after_silence: bool = field(default=False, compare=False)
 
     @classmethod
     def read(cls, answer: dict[str, Any], *, replayed: bool = False) -> "Receipt":

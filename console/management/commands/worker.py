@@ -10,7 +10,7 @@ from celery.exceptions import SecurityWarning
 from console.celery import app
 from console.management import base
 from console.runtime import lifeline, memory
-from ledger import db, dispatch, heartbeats
+from ledger import db, dispatch, heartbeats, listener
 
 # A channel that is sending holds one of these. Threads are made only when needed.
 TASK_THREADS = 256
@@ -38,7 +38,7 @@ class Command(base.Command):
         with ExitStack() as running:
             # Not before, because until then SIGTERM would not wait for open calls.
             signals.worker_ready.connect(
-                lambda **_: running.enter_context(dispatch.listening()), weak=False
+                lambda **_: running.enter_context(listener.running()), weak=False
             )
             worker.start()
 
