@@ -94,18 +94,22 @@ def _pages(ledger: Seeded) -> dict[str, float]:
 
 
 def _intake(rig: Rig, full: Seeded, *, rounds: int, actions: int) -> None:
-    rates: tuple[list[float], list[float]] = [], []
+    figures: defaultdict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for _ in range(rounds):
-        for subject, found in zip((Onceward(rig), full), rates, strict=True):
+        for index, subject in enumerate((Onceward(rig), full)):
             with subject.running():
                 load.warm_up(subject)
-                found.append(load.batch_rate(subject, actions))
                 subject.settle()
+                before = subject.costs()
+                figures["Actions a second"][index].append(load.batch_rate(subject, actions))
+                subject.settle()
+                for name, used in subject.costs().items():
+                    figures[name][index].append((used - before[name]) / actions)
             if subject is not full:
                 subject.drop()
     report.table(
-        ["Intake and dispatch", "Empty", f"{full.rows:,} rows", "Ratio"],
-        [["Actions a second", *map(report.spread, rates), report.ratio(*rates[::-1])]],
+        ["Intake and dispatch, with costs for one action", "Empty", f"{full.rows:,} rows", "Ratio"],
+        [[n, *map(report.spread, pair), report.ratio(*pair[::-1])] for n, pair in figures.items()],
     )
 
 

@@ -1,16 +1,14 @@
 """Onceward beside its peers. They take turns, because a shared machine's speed drifts."""
 
 import statistics
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 
 from benchmark import load, report
-from benchmark.rig import Rig, cpu_seconds
+from benchmark.rig import Rig
 from benchmark.subjects import Onceward, Subject
 
 SLOW_SECONDS, SLOW_CONCURRENCY = 0.2, 64
-PARTS = ("Web", "Workers", "PostgreSQL", "Provider and callers")
 
 
 def run(rig: Rig, peers: Sequence[type[Subject]], *, rounds: int, actions: int) -> None:
@@ -39,8 +37,12 @@ def run(rig: Rig, peers: Sequence[type[Subject]], *, rounds: int, actions: int) 
         ],
     )
     report.table(
-        ["Processor time for one action in a batch, µs", *names],
-        [[p, *(f"{statistics.median(figures[p, name]):,.0f}" for name in names)] for p in PARTS],
+        ["Cost of one action in a batch", *names],
+        [
+            [cost, *(f"{statistics.median(figures[cost, name]):,.0f}" for name in names)]
+            for cost, who in list(figures)
+            if who == Onceward.name and ", " in cost
+        ],
     )
     own = {name: samples for (name, who), samples in figures.items() if who == Onceward.name}
     report.table(
@@ -60,11 +62,10 @@ def _measure(subject: Subject, actions: int) -> dict[str, float]:
     found = {"wait": load.added_milliseconds(subject, max(3, actions // 500))}
     found["single"] = load.single_rate(subject, actions // 8)
     subject.settle()
-    before, size = _processor_seconds(subject), subject.bytes_stored()
+    before, size = subject.costs(), subject.bytes_stored()
     found["batch"] = load.batch_rate(subject, actions)
     subject.settle()
-    for part, then, now in zip(PARTS, before, _processor_seconds(subject), strict=True):
-        found[part] = (now - then) / actions * 1e6
+    found |= {name: (used - before[name]) / actions for name, used in subject.costs().items()}
     if isinstance(subject, Onceward):
         found["bytes"] = (subject.bytes_stored() - size) / actions
         subject.set_concurrency(SLOW_CONCURRENCY)
@@ -74,12 +75,3 @@ def _measure(subject: Subject, actions: int) -> dict[str, float]:
         pair = load.first_and_repeat_milliseconds(subject, max(1, actions // 200))
         found["first"], found["repeat"] = pair
     return found
-
-
-def _processor_seconds(subject: Subject) -> list[float]:
-    return [
-        cpu_seconds(*subject.processes["web"]),
-        cpu_seconds(*subject.processes["workers"]),
-        cpu_seconds(subject.rig.postmaster()),
-        cpu_seconds(subject.rig.provider) + time.process_time(),
-    ]

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ import psutil
 import psycopg
 import redis
 
-from benchmark.rig import GRANIAN, Rig
+from benchmark.rig import GRANIAN, Rig, cpu_seconds
 from tests.support.processes import ROOT, Installation
 from tests.support.waiting import eventually
 
@@ -35,6 +36,20 @@ class Subject:
     def bytes_stored(self) -> int:
         with self.sql() as sql:
             return sql.execute("SELECT pg_database_size(current_database())").fetchone()[0]
+
+    def costs(self) -> dict[str, float]:
+        """Running totals."""
+        own = time.process_time()
+        with self.sql() as sql:
+            [log] = sql.execute("SELECT pg_current_wal_lsn() - '0/0'").fetchone()
+        return {
+            "Web, µs": 1e6 * cpu_seconds(*self.processes["web"]),
+            "Workers, µs": 1e6 * cpu_seconds(*self.processes["workers"]),
+            "PostgreSQL, µs": 1e6 * cpu_seconds(self.rig.postmaster()),
+            "Provider and callers, µs": 1e6
+            * (cpu_seconds(self.rig.provider) + time.process_time()),
+            "Write-ahead log, bytes": float(log),
+        }
 
     def drop(self) -> None:
         """So that vacuuming it takes nothing from the next subject."""

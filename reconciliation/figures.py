@@ -1,10 +1,12 @@
 """The figures that the dashboard, `/metrics`, reviews and alerts share."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
+from django.core.exceptions import EmptyResultSet
+from django.db import connection
 from django.db.models import (
     Aggregate,
     Count,
@@ -13,7 +15,6 @@ from django.db.models import (
     F,
     Func,
     IntegerField,
-    Min,
     Q,
     QuerySet,
     Value,
@@ -29,6 +30,7 @@ AGES = {
     "Under 1 day": timedelta(days=1),
 }
 OLDER = "Older"
+_LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Percentile(Aggregate):
@@ -63,20 +65,15 @@ class Reconciled:
 
 def backlog(cases: QuerySet[Case], now: datetime) -> Backlog:
     """Rows whose case is open: unknown, or on a resend that has not settled them yet."""
-    younger = {
-        f"age{index}": Count("pk", filter=Q(opened_at__gt=now - age))
-        for index, age in enumerate(AGES.values())
-    }
-    found = cases.filter(closed_at=None).aggregate(
-        count=Count("pk"),
-        overdue=Count("pk", filter=Q(due_at__lte=now)),
-        first=Min("opened_at"),
-        **younger,
-    )
-    running = [0, *(found[name] for name in younger), found["count"]]
-    by_age = {label: running[i + 1] - running[i] for i, label in enumerate([*AGES, OLDER])}
+    still_open = cases.filter(closed_at=None)
+    starts = [_LONG_AGO, *(now - age for age in reversed(AGES.values()))]
+    counts = over_time(still_open, "opened_at", starts)[::-1]
+    first = still_open.order_by("opened_at").values_list("opened_at", flat=True).first()
     return Backlog(
-        found["count"], found["overdue"], found["first"] and now - found["first"], by_age
+        count=sum(counts),
+        overdue=still_open.filter(due_at__lte=now).count(),
+        oldest=now - first if first else None,
+        by_age=dict(zip([*AGES, OLDER], counts, strict=True)),
     )
 
 
@@ -93,7 +90,7 @@ def reconciled(cases: QuerySet[Case], since: datetime) -> Reconciled:
     return Reconciled(**cases.filter(closed_at__gte=since).aggregate(**_reconciled()))
 
 
-def period(time: str, starts: list[datetime]) -> Func:
+def _period(time: str, starts: list[datetime]) -> Func:
     """The index of the period that holds this time. Far cheaper than truncating it in a zone."""
     bounds = Value(starts[1:], ArrayField(DateTimeField()))
     return Func(time, bounds, function="width_bucket", output_field=IntegerField())
@@ -101,14 +98,26 @@ def period(time: str, starts: list[datetime]) -> Func:
 
 def reconciled_over_time(cases: QuerySet[Case], starts: list[datetime]) -> list[Reconciled]:
     closed = cases.filter(closed_at__gte=starts[0])
-    periods: Any = closed.values(period=period("closed_at", starts))
+    periods: Any = closed.values(period=_period("closed_at", starts))
     found = {row.pop("period"): Reconciled(**row) for row in periods.annotate(**_reconciled())}
     return [found.get(index, Reconciled(0, 0, None, None)) for index in range(len(starts))]
 
 
 def over_time(rows: QuerySet[Any], time: str, starts: list[datetime]) -> list[int]:
-    found = tally(rows.filter(**{f"{time}__gte": starts[0]}), period(time, starts))
-    return [found.get(index, 0) for index in range(len(starts))]
+    """How many in each period. The last has no end. Each is counted along an index of times."""
+    try:
+        sql, params = rows.values(moment=F(time)).query.sql_with_params()
+    except EmptyResultSet:
+        return [0] * len(starts)
+    with connection.cursor() as cursor:
+        cursor.execute(
+            f"SELECT (SELECT count(*) FROM ({sql}) own "
+            "WHERE moment >= since AND moment < coalesce(until, 'infinity')) "
+            "FROM unnest(%s::timestamptz[], %s::timestamptz[]) AS periods(since, until) "
+            "ORDER BY since",
+            [*params, starts, starts[1:]],
+        )
+        return [count for [count] in cursor.fetchall()]
 
 
 def suppressions(services: list[int], since: datetime) -> QuerySet[Suppression]:

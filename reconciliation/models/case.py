@@ -35,7 +35,10 @@ class Case(models.Model):
 
     class Meta:
         indexes = [
-            models.Index(name="case_by_opening", fields=["opened_at"]),
+            models.Index(name="case_by_opening", fields=["opened_at", "service"]),
+            models.Index(
+                name="case_by_age", fields=["opened_at", "service"], condition=Q(closed_at=None)
+            ),
             models.Index(
                 name="case_open", fields=["due_at", "intent"], condition=Q(closed_at=None)
             ),
