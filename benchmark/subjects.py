@@ -46,8 +46,7 @@ class Subject:
             "Web, µs": 1e6 * cpu_seconds(*self.processes["web"]),
             "Workers, µs": 1e6 * cpu_seconds(*self.processes["workers"]),
             "PostgreSQL, µs": 1e6 * cpu_seconds(self.rig.postmaster()),
-            "Provider and callers, µs": 1e6
-            * (cpu_seconds(self.rig.provider) + time.process_time()),
+            "Provider and callers, µs": 1e6 * (cpu_seconds(self.rig.provider) + own),
             "Write-ahead log, bytes": float(log),
         }
 
