@@ -1,6 +1,7 @@
 """Any list as a CSV file, streamed, with cells that a spreadsheet will not run."""
 
 import csv
+import gc
 import io
 from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
@@ -34,6 +35,8 @@ def respond(
             page = fetch(cursor, PAGE_SIZE)
             text = _lines([[read(item) for read in columns.values()] for item in page.items])
             db.release()
+            # Rows and their relations refer to each other, so counting references frees none.
+            gc.collect()
             yield text
             if not (cursor := page.next_cursor):
                 return
