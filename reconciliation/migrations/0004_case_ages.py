@@ -5,24 +5,27 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('ledger', '0004_speed'),
-        ('reconciliation', '0003_speed'),
+        ("ledger", "0004_speed"),
+        ("reconciliation", "0003_speed"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 
     operations = [
         migrations.RemoveIndex(
-            model_name='case',
-            name='case_by_opening',
+            model_name="case",
+            name="case_by_opening",
         ),
         migrations.AddIndex(
-            model_name='case',
-            index=models.Index(fields=['opened_at', 'service'], name='case_by_opening'),
+            model_name="case",
+            index=models.Index(fields=["opened_at", "service"], name="case_by_opening"),
         ),
         migrations.AddIndex(
-            model_name='case',
-            index=models.Index(condition=models.Q(('closed_at', None)), fields=['opened_at', 'service'], name='case_by_age'),
+            model_name="case",
+            index=models.Index(
+                condition=models.Q(("closed_at", None)),
+                fields=["opened_at", "service"],
+                name="case_by_age",
+            ),
         ),
     ]
