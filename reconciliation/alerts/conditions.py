@@ -21,12 +21,11 @@ QUEUED_TOO_LONG = timedelta(minutes=10)
 LATELY = timedelta(hours=1)
 
 
-def current(now: datetime) -> list[Alert]:
+def other_than_incidents(now: datetime) -> list[Alert]:
     """Unsaved alerts, the most telling first."""
     channels = Channel.objects.select_related("flow", "service__alerting").in_bulk()
     cases = Case.objects.exclude(intent__in=Alert.objects.exclude(message=None).values("message"))
     return [
-        *_incidents(now),
         *_pauses(channels, cases),
         *_cases(channels, cases, now),
         *_sending(channels, now),
@@ -47,7 +46,7 @@ def on(channel: Channel, kind: Kind, summary: str, path: str, about: object = ""
     )
 
 
-def _incidents(now: datetime) -> Iterator[Alert]:
+def incidents(now: datetime) -> Iterator[Alert]:
     for incident in Incident.objects.filter(resolved_at=None).select_related("channel"):
         channel, path = incident.channel, incident.get_absolute_url()
         if incident.kind != Incident.Kind.OUTAGE:

@@ -28,10 +28,14 @@ def check() -> None:
         if not db.try_lock("alerts"):
             return
         now = db.now()
+        others = conditions.other_than_incidents(now)
+        # Again, because those may count cases that were committed a moment ago.
+        if not outages.group():
+            return
         recent = Alert.objects.filter(Q(resolved_at=None) | Q(resolved_at__gte=now - SAME_TROUBLE))
         known = {(a.service_id, a.kind, a.about): a for a in recent.order_by("id")}
         standing: list[Alert] = []
-        for found in conditions.current(now):
+        for found in (*conditions.incidents(now), *others):
             alert = known.setdefault((found.service_id, found.kind, found.about), found)
             if alert.id is None:
                 alert.opened_at, alert.folded_into = now, _already_told(alert, known.values(), now)

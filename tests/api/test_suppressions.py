@@ -73,6 +73,8 @@ def test_an_alert_is_raised_only_when_a_caller_leaves_its_own_baseline(team):
     submit(calm, "c", 30, 30)
     submit(chatty, "d", 30, 30)
     repeats.baseline.cache_clear()
-    [alert] = [alert for alert in conditions.current(db.now()) if alert.kind == "repeats"]
+    [alert] = [
+        alert for alert in conditions.other_than_incidents(db.now()) if alert.kind == "repeats"
+    ]
     assert alert.about == tokens.actor_for(calm.token).name
     assert "50% of submissions are repeats, usually 2%" in alert.summary

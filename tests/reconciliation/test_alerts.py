@@ -3,7 +3,7 @@ import pytest
 from console.config import save
 from console.config.specs import ServiceSpec
 from ledger import dispatch, heartbeats
-from reconciliation.alerts import raising, watchdog
+from reconciliation.alerts import conditions, raising, watchdog
 from reconciliation.models import Alert
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, FakeEndpoint
@@ -29,6 +29,18 @@ def check(pager, checkers=1):
     together(checkers, lambda _: raising.check())
     dispatch.drain(pager.channel.id)
     return [effect.json.get("type") for effect in pager.effects]
+
+
+def test_cases_that_arrive_during_a_check_raise_their_incident_first(team, pager, monkeypatch):
+    channel, look = team.channel(), conditions.other_than_incidents
+    route(team, {"channel": "pager"}, alert_backlog=3)
+
+    def interrupted(now):
+        together(1, lambda _: [team.unknown(channel) for _ in range(3)])
+        return look(now)
+
+    monkeypatch.setattr(conditions, "other_than_incidents", interrupted)
+    assert check(pager) == ["alert.incident"]
 
 
 def test_one_message_for_an_incident_and_all_its_symptoms_on_another_channel(team, pager):
