@@ -29,15 +29,14 @@ GATHER_GAP_SECONDS, GATHER_SECONDS = 0.002, 0.02
 LAST_WRITE_SECONDS = 30.0
 
 stopping = threading.Event()
-_lock = threading.Lock()
+_lock = threading.RLock()
 _running: dict[int, "Drain"] = {}
 
 
 def drain(channel_id: int) -> None:
     """Run until the channel has nothing due. If this process is already at it, just nudge it."""
     with _lock:
-        if running := _running.get(channel_id):
-            running.wake()
+        if nudge(channel_id):
             return
         running = _running[channel_id] = Drain(channel_id)
     try:

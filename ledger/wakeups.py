@@ -18,11 +18,7 @@ TOPIC = "onceward_work"
 
 
 def after_commit(channel_id: int) -> None:
-    # Outside a transaction, Django would fetch a connection only to find that out.
-    if connection.in_atomic_block:
-        transaction.on_commit(lambda: _publisher.add(channel_id))
-    else:
-        _publisher.add(channel_id)
+    _drains.after_commit(channel_id)
 
 
 def hurry(channel_id: int) -> None:
@@ -31,17 +27,25 @@ def hurry(channel_id: int) -> None:
         notifications.send(TOPIC, str(channel_id))
 
 
-class _Publisher:
-    """Publishes from a thread of its own, so that a dead broker never holds up a caller."""
+class Publisher:
+    """Asks for a task by an id, from a thread of its own, so that a dead broker holds up nobody."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: str) -> None:
+        self.task = task
         self._changed = threading.Condition()
         self._pending: set[int] = set()
         self._thread: threading.Thread | None = None
 
-    def add(self, channel_id: int) -> None:
+    def after_commit(self, wanted: int) -> None:
+        # Outside a transaction, Django would fetch a connection only to find that out.
+        if connection.in_atomic_block:
+            transaction.on_commit(lambda: self.add(wanted))
+        else:
+            self.add(wanted)
+
+    def add(self, wanted: int) -> None:
         with self._changed:
-            self._pending.add(channel_id)
+            self._pending.add(wanted)
             self._changed.notify()
             if self._thread is None or not self._thread.is_alive():
                 self._thread = threading.Thread(target=self._run, name="wakeups", daemon=True)
@@ -51,14 +55,14 @@ class _Publisher:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._pending)
-                channel_ids, self._pending = self._pending, set()
+                pending, self._pending = self._pending, set()
             try:
-                for channel_id in channel_ids:
-                    current_app.send_task("ledger.drain", [channel_id], expires=60)
+                for wanted in pending:
+                    current_app.send_task(self.task, [wanted], expires=60)
             except Exception as error:
                 logger.warning("The broker took no wake-up: %s", type(error).__name__)
                 time.sleep(1)
             time.sleep(GAP_SECONDS)
 
 
-_publisher = _Publisher()
+_drains = Publisher("ledger.drain")

@@ -39,8 +39,8 @@ def ledger(django_db_setup, monkeypatch):
     monkeypatch.setattr(db, "MOMENT_SECONDS", 1e-9)
     monkeypatch.setattr(dispatch, "REST_SECONDS", 0)
     monkeypatch.setattr(storms, "_seen", OrderedDict())
-    monkeypatch.setattr(wakeups._publisher, "add", lambda channel_id: None)
-    monkeypatch.setattr(wakeups, "hurry", lambda channel_id: wakeups._publisher.add(channel_id))
+    monkeypatch.setattr(wakeups.Publisher, "add", lambda self, wanted: None)
+    monkeypatch.setattr(wakeups, "hurry", lambda channel_id: wakeups._drains.add(channel_id))
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def worker(ledger, monkeypatch):
         thread.start()
         threads.append(thread)
 
-    monkeypatch.setattr(wakeups._publisher, "add", wake)
+    monkeypatch.setattr(wakeups._drains, "add", wake)
     yield
     dispatch.stopping.set()
     for thread in threads:

@@ -127,8 +127,8 @@ class Row:
     def _next_step_in_doubt(self, now: datetime) -> str:
         if self.request:
             return f"Approve or reject: {self.request.get_action_display().lower()}"
-        if self.case and self.case.held_until and self.case.is_held(now):
-            return f"On hold until {in_zone(self.case.held_until)}"
+        if self.case and (until := self.case.held_until) and until > now:
+            return f"On hold until {in_zone(until)}"
         if self.evidence is None:
             return "Reconcile: no retry yet"
         return {

@@ -129,13 +129,11 @@ class Selection:
         name = self.filters.get("channel")
         return Q(channel__in=[c for c in self.channels if c.name == name]) if name else Q()
 
-    def _resending(self) -> QuerySet[Any]:
-        sending = Q(state=State.QUEUED) | Q(state=State.IN_FLIGHT)
-        return Intent.objects.filter(sending, channel__in=self.channels, in_doubt=True).values("id")
-
     def _case_views(self, case: str) -> dict[str, Q]:
+        sending = Q(state=State.QUEUED) | Q(state=State.IN_FLIGHT)
+        resending = Intent.objects.filter(sending, channel__in=self.channels, in_doubt=True)
         return {
-            "needs_action": ~Q(pk__in=self._resending()),
+            "needs_action": ~Q(pk__in=resending.values("id")),
             "mine": Q(**{f"{case}owner": self.actor.person}),
             "unowned": Q(**{f"{case}owner": None}),
             "overdue": Q(**{f"{case}due_at__lte": timezone.now()}),

@@ -4,7 +4,9 @@ import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import chain
 from typing import NamedTuple
+from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
@@ -19,6 +21,7 @@ from reconciliation.imports.tables import Table
 from reconciliation.models import Finding
 
 MAX_STATUSES = 50
+ROWS_AT_ONCE = 1000
 # A file's times may be read in the wrong zone.
 ZONE_MARGIN = timedelta(hours=26)
 OUTCOMES = {
@@ -49,8 +52,21 @@ class Record(NamedTuple):
     at: datetime | None
 
 
+class Judged(NamedTuple):
+    """A row as it stood. There may be too many to keep each with its attempts and evidence."""
+
+    id: UUID
+    title: str
+    version: int
+    attempt_count: int
+
+    @classmethod
+    def of(cls, intent: Intent) -> "Judged":
+        return cls(intent.id, intent.title, intent.version, intent.attempt_count)
+
+
 class Result(NamedTuple):
-    intent: Intent
+    intent: Judged
     finding: Finding
     note: str
     provider_id: str = ""
@@ -88,15 +104,16 @@ def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime
     records = _records(table, reading)
     rows = Intent.objects.filter(channel=channel, state=State.UNKNOWN)
     rows = rows.exclude(attempts__ended_at__gt=as_of).order_by("id")
-    intents = list(rows.prefetch_related("attempts", "case", "evidence"))
-    index = _Index(channel, records, intents)
+    ids = list(rows.values_list("id", flat=True))
+    index = _Index(channel, records, rows)
     times = [record.at for record in records if record.at]
     period = (min(times), max(times)) if times else None
-    for intent in intents:
-        intent.channel = channel
-    results = [
-        _judge(intent, *index.about(intent), period=period, as_of=as_of) for intent in intents
-    ]
+    results = []
+    for start in range(0, len(ids), ROWS_AT_ONCE):
+        some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE])
+        for intent in some.select_related("case").prefetch_related("attempts", "evidence"):
+            intent.channel = channel
+            results.append(_judge(intent, *index.about(intent), period=period, as_of=as_of))
     has_times = "time" in chosen_columns(table, reading)
     unmatched = [record for record in records if record.line not in index.used]
     return DryRun(results, len(records), unmatched, has_times * (len(records) - len(times)), period)
@@ -123,7 +140,7 @@ def _records(table: Table, reading: Reading) -> list[Record]:
 
 
 class _Index:
-    def __init__(self, channel: Channel, records: list[Record], intents: list[Intent]) -> None:
+    def __init__(self, channel: Channel, records: list[Record], unknown: QuerySet[Intent]) -> None:
         self.used: set[int] = set()
         self._by: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
         for record in records:
@@ -135,19 +152,18 @@ class _Index:
                 if name[1]:
                     self._by[name].append(record)
         # A key or reference is a sure match only if no other row sent there goes by it.
-        named = {
-            n for i in intents for n in (i.key, i.reference) if ("name", n.casefold()) in self._by
-        }
-        self._shared: Counter[str] = Counter()
+        names = chain.from_iterable(unknown.values_list("key", "reference"))
+        named = {name for name in names if ("name", name.casefold()) in self._by}
+        self._namesakes: Counter[str] = Counter()
         if named:
             wanted = [name.lower() for name in named]
-            rows = _sent_to_the_same_place(channel, intents).alias(
+            rows = _sent_to_the_same_place(channel, unknown).alias(
                 k=Lower("key"), r=Lower("reference")
             )
             for key, reference in rows.filter(Q(k__in=wanted) | Q(r__in=wanted)).values_list(
                 "key", "reference"
             ):
-                self._shared.update({key.casefold(), reference.casefold()})
+                self._namesakes.update({key.casefold(), reference.casefold()})
 
     def about(self, intent: Intent) -> tuple[list[Record], list[Record]]:
         """The records that surely are this row's, and those that only might be."""
@@ -157,7 +173,7 @@ class _Index:
             sure += self._find("provider_id", attempt.provider_id)
         for name in {intent.key.casefold(), intent.reference.casefold()}:
             for record in self._find("name", name):
-                is_sure = self._shared[name] <= 1 and _fits(record, intent)
+                is_sure = self._namesakes[name] == 1 and _fits(record, intent)
                 (sure if is_sure else maybe).append(record)
         for recipient in intent.recipient.casefold().split(", "):
             maybe += self._find("recipient", recipient)[:3]
@@ -168,8 +184,9 @@ class _Index:
         return self._by.get((kind, value), [])
 
 
-def _sent_to_the_same_place(channel: Channel, intents: list[Intent]) -> QuerySet[Intent]:
-    addresses = {attempt.address for intent in intents for attempt in intent.attempts.all()}
+def _sent_to_the_same_place(channel: Channel, unknown: QuerySet[Intent]) -> QuerySet[Intent]:
+    theirs = Attempt.objects.filter(intent__in=unknown).order_by()
+    addresses = list(theirs.values_list("address", flat=True).distinct())
     there = Attempt.objects.filter(intent=OuterRef("id"), address__in=addresses)
     return Intent.objects.filter(Q(channel=channel) | Exists(there))
 
@@ -194,7 +211,7 @@ def _judge(
         finding: Finding, records: list[Record], words: str, provider_id: str = ""
     ) -> Result:
         lines = ", ".join(str(record.line) for record in records[:5])
-        return Result(intent, finding, f"Line {lines}: {words}", provider_id)
+        return Result(Judged.of(intent), finding, f"Line {lines}: {words}", provider_id)
 
     if accepted := [record for record in sure if record.finding == Finding.ACCEPTED]:
         ids = {record.provider_id for record in accepted} - {""}
@@ -227,4 +244,4 @@ def _judge(
     sent_at = [attempt.claimed_at for attempt in intent.attempts.all()]
     is_outside = period and sent_at and not period[0] <= sent_at[-1] <= period[1]
     outside = " It was sent outside the period that the file's rows span." if is_outside else ""
-    return Result(intent, Finding.NOTHING_FOUND, f"It is not in the file.{outside}")
+    return Result(Judged.of(intent), Finding.NOTHING_FOUND, f"It is not in the file.{outside}")

@@ -13,8 +13,6 @@ from reconciliation import evidence
 from reconciliation.imports import matching, tables
 from reconciliation.models import Evidence, Finding, Import, Origin
 
-ROWS_AT_ONCE = 1000
-
 
 def receive(channel: Channel, filename: str, raw: bytes, *, actor: Actor) -> Import:
     """An unsaved import of a file that could be read."""
@@ -30,21 +28,26 @@ def receive(channel: Channel, filename: str, raw: bytes, *, actor: Actor) -> Imp
 
 
 def table(file: Import) -> tables.Table:
-    if file.content is None:
-        raise Conflict("This file was already recorded, or has been discarded.")
-    return tables.read(bytes(file.content))
+    return tables.read(_require_content(file))
+
+
+def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str, int]:
+    """Make the dry run again, and record it."""
+    run = matching.dry_run(file.channel, table(file), reading, as_of=file.uploaded_at)
+    return record_run(file, run, actor=actor)
 
 
 @transaction.atomic
-def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str, int]:
+def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str, int]:
     """All of it or none. Returns how many rows got each finding."""
     roles.require_member(actor, file.channel.service_id)
     file = Import.objects.select_for_update().get(id=file.id)
-    run = matching.dry_run(file.channel, table(file), reading, as_of=file.uploaded_at)
+    _require_content(file)
     source = f"{file.filename} (SHA-256 {file.sha256})"
     counts = dict.fromkeys(Finding.values, 0)
-    for start in range(0, len(run.results), ROWS_AT_ONCE):
-        results = {result.intent.id: result for result in run.results[start : start + ROWS_AT_ONCE]}
+    for start in range(0, len(run.results), matching.ROWS_AT_ONCE):
+        some = run.results[start : start + matching.ROWS_AT_ONCE]
+        results = {result.intent.id: result for result in some}
         steps = []
         for intent in transitions.lock_all(results):
             result = results[intent.id]
@@ -72,6 +75,12 @@ def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str
         period=period,
     )
     return counts
+
+
+def _require_content(file: Import) -> bytes:
+    if file.content is None:
+        raise Conflict("This file was already recorded, or has been discarded.")
+    return bytes(file.content)
 
 
 def _still_holds(result: matching.Result, intent: Intent) -> bool:

@@ -5,7 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ledger import db, history, permits, roles, transitions
+from ledger import db, history, permits, roles, transitions, wakeups
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid
 from ledger.models import Channel, Event, History, Intent
@@ -19,6 +19,8 @@ Status = Plan.Status
 STAGES = (10, 110, 2**31 - 1)
 LIFETIME = timedelta(hours=24)
 MAX_SENDS_PER_SECOND = 1000
+
+_runners = wakeups.Publisher("reconciliation.run_plan")
 
 
 @transaction.atomic
@@ -107,6 +109,8 @@ def change(plan: Plan, status: Plan.Status, actor: Actor, reason: str, verb: str
     History.objects.create(
         service_id=plan.service_id, event=Event.PLAN, actor=actor.name, reason=reason, detail=detail
     )
+    if status == Status.RUNNING:
+        _runners.after_commit(plan.id)
     return plan
 
 

@@ -52,7 +52,7 @@ class Command(base.Command):
         self._report(table, reading, run)
         if apply:
             received.save()
-            counts = recording.record(received, reading, actor=actor)
+            counts = recording.record_run(received, run, actor=actor)
             self.say(
                 f"Recorded evidence for {sum(counts.values())} rows. SHA-256 {received.sha256}"
             )
