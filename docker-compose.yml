@@ -78,7 +78,7 @@ services:
   worker:
     <<: *onceward
     command: [worker]
-    # Longer than any channel's timeout, so that stopping makes no unknowns.
+    # Keep it above your longest channel timeout, so that stopping makes no unknowns.
     stop_grace_period: 3m
 
   schedule:

@@ -16,7 +16,7 @@ from benchmark import load, report
 from benchmark.rig import Rig
 from benchmark.subjects import Onceward
 from tests.support.factories import PASSWORD
-from tests.support.processes import ROOT
+from tests.support.processes import ROOT, WITH_PASSWORDS
 from tests.support.waiting import eventually
 
 VISITS = 60
@@ -27,6 +27,7 @@ class Seeded(Onceward):
     def __init__(self, rig: Rig, rows: int) -> None:
         super().__init__(rig)
         self.rows = rows
+        self.installed.apply(people=WITH_PASSWORDS)
         with self.sql() as sql:
             seed = Path(__file__).with_name("seed.sql").read_text()
             psycopg.ClientCursor(sql).execute(seed, {"rows": rows})

@@ -81,7 +81,8 @@ def _oversized(request: HttpRequest) -> TooLarge | None:
 def _health() -> HttpResponse:
     try:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT FROM ledger_intent LIMIT 0")
+            # A standby refuses the lock, as it would refuse a submission.
+            cursor.execute("SELECT FROM ledger_intent LIMIT 0 FOR KEY SHARE")
     except Error:
         return HttpResponse("database unavailable\n", status=503, content_type="text/plain")
     return HttpResponse("ok\n", content_type="text/plain")

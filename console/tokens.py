@@ -52,6 +52,9 @@ def rotate(token: Token, grace: timedelta = GRACE) -> str:
     now, holder = timezone.now(), token.service or token.person
     if token.revoked_at or holder is None:
         raise Conflict("A revoked token cannot be rotated.")
+    namesakes = Token.objects.filter(name=token.name, service=token.service, person=token.person)
+    if token.expires_at and namesakes.filter(id__gt=token.id, revoked_at=None).exists():
+        raise Conflict("This token has a successor. Rotate that one, or revoke it first.")
     expires_at = token.expires_at and now + (token.expires_at - token.created_at)
     token.expires_at = min(token.expires_at or now + grace, now + grace)
     token.save(update_fields=["expires_at"])

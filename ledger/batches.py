@@ -8,7 +8,7 @@ import orjson
 from django.db import transaction
 from django.db.models import Count
 
-from ledger import db, documents, intake, roles, storms, submissions
+from ledger import content, db, documents, intake, roles, storms, submissions
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, NotFound, Refusal
 from ledger.intake import Recorded
@@ -70,6 +70,7 @@ def _record(good: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal
     outcomes, repeats = intake.record(good, actor=actor), []
     for submission, outcome in zip(good, outcomes, strict=True):
         if isinstance(outcome, Recorded) and outcome.is_repeat:
+            outcome.receipt.update(content.readable(actor, outcome.receipt))
             storms.note_repeat(submission, outcome.intent_id, actor)
             repeats.append((submission, outcome.receipt))
     intake.suppress(repeats, actor=actor)

@@ -7,7 +7,8 @@ import time
 from ledger import documents
 from ledger.claims import Claim
 from ledger.providers.kit.deadline import Deadline
-from ledger.providers.kit.provider import Call, NotConfigured
+from ledger.providers.kit.environment import NotConfigured
+from ledger.providers.kit.provider import Call
 from ledger.providers.kit.verdict import Stage, Verdict
 
 logger = logging.getLogger(__name__)
@@ -19,7 +20,7 @@ def make(claim: Claim) -> Verdict:
     try:
         provider = claim.channel.adapter
         try:
-            secrets = provider.secrets()
+            secrets = provider.redactions()
         except NotConfigured as error:
             return Verdict.refused(Stage.NOT_STARTED, temporary=True, error=str(error))
         return _fit_to_store(_send(claim), secrets)

@@ -3,7 +3,7 @@
 from ledger.models import Channel
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.deadline import Deadline
-from ledger.providers.kit.provider import NotConfigured
+from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.web import NoAnswer
 
 SECONDS = 10

@@ -7,23 +7,34 @@ from django.db.models.functions import Now
 from ledger import history, roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden
-from ledger.models import Event, Intent
+from ledger.models import Event, Intent, Service
+from ledger.receipts import Receipt, without_content
 
 # Reading the same row again within this time is the same reading.
 LOGGED_EVERY = timedelta(minutes=10)
 
 
-def may_read(actor: Actor, intent: Intent) -> bool:
+def may_read(actor: Actor, service: Service) -> bool:
     if actor.person is None:
-        return actor.service_id == intent.service_id
-    needed = () if intent.service.members_read_content else (roles.READER,)
-    return intent.service_id in roles.services_of(actor.person, *needed)
+        return actor.service_id == service.id
+    needed = () if service.members_read_content else (roles.READER,)
+    return service.id in roles.services_of(actor.person, *needed)
 
 
 def read(actor: Actor, intent: Intent) -> None:
     """Call before showing content to a person."""
-    if not may_read(actor, intent):
+    if not may_read(actor, intent.service):
         raise Forbidden("You do not have permission to read this service's content.")
     lately = intent.history.filter(event=Event.READ, actor=actor.name, at__gte=Now() - LOGGED_EVERY)
     if actor.person and not lately.exists():
         history.record(intent, Event.READ, actor)
+
+
+def readable(actor: Actor, receipt: Receipt) -> Receipt:
+    """A submitter's receipt, without the reply if that is a person who may not read it."""
+    if actor.person and (result := receipt["result"]) and result.get("reply"):
+        try:
+            read(actor, Intent.objects.get(id=receipt["id"]))
+        except Forbidden:
+            return {**receipt, "result": without_content(result)}
+    return receipt

@@ -7,8 +7,8 @@ from django.db.models import Exists, OuterRef, Q
 
 from ledger.errors import ReplayNotCovered
 from ledger.models import Attempt, Channel, Intent
+from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.guarantee import Terms
-from ledger.providers.kit.provider import NotConfigured
 from ledger.providers.kit.verdict import Outcome
 
 # The share of the provider's retention that is never relied on.

@@ -8,13 +8,12 @@ from uuid import UUID
 
 import orjson
 from django.db import connection, transaction
-from django.db.models import QuerySet
 from django.utils import timezone
 from uuid_utils.compat import uuid7
 
-from ledger import db, history, receipts, roles, storms, waiting, wakeups
+from ledger import content, db, history, receipts, roles, storms, twins, waiting, wakeups
 from ledger.actors import Actor
-from ledger.errors import KeyReused, Refusal, TwinUnresolved
+from ledger.errors import KeyReused, Refusal
 from ledger.gathering import Gathering
 from ledger.models import Event, Intent, Suppression
 from ledger.receipts import Receipt
@@ -52,6 +51,7 @@ def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt
     receipt = recorded.receipt
     if wait and receipt["state"] in (State.QUEUED, State.IN_FLIGHT):
         receipt = waiting.outcome(recorded.intent_id, channel)
+    receipt = content.readable(actor, receipt)
     if recorded.is_repeat:
         suppress([(submission, receipt)], actor=actor)
     return receipt, recorded.is_repeat
@@ -81,21 +81,6 @@ def suppress(repeats: Sequence[tuple[Submission, Receipt]], *, actor: Actor) -> 
     ]
     if rows:
         db.run("suppress", rows=orjson.dumps(rows).decode())
-
-
-def open_twins(service_id: int, twin_hash: str) -> QuerySet[Intent]:
-    """Rows with an open case for the same reference, purpose and recipient."""
-    twins = Intent.objects.filter(service_id=service_id, twin_hash=twin_hash, in_doubt=True)
-    return twins.exclude(state=State.CLOSED) if twin_hash else twins.none()
-
-
-def refuse_open_twin(service_id: int, twin_hash: str) -> None:
-    if twin := open_twins(service_id, twin_hash).first():
-        raise TwinUnresolved(
-            f"Intent {twin.id} has the same reference, purpose and recipient, and may already "
-            "have been accepted. Its case must be settled first.",
-            intent=str(twin.id),
-        )
 
 
 def _record_single(submission: Submission, actor: Actor) -> Recorded | Refusal:
@@ -165,7 +150,7 @@ def _repeat(
     while True:
         holder = holders.get((channel.id, submission.key))
         if holder is None:
-            refuse_open_twin(channel.service_id, submission.twin_hash)
+            twins.refuse_unresolved(channel.service_id, submission.twin_hash)
         else:
             holder.channel = channel
             if not (holder.settled_at and _release_key(holder, actor)):

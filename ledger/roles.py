@@ -16,7 +16,7 @@ AUDITORS = "auditors"
 
 
 def services_of(person: User, *roles: str) -> list[int]:
-    """The services in which a person holds any of these roles, or any role at all."""
+    """The services in which a person holds any of these roles. By default, is a member."""
     if not person.is_active:
         return []
     services = get_objects_for_user(

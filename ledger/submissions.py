@@ -165,5 +165,10 @@ def normalise(recipients: Iterable[str]) -> list[str]:
     return sorted(normal - {""})
 
 
+def listing(recipient: str) -> str:
+    """A pattern for a stored list of recipients that holds this one."""
+    return f"(^|, ){re.escape(recipient)}(,|$)"
+
+
 def _sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()

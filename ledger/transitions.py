@@ -1,4 +1,4 @@
-"""Every transition but claims and answers, which have modules of their own.
+"""Moving intents between states. Claims, answers and permits have modules of their own.
 
 `cancel` and `retry` are whole operations. The rest are steps for a caller that holds the rows'
 locks, and take one row or many.
@@ -13,7 +13,7 @@ from django.db import transaction
 from django.db.models import F
 from django.db.models.functions import Now
 
-from ledger import db, history, hook, intake, roles, wakeups
+from ledger import db, history, hook, roles, twins, wakeups
 from ledger.actors import Actor
 from ledger.errors import NotCancellable, NotRetryable, ReconciliationRequired, StaleVersion
 from ledger.models import Event, Intent, Permit
@@ -49,7 +49,7 @@ def cancel(intent: Intent, *, actor: Actor, reason: str) -> Intent:
         intent = lock(intent.id)
         if intent.closed_reason == ClosedReason.CANCELLED:
             return intent
-        if intent.in_doubt or intent.state not in (State.QUEUED, State.FAILED):
+        if not intent.has_not_left:
             raise NotCancellable(
                 f"This row is {intent.state}{' and in doubt' if intent.in_doubt else ''}. "
                 "Only a queued or failed row that has certainly not left can be cancelled."
@@ -91,7 +91,7 @@ def check_retry(intent: Intent) -> None:
     if intent.window_has_passed(now):
         raise NotRetryable("Its duplicate window has passed. The caller must submit it again.")
     if intent.state == State.FAILED:
-        intake.refuse_open_twin(intent.service_id, intent.twin_hash)
+        twins.refuse_unresolved(intent.service_id, intent.twin_hash)
     if intent.cleared_through:
         hook.announce(hook.Change(hook.Kind.ABOUT_TO_RETRY, [intent.id]))
 

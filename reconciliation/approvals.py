@@ -41,6 +41,14 @@ def require_reviewer(actor: Actor, *, service_id: int, requested_by: str) -> Non
             raise Forbidden("One of the service's owners must answer this request.")
 
 
+def why_not_reviewer(actor: Actor, *, service_id: int, requested_by: str) -> str:
+    try:
+        require_reviewer(actor, service_id=service_id, requested_by=requested_by)
+    except Forbidden as refusal:
+        return refusal.message
+    return ""
+
+
 def lock(decision: Decision) -> tuple[Intent, Decision]:
     intent = transitions.lock(decision.intent_id)
     decision = intent.decisions.get(id=decision.id)

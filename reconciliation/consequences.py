@@ -7,7 +7,7 @@ from ledger.actors import Actor
 from ledger.models import Event, History, Route
 from ledger.providers.kit.verdict import Verdict
 from ledger.states import ClosedReason, State
-from reconciliation import cases, incidents, replacements
+from reconciliation import cases, duplicates, replacements
 from reconciliation.models import Action, Case, Decision
 
 
@@ -79,4 +79,4 @@ def _mark_accepted(decisions: Sequence[Decision], actor: Actor, reason: str) -> 
     }
     transitions.accept(intents, results=results, actor=actor, reason=reason)
     for intent in once_failed:
-        incidents.after_acceptance(intent, actor=actor, previous_state=State.FAILED)
+        duplicates.after_acceptance(intent, actor=actor, previous_state=State.FAILED)

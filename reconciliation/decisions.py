@@ -50,7 +50,7 @@ def decide(
     by_owner = roles.is_owner(roles.require_member(actor, intent.service_id), intent.service_id)
     if action == Action.REOPEN and not by_owner:
         raise Forbidden("Only one of the service's owners can reopen an acceptance.")
-    if action == Action.REPLACE and not content.may_read(actor, intent):
+    if action == Action.REPLACE and not content.may_read(actor, intent.service):
         raise Forbidden("Sending it to another address needs permission to read its content.")
     choice = Choice(
         action,

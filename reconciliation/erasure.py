@@ -32,10 +32,8 @@ class Request:
 def find(recipient: str, *, actor: Actor) -> Request:
     """The dry run. It reads every payload, since an address may be only in one of those."""
     roles.require_admin(actor)
-    [name] = submissions.normalise([history.words(recipient, "recipient")[:320]])
-    if len(name) < 3:
-        raise Invalid.about("recipient", "must be a whole address or customer id")
-    theirs = Q(recipient__regex=f"(^|, ){re.escape(name)}(,|$)")
+    name = _name(recipient)
+    theirs = Q(recipient__regex=submissions.listing(name))
     if "@" in name.strip("@"):
         # Not within a longer address, though a sentence may end after it. A sender is no recipient.
         whole = rf"(^|[^\w.+-]|\\[nrtbf]){re.escape(name)}($|[^\w.-]|\.(\W|$))"
@@ -52,17 +50,27 @@ def find(recipient: str, *, actor: Actor) -> Request:
 
 
 def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
-    request, reason = find(recipient, actor=actor), history.words(reason)
-    if recipient.strip().lower() in reason.lower():
+    """A row that was busy or had changed by its turn is returned among the unsettled."""
+    request, reason, name = find(recipient, actor=actor), history.words(reason), _name(recipient)
+    if any(spelling.lower() in reason.lower() for spelling in (name, recipient.strip())):
         raise Invalid.about("reason", "must not name the person: it stays on record for ever")
+    erased = []
     for start in range(0, len(request.erasable), ROWS_AT_ONCE):
         chunk = request.erasable[start : start + ROWS_AT_ONCE]
-        _erase(chunk, Intent.objects.filter(state__in=SETTLED), actor, reason)
+        erased += _erase(chunk, Intent.objects.filter(state__in=SETTLED), actor, reason)
     # A replacement that was asked for and never made leaves the address on another person's row.
-    asked = Decision.objects.filter(replace_to__iregex=f"(^|, ){re.escape(recipient.strip())}(,|$)")
+    asked = Decision.objects.filter(replace_to__iregex=submissions.listing(name))
     ended = asked.exclude(status__in=[Status.AWAITING_APPROVAL, Status.APPLIED])
     ended.filter(intent__service__legal_hold=False).update(replace_to="")
-    return request
+    skipped = sorted(set(request.erasable) - set(erased))
+    return Request(sorted(erased), request.unsettled + skipped, request.on_hold)
+
+
+def _name(recipient: str) -> str:
+    [name] = submissions.normalise([history.words(recipient, "recipient")[:320]])
+    if len(name) < 3:
+        raise Invalid.about("recipient", "must be a whole address or customer id")
+    return name
 
 
 def apply_retention(rounds: int = 200) -> int:
@@ -79,14 +87,14 @@ def apply_retention(rounds: int = 200) -> int:
         reason = f"Content is kept for {durations.in_words(service.content_retention)}."
         for _ in range(rounds):
             ids = list(old.order_by("settled_at").values_list("id", flat=True)[:ROWS_AT_ONCE])
-            if not (count := _erase(ids, old, RETENTION, reason)):
+            if not (count := len(_erase(ids, old, RETENTION, reason))):
                 break
             erased += count
     return erased
 
 
 @transaction.atomic
-def _erase(ids: Iterable[UUID], allowed: QuerySet[Intent], actor: Actor, reason: str) -> int:
+def _erase(ids: Iterable[UUID], allowed: QuerySet[Intent], actor: Actor, reason: str) -> list[UUID]:
     locked = [intent.id for intent in transitions.lock_all(ids)]
     calling = Attempt.objects.filter(intent__in=locked, ended_at=None).values("intent")
     rows = allowed.filter(id__in=locked, erased_at=None, service__legal_hold=False)
@@ -97,4 +105,4 @@ def _erase(ids: Iterable[UUID], allowed: QuerySet[Intent], actor: Actor, reason:
     Decision.objects.filter(concerned, action="replace").exclude(replace_to="").update(
         replace_to=""
     )
-    return len(still)
+    return still

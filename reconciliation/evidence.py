@@ -9,7 +9,7 @@ from ledger.actors import WORKER, Actor
 from ledger.models import Attempt, Event, History, Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
-from reconciliation import approvals, incidents
+from reconciliation import approvals, duplicates
 from reconciliation.errors import NotInDoubt, TooEarly
 from reconciliation.models import Case, Evidence, Finding, Origin
 
@@ -66,7 +66,7 @@ def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
         )
         add([step], actor=WORKER)
     if attempt.outcome == Outcome.ACCEPTED:
-        incidents.after_acceptance(intent, actor=WORKER, previous_state=previous_state)
+        duplicates.after_acceptance(intent, actor=WORKER, previous_state=previous_state)
 
 
 def add_look_up(intent: Intent, step: Evidence, *, actor: Actor) -> None:

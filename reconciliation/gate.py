@@ -1,6 +1,8 @@
 """Which decisions a row's record allows, and who must agree. Nothing here writes."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from uuid import UUID
 
 from ledger import cover
 from ledger.errors import Conflict, ReconciliationRequired
@@ -17,7 +19,10 @@ STOPS_A_RESEND = (Action.HOLD, Action.CLOSE, Action.MARK_ACCEPTED)
 
 
 def standing_evidence(intent: Intent) -> Evidence | None:
-    """The latest step since the latest attempt. An empty look-up or import displaces little."""
+    """The latest step since the latest attempt. An empty look-up or import displaces little.
+
+    `buckets` has the same rule in SQL.
+    """
     standing = None
     for step in intent.evidence.all():
         if step.after_attempt != intent.attempt_count:
@@ -74,6 +79,12 @@ def refuse_if_held(intent: Intent, now: datetime) -> None:
     """A person may overrule a hold on one row. A plan, which has not read it, may not."""
     if hasattr(intent, "case") and intent.case.is_held(now):
         raise Conflict("Someone has put it on hold.")
+
+
+def refuse_if_resubmitted(intent: Intent, resubmitted: Mapping[UUID, UUID]) -> None:
+    """Likewise, only a person who has read the warning retries what the caller sent again."""
+    if intent.id in resubmitted:
+        raise Conflict("The caller has since submitted the same action under another key.")
 
 
 def refuse_if_found_accepted(intent: Intent) -> None:

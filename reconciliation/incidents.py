@@ -1,62 +1,48 @@
-"""Noticing that an action happened twice, or happened although it was marked failed."""
+"""What people add to an incident of any kind, and its timeline."""
 
-from ledger import history
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from ledger import history, roles
 from ledger.actors import Actor
-from ledger.models import Event, Intent, Route
-from ledger.providers.kit.verdict import Outcome
-from ledger.states import State
-from reconciliation.models import Action, Decision, Finding, Incident, Origin, Status
+from ledger.models import Event, History
+from reconciliation.models import Incident
+from reconciliation.outages import GAP
 
 
-def after_acceptance(intent: Intent, *, actor: Actor, previous_state: str) -> None:
-    """Call under the row lock, once a further proof of acceptance has been saved."""
-    if _distinct_acceptances(intent) > 1:
-        open_duplicate(intent, actor=actor)
-    elif previous_state != State.ACCEPTED and (
-        previous_state == State.FAILED or 0 < intent.cleared_through == intent.attempt_count
-    ):
-        summary = "It was reported as failed, so the caller may have sent it another way."
-        cause = _latest(intent, Action.MARK_FAILED)
-        _open(intent, Incident.Kind.WRONGLY_FAILED, summary, cause, actor)
+@transaction.atomic
+def acknowledge(incident: Incident, *, actor: Actor) -> None:
+    """Someone has it in hand. For a duplicate, that is all that the ledger can ask."""
+    roles.require_member(actor, incident.service_id)
+    changes = {"acknowledged_by": actor.name, "acknowledged_at": Now()}
+    if incident.kind != Incident.Kind.OUTAGE:
+        changes["resolved_at"] = Now()
+    if Incident.objects.filter(id=incident.id, acknowledged_at=None).update(**changes):
+        _record(incident, Event.ACKNOWLEDGED, actor, "")
 
 
-def open_duplicate(intent: Intent, *, actor: Actor) -> None:
-    cause = _latest(intent, Action.RESEND_AT_RISK, Action.MARK_FAILED, Action.REPLAY)
-    _open(intent, Incident.Kind.DUPLICATE, "The provider accepted it twice.", cause, actor)
+def add_note(incident: Incident, *, actor: Actor, note: str) -> None:
+    roles.require_member(actor, incident.service_id)
+    _record(incident, Event.NOTE, actor, history.words(note, "note"))
 
 
-def _distinct_acceptances(intent: Intent) -> int:
-    """The fewest effects that the provider's own answers and records can be explained by."""
-    attempts = list(intent.attempts.select_related("permit"))
-    accepted = [attempt for attempt in attempts if attempt.outcome == Outcome.ACCEPTED]
-    proven = intent.evidence.filter(finding=Finding.ACCEPTED, origin__in=Origin.of_the_provider())
-    found = proven.values_list("provider_id", flat=True)
-    ids = {*found, *(attempt.provider_id for attempt in accepted)} - {""}
-    # Two answers without ids are two effects, unless one came from a replay.
-    fresh = {
-        attempt.provider_id or attempt.number
-        for attempt in accepted
-        if not (attempt.permit and attempt.permit.route == Route.REPLAY)
-    }
-    return max(len(ids), len(fresh))
+def notes(incident_id: int) -> QuerySet[History]:
+    return History.objects.filter(event=Event.NOTE, detail__incident=incident_id).order_by("-id")
 
 
-def _latest(intent: Intent, *actions: Action) -> Decision | None:
-    return intent.decisions.filter(action__in=actions, status=Status.APPLIED).last()
+def timeline(incident: Incident) -> QuerySet[History]:
+    """What was done to the incident, and to its channel while it lasted. Newest first."""
+    during = Q(channel=incident.channel_id, at__gte=incident.opened_at - timedelta(minutes=1))
+    if incident.resolved_at:
+        during &= Q(at__lte=incident.resolved_at + GAP)
+    channel_events = Q(event__in=[Event.PAUSED, Event.RESUMED, Event.IMPORTED]) & during
+    own = Q(event__in=[Event.INCIDENT, Event.ACKNOWLEDGED, Event.NOTE, Event.PLAN])
+    own &= Q(detail__incident=incident.id)
+    return History.objects.filter(channel_events | own).order_by("-id")
 
 
-def _open(
-    intent: Intent, kind: Incident.Kind, summary: str, cause: Decision | None, actor: Actor
-) -> None:
-    incident, is_new = Incident.objects.get_or_create(
-        intent=intent,
-        kind=kind,
-        defaults={
-            "service_id": intent.service_id,
-            "channel_id": intent.channel_id,
-            "summary": summary,
-            "decision": cause,
-        },
-    )
-    if is_new:
-        history.record(intent, Event.INCIDENT, actor, summary, incident=incident.id)
+def _record(incident: Incident, event: Event, actor: Actor, reason: str) -> None:
+    history.record_for_channel(incident.channel, event, actor, reason, incident=incident.id)

@@ -10,12 +10,12 @@ from django.db.models.functions import Now
 
 from ledger import calls, db, dispatch, roles, transitions
 from ledger.actors import Actor
-from ledger.models import Channel, Event, Intent, Payload, Route
+from ledger.models import Channel, Intent, Payload, Route
 from ledger.providers.kit.deadline import Deadline
-from ledger.providers.kit.provider import NotConfigured
+from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.records import Found, LookUpFailed, Query, RateLimited, Reader
 from ledger.states import State
-from reconciliation import auto_replay, evidence, incidents, proof
+from reconciliation import auto_replay, duplicates, evidence, proof
 from reconciliation import look_up_schedule as schedule
 from reconciliation.errors import NoLookUp, NotInDoubt
 from reconciliation.models import Evidence, Finding, LookUp, Origin
@@ -96,9 +96,9 @@ def _round(
 def _span(intent: Intent) -> tuple[datetime, datetime]:
     attempts = list(intent.attempts.all())
     first, last = attempts[0].claimed_at, attempts[-1].lease_until
-    if restored := intent.history.filter(event=Event.RESTORED).order_by("id").last():
+    if intent.restored_at:
         # It may have gone at any time until then.
-        first, last = intent.created_at, max(last, restored.at)
+        first, last = intent.created_at, max(last, intent.restored_at)
     return first - CLOCK_SLACK, last + intent.channel.settle_time + CLOCK_SLACK
 
 
@@ -146,7 +146,7 @@ def _record(asked: Intent, found: Found | None, *, actor: Actor, started: dateti
             by = auto_replay.POLICY if actor is LOOK_UP and intent.channel.auto_replay else actor
             evidence.add_look_up(intent, step, actor=by)
             if matches:
-                incidents.open_duplicate(intent, actor=actor)
+                duplicates.open_incident(intent, actor=actor)
             else:
                 auto_replay.consider(intent)
     _schedule_next(intent, was_asked=found is not None)

@@ -1,15 +1,15 @@
-"""Grouping cases into one incident by channel, cause and time, and what people add to it."""
+"""Grouping cases into one incident by channel, cause and time."""
 
 from datetime import timedelta
 from itertools import groupby
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Now
 
-from ledger import db, history, roles
-from ledger.actors import ALERTS, SWEEP, Actor
-from ledger.models import Event, History
+from ledger import db, history
+from ledger.actors import ALERTS, SWEEP
+from ledger.models import Event
 from reconciliation.models import Case, Cause, Incident
 
 # Cases with one cause belong together while no more than this passes between them.
@@ -39,6 +39,8 @@ def group() -> bool:
     open_cases = Case.objects.filter(incident=OuterRef("pk"), closed_at=None)
     outages = Incident.objects.filter(kind=Incident.Kind.OUTAGE)
     outages.filter(~Exists(open_cases), resolved_at=None).update(resolved_at=Now())
+    # A case that was reopened keeps its incident.
+    outages.filter(Exists(open_cases), resolved_at__isnull=False).update(resolved_at=None)
     return True
 
 
@@ -61,43 +63,10 @@ def _gather(run: list[Case]) -> None:
             summary=Cause(first.cause).label,
             opened_at=first.opened_at,
         )
-        _record(incident, Event.INCIDENT, SWEEP, incident.summary)
+        history.record_for_channel(
+            incident.channel, Event.INCIDENT, SWEEP, incident.summary, incident=incident.id
+        )
     incident.last_case_at = max(incident.last_case_at or last.opened_at, last.opened_at)
     incident.resolved_at = None
     incident.save(update_fields=["last_case_at", "resolved_at"])
     Case.objects.filter(pk__in=[case.pk for case in run]).update(incident=incident)
-
-
-@transaction.atomic
-def acknowledge(incident: Incident, *, actor: Actor) -> None:
-    """Someone has it in hand. For a duplicate, that is all that the ledger can ask."""
-    roles.require_member(actor, incident.service_id)
-    changes = {"acknowledged_by": actor.name, "acknowledged_at": Now()}
-    if incident.kind != Incident.Kind.OUTAGE:
-        changes["resolved_at"] = Now()
-    if Incident.objects.filter(id=incident.id, acknowledged_at=None).update(**changes):
-        _record(incident, Event.ACKNOWLEDGED, actor, "")
-
-
-def add_note(incident: Incident, *, actor: Actor, note: str) -> None:
-    roles.require_member(actor, incident.service_id)
-    _record(incident, Event.NOTE, actor, history.words(note, "note"))
-
-
-def notes(incident_id: int) -> QuerySet[History]:
-    return History.objects.filter(event=Event.NOTE, detail__incident=incident_id).order_by("-id")
-
-
-def timeline(incident: Incident) -> QuerySet[History]:
-    """What was done to the incident, and to its channel while it lasted. Newest first."""
-    during = Q(channel=incident.channel_id, at__gte=incident.opened_at - timedelta(minutes=1))
-    if incident.resolved_at:
-        during &= Q(at__lte=incident.resolved_at + GAP)
-    channel_events = Q(event__in=[Event.PAUSED, Event.RESUMED, Event.IMPORTED]) & during
-    own = Q(event__in=[Event.INCIDENT, Event.ACKNOWLEDGED, Event.NOTE, Event.PLAN])
-    own &= Q(detail__incident=incident.id)
-    return History.objects.filter(channel_events | own).order_by("-id")
-
-
-def _record(incident: Incident, event: Event, actor: Actor, reason: str) -> None:
-    history.record_for_channel(incident.channel, event, actor, reason, incident=incident.id)

@@ -6,11 +6,11 @@ from contextlib import suppress
 from ledger import calls, transitions
 from ledger.actors import Actor
 from ledger.models import Intent
-from ledger.providers.kit.provider import NotConfigured
+from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.records import Match
 from ledger.providers.kit.verdict import Outcome, Verdict
 from ledger.states import State
-from reconciliation import evidence, incidents
+from reconciliation import duplicates, evidence
 from reconciliation.models import Evidence, Finding, Origin
 
 
@@ -20,7 +20,7 @@ def record(
     """The caller holds the row lock. Proof that the ledger already has changes nothing."""
     secrets = []
     with suppress(NotConfigured):
-        secrets = intent.channel.adapter.secrets()
+        secrets = intent.channel.adapter.redactions()
     for match in matches:
         provider_id = calls.scrub(match.provider_id, [], 255)
         if intent.state == State.ACCEPTED and _is_known(intent, provider_id):
@@ -35,7 +35,7 @@ def record(
         transitions.accept(
             [intent], results={intent.id: result}, actor=actor, reason=f"Found in {source}."
         )
-        incidents.after_acceptance(intent, actor=actor, previous_state=previous_state)
+        duplicates.after_acceptance(intent, actor=actor, previous_state=previous_state)
 
 
 def _is_known(intent: Intent, provider_id: str) -> bool:

@@ -13,18 +13,11 @@ from ledger import durations, errors, providers
 from ledger.providers.kit.mail import Email
 from ledger.states import STATE_TABLE
 from tests.browser import days
+from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
 from tests.support.waiting import program
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text()
-
-
-def blocks(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 @pytest.mark.parametrize("name", providers.names())
@@ -63,7 +56,7 @@ def test_every_route_and_error_code(ledger):
         assert all(f"`{method.upper()} {written}`" in text for method in methods), path
     kinds = errors.Refusal.__subclasses__()
     kinds += [narrower for kind in kinds for narrower in kind.__subclasses__()]
-    assert {kind.code for kind in kinds if f"`{kind.code}`" not in text} == {"conflict"}
+    assert {kind.code for kind in kinds if f"`{kind.code}`" not in text} == set()
 
 
 def test_the_alerts_example_and_the_conformance_table():
@@ -90,7 +83,7 @@ def test_the_readmes_story(tmp_path):
         tell_the_story(installation, installation.inbox, installation.client(token="demo-token"))
 
 
-def tell_the_story(installation, inbox, owner):
+def tell_the_story(installation, inbox, app):
     curl = program("curl")
     commands = blocks((ROOT / "README.md").read_text(), "sh")[1].replace("curl ", f"{curl} -s ")
     commands = commands.replace("http://127.0.0.1:8001", inbox).replace(
@@ -98,6 +91,6 @@ def tell_the_story(installation, inbox, owner):
     )
     printed = subprocess.run(commands, shell=True, capture_output=True, text=True).stdout
     intent = re.search(r'"id":"([^"]+)"', printed)[1]
-    assert owner.reaches(intent, "unknown")["next_action"] == "do_not_resend"
+    assert app.reaches(intent, "unknown")["next_action"] == "do_not_resend"
     subprocess.run(commands.partition("\n")[2], shell=True, check=True)
     assert httpx.get(inbox).text.count(intent) == 1

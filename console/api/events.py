@@ -10,8 +10,8 @@ from console.api import bodies, problems
 from ledger import db
 from ledger.errors import Refusal
 from ledger.models import Channel
+from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.events import Forged, Inbound, Unreadable
-from ledger.providers.kit.provider import NotConfigured
 from ledger.providers.kit.web import NoAnswer
 from reconciliation import notices
 

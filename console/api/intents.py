@@ -7,7 +7,7 @@ import orjson
 from django.http import HttpResponse
 
 from console import paging, visible
-from console.api import bodies, schemas
+from console.api import bodies, schemas, showing
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
 from ledger import documents, intake, receipts, submissions, transitions
 from ledger.states import SETTLED, State
@@ -82,7 +82,7 @@ def list_intents(
 @router.get("/intents/{intent_id}", response=schemas.IntentDetail)
 def get_intent(request: Request, intent_id: str) -> Any:
     """One row with its attempts, evidence, decisions and case."""
-    return schemas.detail(visible.intent(request.auth, intent_id), request.auth)
+    return showing.detail(visible.intent(request.auth, intent_id), request.auth)
 
 
 @router.get("/intents/{intent_id}/suppressions", response=schemas.Listed[schemas.Suppression])
@@ -92,7 +92,7 @@ def list_suppressions(request: Request, intent_id: str, position: Paging) -> Any
         intent=visible.intent(request.auth, intent_id)
     )
     page = paging.page(repeats, ["id"], position.cursor, position.limit)
-    return schemas.suppressions(page, request.auth)
+    return showing.suppressions(page, request.auth)
 
 
 @router.get("/suppressions", response=schemas.Listed[schemas.Suppression])
@@ -107,13 +107,13 @@ def list_all_suppressions(
     """The suppression log, newest first."""
     repeats = visible.suppressions(request.auth, caller, channel, since, until)
     page = paging.page(repeats, ["-id"], position.cursor, position.limit)
-    return schemas.suppressions(page, request.auth)
+    return showing.suppressions(page, request.auth)
 
 
 @router.post("/intents/{intent_id}/cancel", response=schemas.IntentDetail)
 def cancel_intent(request: Request, intent_id: str, body: schemas.Reason) -> Any:
     """Close a queued or failed row that has certainly not left."""
     intent = visible.intent(request.auth, intent_id)
-    return schemas.detail(
+    return showing.detail(
         transitions.cancel(intent, actor=request.auth, reason=body.reason), request.auth
     )

@@ -5,7 +5,7 @@ from typing import Any
 from ninja import Status
 
 from console import visible
-from console.api import schemas
+from console.api import schemas, showing
 from console.api.routing import PersonToken, Request, Routes
 from ledger import transitions
 from reconciliation import approvals, cases, decisions, evidence, look_ups
@@ -17,7 +17,7 @@ router = Routes(auth=PersonToken(), tags=["For people only"])
 def retry_intent(request: Request, intent_id: str, body: schemas.Retry) -> Any:
     """Send a queued row sooner, or a failed row again. Never an unknown one."""
     intent = visible.intent(request.auth, intent_id)
-    return schemas.detail(transitions.retry(intent, actor=request.auth, **dict(body)), request.auth)
+    return showing.detail(transitions.retry(intent, actor=request.auth, **dict(body)), request.auth)
 
 
 @router.post("/intents/{intent_id}/evidence", response={201: schemas.Evidence})
@@ -35,7 +35,7 @@ def look_up_intent(request: Request, intent_id: str) -> Any:
     is_done = look_ups.check_now(visible.intent(request.auth, intent_id), actor=request.auth)
     return Status(
         200 if is_done else 202,
-        schemas.detail(visible.intent(request.auth, intent_id), request.auth),
+        showing.detail(visible.intent(request.auth, intent_id), request.auth),
     )
 
 

@@ -14,13 +14,8 @@ from pydantic import (
     Field,
 )
 
-from console.paging import Page
-from ledger import content, receipts
-from ledger.actors import Actor
-from ledger.errors import Forbidden
-from ledger.models import Intent
+from ledger import receipts
 from ledger.states import State
-from reconciliation import notices
 from reconciliation.models import Action, Finding, Status
 
 Item = TypeVar("Item")
@@ -173,30 +168,6 @@ class IntentDetail(Receipt):
     case: Case | None = Field(description="Null unless the row has an open case.")
 
 
-def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
-    attempts, receipt = list(intent.attempts.all()), receipts.of(intent)
-    if any(attempt.reply for attempt in attempts) or (intent.result or {}).get("reply"):
-        try:
-            content.read(actor, intent)
-        except Forbidden:
-            receipt = receipts.listed(intent, actor)
-            for attempt in attempts:
-                attempt.reply = ""
-    return {
-        **vars(intent),
-        **receipt,
-        "provider_key": intent.provider_key,
-        "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
-        "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,
-        "events": list(notices.about(intent)),
-        "closed_reason": intent.closed_reason or None,
-        "attempts": attempts,
-        "evidence": list(intent.evidence.all()),
-        "decisions": list(intent.decisions.all()),
-        "case": intent.case if intent.case_is_open else None,
-    }
-
-
 class Suppression(Answer):
     intent: UUID
     key: str
@@ -207,21 +178,6 @@ class Suppression(Answer):
     outcome: str = Field(description="The row's state then, `key_reused` or `rate_limited`.")
     returned: dict[str, Any]
     returned_sha256: str
-
-
-def suppressions(page: Page[Any], actor: Actor) -> Page[dict[str, Any]]:
-    def describe(repeat: Any) -> dict[str, Any]:
-        returned = receipts.returned(repeat)
-        if actor.person and returned.get("result"):
-            returned["result"] = receipts.without_content(returned["result"])
-        named = {
-            "intent": repeat.intent_id,
-            "key": repeat.intent.key,
-            "channel": repeat.channel.name,
-        }
-        return {**vars(repeat), **named, "returned": returned}
-
-    return Page(list(map(describe, page.items)), page.next_cursor)
 
 
 class BatchAnswers(Answer):

@@ -6,16 +6,20 @@ from typing import Any
 from uuid import UUID
 
 from auditlog.models import LogEntry
-from django.db.models import Q, QuerySet
+from django.db.models import Q, QuerySet, TextField
+from django.db.models.functions import Cast
 
 from console import paging
+from console.models import Token
 from ledger import roles
 from ledger.actors import Actor
 from ledger.models import Channel, Event, History, Service
 from ledger.models.history import BY_A_PERSON
+from reconciliation.cases import ROTA
+from reconciliation.models import Case
 
 LEDGER, CHANGES = "ledger", "changes"
-# Kinds of entry that people look for. Every other event is routine sending.
+# Kinds of entry that people look for.
 KINDS = {
     "decisions": [
         Event.DECIDED,
@@ -27,10 +31,14 @@ KINDS = {
         Event.RETRIED,
         Event.CANCELLED,
         Event.PLAN,
+        Event.PERMIT_LAPSED,
+        Event.RETRY_STOPPED,
     ],
     "evidence": [Event.EVIDENCE, Event.LATE_ANSWER, Event.IMPORTED],
     "refusals": [Event.RETRY_REFUSED, Event.DECISION_REFUSED],
     "cases": [
+        Event.PRESUMED,
+        Event.RESTORED,
         Event.CASE_OPENED,
         Event.ASSIGNED,
         Event.ESCALATED,
@@ -39,7 +47,7 @@ KINDS = {
         Event.NOTE,
     ],
     "content": [Event.READ, Event.ERASED],
-    "channels": [Event.PAUSED, Event.RESUMED],
+    "channels": [Event.PAUSED, Event.RESUMED, Event.RECOVERED],
 }
 COMMAND_LINE = "system:command"
 
@@ -133,10 +141,12 @@ def _changes(actor: Actor, filters: Filters) -> Any:
         "timestamp__lt": filters.until,
     }
     rows = LogEntry.objects.filter(**{name: value for name, value in conditions.items() if value})
-    if filters.actor:
-        rows = rows.filter(
-            Q(actor=None) if filters.actor == COMMAND_LINE else Q(actor__username=filters.actor)
-        )
+    of_a_case = Q(content_type__model="case")
+    unsigned = {ROTA.name: of_a_case, COMMAND_LINE: ~of_a_case}
+    if filters.actor in unsigned:
+        rows = rows.filter(unsigned[filters.actor], actor=None)
+    elif filters.actor:
+        rows = rows.filter(actor__username=filters.actor)
     if filters.service:
         rows = rows.filter(about(filters.service))
     return rows.select_related("actor", "content_type")
@@ -145,11 +155,14 @@ def _changes(actor: Actor, filters: Filters) -> Any:
 def about(service: str) -> Q:
     services = Service.objects.filter(name=service)
     channels = Channel.objects.filter(service__name=service)
+    cases = Case.objects.filter(service__name=service)
+    tokens = Token.objects.filter(service__name=service)
     return (
-        Q(content_type__model="service", object_id__in=services.values("id"))
+        Q(content_type__model__in=["service", "alerting"], object_id__in=services.values("id"))
+        | Q(content_type__model="case", object_pk__in=cases.values(text=Cast("pk", TextField())))
         | Q(content_type__model="channel", object_id__in=channels.values("id"))
         | Q(content_type__model="servicerole", object_repr__endswith=f" of {service}")
-        | Q(content_type__model="token", object_repr__startswith=f"{service}/")
+        | Q(content_type__model="token", object_id__in=tokens.values("id"))
     )
 
 
@@ -177,15 +190,12 @@ def _from_change(row: Any) -> Entry:
         model, model
     )
     verb = {0: "created", 1: "changed", 2: "removed"}.get(row.action, "read")
+    unsigned = ROTA.name if model == "case" else COMMAND_LINE
     return Entry(
         source=CHANGES,
         id=row.id,
         at=row.timestamp,
-        actor=row.actor.username
-        if row.actor
-        else "system:rota"
-        if model == "case"
-        else COMMAND_LINE,
+        actor=row.actor.username if row.actor else unsigned,
         event=f"{thing} {verb}".replace(" ", "_"),
         label=f"{thing.capitalize()} {verb}",
         subject=row.object_repr,

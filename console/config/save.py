@@ -9,8 +9,9 @@ from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
 from ledger import documents, providers, roles
 from ledger.errors import Invalid
 from ledger.models import Channel, Criticality, Flow, Intent, Service
+from ledger.providers.kit.environment import NotConfigured, secret
 from ledger.providers.kit.network import tls_context
-from ledger.providers.kit.provider import NotConfigured, Provider, secret
+from ledger.providers.kit.provider import Provider
 from reconciliation import look_up_schedule
 from reconciliation.models import Alerting, Callback
 
@@ -97,6 +98,12 @@ def callback(spec: ServiceSpec, *, check_secrets: bool = True) -> None:
         "max_attempts": 16,
         "guarantee": {"key_header": "webhook-id", "key_retention": "24h", "concurrent_safe": True},
     }
+    namesakes = Channel.objects.filter(name=own["name"]).exclude(
+        id__in=registered.values("channel")
+    )
+    # One that an earlier callback of this service left behind is taken up again.
+    if namesakes.exclude(service__name=spec.name, provider="webhook", auto_replay=True).exists():
+        raise Invalid.about("callback", f"needs the name '{own['name']}', which a channel has")
     try:
         saved = channel(ChannelSpec.model_validate(own), check_secrets=check_secrets)
     except Invalid as error:

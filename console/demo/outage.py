@@ -42,7 +42,8 @@ def stage(provider: Provider, rows: int) -> None:
     send("replayable", Fault.LOSE_REQUEST)
     send("refused", Fault.REFUSE_UNHEARD)
     send("taken", Fault.LOSE_ACKNOWLEDGEMENT)
-    time.sleep(max(0.0, (useful_until - db.now()).total_seconds()))
+    if counts["expired"]:
+        time.sleep(max(0.0, (useful_until - db.now()).total_seconds()))
 
 
 def _order(number: int, **more: str) -> dict[str, object]:

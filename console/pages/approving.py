@@ -6,30 +6,13 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 
 from console import paging, visible
-from console.pages import exports, guidance, message
+from console.pages import exports, message, stakes
 from console.pages.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.frame import Request, page
-from ledger.errors import Forbidden, Invalid
+from ledger.errors import Invalid
 from reconciliation import approvals, decisions
 from reconciliation.models import Action, Decision, Status
 
-# What goes wrong if the approver says yes and is mistaken, and if they say no and are mistaken.
-HARMS = {
-    Action.RESEND_AT_RISK: (
-        "The provider may have taken the first request. Then it happens twice, and cannot be "
-        "taken back.",
-        "The provider may not have taken it. Then it does not happen at all, unless someone "
-        "decides otherwise.",
-    ),
-    Action.REPLACE: (
-        "The original may have arrived. Then the message has gone to both addresses.",
-        "Nothing goes to the new address, and the original stays unknown.",
-    ),
-    Action.MARK_FAILED: (
-        "If the finding is wrong, the row can be retried and then it happens twice.",
-        "The row stays unknown, and nothing is sent.",
-    ),
-}
 COLUMNS: exports.Columns[Decision] = {
     "intent": attrgetter("intent_id"),
     "reference": attrgetter("intent.reference"),
@@ -48,14 +31,16 @@ def waiting(request: Request) -> HttpResponseBase:
     if exports.is_wanted(request):
         every = visible.decisions(request.actor).prefetch_related("intent", "evidence")
         return exports.respond("decisions", COLUMNS, lambda *at: paging.page(every, ["-id"], *at))
-    rows = rows.filter(plan=None).select_related("intent__channel", "intent__case", "evidence")
+    rows = rows.select_related("intent__channel", "intent__case", "evidence")
     pending = rows.filter(status=Status.AWAITING_APPROVAL)
     context = {
         "waiting": paging.page(pending, ["id"], request.GET.get("cursor"), 50),
         "plans": visible.plans(request.actor)
         .filter(status__in=["awaiting_approval", "running", "paused"])
         .order_by("id"),
-        "answered": rows.exclude(status=Status.AWAITING_APPROVAL).order_by("-id")[:20],
+        "answered": rows.filter(plan=None)
+        .exclude(status=Status.AWAITING_APPROVAL)
+        .order_by("-id")[:20],
     }
     return render(request, "approvals/list.html", context)
 
@@ -64,13 +49,9 @@ def waiting(request: Request) -> HttpResponseBase:
 def review(request: Request, decision_id: int) -> HttpResponse:
     decision = visible.decision(request.actor, decision_id)
     intent, action = decision.intent, Action(decision.action)
-    obstacle = ""
-    try:
-        approvals.require_reviewer(
-            request.actor, service_id=intent.service_id, requested_by=decision.decided_by
-        )
-    except Forbidden as refusal:
-        obstacle = refusal.message
+    obstacle = approvals.why_not_reviewer(
+        request.actor, service_id=intent.service_id, requested_by=decision.decided_by
+    )
 
     def act(reason: str) -> str:
         answers = {
@@ -84,7 +65,7 @@ def review(request: Request, decision_id: int) -> HttpResponse:
         status = answer(decision, actor=request.actor, reason=reason).status
         return "Approved." if status == Status.APPLIED else f"The request is {status}."
 
-    wording = guidance.WORDING[action]
+    wording = stakes.WORDING[action]
     shown = Confirmation(
         title=f"Request: {action.label.lower()}",
         consequence=wording.consequence,
@@ -95,7 +76,7 @@ def review(request: Request, decision_id: int) -> HttpResponse:
         template="approvals/review.html",
         extra={
             "decision": decision,
-            "harms": HARMS.get(action),
+            "harms": stakes.HARMS.get(action),
             "obstacle": obstacle,
             "lapses_at": decision.decided_at + approvals.LIFETIME,
             **message.preview(request, intent),

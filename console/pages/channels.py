@@ -9,7 +9,7 @@ from console.pages.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.frame import Request, page
 from ledger import checks, db, flow, roles
 from ledger.models import Attempt, Event, History, Intent
-from ledger.providers.kit.provider import NotConfigured
+from ledger.providers.kit.environment import NotConfigured
 from ledger.states import State
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 from uuid import uuid4
 
 from django import forms
@@ -40,6 +40,10 @@ class Confirmation:
     intent: Intent | None = None
     template: str = "confirm.html"
     extra: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def about(cls, intent: Intent, title: str, consequence: str, button: str, **more: Any) -> Self:
+        return cls(title, consequence, button, intent.get_absolute_url(), intent=intent, **more)
 
 
 def posted(request: Request) -> Any:

@@ -1,4 +1,4 @@
-"""A row in plain words: how it stands, what to do next, and what each decision would mean."""
+"""A row in plain words: how it stands, and what to do next."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,58 +17,6 @@ from ledger.states import State
 from reconciliation import gate
 from reconciliation.errors import NotInDoubt, NotReopenable, NotReplaceable
 from reconciliation.models import Action, Case, Decision, Evidence, Finding, Status
-
-
-class Wording(NamedTuple):
-    consequence: str
-    button: str
-    is_dangerous: bool = False
-
-
-WORDING = {
-    Action.MARK_ACCEPTED: Wording(
-        "The row becomes accepted and nothing is sent again. If the finding is wrong, the action "
-        "never happens. An owner can reopen it.",
-        "Mark accepted and send nothing",
-    ),
-    Action.MARK_FAILED: Wording(
-        "The row becomes failed, so it can be retried and the caller is told that it was not sent. "
-        "If the finding is wrong, a retry is a duplicate.",
-        "Mark failed and allow a retry",
-    ),
-    Action.REPLAY: Wording(
-        "The same request goes again under the same key. The provider promises to recognise the "
-        "key, so it acts at most once. The cover is checked again just before sending.",
-        "Replay under the same key",
-    ),
-    Action.RESEND_AT_RISK: Wording(
-        "The same request goes again, once. If the provider took the first, this is a duplicate "
-        "and cannot be taken back. Choose it only if doing nothing would do more harm.",
-        "Send again and risk a duplicate",
-        is_dangerous=True,
-    ),
-    Action.HOLD: Wording(
-        "Nothing is sent, and any waiting resend or request is stopped. The deadline stays.",
-        "Hold this case",
-    ),
-    Action.CLOSE: Wording(
-        "The row is closed in doubt and is never sent again. If the provider did not take it, the "
-        "action never happens. Repeats of its key stay suppressed for ever.",
-        "Close and never send",
-        is_dangerous=True,
-    ),
-    Action.REPLACE: Wording(
-        "The same message goes, as a new row, to the addresses that you give and to nobody else. "
-        "The original is never edited or sent again. If it is in doubt, it may have arrived too.",
-        "Send to the new address",
-        is_dangerous=True,
-    ),
-    Action.REOPEN: Wording(
-        "The row goes back to unknown, with a new deadline. The earlier decision stays on record, "
-        "and its evidence no longer counts.",
-        "Reopen this row",
-    ),
-}
 
 
 class Option(NamedTuple):
@@ -101,6 +49,12 @@ class Row:
     def evidence(self) -> Evidence | None:
         return gate.standing_evidence(self.intent) if hasattr(self.intent, "case") else None
 
+    @property
+    def is_found_accepted(self) -> bool:
+        """It was marked failed, and a later check says otherwise."""
+        is_failed = self.intent.state == State.FAILED
+        return is_failed and self.evidence is not None and self.evidence.finding == Finding.ACCEPTED
+
     @cached_property
     def request(self) -> Decision | None:
         decisions = self.intent.decisions.all()
@@ -121,7 +75,7 @@ class Row:
             case State.IN_FLIGHT:
                 return "Wait for the answer"
             case State.FAILED:
-                return "Fix the cause, then retry"
+                return "Mark accepted" if self.is_found_accepted else "Fix the cause, then retry"
         return "Contact the refused recipients" if self.refused_recipients else "None"
 
     def _next_step_in_doubt(self, now: datetime) -> str:
@@ -150,6 +104,8 @@ class Row:
                 return f"The provider has not taken this. It is due at {in_zone(intent.due_at)}."
             case State.IN_FLIGHT:
                 return "A worker is sending this now."
+            case State.FAILED if self.is_found_accepted:
+                return "This was marked failed, but the latest finding is that it was accepted."
             case State.FAILED:
                 return "The provider did not accept this, so a retry cannot duplicate it."
             case State.ACCEPTED if self.refused_recipients:

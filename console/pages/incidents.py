@@ -12,9 +12,9 @@ from console.pages import exports
 from console.pages.confirm import posted
 from console.pages.forms import Form, words_field
 from console.pages.frame import Request, page
-from ledger import roles
+from ledger import content, roles
 from ledger.models import Attempt
-from reconciliation import figures, outages, review
+from reconciliation import figures, incidents, review
 from reconciliation.models import Case, Incident
 
 COLUMNS: exports.Columns[Incident] = {
@@ -32,11 +32,11 @@ def index(request: Request) -> HttpResponseBase:
     rows = visible.incidents(request.actor).select_related("channel", "intent")
     if exports.is_wanted(request):
         return exports.respond("incidents", COLUMNS, lambda *at: paging.page(rows, ["-id"], *at))
-    incidents = paging.page(rows, ["-id"], request.GET.get("cursor"), 50)
-    sizes = figures.tally(Case.objects.filter(incident__in=incidents.items), "incident")
-    listed = [(incident, sizes.get(incident.id, 1)) for incident in incidents.items]
+    found = paging.page(rows, ["-id"], request.GET.get("cursor"), 50)
+    sizes = figures.tally(Case.objects.filter(incident__in=found.items), "incident")
+    listed = [(incident, sizes.get(incident.id, 1)) for incident in found.items]
     return render(
-        request, "incidents/list.html", {"listed": listed, "next_cursor": incidents.next_cursor}
+        request, "incidents/list.html", {"listed": listed, "next_cursor": found.next_cursor}
     )
 
 
@@ -44,14 +44,15 @@ def index(request: Request) -> HttpResponseBase:
 def show(request: Request, incident_id: int, template: str = "incidents/page.html") -> HttpResponse:
     incident, form = visible.incident(request.actor, incident_id), NoteForm(posted(request))
     if form.is_valid():
-        outages.add_note(incident, actor=request.actor, note=form.cleaned_data["note"])
+        incidents.add_note(incident, actor=request.actor, note=form.cleaned_data["note"])
         return redirect(incident)
     context = {
         "incident": incident,
         "form": form,
         "is_member": roles.is_member(request.user, incident.service_id),
+        "may_read": content.may_read(request.actor, incident.service),
         "review": review.of(incident) if incident.kind == Incident.Kind.OUTAGE else None,
-        "timeline": outages.timeline(incident)[:500],
+        "timeline": incidents.timeline(incident)[:500],
         "plans": incident.plans.order_by("-id"),
         "open_calls": Attempt.objects.filter(channel=incident.channel, ended_at=None).count(),
     }
@@ -62,6 +63,6 @@ def show(request: Request, incident_id: int, template: str = "incidents/page.htm
 @page
 def acknowledge(request: Request, incident_id: int) -> HttpResponse:
     incident = visible.incident(request.actor, incident_id)
-    outages.acknowledge(incident, actor=request.actor)
+    incidents.acknowledge(incident, actor=request.actor)
     messages.success(request, "Acknowledged.")
     return redirect(incident)

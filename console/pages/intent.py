@@ -15,15 +15,15 @@ from django.views.decorators.http import require_POST
 
 from console import visible
 from console.api.problems import status_of
-from console.pages import guidance, wording
+from console.pages import customer, guidance
 from console.pages.forms import Form, words_field
 from console.pages.frame import Request, page
 from console.templatetags.onceward import in_zone
-from ledger import cover, intake, roles, transitions
+from ledger import cover, roles, transitions, twins
 from ledger.errors import Conflict, Refusal, ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation import evidence, look_ups, notices, outages
+from reconciliation import evidence, incidents, look_ups, notices
 from reconciliation.models import Action, Evidence, Finding
 
 HISTORY_SHOWN = 200
@@ -114,14 +114,14 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "options": options,
         "suggested": next((a for a in _SUGGESTED if a in allowed and not row.request), None),
         "takes_evidence": hasattr(intent, "case") and intent.state != State.IN_FLIGHT,
-        "can_cancel": intent.state in (State.QUEUED, State.FAILED) and not intent.in_doubt,
+        "can_cancel": intent.has_not_left,
         "settles_at": cover.settles_at(intent) if row.case else None,
-        "twins": intake.open_twins(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
+        "twins": twins.unresolved(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
         "recipients": [name for name in intent.recipient.split(", ") if name],
         "notices": (delivery := list(notices.about(intent)[:100])),
-        "customer_wording": wording.for_customer(row, delivery),
+        "customer_wording": customer.wording(row, delivery),
         "outage": (outage := intent.case.incident if hasattr(intent, "case") else None),
-        "outage_notes": outages.notes(outage.id)[:3] if outage else [],
+        "outage_notes": incidents.notes(outage.id)[:3] if outage else [],
         "steps": _without_repeats(intent.evidence.all()),
         "repeats": intent.suppressions.count(),
         "history": intent.history.order_by("-id")[:HISTORY_SHOWN],

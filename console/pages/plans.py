@@ -11,12 +11,11 @@ from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
 from console import paging, visible
-from console.pages import exports
-from console.pages.approving import HARMS
+from console.pages import exports, stakes
 from console.pages.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.frame import Request, page
 from ledger import roles
-from ledger.errors import Forbidden, Invalid
+from ledger.errors import Invalid
 from reconciliation import approvals, figures
 from reconciliation.errors import PlanMovedOn
 from reconciliation.models import Action, Evidence, Plan, PlanItem, Step
@@ -75,8 +74,10 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
     extra = {
         "items": paging.page(items, ["place"], request.GET.get("cursor"), 25),
         "is_member": roles.is_member(request.user, plan.service_id),
-        "obstacle": _why_not_reviewer(request, plan),
-        "harms": HARMS[Action.RESEND_AT_RISK] if is_risky else None,
+        "obstacle": approvals.why_not_reviewer(
+            request.actor, service_id=plan.service_id, requested_by=plan.created_by
+        ),
+        "harms": stakes.HARMS[Action.RESEND_AT_RISK] if is_risky else None,
         "sources": _sources(plan),
         **_progress(plan),
     }
@@ -102,7 +103,10 @@ def cancel(request: Request, plan_id: int) -> HttpResponse:
         control.cancel(plan, actor=request.actor, reason=reason)
         return "The plan is cancelled."
 
-    consequence = "Rows that it has not reached stay as they are. What it has done stays done."
+    consequence = (
+        "Rows that it has not reached stay as they are. A waiting resend of a row in doubt is "
+        "stopped. All else that it has done stays done, so a safe retry that is queued still goes."
+    )
     shown = Confirmation(
         f"Cancel plan {plan.id}", consequence, "Cancel the plan", plan.get_absolute_url()
     )
@@ -121,16 +125,6 @@ def _steer(request: Request, plan: Plan, answer: str) -> HttpResponse:
     except PlanMovedOn as refusal:
         messages.info(request, refusal.message)
     return redirect(plan)
-
-
-def _why_not_reviewer(request: Request, plan: Plan) -> str:
-    try:
-        approvals.require_reviewer(
-            request.actor, service_id=plan.service_id, requested_by=plan.created_by
-        )
-    except Forbidden as refusal:
-        return refusal.message
-    return ""
 
 
 def _sources(plan: Plan) -> list[Any]:
@@ -157,7 +151,7 @@ def _progress(plan: Plan) -> dict[str, Any]:
     waiting = sum(n for (_, outcome), n in counts.items() if outcome == PlanItem.Outcome.WAITING)
     is_between_stages = listed - waiting >= plan.run_through
     rest = (
-        f"the next {min(waiting, 100)}"
+        f"the next {min(waiting, control.STAGES[1] - control.STAGES[0])}"
         if plan.run_through == control.STAGES[0]
         else f"the remaining {waiting:,}"
     )

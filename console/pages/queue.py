@@ -1,4 +1,4 @@
-"""The queue, and its live updates."""
+"""The queue, with its saved views and live updates."""
 
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -6,18 +6,22 @@ from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
+from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
 from django.utils import timezone
+from django.views.decorators.http import require_POST
 
 from console.pages import exports, guidance, rows
 from console.pages.frame import Request, page
-from ledger import roles
+from ledger import history, roles
+from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.states import STATE_TABLE
 from reconciliation.models import Case, Step
 
 PAGE_SIZE = 50
+MAX_SAVED_VIEWS = 20
 LIVE_CELLS = ("state", "owner", "due", "evidence", "next")
 _FIELDS = "id state channel reference purpose recipient key run_id created_at settled_at"
 COLUMNS: exports.Columns[guidance.Row] = {
@@ -72,6 +76,21 @@ def queue(request: Request) -> HttpResponseBase:
     return render(request, "queue/page.html", context)
 
 
+@require_POST
+@page
+def save_view(request: Request) -> HttpResponse:
+    selection, own = rows.Selection.read(request.actor, request.GET), request.user.saved_views
+    name = history.words(request.POST.get("name", ""), "name")[:40]
+    if "forget" in request.POST:
+        own.filter(name=name).delete()
+    elif own.exclude(name=name).count() >= MAX_SAVED_VIEWS:
+        raise Invalid(f"You can save {MAX_SAVED_VIEWS} views. Forget one first.")
+    else:
+        own.update_or_create(name=name, defaults={"query": selection.query()})
+        messages.success(request, f"Saved the view {name}.")
+    return redirect(selection.address())
+
+
 def _since_last_visit(request: Request, selection: rows.Selection) -> dict[str, Any] | None:
     """Shown once after signing in, for whoever is taking over a shift."""
     if not (at := request.session.pop("last_visit", None)):
@@ -82,7 +101,7 @@ def _since_last_visit(request: Request, selection: rows.Selection) -> dict[str, 
 
 
 def _shown(view: str, count: int) -> str:
-    is_capped = view in ("all", "partly_refused") and count > rows.COUNT_AT_MOST
+    is_capped = view in rows.NOT_CASES and count > rows.COUNT_AT_MOST
     return f"{rows.COUNT_AT_MOST:,}+" if is_capped else f"{count:,}"
 
 

@@ -32,7 +32,7 @@ VIEWS = {
 # Counting a whole ledger would make the queue slower with every row.
 COUNT_AT_MOST = 10_000
 PARTLY_REFUSED_FOR = timedelta(days=14)
-_NOT_CASES = ("all", "partly_refused")
+NOT_CASES = ("all", "partly_refused")
 
 
 class FilterForm(Form):
@@ -97,7 +97,7 @@ class Selection:
 
     @property
     def order(self) -> list[str]:
-        return ["-id"] if self.view in _NOT_CASES else ["case__due_at", "id"]
+        return ["-id"] if self.view in NOT_CASES else ["case__due_at", "id"]
 
     def rows(self, view: str = "") -> QuerySet[Intent]:
         view = view or self.view
@@ -121,7 +121,7 @@ class Selection:
             cases = cases.filter(intent__in=Intent.objects.filter(self.matching))
         views = self._case_views("")
         counts = cases.aggregate(**{name: Count("pk", filter=q) for name, q in views.items()})
-        others = {name: self.rows(name)[: COUNT_AT_MOST + 1].count() for name in _NOT_CASES}
+        others = {name: self.rows(name)[: COUNT_AT_MOST + 1].count() for name in NOT_CASES}
         return {**counts, **others}
 
     def _channel(self) -> Q:

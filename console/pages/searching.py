@@ -1,6 +1,5 @@
 """Finding rows by what a person types."""
 
-import re
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -11,7 +10,7 @@ from django.db.models import Lookup, Q, QuerySet
 
 from ledger.models import Attempt, Payload
 from ledger.providers.kit.addresses import parse_address
-from ledger.submissions import search_term
+from ledger.submissions import listing, search_term
 from reconciliation.models import Evidence
 
 # Up to this many matches are fetched first. The planner expects a prefix to match far more, and
@@ -52,7 +51,7 @@ def reference(text: str) -> Q:
 
 
 def recipient(text: str) -> Q:
-    return _among(_with_term(text)) & Q(recipient__regex=f"(^|, ){re.escape(text)}(,|$)")
+    return _among(_with_term(text)) & Q(recipient__regex=listing(text))
 
 
 def _with_term(text: str) -> QuerySet[Any]:

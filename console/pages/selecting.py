@@ -1,9 +1,8 @@
-"""Acting on many of the queue's rows: handing them over, or planning for them. Also saved views."""
+"""Acting on many of the queue's rows: handing them over, or planning for them."""
 
 from uuid import UUID
 
 from django import forms
-from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -13,7 +12,7 @@ from console.pages import rows
 from console.pages.confirm import Confirmation, ReasonForm, confirm
 from console.pages.forms import choices
 from console.pages.frame import Request, page
-from ledger import history, roles
+from ledger import roles
 from ledger.errors import Invalid, NotFound
 from ledger.models import Intent
 from reconciliation import cases
@@ -21,7 +20,6 @@ from reconciliation.models import Step
 from reconciliation.plans import drafting
 
 MAX_HANDED_OVER = 10_000
-MAX_SAVED_VIEWS = 20
 
 
 class HandOverForm(ReasonForm):
@@ -90,18 +88,3 @@ def plan(request: Request) -> HttpResponse:
             incident=selection.incident,
         )
     )
-
-
-@require_POST
-@page
-def save_view(request: Request) -> HttpResponse:
-    selection, own = rows.Selection.read(request.actor, request.GET), request.user.saved_views
-    name = history.words(request.POST.get("name", ""), "name")[:40]
-    if "forget" in request.POST:
-        own.filter(name=name).delete()
-    elif own.exclude(name=name).count() >= MAX_SAVED_VIEWS:
-        raise Invalid(f"You can save {MAX_SAVED_VIEWS} views. Forget one first.")
-    else:
-        own.update_or_create(name=name, defaults={"query": selection.query()})
-        messages.success(request, f"Saved the view {name}.")
-    return redirect(selection.address())

@@ -2,9 +2,13 @@
 
 import psycopg
 from django.conf import settings
+from django.contrib.auth.models import Permission
 from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
 
 from console.runtime import broker
+from ledger import roles
 
 _LOCK = 0x6F6E6365
 
@@ -13,7 +17,15 @@ def migrate() -> None:
     """Safe when several processes start at once: they take turns."""
     with psycopg.connect(settings.DATABASE_CONNINFO, autocommit=True) as own:
         own.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
-        call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+        if not _is_current():
+            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
         if settings.EMBEDDED_BROKER:
             with psycopg.connect(settings.DATABASE_CONNINFO) as installer:
                 broker.install(installer)
+
+
+def _is_current() -> bool:
+    """Quicker than a `migrate` that finds nothing to do. Its last step makes the permissions."""
+    executor = MigrationExecutor(connection)
+    is_migrated = not executor.migration_plan(executor.loader.graph.leaf_nodes())
+    return is_migrated and Permission.objects.filter(codename=roles.OWNER).exists()

@@ -6,8 +6,9 @@ from django.db.models import F, Q
 
 from ledger import db, providers
 from ledger.models.service import Service
+from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.guarantee import Guarantee
-from ledger.providers.kit.provider import NotConfigured, Provider
+from ledger.providers.kit.provider import Provider
 
 
 class Criticality(models.TextChoices):

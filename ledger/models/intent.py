@@ -124,6 +124,10 @@ class Intent(models.Model):
         return self.in_doubt and self.state != State.CLOSED
 
     @property
+    def has_not_left(self) -> bool:
+        return self.state in (State.QUEUED, State.FAILED) and not self.in_doubt
+
+    @property
     def refused_recipients(self) -> dict[str, str]:
         """From its attempts, since an event may have given the row its result first."""
         accepted = [a for a in self.attempts.all() if a.outcome == State.ACCEPTED]

@@ -1,5 +1,6 @@
 """Any JSON, sent to an HTTP endpoint."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal
 from urllib.parse import urlsplit
 
@@ -8,11 +9,14 @@ from pydantic import AfterValidator, Field
 from ledger.providers.kit import web
 from ledger.providers.kit.endpoint import Endpoint
 from ledger.providers.kit.fields import Url
+from ledger.providers.kit.foreign import text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.provider import Call
-from ledger.providers.kit.records import Found, Match, Query, Reader, text
+from ledger.providers.kit.records import Found, Match, Query, Reader
 
-_NOT_TAKEN = {"rejected", "refused", "declined", "failed", "error", "not_found", "unknown"}
+_NOT_TAKEN = re.compile(
+    "reject|refus|declin|denied|fail|error|cancel|abort|void|expired|invalid|not.?found|unknown"
+)
 
 
 def _names_the_key(url: str) -> str:
@@ -52,7 +56,8 @@ class Http(Endpoint):
         # Many servers answer 200 to any address, so only a record with an id counts.
         if not text(record, "id"):
             return Found("The status URL", doubt="The answer was 200, but it had no id.")
-        if (status := text(record, "status") or text(record, "state")).lower() in _NOT_TAKEN:
+        status = text(record, "status") or text(record, "state")
+        if _NOT_TAKEN.search(status.lower()):
             return Found("The status URL", doubt=f"It has a record, whose status is {status}.")
         return Found("The status URL", [Match.of(record["id"], record)])
 

@@ -14,6 +14,7 @@ from urllib3 import encode_multipart_formdata
 
 from ledger.providers.kit import records, web
 from ledger.providers.kit.api import KeyedApi
+from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import (
     Delivery,
     Inbound,
@@ -21,10 +22,11 @@ from ledger.providers.kit.events import (
     require_fresh,
     require_match,
 )
+from ledger.providers.kit.foreign import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.mail import Email, MailProvider
-from ledger.providers.kit.provider import Call, secret
-from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.provider import Call
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.verdict import Verdict
 
 DOCS = "https://documentation.mailgun.com/docs/mailgun"
@@ -135,7 +137,7 @@ class Mailgun(KeyedApi, MailProvider):
                 provider_id=_id(event),
                 proves_acceptance=kind in _AFTER_ACCEPTANCE,
                 record=event,
-                at=records.moment(dig(event, "timestamp")),
+                at=moment(dig(event, "timestamp")),
                 delivery=Delivery.BOUNCED if has_bounced else _DELIVERY.get(kind),
                 recipient=text(event, "recipient"),
                 nonce=expected,

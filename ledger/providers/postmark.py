@@ -9,11 +9,13 @@ from pydantic import Field
 
 from ledger.providers.kit import records, web
 from ledger.providers.kit.api import KeyedApi, segment, without_empty
+from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import Delivery, Inbound, ProviderEvent, require_password
+from ledger.providers.kit.foreign import moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.mail import Email, MailProvider
-from ledger.providers.kit.provider import Call, secret
-from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, text
+from ledger.providers.kit.provider import Call
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.verdict import Verdict
 
 PAGE_SIZE = 500
@@ -119,7 +121,7 @@ class Postmark(KeyedApi, MailProvider):
                 proves_acceptance=kind in (*_DELIVERY, "Open", "Click")
                 and text(event, "Type") != "SMTPApiError",
                 record=event,
-                at=records.moment(at),
+                at=moment(at),
                 delivery=_DELIVERY.get(kind),
                 recipient=recipient,
             )

@@ -14,10 +14,11 @@ from ledger.providers.kit.events import (
     require_fresh,
     require_match,
 )
+from ledger.providers.kit.foreign import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.mail import Email, MailProvider
 from ledger.providers.kit.provider import Call
-from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.verdict import Verdict
 
 KEYS = "https://resend.com/docs/dashboard/emails/idempotency-keys"
@@ -101,12 +102,15 @@ class Resend(KeyedApi, MailProvider):
         return super().judge_check(response)
 
     def look_up(self, query: Query, reader: Reader) -> Found:
-        for ids in (query.provider_ids, self._lookalikes(query, reader)):
-            read = (reader.read(self.get(f"/emails/{segment(i)}"), absent=(404, 422)) for i in ids)
-            emails = [email for email in read if email]
+        for candidates in (query.provider_ids, self._lookalikes(query, reader)):
+            read = (self.get(f"/emails/{segment(i)}") for i in candidates)
+            found, failure = records.so_far(reader.read(r, absent=(404, 422)) for r in read)
+            emails = [email for email in found if email]
             ours = [Match.of(e.get("id"), e) for e in emails if _tag(e) == query.intent_id]
             if ours:
                 return Found("Resend's sent mail", ours)
+            if failure:
+                raise records.LookUpFailed(failure)
         untagged = [text(email, "id") for email in emails if not _tag(email)]
         doubt = f"Only recipient, subject and time match: {', '.join(untagged[:5])}."
         return Found("Resend's sent mail", doubt=doubt if untagged else "")
@@ -118,7 +122,7 @@ class Resend(KeyedApi, MailProvider):
         for _ in range(records.MAX_PAGES):
             rows, page = reader.page(self.get("/emails", position), "data")
             for row in rows:
-                at = records.moment(row.get("created_at")) or query.since
+                at = moment(row.get("created_at")) or query.since
                 if at < query.since:
                     return
                 is_alike = row.get("subject") == email.subject and recipient in str(row).lower()
@@ -145,7 +149,7 @@ class Resend(KeyedApi, MailProvider):
                 provider_id=text(data, "email_id"),
                 proves_acceptance=kind.startswith("email.") and kind != "email.received",
                 record=event,
-                at=records.moment(dig(event, "created_at")),
+                at=moment(dig(event, "created_at")),
                 delivery=_DELIVERY.get(kind),
                 recipient=text(data, "to", 0),
             )

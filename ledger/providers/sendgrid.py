@@ -13,6 +13,7 @@ from ledger.providers.kit import records, web
 from ledger.providers.kit.addresses import Address
 from ledger.providers.kit.api import KeyedApi, segment, without_empty
 from ledger.providers.kit.checks import Check
+from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.events import (
     Delivery,
     Forged,
@@ -21,10 +22,11 @@ from ledger.providers.kit.events import (
     Unreadable,
     require_fresh,
 )
+from ledger.providers.kit.foreign import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.mail import Email, MailProvider
-from ledger.providers.kit.provider import Call, NotConfigured
-from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.provider import Call
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.verdict import Verdict
 
 _DELIVERY = {
@@ -132,7 +134,7 @@ class SendGrid(KeyedApi, MailProvider):
                 provider_id=_request_id(event),
                 proves_acceptance=True,
                 record=event,
-                at=records.moment(dig(event, "timestamp")),
+                at=moment(dig(event, "timestamp")),
                 delivery=_DELIVERY.get(text(event, "event")),
                 recipient=text(event, "email"),
             )

@@ -9,9 +9,10 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pydantic import Field
 
-from ledger.providers.kit import mime, records, sns, web
+from ledger.providers.kit import mime, sns, web
 from ledger.providers.kit.api import Api, segment, without_empty
 from ledger.providers.kit.checks import Check
+from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import (
     Delivery,
     Inbound,
@@ -20,10 +21,11 @@ from ledger.providers.kit.events import (
     require_password,
 )
 from ledger.providers.kit.fields import Url, Variable
+from ledger.providers.kit.foreign import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.mail import Email, MailProvider
-from ledger.providers.kit.provider import Call, secret
-from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.provider import Call
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.verdict import Verdict
 
 MODEL = "https://github.com/boto/botocore"
@@ -167,7 +169,7 @@ def _event(event_id: str, event: Any) -> ProviderEvent:
         # SES reports only on mail that it accepted, even when it then rejects it for a virus.
         proves_acceptance=True,
         record=event,
-        at=records.moment(dig(event, kind.lower(), "timestamp") or dig(event, "mail", "timestamp")),
+        at=moment(dig(event, kind.lower(), "timestamp") or dig(event, "mail", "timestamp")),
         delivery=delivery,
         recipient=text(event, *recipient_at),
     )

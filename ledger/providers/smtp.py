@@ -13,11 +13,12 @@ from pydantic import Field, model_validator
 from ledger.providers.kit import mime
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.environment import secret
 from ledger.providers.kit.fields import Variable
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.mail import Email, MailProvider
 from ledger.providers.kit.network import describe, tls_context
-from ledger.providers.kit.provider import Call, secret
+from ledger.providers.kit.provider import Call
 from ledger.providers.kit.verdict import Stage, Verdict
 
 RFC = "https://www.rfc-editor.org/rfc/rfc5321"

@@ -15,9 +15,10 @@ from ledger.providers.kit.api import KeyedApi, segment
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.events import Inbound, ProviderEvent, require_fresh, require_match
 from ledger.providers.kit.fields import HeaderValue
+from ledger.providers.kit.foreign import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.provider import Call
-from ledger.providers.kit.records import TAG, Found, Match, Query, Reader, dig, text
+from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.verdict import Stage, Verdict
 
 KEYS = "https://docs.stripe.com/api/idempotent_requests"
@@ -181,11 +182,8 @@ class Stripe(KeyedApi):
             "Stripe's search": self._by_search(operation, query, reader),
         }
         for source, candidates in ways.items():
-            try:
-                things = list(candidates)
-            except records.LookUpFailed as failure:
-                doubt = doubt or str(failure)
-                continue
+            things, failure = records.so_far(candidates)
+            doubt = doubt or failure
             if shown := [thing for thing in things if operation.is_shown_by(thing)]:
                 return Found(source, [Match.of(thing.get("id"), thing) for thing in shown])
             if things:
@@ -233,7 +231,7 @@ class Stripe(KeyedApi):
                 provider_id=text(event, "data", "object", "id"),
                 proves_acceptance=True,
                 record=dig(event, "data", "object"),
-                at=records.moment(dig(event, "created")),
+                at=moment(dig(event, "created")),
             )
         ]
 

@@ -8,7 +8,7 @@ from ledger import intake, roles, submissions
 from ledger.actors import ALERTS
 from ledger.errors import Refusal
 from ledger.models import Channel, Intent
-from ledger.providers.kit.provider import NotConfigured
+from ledger.providers.kit.environment import NotConfigured
 from reconciliation.models import Alert, Incident
 from reconciliation.outages import GAP
 

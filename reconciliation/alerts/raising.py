@@ -45,6 +45,8 @@ def check() -> None:
             standing.append(alert)
         live = Alert.objects.filter(resolved_at=None)
         live.exclude(id__in=[alert.id for alert in standing]).update(resolved_at=now)
+        unsent = Q(folded_into__message=None, folded_into__resolved_at__isnull=False)
+        live.filter(unsent).update(folded_into=None)
         untold = live.filter(Q(message=None) | Q(message__state=State.FAILED), folded_into=None)
         for alert in untold.select_related("service__alerting", "channel"):
             messages.send(alert)

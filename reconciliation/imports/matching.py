@@ -152,8 +152,8 @@ class _Index:
                 if name[1]:
                     self._by[name].append(record)
         # A key or reference is a sure match only if no other row sent there goes by it.
-        names = chain.from_iterable(unknown.values_list("key", "reference"))
-        named = {name for name in names if ("name", name.casefold()) in self._by}
+        known_as = chain.from_iterable(unknown.values_list("key", "reference"))
+        named = {word for word in known_as if ("name", word.casefold()) in self._by}
         self._namesakes: Counter[str] = Counter()
         if named:
             wanted = [name.lower() for name in named]
@@ -193,10 +193,24 @@ def _sent_to_the_same_place(channel: Channel, unknown: QuerySet[Intent]) -> Quer
 
 def _fits(record: Record, intent: Intent) -> bool:
     """Other systems reuse keys and references, so the line's recipient and time must agree."""
-    named = {record.recipient, *re.split(r"[\s,;<>]+", record.recipient)} - {""}
+    named = _recipients(record)
     if named and named.isdisjoint(intent.recipient.casefold().split(", ")):
         return False
     return record.at is None or record.at >= intent.created_at - ZONE_MARGIN
+
+
+def _recipients(record: Record) -> set[str]:
+    return {record.recipient, *re.split(r"[\s,;<>]+", record.recipient)} - {""}
+
+
+def _attempts_refused(intent: Intent, refusals: list[Record]) -> int:
+    """A line speaks for one attempt, and for the recipients that it names. A copy adds nothing."""
+    distinct = {record._replace(line=0) for record in refusals}
+    recipients = intent.recipient.casefold().split(", ")
+    if len(recipients) == 1:
+        return min(Counter(record.recipient for record in distinct).values())
+    named = Counter(chain.from_iterable(map(_recipients, distinct)))
+    return min(named[recipient] for recipient in recipients)
 
 
 def _judge(
@@ -225,10 +239,12 @@ def _judge(
             Finding.INCONCLUSIVE, sure, "the status does not say whether it was accepted."
         )
     if sure:
-        # A refusal speaks for one attempt. One line for each of several recipients is still one.
-        refusals = max(Counter(record.recipient for record in sure).values())
-        if refusals < intent.attempt_count or cover.may_lack_attempts(intent):
-            return result(Finding.INCONCLUSIVE, sure, "refused, but not for every attempt.")
+        if _attempts_refused(intent, sure) < intent.attempt_count or cover.may_lack_attempts(
+            intent
+        ):
+            return result(
+                Finding.INCONCLUSIVE, sure, "refused, but not for every attempt and recipient."
+            )
         if as_of < cover.settles_at(intent):
             return result(
                 Finding.INCONCLUSIVE, sure, "refused, but the settle time has not passed."

@@ -33,6 +33,7 @@ def table(file: Import) -> tables.Table:
 
 def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str, int]:
     """Make the dry run again, and record it."""
+    file.refresh_from_db()
     run = matching.dry_run(file.channel, table(file), reading, as_of=file.uploaded_at)
     return record_run(file, run, actor=actor)
 

@@ -74,7 +74,7 @@ def go_on(plan: Plan, *, actor: Actor, seen_through: int) -> Plan:
 
 @transaction.atomic
 def cancel(plan: Plan, *, actor: Actor, reason: str) -> Plan:
-    """Rows not yet reached are left alone, and resends that no worker has claimed are stopped."""
+    """Rows not yet reached are left alone, and its unused permits are revoked."""
     plan = _lock(plan, actor, Status.DRAFT, Status.AWAITING_APPROVAL, Status.RUNNING, Status.PAUSED)
     reason = history.words(reason)
     waiting(plan).update(outcome=PlanItem.Outcome.SKIPPED, why_skipped="The plan was cancelled.")

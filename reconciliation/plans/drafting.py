@@ -9,7 +9,7 @@ from itertools import chain, zip_longest
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ledger import db, roles, transitions
+from ledger import db, roles, transitions, twins
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid, NotRetryable, ReplayNotCovered
 from ledger.models import Intent
@@ -41,6 +41,7 @@ def draft(
         raise Invalid(f"A plan takes at most {MAX_ROWS:,} rows. Narrow the list.")
     now, needs_second_person = db.now(), not by_owner
     by_step: defaultdict[str, list[PlanItem]] = defaultdict(list)
+    resubmitted = twins.resubmitted(list(rows.filter(state=State.FAILED)))
     loaded = rows.order_by("id").prefetch_related("channel", "case", "evidence", "attempts")
     for intent in loaded.iterator(chunk_size=1000):
         item = PlanItem(
@@ -48,6 +49,7 @@ def draft(
         )
         try:
             gate.refuse_if_held(intent, now)
+            gate.refuse_if_resubmitted(intent, resubmitted)
             chosen = step or _safe_step(intent, now)
             needs_second_person |= _check(intent, chosen, now, by_owner=by_owner)
             item.step = chosen

@@ -15,7 +15,7 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import prefetch_related_objects
 
-from ledger import db, dispatch, roles, transitions
+from ledger import db, dispatch, roles, transitions, twins
 from ledger.actors import Actor
 from ledger.errors import Conflict
 from ledger.models import Intent
@@ -112,13 +112,14 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
     prefetch_related_objects(list(intents.values()), "case", "evidence", "attempts")
     skipped: dict[UUID, str] = {}
     by_step: defaultdict[str, list[Intent]] = defaultdict(list)
-    now = db.now()
+    now, resubmitted = db.now(), twins.resubmitted(list(intents.values()))
     for item in items:
         intent = intents[item.intent_id]
         try:
             if intent.version != item.version:
                 raise Conflict("The row changed after the list was frozen.")
             gate.refuse_if_held(intent, now)
+            gate.refuse_if_resubmitted(intent, resubmitted)
             by_step[item.step].append(intent)
         except Conflict as refusal:
             skipped[intent.id] = refusal.message

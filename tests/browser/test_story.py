@@ -5,14 +5,15 @@ from playwright.sync_api import expect
 
 from tests.browser.days import confirm, record
 from tests.support.mail import STALL, FakeMailServer, email
-from tests.support.processes import Installation
+from tests.support.processes import WITH_PASSWORDS, Installation
 
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
     with FakeMailServer() as mail, Installation(tmp_path_factory.mktemp("story")) as installed:
         installed.apply(
-            {"name": "mail", "provider": "smtp", "settings": mail.settings, "timeout": "2s"}
+            {"name": "mail", "provider": "smtp", "settings": mail.settings, "timeout": "2s"},
+            people=WITH_PASSWORDS,
         )
         installed.serve()
         yield installed, mail, installed.client()

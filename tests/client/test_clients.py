@@ -15,14 +15,15 @@ import mcp
 import onceward_client as onceward
 import pytest
 from django.core.mail import EmailMessage
+from onceward_client import operations
 from onceward_client.django import EmailBackend
 
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.mail import DROP, STALL
+from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
 from tests.support.server import Reply, Server, free_port, is_listening
 from tests.support.waiting import eventually, missing, program
-from tests.test_manual import blocks, page
 
 
 class Proxy(Server):
@@ -144,6 +145,14 @@ def test_a_batch_resumes_from_its_checkpoint(live, client):
     assert {live.endpoint.copies[outcome.id] for outcome in outcomes} == {1}
     [edited] = client.submit_batch("run/1", [onceward.Item("i0", "crm", "new")], resume=False)
     assert isinstance(edited, onceward.KeyReused)
+
+
+def test_a_batch_that_is_refused_halfway_keeps_its_receipts(live, monkeypatch):
+    monkeypatch.setattr(operations, "_chunks", lambda items: ([item] for item in items))
+    items = [onceward.Item("small", "crm", 1), onceward.Item("large", "crm", "x" * (26 << 20))]
+    with onceward.Client(live.installed.url, live.app.token) as client:
+        small, large = client.submit_batch("halfway", items)
+    assert (live.app.reaches(small.id, "accepted")["key"], large.code) == ("small", "too_large")
 
 
 def test_an_agent_that_retries_rewords_and_restarts_causes_one_effect(live, client):
@@ -323,10 +332,9 @@ def test_callbacks_are_signed_stable_and_counted_once_by_the_example_receiver(
             owner.post(
                 f"/intents/{receipt.id}/evidence", json={"finding": "accepted", "source": "Log"}
             )
-            owner.post(
-                f"/intents/{receipt.id}/decisions",
-                json={"action": "mark_accepted", "reason": "x", "version": 4},
-            )
+            version = owner.row(receipt.id)["version"]
+            decision = {"action": "mark_accepted", "reason": "x", "version": version}
+            assert owner.post(f"/intents/{receipt.id}/decisions", json=decision).status_code == 201
             told = "/intents?channel=quotes-callbacks"
             eventually(
                 lambda: [r["state"] for r in live.app.get(told).json()["items"]] == ["accepted"] * 2

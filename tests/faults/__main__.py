@@ -32,7 +32,8 @@ def main():
             print(f"{kind.name}, in {time.monotonic() - started:.0f} s", flush=True)
             for line, count in score.items():
                 print(f"  {line:<40}{count:>9,}", flush=True)
-            is_broken |= name == "onceward" and any(score[line] for line in run.BROKEN_PROMISES)
+            fatal = (*run.BROKEN_PROMISES, "Never finished")
+            is_broken |= name == "onceward" and any(score[line] for line in fatal)
     sys.exit(is_broken)
 
 

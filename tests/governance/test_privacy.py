@@ -7,6 +7,7 @@ from django.db import IntegrityError, connection
 
 from console.audit import verifying
 from ledger import db, dispatch
+from ledger.errors import Invalid
 from ledger.models import Intent
 from reconciliation import erasure
 from reconciliation.models import Decision
@@ -57,7 +58,7 @@ def test_erasing_one_person(team, provider, mail_server):
             "UPDATE ledger_payload SET body = '', search_terms = '' WHERE intent_id = %s",
             [wrong.id],
         )
-        cursor.execute("UPDATE ledger_intent SET recipient = ''")
+        cursor.execute("UPDATE ledger_intent SET recipient = '' WHERE id = %s", [wrong.id])
     assert anywhere(HERS) == []
     assert verifying.verify(by="test").problem == ""
     repeat = team.app.submit(mail, email(to=[HERS, "gone@example.com"]), key="k", reference="Q-1")
@@ -133,3 +134,18 @@ def test_erasure_finds_an_address_in_odd_places(team, mail_server):
     theirs = [team.send(team.channel(), payload).id for payload in payloads]
     erased = erasure.erase_person("customer@example.com", actor=team.admin.actor, reason="Ticket")
     assert (erased.erasable, Decision.objects.get().replace_to) == (theirs, "")
+
+
+def test_repeating_a_submission_is_no_way_to_read_its_reply(team):
+    team.configure(readers=["owner1"])
+    team.send(team.channel(), key="k")
+    batch = {"items": [{"key": "k", "channel": "crm", "payload": {"n": 1}}]}
+    for caller, may_read in ((team.app, True), (team.owner, True), (team.support, False)):
+        [item] = caller.post("/batches/b/items", **batch).json()["items"]
+        for receipt in (item, caller.submit("crm", key="k").json()):
+            assert bool(receipt["result"]["reply"]) == may_read
+
+
+def test_a_reason_cannot_name_the_person_however_the_address_was_given(team):
+    with pytest.raises(Invalid, match="must not name"):
+        erasure.erase_person(f"Zoe <{HERS}>", actor=team.admin.actor, reason=f"{HERS} asked.")

@@ -184,6 +184,8 @@ def test_pages(world, monkeypatch):
         "listed": ids["intent_id"],
         "owner": "owner1",
     }
+    people = [caller for caller in roles.values() if hasattr(caller, "actor")]
+    cookies = {person: {"sessionid": person.browser.session.session_key} for person in people}
     for route, expected in PAGES.items():
         path = re.sub(r"<(\w+)>", lambda found: str(ids[found[1]]), route)
         for method, who in zip(
@@ -196,8 +198,7 @@ def test_pages(world, monkeypatch):
                 browser = Client(
                     headers={"Authorization": f"Bearer {caller.token}"} if caller else {}
                 )
-                if hasattr(caller, "actor"):
-                    browser.force_login(caller.holder, "django.contrib.auth.backends.ModelBackend")
+                browser.cookies.load(cookies.get(caller, {}))
                 return getattr(browser, method)(path, form if method == "post" else {})
 
             assert admitted(roles, send) == who, (method, route)

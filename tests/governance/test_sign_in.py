@@ -2,7 +2,7 @@ import re
 from io import StringIO
 
 import pytest
-from django.core.management import call_command
+from django.core.management import CommandError, call_command
 from django.test import Client
 from django_otp.oath import totp
 from django_otp.plugins.otp_totp.models import TOTPDevice
@@ -105,6 +105,8 @@ def test_tokens_expire_rotate_and_are_revoked(team):
     old = token("create", "--service", "quotes", "--name", "site", "--expires-in", "30d")
     new = token("rotate", re.match(r"\d+", token("list"))[0], "--grace", "1h")
     assert tokens.actor_for(old).name == tokens.actor_for(new).name == "token:quotes/site"
+    with pytest.raises(CommandError, match="has a successor"):
+        token("rotate", Token.objects.earliest("id").id)
     pass_time(hours=2)
     assert (tokens.actor_for(old), bool(tokens.actor_for(new))) == (None, True)
     newest = team.admin.browser.post(

@@ -106,3 +106,14 @@ def test_an_emails_html_is_shown_only_in_a_sandbox(team, mail_server):
     assert "<script>alert" not in team.support.browser.get(f"/intents/{intent}/message/").text
     policy = team.support.browser.get(f"/intents/{intent}/message/html/")["Content-Security-Policy"]
     assert policy.startswith("sandbox; default-src 'none'")
+
+
+def test_a_failed_row_that_is_then_found_accepted_is_not_called_unsent(team):
+    intent = team.unknown()
+    team.support.find(intent, "not_accepted")
+    team.support.decide(intent, "mark_failed")
+    team.support.find(intent, "accepted")
+    page = team.support.browser.get(intent.get_absolute_url())
+    assert page.context["row"].next_step == "Mark accepted"
+    assert "cannot duplicate" not in page.text
+    assert "went through" in page.context["customer_wording"]

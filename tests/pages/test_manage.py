@@ -43,6 +43,7 @@ def test_an_admin_sets_up_a_working_channel_and_each_change_names_them(team, pro
     assert [entry["event"] for entry in reversed(changes)] == [
         "service_created",
         "role_created",
+        "alerting_created",
         "channel_created",
         "token_created",
         "token_changed",

@@ -114,7 +114,8 @@ def test_users_text_stays_text_and_times_carry_their_zone(team):
     intent = team.unknown(payload={markup: markup}, reference=markup, recipient=markup, key=markup)
     team.support.find(intent, "inconclusive", note=markup)
     for path in ("/", f"/intents/{intent}/", f"/intents/{intent}/message/", "/audit/"):
-        assert "<script>alert" not in team.admin.browser.get(path).text
+        page = team.support.browser.get(path).text
+        assert ("<script>alert" in page, "&lt;script&gt;alert" in page) == (False, True), path
     assert re.search(r"\d\d/\d\d/\d{4} \d\d:\d\d UTC", team.support.browser.get("/").text)
 
 

@@ -84,11 +84,13 @@ def test_a_replays_conflict_stays_unknown(hosted, team, conflict):
     intent = hosted.unknown(STALL)
     if conflict == "another body":
         hosted.fake.keys[str(intent.id)] = (b"another", Reply())
+    hosted.configure(timeout="10s")
     team.support.find(intent, "nothing_found")
     team.support.decide(intent, "replay")
     dispatch.drain(hosted.channel.id)
     row = team.app.row(intent)
     assert (row["state"], row["attempts"][1]["outcome"]) == ("unknown", "unknown")
+    assert row["attempts"][1]["status"] in (400, 409)
     assert len(hosted.fake.effects) == 1
 
 

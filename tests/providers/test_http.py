@@ -39,10 +39,10 @@ def test_a_channel_can_name_more_statuses_a_method_and_headers(team, provider, m
         "retry_statuses": [503],
     }
     channel = team.channel(settings=settings)
-    provider.will(Reply(402, b"bad credential: Bearer s3cret-value"), 503, LOSE_REPLY)
+    provider.will(Reply(402, b"Bearer s3cret-value: s3cret-value is bad"), 503, LOSE_REPLY)
     rows = [team.send(channel) for _ in range(3)]
     assert [row.state for row in rows] == ["failed", "queued", "unknown"]
-    assert rows[0].result["reply"] == "bad credential: [secret]"
+    assert rows[0].result["reply"] == "[secret]: [secret] is bad"
     assert len(provider.requests) == 3
     request = provider.requests[0]
     assert (request.method, request.target) == ("PUT", "/leads?v=2")

@@ -117,6 +117,22 @@ def test_a_refusal_is_proof_only_for_every_attempt_and_after_the_settle_time(tea
     team.provider.will(500)
     dispatch.drain(channel.id)
     assert findings(dry_run(channel, raw))[1] == "inconclusive"
+    assert findings(dry_run(channel, as_text([*rows, rows[2]]).encode()))[1] == "inconclusive"
+
+
+@pytest.mark.parametrize(
+    ("refused", "finding"),
+    [
+        (["a@example.com"], "inconclusive"),
+        ([""], "inconclusive"),
+        (["a@example.com", "b@example.com"], "not_accepted"),
+        (["a@example.com; b@example.com"], "not_accepted"),
+    ],
+)
+def test_a_refusal_is_proof_only_for_every_recipient(team, refused, finding):
+    intent = team.unknown(channel := team.channel(), recipient=["a@example.com", "b@example.com"])
+    rows = [["Key", "Recipient", "Status"], *([str(intent.id), to, "Rejected"] for to in refused)]
+    assert findings(dry_run(channel, as_text(rows).encode())) == [finding]
 
 
 def test_a_reference_matches_surely_only_if_one_row_has_it(team):

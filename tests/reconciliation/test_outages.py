@@ -87,3 +87,18 @@ def test_a_note_reaches_every_row_and_the_review_says_who_and_why(team):
         "Their status page is red.",
     ):
         assert words in review
+
+
+def test_a_reopened_case_reopens_its_outage_and_only_readers_see_amounts(team):
+    intents = [team.unknown(payload={"amount": 7, "currency": "gbp"}) for _ in range(3)]
+    for intent in intents:
+        outages.group()
+        team.support.find(intent, "accepted")
+        team.support.decide(intent, "mark_accepted")
+    outages.group()
+    assert Incident.objects.get().resolved_at
+    team.owner.decide(intents[0], "reopen")
+    outages.group()
+    path = Incident.objects.get(resolved_at=None).get_absolute_url()
+    seen = ["7 GBP" in person.browser.get(path).text for person in (team.support, team.auditor)]
+    assert seen == [True, False]

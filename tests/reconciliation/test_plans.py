@@ -181,3 +181,17 @@ def test_a_plan_skips_a_row_that_was_held_after_its_approval(team, provider):
     finish(team, plan)
     assert "on hold" in PlanItem.objects.get().why_skipped
     assert list(provider.copies.values()) == [1]
+
+
+def test_a_plan_does_not_retry_what_the_caller_has_submitted_again(team, provider):
+    channel = team.channel()
+    provider.will(400, 400, 400)
+    before, during, never = (team.send(channel, reference=f"Q-{n}") for n in range(3))
+    again = team.send(channel, reference=before.reference)
+    plan = drafting.draft(Intent.objects.filter(state="failed"), step=None, actor=team.owner.actor)
+    assert [item.intent for item in control.waiting(plan).order_by("place")] == [during, never]
+    team.send(channel, reference=during.reference)
+    finish(team, control.submit(plan, actor=team.owner.actor, reason="Go.", sends_per_second=99))
+    assert [provider.copies[str(row.id)] for row in (before, during, never)] == [0, 0, 1]
+    warning = team.support.browser.get(f"/intents/{before}/retry/").text
+    assert (str(again.id) in warning, "cannot duplicate" in warning) == (True, False)

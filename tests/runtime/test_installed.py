@@ -26,9 +26,9 @@ def folder():
         yield Path(name)
 
 
-def install(folder, requirement, python=sys.executable):
+def install(folder, requirement, python=sys.executable, *options):
     uv("venv", "--python", python, folder / "venv")
-    uv("pip", "install", "--compile-bytecode", "--python", folder / "venv", requirement)
+    uv("pip", "install", *options, "--python", folder / "venv", requirement)
     return Installation(folder, [folder / "venv/bin/onceward"])
 
 
@@ -40,7 +40,8 @@ def test_the_demo_from_a_wheel_as_an_ordinary_user(folder):
         python = "/usr/bin/python3"
         if subprocess.run(f"{python} -c 'import tomllib'", shell=True).returncode:
             missing("A system Python of 3.11 or newer")
-    with install(folder, next(folder.glob("*.whl")), python) as installed:
+    # That user cannot write the bytecode, and each process would compile Django for itself.
+    with install(folder, next(folder.glob("*.whl")), python, "--compile-bytecode") as installed:
         if os.geteuid() == 0:
             nobody = pwd.getpwnam("nobody")
             installed.as_user = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}

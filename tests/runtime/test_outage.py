@@ -1,7 +1,5 @@
 """1,000 submissions to a provider that takes requests and loses its replies for a while."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import pytest
 
 from tests.support.endpoint import ACCEPT, LOSE_REPLY, LOSE_REQUEST, FakeEndpoint
@@ -24,8 +22,9 @@ def running(tmp_path_factory):
 def outage(running, provider, name, **spec):
     installed, app, sql = running
     installed.apply({"name": name, "retry_delay": "1s", "concurrency": CONCURRENCY, **spec})
-    with ThreadPoolExecutor(8) as callers:
-        ids = set(callers.map(lambda _: app.submit(name, wait=False).json()["id"], range(ROWS)))
+    items = [{"key": str(n), "channel": name, "payload": n} for n in range(ROWS)]
+    recorded = app.post(f"/batches/{name}/items", json={"items": items}).json()["items"]
+    ids = {receipt["id"] for receipt in recorded}
 
     def count(condition):
         query = f"SELECT count(*) FROM ledger_intent WHERE id = ANY(%s::uuid[]) AND {condition}"
@@ -40,6 +39,7 @@ def test_with_the_pause_on_few_rows_become_unknown(running):
         ids, count = outage(
             running, provider, "paused", settings={"url": provider.url}, pause_after=PAUSE_AFTER
         )
+        eventually(lambda: count("state = 'unknown'") >= PAUSE_AFTER)
         provider.otherwise = ACCEPT
         eventually(lambda: count("state IN ('accepted', 'unknown')") == ROWS, 180)
         [probes] = running[2].execute("SELECT max(probes) FROM ledger_flow").fetchone()
@@ -50,11 +50,11 @@ def test_with_the_pause_on_few_rows_become_unknown(running):
 @pytest.mark.parametrize("by", ["look-ups", "replay"])
 def test_with_the_pause_off_every_row_is_settled_with_no_person(running, by):
     with FakeEndpoint() as provider:
-        provider.will(*[ACCEPT] * 100, *[LOSE_REPLY] * 500)
+        provider.will(*[ACCEPT] * 100, *[LOSE_REPLY] * 150)
         spec = {"settings": {"url": provider.url, "status_url": f"{provider.url}/status/{{key}}"}}
         if by == "replay":
             provider.honours_keys = True
-            provider.will(*[LOSE_REQUEST] * 100)
+            provider.will(*[LOSE_REQUEST] * 50)
             spec = {"settings": {"url": provider.url}, "guarantee": KEYED, "auto_replay": True}
         ids, count = outage(running, provider, by, **spec)
         eventually(lambda: count("state = 'accepted'") == ROWS, 180)

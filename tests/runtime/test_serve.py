@@ -70,6 +70,7 @@ def test_chunked_oversized_and_international_requests(running):
 
 def test_a_killed_worker_leaves_an_unknown_that_is_not_resent(running):
     installed, provider, app = running
+    provider.release.clear()
     intent = app.submit("brief", wait=False).json()["id"]
     eventually(lambda: provider.copies[intent])
     installed.child("worker").kill()
@@ -80,6 +81,7 @@ def test_a_killed_worker_leaves_an_unknown_that_is_not_resent(running):
 
 def test_200_waiting_callers_on_a_hanging_provider_stall_nothing_else(running):
     installed, provider, app = running
+    provider.release.clear()
     with ThreadPoolExecutor(200) as callers, installed.sql() as sql:
         waiting = [callers.submit(app.submit, "hanging", {"caller": n}) for n in range(200)]
         recorded = "SELECT count(*) FROM ledger_payload WHERE body LIKE '%caller%'"

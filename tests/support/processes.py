@@ -21,13 +21,15 @@ ROOT = Path(__file__).parents[2]
 
 PEOPLE = """
 people = [
-  { username = "support1", password_env = "TEST_PASSWORD" },
-  { username = "support2", password_env = "TEST_PASSWORD" },
-  { username = "owner1", password_env = "TEST_PASSWORD" },
-  { username = "admin1", password_env = "TEST_PASSWORD", admin = true },
+  { username = "support1" },
+  { username = "support2" },
+  { username = "owner1" },
+  { username = "admin1", admin = true },
 ]
 services = [{ name = "quotes", support = ["support1", "support2"], owners = ["owner1"] }]
 """
+# Not by default, because a real password's hash takes a third of a second.
+WITH_PASSWORDS = PEOPLE.replace("{ username", '{ password_env = "TEST_PASSWORD", username')
 
 
 def toml(value):

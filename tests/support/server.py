@@ -1,6 +1,8 @@
 """A small HTTP server on a real loopback socket, for fake providers to build on."""
 
+import itertools
 import json
+import os
 import socket
 import struct
 import threading
@@ -49,9 +51,21 @@ def reset(connection):
     connection.close()
 
 
+def _ports():
+    """Below those that the kernel hands out, and apart from the other test processes' ports."""
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    block = int(worker.removeprefix("gw")) % 10 if worker else 10 + os.getpid() % 30
+    return itertools.cycle(range(10_000 + 500 * block, 10_500 + 500 * block))
+
+
+_PORTS = _ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    for port in itertools.islice(_PORTS, 500):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("No port is free.")
 
 
 def is_listening(port):

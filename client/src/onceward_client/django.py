@@ -6,7 +6,8 @@ import logging
 import mimetypes
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from email import message_from_bytes
 from email.message import Message
 from email.utils import formataddr, getaddresses
@@ -16,7 +17,7 @@ from django.conf import settings
 from django.core.mail import EmailMessage
 from django.core.mail.backends.base import BaseEmailBackend
 
-from onceward_client import Attachment, Client, KeyReused, OncewardError, Receipt
+from onceward_client import Attachment, Client, KeyReused, OncewardError, Receipt, Unreachable
 
 logger = logging.getLogger("onceward")
 
@@ -42,21 +43,28 @@ class EmailBackend(BaseEmailBackend):
         self._options = given | options
 
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
-        own = {
-            name: self._options[name]
-            for name in ("url", "token", "timeout", "retry_for")
-            if name in self._options
-        }
         sent = 0
-        with Client(**own) as client:
+        with self._failing_as_asked(), self._client() as client:
             for message in (message for message in email_messages if message.recipients()):
-                try:
+                with self._failing_as_asked():
                     sent += self._send(client, message)
-                except OncewardError as error:
-                    if not self.fail_silently:
-                        raise
-                    logger.error("A mail was not handed over: %s", type(error).__name__)
         return sent
+
+    def _client(self) -> Client:
+        names = ("url", "token", "timeout", "retry_for")
+        return Client(**{name: self._options[name] for name in names if name in self._options})
+
+    @contextmanager
+    def _failing_as_asked(self) -> Iterator[None]:
+        try:
+            yield
+        except OncewardError as error:
+            if not self.fail_silently:
+                raise
+            if isinstance(error, Unreachable):
+                logger.error("Onceward did not answer, and may have recorded a mail.")
+            else:
+                logger.error("A mail was not handed over: %s", type(error).__name__)
 
     def _send(self, client: Client, message: EmailMessage) -> bool:
         channel = self._options.get("channel") or os.environ.get("ONCEWARD_EMAIL_CHANNEL")

@@ -19,7 +19,8 @@ except ImportError:
 
 INSTRUCTIONS = """\
 These tools act at most once for each reference, purpose and recipient, however you word the rest.
-Take the reference from the record that you are working on, and never invent a new one to try again.
+That holds on one channel, within its duplicate window. Letter case matters in a reference.
+Copy the reference from the record that you are working on. Never change it or the channel to retry.
 If an outcome is unknown, a person is checking. Do not do the action by any other means."""
 
 _RUN_ID = os.environ.get("ONCEWARD_RUN_ID") or f"mcp-{uuid4().hex[:12]}"

@@ -127,9 +127,16 @@ def submit_batch(
     ]
     answers: list[Receipt | Refused] = []
     for chunk in _chunks(fresh):
-        response = yield from _call(
-            policy, Request("POST", path, b'{"items":[%b]}' % b",".join(chunk))
-        )
+        try:
+            response = yield from _call(
+                policy, Request("POST", path, b'{"items":[%b]}' % b",".join(chunk))
+            )
+        except Refused as refused:
+            # Raising would say that nothing was sent, and hide the receipts so far.
+            if not answers:
+                raise
+            answers += [refused] * len(chunk)
+            continue
         answers += [
             refusal(answer)
             if "code" in answer

@@ -8,11 +8,13 @@ import pydantic
 from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
+from django.db import transaction
 
 from console.config import save
 from console.config.specs import PersonSpec
 from console.management import base
 from console.runtime import schema
+from ledger import roles
 from ledger.errors import Invalid
 
 
@@ -41,8 +43,9 @@ class Command(base.Command):
             raise Invalid.about("password", " ".join(error.messages)) from None
         schema.migrate()
         if known := User.objects.filter(username=username).first():
-            spec.email = spec.email or known.email
-        save.person(spec, password=password)
+            spec.email, spec.auditor = spec.email or known.email, roles.is_auditor(known)
+        with transaction.atomic():
+            save.person(spec, password=password)
         self.say(f"{username} is an admin.")
 
 

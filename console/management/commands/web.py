@@ -12,7 +12,7 @@ from granian.log import LogLevels
 from console.management import base
 from console.runtime import lifeline, memory
 from console.runtime.supervisor import require_free_port
-from ledger import db, waiting
+from ledger import db, heartbeats, waiting
 from ledger.models import Heartbeat
 
 # Threads that waiting callers can never take.
@@ -63,7 +63,7 @@ def _wait_for_worker() -> None:
     """So that the first caller of a new server is not kept waiting by the worker's start."""
     for _ in range(200):
         recently = db.now() - timedelta(seconds=3)
-        if Heartbeat.objects.filter(name="worker", at__gte=recently).exists():
+        if Heartbeat.objects.filter(name=heartbeats.WORKER, at__gte=recently).exists():
             break
         time.sleep(0.05)
     # The web server forks, and a connection must not be shared with its children.

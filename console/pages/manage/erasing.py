@@ -28,8 +28,9 @@ def erase(request: Request) -> HttpResponse:
             # Only for the very person whose dry run was just shown.
             if request.POST.get("confirmed") == recipient:
                 done = erasure.erase_person(actor=request.actor, **form.cleaned_data)
+                erased, kept = len(done.erasable), len(done.unsettled) + len(done.on_hold)
                 messages.success(
-                    request, f"Rows whose content is now erased: {len(done.erasable):,}."
+                    request, f"Rows whose content is now erased: {erased:,}. Kept: {kept:,}."
                 )
                 return redirect(request.path)
             found = erasure.find(recipient, actor=request.actor)

@@ -10,8 +10,9 @@ from pydantic import Field
 from ledger.providers.kit import web
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.environment import ascii_secret, secret
 from ledger.providers.kit.fields import Url, Variable
-from ledger.providers.kit.provider import Call, Provider, ascii_secret, secret
+from ledger.providers.kit.provider import Call, Provider
 from ledger.providers.kit.verdict import Verdict
 
 

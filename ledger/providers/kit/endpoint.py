@@ -9,8 +9,9 @@ from pydantic import Field, model_validator
 from ledger.providers.kit import web
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.environment import NotConfigured, ascii_secret, secret
 from ledger.providers.kit.fields import HeaderName, HeaderValue, Url, Variable, check_url
-from ledger.providers.kit.provider import Call, NotConfigured, Provider, ascii_secret, secret
+from ledger.providers.kit.provider import Call, Provider
 from ledger.providers.kit.verdict import Verdict
 
 PERMANENT_REFUSALS = frozenset({400, 401, 403, 404, 405, 410, 413, 415, 422})
@@ -95,6 +96,15 @@ class Endpoint(Provider):
         for variable in self.secret_headers.values():
             ascii_secret(variable)
         return super().secrets()
+
+    def redactions(self) -> list[str]:
+        """A server may quote a token without its scheme, or an address without its host."""
+        whole = self.secrets()
+        parts = [secret(variable).split()[-1] for variable in self.secret_headers.values()]
+        if self.url_env:
+            url = urlsplit(self.full_url())
+            parts += [url.path, url.query]
+        return [*whole, *parts]
 
     def account_settings(self) -> object:
         return self.url, sorted(self.headers.items())

@@ -9,7 +9,10 @@ from pydantic import AfterValidator
 # An admin names secrets in the browser, and must not be able to post these to an address.
 _OWN_VARIABLES = {
     "DATABASE_URL",
+    "PGPASSWORD",
+    "POSTGRES_PASSWORD",
     "CELERY_BROKER_URL",
+    "ONCEWARD_ROLE_PASSWORD",
     "ONCEWARD_SECRET_KEY",
     "ONCEWARD_AUDIT_KEY",
     "ONCEWARD_OIDC_CLIENT_SECRET",

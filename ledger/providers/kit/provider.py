@@ -1,7 +1,6 @@
 """What every provider is: its settings as fields, and what it can do as methods."""
 
 import hashlib
-import os
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,14 +12,11 @@ from pydantic import BaseModel, ConfigDict
 
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import Inbound, ProviderEvent
 from ledger.providers.kit.guarantee import Guarantee
 from ledger.providers.kit.records import Found, Query, Reader
 from ledger.providers.kit.verdict import Verdict
-
-
-class NotConfigured(Exception):
-    """A secret is missing or unusable. Raised only before anything is sent."""
 
 
 @dataclass(frozen=True)
@@ -98,28 +94,16 @@ class Provider(BaseModel, ABC):
     def secrets(self) -> list[str]:
         return [secret(variable) for variable in self.secret_names().values()]
 
+    def redactions(self) -> list[str]:
+        """What must not be stored if a reply quotes it. Raises as `secrets` does."""
+        return self.secrets()
+
     def account(self) -> str:
         """A fingerprint of whatever could choose the account, and so the scope of a key."""
         return _fingerprint(repr([self.account_settings(), self.secrets()]))
 
     def account_settings(self) -> object:
         return None
-
-
-def secret(variable: str) -> str:
-    value = os.environ.get(variable, "").strip()
-    if not value:
-        raise NotConfigured(f"The environment variable {variable} is not set.")
-    if not value.isprintable():
-        raise NotConfigured(f"The environment variable {variable} holds a control character.")
-    return value
-
-
-def ascii_secret(variable: str) -> str:
-    """A secret that can travel in a header."""
-    if not secret(variable).isascii():
-        raise NotConfigured(f"The environment variable {variable} is not ASCII.")
-    return secret(variable)
 
 
 @lru_cache(maxsize=1024)

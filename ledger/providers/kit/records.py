@@ -2,9 +2,10 @@
 
 import json
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any
+from datetime import datetime
+from typing import Any, TypeVar
 
 from ledger.providers.kit import web
 from ledger.providers.kit.deadline import Deadline
@@ -13,6 +14,8 @@ from ledger.providers.kit.deadline import Deadline
 TAG = "onceward_intent"
 MAX_PAGES = 50
 DEFAULT_WAIT_SECONDS = 10.0
+
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -107,27 +110,12 @@ def too_many_pages() -> LookUpFailed:
     return LookUpFailed(f"The search was given up after {MAX_PAGES} pages.")
 
 
-def dig(document: object, *path: str | int) -> Any:
-    """A value deep in someone else's JSON, or None wherever its shape is not as documented."""
-    for step in path:
-        try:
-            document = document[step]  # type: ignore[index]
-        except (KeyError, IndexError, TypeError):
-            return None
-    return document
-
-
-def text(document: object, *path: str | int) -> str:
-    value = dig(document, *path)
-    return str(value) if type(value) in (str, int) else ""
-
-
-def moment(value: object) -> datetime | None:
-    """A time given as seconds since 1970, or in ISO 8601."""
+def so_far(scan: Iterable[Item]) -> tuple[list[Item], str]:
+    """What a scan found, and why it stopped early if it did. An early match is still a match."""
+    found = []
     try:
-        if isinstance(value, int | float):
-            return datetime.fromtimestamp(value, UTC)
-        parsed = datetime.fromisoformat(str(value))
-        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
-    except (ValueError, OverflowError, OSError):
-        return None
+        for item in scan:
+            found.append(item)
+    except LookUpFailed as failure:
+        return found, str(failure)
+    return found, ""

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric import padding, rsa
 from ledger.providers.kit import web
 from ledger.providers.kit.deadline import Deadline
 from ledger.providers.kit.events import Forged, require_fresh
-from ledger.providers.kit.records import moment, text
+from ledger.providers.kit.foreign import moment, text
 from ledger.providers.kit.verdict import Stage
 
 # The time is that of publication, and SNS may go on trying for an hour.

@@ -4,7 +4,7 @@ import base64
 import binascii
 import hmac
 
-from ledger.providers.kit.provider import NotConfigured, secret
+from ledger.providers.kit.environment import NotConfigured, secret
 
 
 def signing_key(variable: str) -> bytes:

@@ -8,7 +8,7 @@ from ledger.states import State
 from reconciliation.models import Finding, Notice
 
 
-def for_customer(row: Row, notices: Iterable[Notice]) -> str:
+def wording(row: Row, notices: Iterable[Notice]) -> str:
     intent = row.intent
     is_email = intent.channel.adapter.payload_kind == "email"
     it = ("our message" if is_email else "the request") + (
@@ -18,6 +18,8 @@ def for_customer(row: Row, notices: Iterable[Notice]) -> str:
         return f"We had the wrong address for {it}. We have arranged for it to go to the new one."
     if intent.state == State.ACCEPTED:
         return _accepted(row, it, is_email, {notice.delivery for notice in notices})
+    if row.is_found_accepted:
+        return f"Our latest check suggests that {it} went through. We will not send it again."
     if not intent.in_doubt:
         return {
             State.QUEUED: f"We have not sent {it} yet. It is waiting to go.",

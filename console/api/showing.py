@@ -1,0 +1,49 @@
+"""Rows and repeats as an actor may see them. Showing a person a reply is checked and logged."""
+
+from typing import Any
+
+from console.paging import Page
+from ledger import content, receipts
+from ledger.actors import Actor
+from ledger.errors import Forbidden
+from ledger.models import Intent
+from reconciliation import notices
+
+
+def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
+    attempts, receipt = list(intent.attempts.all()), receipts.of(intent)
+    if any(attempt.reply for attempt in attempts) or (intent.result or {}).get("reply"):
+        try:
+            content.read(actor, intent)
+        except Forbidden:
+            receipt = receipts.listed(intent, actor)
+            for attempt in attempts:
+                attempt.reply = ""
+    return {
+        **vars(intent),
+        **receipt,
+        "provider_key": intent.provider_key,
+        "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
+        "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,
+        "events": list(notices.about(intent)),
+        "closed_reason": intent.closed_reason or None,
+        "attempts": attempts,
+        "evidence": list(intent.evidence.all()),
+        "decisions": list(intent.decisions.all()),
+        "case": intent.case if intent.case_is_open else None,
+    }
+
+
+def suppressions(page: Page[Any], actor: Actor) -> Page[dict[str, Any]]:
+    def describe(repeat: Any) -> dict[str, Any]:
+        returned = receipts.returned(repeat)
+        if actor.person and returned.get("result"):
+            returned["result"] = receipts.without_content(returned["result"])
+        named = {
+            "intent": repeat.intent_id,
+            "key": repeat.intent.key,
+            "channel": repeat.channel.name,
+        }
+        return {**vars(repeat), **named, "returned": returned}
+
+    return Page(list(map(describe, page.items)), page.next_cursor)

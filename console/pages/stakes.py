@@ -1,0 +1,75 @@
+"""What each decision would mean, in the words that its confirmation shows."""
+
+from typing import NamedTuple
+
+from reconciliation.models import Action
+
+
+class Wording(NamedTuple):
+    consequence: str
+    button: str
+    is_dangerous: bool = False
+
+
+WORDING = {
+    Action.MARK_ACCEPTED: Wording(
+        "The row becomes accepted and nothing is sent again. If the finding is wrong, the action "
+        "never happens. An owner can reopen it.",
+        "Mark accepted and send nothing",
+    ),
+    Action.MARK_FAILED: Wording(
+        "The row becomes failed, so it can be retried and the caller is told that it was not sent. "
+        "If the finding is wrong, a retry is a duplicate.",
+        "Mark failed and allow a retry",
+    ),
+    Action.REPLAY: Wording(
+        "The same request goes again under the same key. The provider promises to recognise the "
+        "key, so it acts at most once. The cover is checked again just before sending.",
+        "Replay under the same key",
+    ),
+    Action.RESEND_AT_RISK: Wording(
+        "The same request goes again, once. If the provider took the first, this is a duplicate "
+        "and cannot be taken back. Choose it only if doing nothing would do more harm.",
+        "Send again and risk a duplicate",
+        is_dangerous=True,
+    ),
+    Action.HOLD: Wording(
+        "Nothing is sent, and any waiting resend or request is stopped. The deadline stays.",
+        "Hold this case",
+    ),
+    Action.CLOSE: Wording(
+        "The row is closed in doubt and is never sent again. If the provider did not take it, the "
+        "action never happens. Repeats of its key stay suppressed for ever.",
+        "Close and never send",
+        is_dangerous=True,
+    ),
+    Action.REPLACE: Wording(
+        "The same message goes, as a new row, to the addresses that you give, and to any cc or "
+        "bcc that certainly did not get the original. The original is never edited or sent again. "
+        "If it is in doubt, it may have arrived too.",
+        "Send to the new address",
+        is_dangerous=True,
+    ),
+    Action.REOPEN: Wording(
+        "The row goes back to unknown, with a new deadline. The earlier decision stays on record, "
+        "and its evidence no longer counts.",
+        "Reopen this row",
+    ),
+}
+# What goes wrong if the approver says yes and is mistaken, and if they say no and are mistaken.
+HARMS = {
+    Action.RESEND_AT_RISK: (
+        "The provider may have taken the first request. Then it happens twice, and cannot be "
+        "taken back.",
+        "The provider may not have taken it. Then it does not happen at all, unless someone "
+        "decides otherwise.",
+    ),
+    Action.REPLACE: (
+        "The original may have arrived. Then the message has gone to both addresses.",
+        "Nothing goes to the new address, and the original stays unknown.",
+    ),
+    Action.MARK_FAILED: (
+        "If the finding is wrong, the row can be retried and then it happens twice.",
+        "The row stays unknown, and nothing is sent.",
+    ),
+}
