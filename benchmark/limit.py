@@ -35,6 +35,7 @@ _COMMON = {
     "permitted": "'{}'",
     "guarantee": "'{}'",
     "answered": "true",
+    "routine_only": "true",
     "ids": f"ARRAY(SELECT intent_id {_OPEN})",
 }
 # Each has a channel of its own.
@@ -44,8 +45,8 @@ CLIENTS = 2
 def run(rig: Rig, *, rounds: int, actions: int) -> None:
     script = rig.folder / "pgbench.sql"
     steps = [_statement("record", rows=_NEW)]
-    for name, rows in (("claim", ""), ("answer", _ANSWERS)):
-        steps += ["BEGIN", _statement("flow"), _statement(name, rows=rows), "COMMIT"]
+    steps += ["BEGIN", _statement("flow"), _statement("claim"), "COMMIT"]
+    steps += [_statement("answer", rows=_ANSWERS)]
     script.write_text("".join(f"{step};\n" for step in steps))
     lines = []
     for size, count in ((1, actions // 10), (32, actions)):

@@ -39,9 +39,11 @@ class Answer:
 
 def write(channel_id: int, answers: Sequence[Answer]) -> None:
     """Record workers' answers. Safe to repeat, since a commit can succeed unheard."""
-    with transaction.atomic():
-        for answer in _end_claims(channel_id, answers, actor=WORKER):
-            _write_late(answer)
+    left = _end_routine_claims(channel_id, answers)
+    if left:
+        with transaction.atomic():
+            for answer in _end_claims(channel_id, left, actor=WORKER):
+                _write_late(answer)
     waiting.ring([answer.intent_id for answer in answers])
 
 
@@ -61,9 +63,33 @@ def expire_leases(channel_id: int, *, limit: int = 500) -> int:
     return len(silences)
 
 
+def _end_routine_claims(channel_id: int, answers: Sequence[Answer]) -> list[Answer]:
+    """Acceptances that change no case and no flow need not wait for its lock. Returns the rest."""
+    if any(answer.is_probe or answer.verdict.outcome != Outcome.ACCEPTED for answer in answers):
+        return list(answers)
+    moved = _move(channel_id, answers, WORKER, routine_only=True)
+    held = {(row["id"], row["number"]) for row in moved}
+    return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
+
+
 def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> list[Answer]:
     """Returns the answers whose attempts no longer hold the claim."""
     channel_flow = flow.lock(channel_id)
+    moved = _move(channel_id, answers, actor, routine_only=False)
+    held = {(row["id"], row["number"]) for row in moved}
+    flow.observe(
+        channel_flow, [(a.verdict, a.is_probe) for a in answers if (a.intent_id, a.number) in held]
+    )
+    unknown = [row["id"] for row in moved if row["state"] == State.UNKNOWN]
+    hook.announce(hook.Change(hook.Kind.BECAME_UNKNOWN, unknown))
+    accepted = [r["id"] for r in moved if r["was_in_doubt"] and r["state"] == State.ACCEPTED]
+    hook.announce(hook.Change(hook.Kind.ACCEPTED_AFTER_DOUBT, accepted))
+    return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
+
+
+def _move(
+    channel_id: int, answers: Sequence[Answer], actor: Actor, *, routine_only: bool
+) -> list[dict[str, Any]]:
     rows = [
         {
             "intent_id": answer.intent_id,
@@ -75,23 +101,16 @@ def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> 
         }
         for answer in answers
     ]
-    moved = db.run(
+    return db.run(
         "answer",
         size=len(rows),
         rows=orjson.dumps(rows).decode(),
-        ids=[answer.intent_id for answer in answers],
+        ids=db.array(answer.intent_id for answer in answers),
+        channel_id=channel_id,
+        routine_only=routine_only,
         answered=actor is WORKER,
         actor=actor.name,
     )
-    held = {(row["id"], row["number"]) for row in moved}
-    flow.observe(
-        channel_flow, [(a.verdict, a.is_probe) for a in answers if (a.intent_id, a.number) in held]
-    )
-    unknown = [row["id"] for row in moved if row["state"] == State.UNKNOWN]
-    hook.announce(hook.Change(hook.Kind.BECAME_UNKNOWN, unknown))
-    accepted = [r["id"] for r in moved if r["was_in_doubt"] and r["state"] == State.ACCEPTED]
-    hook.announce(hook.Change(hook.Kind.ACCEPTED_AFTER_DOUBT, accepted))
-    return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
 
 
 def _write_late(answer: Answer) -> None:

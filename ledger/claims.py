@@ -48,7 +48,7 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
         now, next_due_at = backlog["now"], backlog["next_due_at"]
         if next_due_at is None or next_due_at > now:
             return Claimed([], _seconds(now, next_due_at))
-        if flow.stop_if_moved(channel_flow):
+        if flow.stop_if_moved(channel_flow, backlog["site"]):
             return Claimed([], None)
         room, again_at = flow.room(channel_flow, open_calls=backlog["open_calls"], now=now)
         if not room:
@@ -97,7 +97,7 @@ def _claim(
         "claim",
         channel_id=channel.id,
         room=room,
-        permitted=permitted,
+        permitted=db.array(permitted),
         now=now,
         lease_until=now + channel.lease,
         worker=worker,

@@ -1,6 +1,8 @@
 """The database's clock, and the named statements in `sql/`."""
 
+import re
 import time
+from collections.abc import Iterable
 from datetime import datetime
 from functools import cache, lru_cache
 from pathlib import Path
@@ -13,7 +15,7 @@ from psycopg.rows import dict_row
 
 AWAY = (OperationalError, InterfaceError)
 MOST_ROWS_FOR_A_KEPT_PLAN = 100
-PLAN_USES, PLAN_SECONDS = 100, 1.0
+PLAN_ROWS, PLAN_SECONDS = 300, 1.0
 MOMENT_SECONDS = 0.05
 
 _plans: WeakKeyDictionary[psycopg.Connection[Any], tuple[int, float]] = WeakKeyDictionary()
@@ -35,7 +37,7 @@ def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
     connection.validate_no_broken_transaction()
     with connection.wrap_database_errors:
         cursor = psycopg.Cursor(connection.connection, row_factory=dict_row)
-        _renew_plans(cursor)
+        _renew_plans(cursor, size)
         cursor.execute(sql, params, prepare=size <= MOST_ROWS_FOR_A_KEPT_PLAN)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
@@ -51,14 +53,19 @@ def _once_a_moment(moment: float, sql: str, **params: Any) -> list[dict[str, Any
     return query(sql, **params)
 
 
-def _renew_plans(cursor: psycopg.Cursor[Any]) -> None:
+def array(values: Iterable[object]) -> str:
+    """Ids as PostgreSQL spells an array. psycopg would look at each for its type, in Python."""
+    return "{" + ",".join(map(str, values)) + "}"
+
+
+def _renew_plans(cursor: psycopg.Cursor[Any], size: int) -> None:
     """A plan made while a table was tiny reads all of it, so no plan is kept through a burst."""
     now = time.monotonic()
-    uses, made_at = _plans.get(cursor.connection, (0, now))
-    if uses >= PLAN_USES and now - made_at >= PLAN_SECONDS:
+    rows, made_at = _plans.get(cursor.connection, (0, now))
+    if rows >= PLAN_ROWS and now - made_at >= PLAN_SECONDS:
         cursor.execute("DISCARD PLANS", prepare=False)
-        uses, made_at = 0, now
-    _plans[cursor.connection] = (uses + 1, made_at)
+        rows, made_at = 0, now
+    _plans[cursor.connection] = (rows + size, made_at)
 
 
 def site() -> str:
@@ -81,4 +88,6 @@ def release() -> None:
 
 @cache
 def _text(statement: str) -> str:
-    return (Path(__file__).parent / "sql" / f"{statement}.sql").read_text(encoding="utf-8")
+    """`{name}` in a statement stands for another, as a subquery."""
+    text = (Path(__file__).parent / "sql" / f"{statement}.sql").read_text(encoding="utf-8")
+    return re.sub(r"\{([a-z_]+)\}", lambda named: f"(\n{_text(named[1])})", text)

@@ -33,11 +33,14 @@ _lock = threading.RLock()
 _running: dict[int, "Drain"] = {}
 
 
-def drain(channel_id: int) -> None:
-    """Run until the channel has nothing due. If this process is already at it, just nudge it."""
+def drain(channel_id: int) -> int | None:
+    """Run until the channel has nothing due, and return how many calls that took.
+
+    If this process is already at it, just nudge it.
+    """
     with _lock:
         if nudge(channel_id):
-            return
+            return None
         running = _running[channel_id] = Drain(channel_id)
     try:
         running.run()
@@ -46,6 +49,7 @@ def drain(channel_id: int) -> None:
             if _running.get(channel_id) is running:
                 del _running[channel_id]
         db.release()
+    return running.calls_started
 
 
 def nudge(channel_id: int) -> bool:
@@ -59,6 +63,7 @@ def nudge(channel_id: int) -> bool:
 class Drain:
     def __init__(self, channel_id: int) -> None:
         self.channel_id = channel_id
+        self.calls_started = 0
         self._nudged = threading.Event()
         self._worker = f"{socket.gethostname()}:{os.getpid()}"
         self._to_call: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
@@ -108,6 +113,7 @@ class Drain:
                 self._senders += 1
             self._to_call.put(claim)
             self._open_calls += 1
+        self.calls_started += len(claimed.claims)
         return claimed.again_in_seconds
 
     def _send(self) -> None:

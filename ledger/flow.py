@@ -105,9 +105,9 @@ def resume(channel: Channel, *, actor: Actor, reason: str) -> Flow:
     return flow
 
 
-def stop_if_moved(flow: Flow) -> bool:
+def stop_if_moved(flow: Flow, site: str) -> bool:
     """In a database that may have lost commits, a queued row may already have been sent."""
-    has_moved = flow.site != db.site()
+    has_moved = flow.site != site
     if has_moved and (flow.paused_at is None or flow.next_probe_at):
         _pause(flow, RESTORE, MOVED)
     return has_moved

@@ -1,33 +1,49 @@
 """A worker's ear for `wakeups.hurry`, which does not go through the broker."""
 
 import threading
+import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from ledger import dispatch, notifications, wakeups
+
+MAX_CHANNELS = 256
+# Every worker hears every wake-up, and their race for one row slows its winner. So a worker that
+# found nothing last time stands back for this long.
+STAND_BACK_SECONDS = 0.025
 
 
 @contextmanager
 def running() -> Iterator[None]:
     """Drain channels whose callers are waiting. It ends when their open calls have."""
-    loops: list[threading.Thread] = []
-    starting = threading.Lock()
+    starting, found_nothing, standing_back = threading.Lock(), set[int](), set[int]()
+
+    def drain(channel_id: int) -> None:
+        if channel_id in standing_back:
+            time.sleep(STAND_BACK_SECONDS)
+            standing_back.discard(channel_id)
+        calls = dispatch.drain(channel_id)
+        (found_nothing.add if calls == 0 else found_nothing.discard)(channel_id)
+
+    def wake(channel_id: int) -> None:
+        if not (dispatch.nudge(channel_id) or channel_id in standing_back):
+            if channel_id in found_nothing:
+                standing_back.add(channel_id)
+            loops.submit(drain, channel_id)
 
     def listen() -> None:
         for payload in notifications.receive(wakeups.TOPIC, quiet_seconds=30):
             with starting:
                 if dispatch.stopping.is_set():
                     return
-                if payload and payload.isdecimal() and not dispatch.nudge(int(payload)):
-                    loops[:] = filter(threading.Thread.is_alive, loops)
-                    loops.append(threading.Thread(target=dispatch.drain, args=[int(payload)]))
-                    loops[-1].start()
+                if payload and payload.isdecimal():
+                    wake(int(payload))
 
-    threading.Thread(target=listen, name="listener", daemon=True).start()
-    try:
-        yield
-    finally:
-        with starting:
-            dispatch.stopping.set()
-        for loop in loops:
-            loop.join()
+    with ThreadPoolExecutor(MAX_CHANNELS, "hurried") as loops:
+        threading.Thread(target=listen, name="listener", daemon=True).start()
+        try:
+            yield
+        finally:
+            with starting:
+                dispatch.stopping.set()

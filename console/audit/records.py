@@ -14,6 +14,8 @@ from typing import NamedTuple
 
 from django.db import connection
 
+from ledger import db
+
 
 class Kind(enum.IntEnum):
     HISTORY = 1
@@ -91,7 +93,7 @@ def fetch(kind: Kind, ids: Sequence[int]) -> dict[int, Record]:
             "SELECT id, at, pg_catalog.row_to_json(entry)::text FROM ("
             f"SELECT '{kind}' AS kind, id, {source.time} AS at, {columns} FROM {source.table} "
             f"WHERE id = ANY(%s::bigint[]) AND {source.where}) entry",
-            ["{" + ",".join(map(str, ids)) + "}"],
+            [db.array(ids)],
         )
         return {entry_id: Record(at, text) for entry_id, at, text in cursor.fetchall()}
 

@@ -1,5 +1,5 @@
 -- Write what came of attempts that still hold their claim: the attempt's number is the fence.
--- An answer missing from the result came too late, or was written before.
+-- An answer missing from the result came too late, was written before, or is not routine.
 WITH answers AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS a(
         intent_id uuid, number int, outcome text, stage text, status int, provider_id text,
@@ -14,6 +14,8 @@ WITH answers AS (
                 ELSE 'failed' END AS next_state
     FROM answers a JOIN ledger_intent i ON i.id = a.intent_id
     WHERE i.id = ANY(%(ids)s::uuid[]) AND i.state = 'in_flight' AND i.attempt_count = a.number
+      AND (NOT %(routine_only)s OR NOT i.in_doubt AND (
+          SELECT unknowns_in_a_row = 0 FROM ledger_flow WHERE channel_id = %(channel_id)s))
     ORDER BY i.id
     FOR NO KEY UPDATE OF i
 ), ended AS (
