@@ -10,7 +10,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from console.models import Token
-from ledger import db
+from ledger import recent
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.models import Service
@@ -21,7 +21,7 @@ _USE_NOTED_EVERY = timedelta(minutes=5)
 _LIVE = """
     SELECT t.id, t.name, expires_at, last_used_at, person_id, service_id, s.name AS service
     FROM console_token t LEFT JOIN ledger_service s ON s.id = service_id
-    WHERE digest = %(digest)s AND revoked_at IS NULL
+    WHERE digest = %(key)s AND revoked_at IS NULL
 """
 
 
@@ -67,11 +67,8 @@ def revoke(token: Token) -> None:
 
 
 def actor_for(secret: str) -> Actor | None:
-    found = db.lately(_LIVE, digest=_digest(secret))
-    if not found:
-        return None
-    token, now = found[0], timezone.now()
-    if token["expires_at"] and token["expires_at"] <= now:
+    token, now = recent.row(_LIVE, _digest(secret)), timezone.now()
+    if not token or (token["expires_at"] and token["expires_at"] <= now):
         return None
     if token["last_used_at"] is None or now - token["last_used_at"] > _USE_NOTED_EVERY:
         Token.objects.filter(id=token["id"]).update(last_used_at=now)

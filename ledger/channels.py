@@ -5,15 +5,13 @@ The instances are shared between threads, so nobody changes one or follows its r
 
 from functools import lru_cache
 
-from ledger import db
+from ledger import recent
 from ledger.models import Channel
 
 
 def named(name: str, service_ids: list[int]) -> Channel | None:
-    found = db.lately(
-        "SELECT c::text AS channel FROM ledger_channel c WHERE name = %(name)s", name=name
-    )
-    channel = parse(found[0]["channel"]) if found else None
+    found = recent.row("SELECT c::text AS channel FROM ledger_channel c WHERE name = %(key)s", name)
+    channel = parse(found["channel"]) if found else None
     return channel if channel and channel.service_id in service_ids else None
 
 

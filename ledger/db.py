@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable
 from datetime import datetime
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,7 +16,6 @@ from psycopg.rows import dict_row
 AWAY = (OperationalError, InterfaceError)
 MOST_ROWS_FOR_A_KEPT_PLAN = 100
 PLAN_ROWS, PLAN_SECONDS = 300, 1.0
-MOMENT_SECONDS = 0.05
 
 _plans: WeakKeyDictionary[psycopg.Connection[Any], tuple[int, float]] = WeakKeyDictionary()
 
@@ -40,17 +39,6 @@ def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
         _renew_plans(cursor, size)
         cursor.execute(sql, params, prepare=size <= MOST_ROWS_FOR_A_KEPT_PLAN)
         return cursor.fetchall() if cursor.rownumber is not None else []
-
-
-def lately(sql: str, **params: Any) -> list[dict[str, Any]]:
-    """The rows as they were within the last moment, which is less than a request may take."""
-    moment = time.monotonic() // MOMENT_SECONDS
-    return _once_a_moment(moment, sql, **params) or query(sql, **params)
-
-
-@lru_cache(maxsize=1024)
-def _once_a_moment(moment: float, sql: str, **params: Any) -> list[dict[str, Any]]:
-    return query(sql, **params)
 
 
 def array(values: Iterable[object]) -> str:

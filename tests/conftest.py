@@ -6,7 +6,7 @@ from django.db import connection
 from hypothesis import HealthCheck, settings
 
 from console.runtime import home, postgres, schema
-from ledger import db, dispatch, storms, wakeups
+from ledger import dispatch, recent, storms, wakeups
 from tests.support import database
 from tests.support.endpoint import FakeEndpoint
 from tests.support.mail import FakeMailServer
@@ -36,7 +36,7 @@ def django_db_setup(django_db_blocker):
 def ledger(django_db_setup, monkeypatch):
     """An empty ledger with real commits. Wake-ups are lost unless a test asks for `worker`."""
     database.empty()
-    monkeypatch.setattr(db, "MOMENT_SECONDS", 1e-9)
+    monkeypatch.setattr(recent, "MOMENT_SECONDS", 1e-9)
     monkeypatch.setattr(dispatch, "REST_SECONDS", 0)
     monkeypatch.setattr(storms, "_seen", OrderedDict())
     monkeypatch.setattr(wakeups.Publisher, "add", lambda self, wanted: None)

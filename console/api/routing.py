@@ -17,6 +17,11 @@ class Request(HttpRequest):
 
 
 class AnyToken(HttpBearer):
+    def __call__(self, request: HttpRequest) -> Actor | None:
+        # ninja's own would parse every header to find this one.
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        return self.authenticate(request, token) if scheme.lower() == "bearer" else None
+
     def authenticate(self, request: HttpRequest, token: str) -> Actor | None:
         actor = tokens.actor_for(token.strip())
         if actor:

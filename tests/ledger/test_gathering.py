@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from ledger import db, intake
+from ledger import db, intake, recent
 from ledger.gathering import Gathering
 from ledger.models import Intent, Suppression
 from tests.support.waiting import eventually, together
@@ -72,7 +72,7 @@ def test_firsts_repeats_and_refusals_in_one_crowd(team, monkeypatch, largest):
 
 
 def test_a_new_channel_works_at_once_and_a_revoked_token_stops(team, monkeypatch):
-    monkeypatch.setattr(db, "MOMENT_SECONDS", 0.05)
+    monkeypatch.setattr(recent, "MOMENT_SECONDS", 0.05)
     assert team.app.submit("crm").status_code == 404
     team.channel()
     assert team.app.submit("crm").status_code == 202
