@@ -12,6 +12,7 @@ from ledger.models import Service, ServiceRole
 SUPPORT = "support"
 OWNER = "owner"
 READER = "reader"
+MEMBERS = (SUPPORT, OWNER)
 AUDITORS = "auditors"
 
 
@@ -19,17 +20,9 @@ def services_of(person: User, *roles: str) -> list[int]:
     """The services in which a person holds any of these roles. By default, is a member."""
     if not person.is_active:
         return []
-    services = get_objects_for_user(
-        person,
-        list(roles or (SUPPORT, OWNER)),
-        klass=Service,
-        any_perm=True,
-        use_groups=False,
-        # guardian would give an admin every permission, but an admin is not thereby an approver.
-        with_superuser=False,
-        accept_global_perms=False,
-    )
-    return list(services.values_list("id", flat=True))
+    # Not guardian's shortcut, which gives an admin every role, and is slow to build its query.
+    held = ServiceRole.objects.filter(user=person, permission__codename__in=roles or MEMBERS)
+    return sorted(set(held.values_list("content_object_id", flat=True)))
 
 
 def visible_services(actor: Actor) -> list[int]:
@@ -60,7 +53,7 @@ def people(service_id: int, *roles: str) -> list[User]:
     """Active holders of these roles, in the order they were listed."""
     held = ServiceRole.objects.filter(
         content_object_id=service_id,
-        permission__codename__in=roles or (SUPPORT, OWNER),
+        permission__codename__in=roles or MEMBERS,
         user__is_active=True,
     )
     return list(dict.fromkeys(role.user for role in held.select_related("user").order_by("id")))

@@ -19,9 +19,10 @@ BACKDATED = timedelta(hours=1)
 # Sealed in place of a digest, so that the chain itself remembers what was wrong.
 WAS_MISSING, WAS_BACKDATED = bytes(32), bytes([1]) * 32
 
+# A range, because the planner takes this table for empty, and would match a list row by row.
 _TAKE = """
-    DELETE FROM console_unsealed WHERE id = ANY(ARRAY(
-        SELECT id FROM console_unsealed ORDER BY id LIMIT %s))
+    DELETE FROM console_unsealed WHERE id <= (
+        SELECT max(id) FROM (SELECT id FROM console_unsealed ORDER BY id LIMIT %s) oldest)
     RETURNING id, kind, entry_id, at
 """
 _STORE = "COPY console_seal (position, kind, entry_id, digest, mark) FROM STDIN (FORMAT binary)"

@@ -18,9 +18,11 @@ TIMES, MARGIN = 3, 0.1
 
 
 def departures(now: datetime) -> Iterator[Alert]:
+    # A baseline counts a week of rows, so it is made once an hour.
+    hour = (now - LATELY).replace(minute=0, second=0, microsecond=0)
     recent = Suppression.objects.filter(at__gte=now - LATELY).values_list("service", "caller")
     for service_id, caller, repeats in recent.annotate(n=Count("*")).filter(n__gte=FEWEST_REPEATS):
-        usual = baseline(service_id, caller, (now - LATELY).replace(second=0, microsecond=0))
+        usual = baseline(service_id, caller, hour)
         share = repeats / (repeats + _firsts(service_id, caller, now - LATELY, now))
         if usual is not None and share >= min(max(usual * TIMES, usual + MARGIN), (1 + usual) / 2):
             yield Alert(
