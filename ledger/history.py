@@ -1,33 +1,42 @@
 """Writing history."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ledger import documents
+import orjson
+
+from ledger import db, documents
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.models import Channel, Event, History, Intent
 
 MAX_REASON = 4000
 
+Entry = dict[str, Any]
 
-def entry(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> History:
-    """An unsaved entry, for callers that write many at once."""
-    return History(
-        service_id=intent.service_id,
-        channel_id=intent.channel_id,
-        intent_id=intent.id,
-        version=intent.version,
-        event=event,
-        actor=actor.name,
-        reason=reason,
-        detail=detail,
-    )
+
+def entry(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> Entry:
+    """For callers that `write` many at once."""
+    return {
+        "service_id": intent.service_id,
+        "channel_id": intent.channel_id,
+        "intent_id": intent.id,
+        "version": intent.version,
+        "event": event,
+        "actor": actor.name,
+        "reason": reason,
+        "detail": detail,
+    }
+
+
+def write(entries: Iterable[Entry]) -> None:
+    if rows := list(entries):
+        db.run("history", rows=orjson.dumps(rows).decode())
 
 
 def record(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> None:
-    entry(intent, event, actor, reason, **detail).save()
+    write([entry(intent, event, actor, reason, **detail)])
 
 
 def record_for_channel(

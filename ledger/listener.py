@@ -23,8 +23,10 @@ def running() -> Iterator[None]:
         if channel_id in standing_back:
             time.sleep(STAND_BACK_SECONDS)
             standing_back.discard(channel_id)
-        calls = dispatch.drain(channel_id)
-        (found_nothing.add if calls == 0 else found_nothing.discard)(channel_id)
+        if dispatch.drain(channel_id) == 0:
+            found_nothing.add(channel_id)
+        else:
+            found_nothing.discard(channel_id)
 
     def wake(channel_id: int) -> None:
         if not (dispatch.nudge(channel_id) or channel_id in standing_back):

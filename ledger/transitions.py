@@ -178,7 +178,7 @@ def move(
         "move",
         size=len(rows),
         rows=orjson.dumps(rows).decode(),
-        ids=[intent.id for intent in intents],
+        ids=db.array(intent.id for intent in intents),
         to=to.value,
         settles=to in SETTLED,
         event=event.value,

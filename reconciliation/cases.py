@@ -14,7 +14,7 @@ from django.db.models.functions import Now
 from ledger import db, history, roles, transitions
 from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
-from ledger.models import Attempt, Event, History, Intent
+from ledger.models import Attempt, Event, Intent
 from ledger.providers.kit.verdict import Stage
 from reconciliation.errors import NotInDoubt
 from reconciliation.models import Action, Case, Cause, Decision, Rota, Status
@@ -53,7 +53,7 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
             unique_fields=["intent"],
             update_fields=["owner", "due_at", "escalated_at", "held_until", "closed_at"],
         )
-        History.objects.bulk_create(_entry(case, Event.CASE_OPENED, ROTA, "") for case in opened)
+        history.write(_entry(case, Event.CASE_OPENED, ROTA, "") for case in opened)
 
 
 def _cause(attempt: Attempt) -> Cause:
@@ -107,7 +107,7 @@ def hand_over(intent_ids: Sequence[UUID], *, actor: Actor, owner: str, reason: s
         moved = list(theirs)
         for case in moved:
             case.intent, case.owner = intents[case.pk], person
-        History.objects.bulk_create(_entry(case, Event.ASSIGNED, actor, reason) for case in moved)
+        history.write(_entry(case, Event.ASSIGNED, actor, reason) for case in moved)
     return len(intents)
 
 
@@ -185,10 +185,10 @@ def _take_turns(service_id: int, count: int) -> Sequence[User | None]:
 def _save(case: Case, event: Event, actor: Actor, reason: str) -> None:
     with set_actor(actor.person):
         case.save(update_fields=["owner", "due_at", "escalated_at", "held_until"])
-    _entry(case, event, actor, reason).save()
+    history.write([_entry(case, event, actor, reason)])
 
 
-def _entry(case: Case, event: Event, actor: Actor, reason: str) -> History:
+def _entry(case: Case, event: Event, actor: Actor, reason: str) -> history.Entry:
     owner = case.owner.username if case.owner else None
     due_at = case.due_at.isoformat()
     return history.entry(case.intent, event, actor, reason, owner=owner, due_at=due_at)

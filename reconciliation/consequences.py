@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ledger import history, permits, transitions
 from ledger.actors import Actor
-from ledger.models import Event, History, Route
+from ledger.models import Event, Route
 from ledger.providers.kit.verdict import Verdict
 from ledger.states import ClosedReason, State
 from reconciliation import cases, duplicates, replacements
@@ -50,7 +50,7 @@ def apply(decisions: Sequence[Decision]) -> None:
 
 
 def note(decisions: Sequence[Decision], event: Event) -> None:
-    History.objects.bulk_create(
+    history.write(
         history.entry(
             decision.intent,
             event,

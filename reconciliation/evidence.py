@@ -6,7 +6,7 @@ from django.db import transaction
 
 from ledger import cover, db, history, permits, roles, transitions
 from ledger.actors import WORKER, Actor
-from ledger.models import Attempt, Event, History, Intent
+from ledger.models import Attempt, Event, Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
 from reconciliation import approvals, duplicates
@@ -97,7 +97,7 @@ def save(steps: Sequence[Evidence], *, actor: Actor) -> None:
             step.after_attempt = step.intent.attempt_count - (step.intent.state == State.IN_FLIGHT)
     Evidence.objects.bulk_create(steps)
     transitions.raise_version([step.intent for step in steps])
-    History.objects.bulk_create(
+    history.write(
         history.entry(
             s.intent,
             Event.EVIDENCE,

@@ -9,7 +9,7 @@ from django.db.models.functions import Coalesce, Now
 
 from ledger import db, flow, history, transitions
 from ledger.actors import RESTORE, Actor
-from ledger.models import Attempt, Channel, Event, History, Intent
+from ledger.models import Attempt, Channel, Event, Intent
 from ledger.providers.kit.guarantee import Terms
 from ledger.providers.kit.verdict import Outcome, Stage
 from ledger.states import State
@@ -71,7 +71,7 @@ def _put_in_doubt(channel: Channel, intents: Sequence[Intent]) -> None:
     others = [intent for intent in rows if intent.state != State.UNKNOWN]
     transitions.back_to_unknown(others, event=Event.RESTORED, actor=RESTORE, reason=WHY)
     transitions.raise_version(already)
-    History.objects.bulk_create(history.entry(i, Event.RESTORED, RESTORE, WHY) for i in already)
+    history.write(history.entry(i, Event.RESTORED, RESTORE, WHY) for i in already)
     # Whatever was checked or asked for may have been acted on since.
     approvals.lapse(ids, actor=RESTORE, reason=WHY)
     latest = Evidence.objects.filter(intent=OuterRef("pk")).order_by().values("intent")

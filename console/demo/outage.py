@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from console.demo import samples
 from console.demo.inbox import Fault
-from console.demo.provider import Provider
+from console.demo.provider import DemoProvider
 from console.runtime.errors import StartupError
 from ledger import db, intake
 from ledger.models import Attempt
@@ -15,7 +15,7 @@ SHARES = {"taken": 78, "refused": 12, "replayable": 7, "expired": 2, "undecidabl
 SEND_SECONDS = 600
 
 
-def stage(provider: Provider, rows: int) -> None:
+def stage(provider: DemoProvider, rows: int) -> None:
     counts = {fate: rows * share // 100 for fate, share in SHARES.items()}
     counts["taken"] += rows - sum(counts.values())
     numbers = iter(range(10_000, 10_000 + rows))

@@ -25,14 +25,14 @@ INBOX_SHOWS = 200
 
 
 @dataclass(frozen=True)
-class Provider:
+class DemoProvider:
     inbox: Inbox
     url: str
     smtp_port: int
 
 
 @contextmanager
-def running(preferred_port: int) -> Iterator[Provider]:
+def running(preferred_port: int) -> Iterator[DemoProvider]:
     inbox = Inbox()
     try:
         web = _WebServer(preferred_port, inbox)
@@ -44,7 +44,7 @@ def running(preferred_port: int) -> Iterator[Provider]:
     mail = Controller(_Mail(inbox), hostname=LOOPBACK, port=smtp_port, server_hostname="demo")
     mail.start()
     try:
-        yield Provider(inbox, f"http://{LOOPBACK}:{web.server_port}", smtp_port)
+        yield DemoProvider(inbox, f"http://{LOOPBACK}:{web.server_port}", smtp_port)
     finally:
         inbox.closing.set()
         mail.stop()

@@ -13,7 +13,7 @@ from console.config import file as config_file
 from console.config.specs import Configuration
 from console.demo import cast
 from console.demo.inbox import Fault
-from console.demo.provider import LOOPBACK, Provider
+from console.demo.provider import LOOPBACK, DemoProvider
 from console.runtime.errors import StartupError
 from ledger import batches, db, documents, intake, submissions, transitions
 from ledger.actors import Actor
@@ -22,7 +22,7 @@ from reconciliation import cases, decisions, evidence
 from reconciliation.models import Action, Finding
 
 
-def configure(provider: Provider, *, orders_are_keyed: bool = True) -> None:
+def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
     quick = {"timeout": "1s", "settle_time": "20s", "retry_delay": "30m"}
     mail = {"host": LOOPBACK, "port": provider.smtp_port, "security": "none"}
     keyed = {"key_header": "Idempotency-Key", "key_retention": "24h", "concurrent_safe": True}
@@ -66,7 +66,7 @@ def let_people_in() -> None:
     tokens.create(Service.objects.get(name="quotes"), name="website", secret=cast.TOKEN)
 
 
-def populate(provider: Provider) -> None:
+def populate(provider: DemoProvider) -> None:
     support = Actor.of(User.objects.get(username="support1"))
     send = _Sender(provider)
     lost_reply, lost_request = Fault.LOSE_ACKNOWLEDGEMENT, Fault.LOSE_REQUEST
@@ -133,7 +133,7 @@ def prepare(document: dict[str, Any]) -> tuple[submissions.Submission, Actor]:
 
 
 class _Sender:
-    def __init__(self, provider: Provider) -> None:
+    def __init__(self, provider: DemoProvider) -> None:
         self.inbox = provider.inbox
 
     def quote(self, number: int, *to: str, fault: Fault | None = None) -> Intent:

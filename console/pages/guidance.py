@@ -56,7 +56,7 @@ class Row:
         return is_failed and self.evidence is not None and self.evidence.finding == Finding.ACCEPTED
 
     @cached_property
-    def request(self) -> Decision | None:
+    def awaiting_approval(self) -> Decision | None:
         decisions = self.intent.decisions.all()
         return next((d for d in decisions if d.status == Status.AWAITING_APPROVAL), None)
 
@@ -79,8 +79,8 @@ class Row:
         return "Contact the refused recipients" if self.refused_recipients else "None"
 
     def _next_step_in_doubt(self, now: datetime) -> str:
-        if self.request:
-            return f"Approve or reject: {self.request.get_action_display().lower()}"
+        if self.awaiting_approval:
+            return f"Approve or reject: {self.awaiting_approval.get_action_display().lower()}"
         if self.case and (until := self.case.held_until) and until > now:
             return f"On hold until {in_zone(until)}"
         if self.evidence is None:

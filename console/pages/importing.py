@@ -16,7 +16,7 @@ from console.pages.forms import Form, choices
 from console.pages.frame import Request, page
 from ledger import roles
 from ledger.errors import NotFound, Refusal
-from reconciliation.imports import columns, dates, matching, recording, tables
+from reconciliation.imports import columns, dates, matching, readings, recording, tables
 from reconciliation.models import Finding, Import, Incident
 
 MEANINGS = [
@@ -52,7 +52,7 @@ class ReadingForm(Form):
             )
         self.order_fields(list(columns.ROLES))
 
-    def reading(self) -> matching.Reading:
+    def reading(self) -> readings.Reading:
         meanings = {
             name.removeprefix("means:"): Finding(value)
             for name, value in self.data.items()
@@ -60,7 +60,7 @@ class ReadingForm(Form):
         }
         given = self.cleaned_data
         chosen = {role: given[role] for role in columns.ROLES}
-        return matching.Reading(chosen, meanings, given["date_order"], ZoneInfo(given["zone"]))
+        return readings.Reading(chosen, meanings, given["date_order"], ZoneInfo(given["zone"]))
 
 
 @page
@@ -93,7 +93,7 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
         return _onward(file)
     table = recording.table(file)
     guessed = {
-        **matching.chosen_columns(table, matching.Reading()),
+        **readings.chosen_columns(table, readings.Reading()),
         "zone": timezone.get_current_timezone_name(),
     }
     form = ReadingForm(request.POST or {name: str(value) for name, value in guessed.items()}, table)
@@ -110,7 +110,7 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
                     f"Evidence recorded for {sum(counts.values()):,} rows. Now decide.",
                 )
                 return _onward(file)
-            context["statuses"] = matching.statuses(table, reading).items()
+            context["statuses"] = readings.statuses(table, reading).items()
             context |= _outcome(
                 matching.dry_run(file.channel, table, reading, as_of=file.uploaded_at)
             )
@@ -121,10 +121,10 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
     return render(request, "imports/dry_run.html", context, status=status if request.POST else 200)
 
 
-def _settings(table: tables.Table, reading: matching.Reading) -> str:
+def _settings(table: tables.Table, reading: readings.Reading) -> str:
     settings = [
         reading.columns,
-        matching.statuses(table, reading),
+        readings.statuses(table, reading),
         reading.date_order,
         str(reading.zone),
     ]

@@ -112,7 +112,9 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "row": row,
         "is_member": roles.is_member(request.user, intent.service_id),
         "options": options,
-        "suggested": next((a for a in _SUGGESTED if a in allowed and not row.request), None),
+        "suggested": next(
+            (a for a in _SUGGESTED if a in allowed and not row.awaiting_approval), None
+        ),
         "takes_evidence": hasattr(intent, "case") and intent.state != State.IN_FLIGHT,
         "can_cancel": intent.has_not_left,
         "settles_at": cover.settles_at(intent) if row.case else None,

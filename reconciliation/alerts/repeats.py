@@ -1,12 +1,13 @@
 """Callers whose share of repeats has left their own baseline."""
 
+import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import lru_cache
 from urllib.parse import urlencode
 from uuid import UUID
 
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 
 from ledger.models import Intent, Suppression
 from reconciliation.models import Alert
@@ -23,8 +24,12 @@ def departures(now: datetime) -> Iterator[Alert]:
     recent = Suppression.objects.filter(at__gte=now - LATELY).values_list("service", "caller")
     for service_id, caller, repeats in recent.annotate(n=Count("*")).filter(n__gte=FEWEST_REPEATS):
         usual = baseline(service_id, caller, hour)
-        share = repeats / (repeats + _firsts(service_id, caller, now - LATELY, now))
-        if usual is not None and share >= min(max(usual * TIMES, usual + MARGIN), (1 + usual) / 2):
+        if usual is None:
+            continue
+        alarming = min(max(usual * TIMES, usual + MARGIN), (1 + usual) / 2)
+        # With more first submissions than this the share is not alarming, so counting stops.
+        firsts = _firsts(service_id, caller, now - LATELY, now)[: math.ceil(repeats / alarming)]
+        if (share := repeats / (repeats + firsts.count())) >= alarming:
             yield Alert(
                 service_id=service_id,
                 kind=Alert.Kind.REPEATS,
@@ -39,12 +44,12 @@ def baseline(service_id: int, caller: str, until: datetime) -> float | None:
     since = until - BASELINE
     own = Suppression.objects.filter(service=service_id, caller=caller)
     repeats = own.filter(at__gte=since, at__lt=until).count()
-    total = repeats + _firsts(service_id, caller, since, until)
+    total = repeats + _firsts(service_id, caller, since, until).count()
     return repeats / total if total >= FEWEST_IN_A_BASELINE else None
 
 
-def _firsts(service_id: int, caller: str, since: datetime, until: datetime) -> int:
+def _firsts(service_id: int, caller: str, since: datetime, until: datetime) -> QuerySet[Intent]:
     # An id begins with its time, which lets the index skip everything older.
     earliest = UUID(int=int((since - LATELY).timestamp() * 1000) << 80)
     rows = Intent.objects.filter(service=service_id, id__gte=earliest, caller=caller)
-    return rows.filter(created_at__gte=since, created_at__lt=until).count()
+    return rows.filter(created_at__gte=since, created_at__lt=until)

@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta, tzinfo
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import chain
 from typing import NamedTuple
 from uuid import UUID
@@ -12,15 +12,14 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
 
 from ledger import cover
-from ledger.errors import Invalid
 from ledger.models import Attempt, Channel, Intent
 from ledger.states import State
 from reconciliation import gate
-from reconciliation.imports import columns, dates
+from reconciliation.imports import columns, readings
+from reconciliation.imports.readings import Reading, Record
 from reconciliation.imports.tables import Table
 from reconciliation.models import Finding
 
-MAX_STATUSES = 50
 ROWS_AT_ONCE = 1000
 # A file's times may be read in the wrong zone.
 ZONE_MARGIN = timedelta(hours=26)
@@ -30,26 +29,6 @@ OUTCOMES = {
     Finding.INCONCLUSIVE: "Ambiguous",
     Finding.NOTHING_FOUND: "Not in the file",
 }
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read a table. Whatever is left out is guessed, except the order of a date."""
-
-    columns: dict[str, int | None] = field(default_factory=dict)
-    meanings: dict[str, Finding] = field(default_factory=dict)
-    date_order: str = ""
-    zone: tzinfo = UTC
-
-
-class Record(NamedTuple):
-    line: int
-    identifier: str
-    status: str
-    finding: Finding
-    recipient: str
-    provider_id: str
-    at: datetime | None
 
 
 class Judged(NamedTuple):
@@ -85,23 +64,9 @@ class DryRun:
         return sum(result.finding == finding for result in self.results)
 
 
-def chosen_columns(table: Table, reading: Reading) -> dict[str, int]:
-    guessed = columns.guess(table.header, [cells for _, cells in table.lines[:2000]])
-    return {role: at for role, at in {**guessed, **reading.columns}.items() if at is not None}
-
-
-def statuses(table: Table, reading: Reading) -> dict[str, tuple[Finding, int]]:
-    """Each status in the file, with its meaning and how often. With no column, it is empty."""
-    at = chosen_columns(table, reading).get("status")
-    seen = Counter("" if at is None else cells[at].casefold() for _, cells in table.lines)
-    if len(seen) > MAX_STATUSES:
-        raise Invalid.about("status", f"has more than {MAX_STATUSES} different values")
-    return {s: (reading.meanings.get(s) or columns.meaning(s), n) for s, n in sorted(seen.items())}
-
-
 def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime) -> DryRun:
     """`as_of` is when the file was handed in. It says nothing of any attempt that ended later."""
-    records = _records(table, reading)
+    records = readings.records(table, reading)
     rows = Intent.objects.filter(channel=channel, state=State.UNKNOWN)
     rows = rows.exclude(attempts__ended_at__gt=as_of).order_by("id")
     ids = list(rows.values_list("id", flat=True))
@@ -114,29 +79,9 @@ def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime
         for intent in some.select_related("case").prefetch_related("attempts", "evidence"):
             intent.channel = channel
             results.append(_judge(intent, *index.about(intent), period=period, as_of=as_of))
-    has_times = "time" in chosen_columns(table, reading)
+    has_times = "time" in readings.chosen_columns(table, reading)
     unmatched = [record for record in records if record.line not in index.used]
     return DryRun(results, len(records), unmatched, has_times * (len(records) - len(times)), period)
-
-
-def _records(table: Table, reading: Reading) -> list[Record]:
-    chosen = chosen_columns(table, reading)
-    if not chosen.keys() & {"identifier", "provider_id", "recipient"}:
-        raise Invalid.about("identifier", "no column was recognised. Say which one names the row.")
-    meanings = statuses(table, reading)
-
-    def column(role: str) -> list[str]:
-        return [cells[chosen[role]] if role in chosen else "" for _, cells in table.lines]
-
-    lines = [line for line, _ in table.lines]
-    times = dates.read(
-        list(zip(lines, column("time"), strict=True)), reading.date_order, reading.zone
-    )
-    findings = [meanings[status.casefold()][0] for status in column("status")]
-    recipients = [recipient.casefold() for recipient in column("recipient")]
-    ids = [provider_id.strip("<>")[:255] for provider_id in column("provider_id")]
-    fields = (lines, column("identifier"), column("status"), findings, recipients, ids, times)
-    return [Record(*record) for record in zip(*fields, strict=True)]
 
 
 class _Index:

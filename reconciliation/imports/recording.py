@@ -10,7 +10,7 @@ from ledger.errors import Conflict
 from ledger.models import Channel, Event, Intent
 from ledger.states import State
 from reconciliation import evidence
-from reconciliation.imports import matching, tables
+from reconciliation.imports import matching, readings, tables
 from reconciliation.models import Evidence, Finding, Import, Origin
 
 
@@ -31,7 +31,7 @@ def table(file: Import) -> tables.Table:
     return tables.read(_require_content(file))
 
 
-def record(file: Import, reading: matching.Reading, *, actor: Actor) -> dict[str, int]:
+def record(file: Import, reading: readings.Reading, *, actor: Actor) -> dict[str, int]:
     """Make the dry run again, and record it."""
     file.refresh_from_db()
     run = matching.dry_run(file.channel, table(file), reading, as_of=file.uploaded_at)

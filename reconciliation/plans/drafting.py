@@ -42,7 +42,8 @@ def draft(
     now, needs_second_person = db.now(), not by_owner
     by_step: defaultdict[str, list[PlanItem]] = defaultdict(list)
     resubmitted = twins.resubmitted(list(rows.filter(state=State.FAILED)))
-    loaded = rows.order_by("id").prefetch_related("channel", "case", "evidence", "attempts")
+    loaded = rows.order_by("id").select_related("case")
+    loaded = loaded.prefetch_related("channel", "evidence", "attempts")
     for intent in loaded.iterator(chunk_size=1000):
         item = PlanItem(
             intent_id=intent.id, version=intent.version, outcome=PlanItem.Outcome.WAITING

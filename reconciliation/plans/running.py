@@ -26,7 +26,7 @@ from reconciliation.plans import control
 from reconciliation.plans.drafting import ACTIONS
 
 RUNNER = Actor("system:plan")
-ROWS_AT_ONCE = 250
+ROWS_AT_ONCE = 500
 # Few resends wait in the queue at a time, so that pausing a plan really stops it.
 SENDS_OUTSTANDING = 32
 ERRORS_THAT_PAUSE = 5
@@ -109,7 +109,9 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
     intents = {
         intent.id: intent for intent in transitions.lock_all(item.intent_id for item in items)
     }
-    prefetch_related_objects(list(intents.values()), "case", "evidence", "attempts")
+    prefetch_related_objects(list(intents.values()), "case", "evidence")
+    unproven = [intents[item.intent_id] for item in items if item.step != Step.MARK_ACCEPTED]
+    prefetch_related_objects(unproven, "attempts")
     skipped: dict[UUID, str] = {}
     by_step: defaultdict[str, list[Intent]] = defaultdict(list)
     now, resubmitted = db.now(), twins.resubmitted(list(intents.values()))

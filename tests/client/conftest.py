@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import onceward_client as onceward
 import pytest
 
 from tests.support.endpoint import FakeEndpoint
@@ -32,3 +33,10 @@ def live(tmp_path_factory):
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
         env.pop("DJANGO_SETTINGS_MODULE", None)
         yield SimpleNamespace(installed=installed, endpoint=endpoint, mail=mail, app=app, env=env)
+
+
+@pytest.fixture
+def client(live):
+    live.mail.faults.clear()
+    with onceward.Client(live.installed.url, live.app.token) as opened:
+        yield opened

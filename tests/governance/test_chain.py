@@ -85,9 +85,8 @@ def test_working_the_chain_out_afresh_still_names_the_entry(story):
 
 
 def test_a_backdated_entry_is_caught_even_with_the_triggers_on(story, team):
-    entry = history.entry(story, Event.APPROVED, team.owner.actor)
-    entry.at = story.created_at.replace(year=2001)
-    entry.save()
+    columns = history.entry(story, Event.APPROVED, team.owner.actor)
+    entry = History.objects.create(**columns, at=story.created_at.replace(year=2001))
     with pytest.raises(CommandError, match=f"history entry {entry.id} .* earlier time"):
         audit("verify")
     assert "did not verify" in team.admin.browser.get("/audit/").text

@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import timedelta
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, transaction
 
-from ledger import answers, calls, claims, db, dispatch, sweep
+from ledger import answers, calls, claims, db, dispatch, flow, sweep
 from ledger.answers import Answer
-from ledger.models import Attempt, Intent
+from ledger.models import Attempt, Flow, Intent
 from ledger.providers.http import Http
 from reconciliation import cases
 from tests.support.database import pass_time, without_triggers
@@ -200,3 +200,22 @@ def test_a_caller_cancels_only_what_has_not_left(team, provider):
     dispatch.drain(channel.id)
     assert not Attempt.objects.filter(intent=queued).exists()
     assert len(provider.requests) == 2
+
+
+def test_a_routine_acceptance_does_not_wait_for_the_flows_lock(team):
+    channel = team.channel()
+    intent = team.queue(channel)
+    [claim] = claims.claim(channel.id, worker="a").claims
+    answer = Answer.to(claim, calls.make(claim))
+    with transaction.atomic():
+        flow.lock(channel.id)
+        together(1, lambda _: answers.write(channel.id, [answer]))
+        assert Intent.objects.get(id=intent.id).state == "accepted"
+
+
+def test_an_acceptance_still_ends_a_run_of_unknowns(team):
+    channel = team.channel(pause_after=2)
+    for _ in range(2):
+        team.unknown(channel)
+        assert team.send(channel).state == "accepted"
+    assert Flow.objects.values_list("unknowns_in_a_row", "paused_at").get() == (0, None)

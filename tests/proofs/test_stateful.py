@@ -129,4 +129,4 @@ def test_the_promise_holds_in_any_order(ledger, provider, has_keys):
         lambda: Ledger(provider, has_keys, reached),
         settings=settings(max_examples=20, stateful_step_count=25, phases=[Phase.generate]),
     )
-    assert reached >= {"queued", "accepted", "unknown"}
+    assert reached >= {"queued", "accepted", "unknown", "failed", "a resend"}

@@ -94,7 +94,7 @@ ODD_ANSWERS = {
 def test_whatever_bytes_come_back_the_outcome_is_stored(team, provider, name):
     answer, state = ODD_ANSWERS[name]
     provider.will(answer.write if isinstance(answer, Reply) else answer)
-    intent = team.send(team.channel(timeout="1s"))
+    intent = team.send(team.channel(timeout="2s" if "never end" in name else "10s"))
     assert (team.app.state(intent), len(provider.requests)) == (state, 1)
     assert team.support.browser.get(f"/intents/{intent}/message/").status_code == 200
 

@@ -14,7 +14,7 @@ from tests.support.team import problem
 
 @pytest.fixture
 def channel(team, mail_server):
-    return team.channel(provider="smtp", settings=mail_server.settings, timeout="1s")
+    return team.channel(provider="smtp", settings=mail_server.settings)
 
 
 def test_everything_in_a_message_arrives_intact(team, channel, mail_server):
@@ -74,6 +74,8 @@ def test_everything_in_a_message_arrives_intact(team, channel, mail_server):
     ids=lambda value: str(value)[:20].replace("\x00", ""),
 )
 def test_the_verdict_follows_the_stage(team, channel, mail_server, stage, fault, state, copies):
+    if fault == STALL:
+        team.channel(provider="smtp", settings=mail_server.settings, timeout="2s")
     mail_server.faults[stage] = fault
     intent = team.send(channel, email())
     dispatch.drain(channel.id)

@@ -12,7 +12,7 @@ from django.core.management import CommandError, call_command
 
 from ledger import db, dispatch
 from ledger.errors import Refusal
-from reconciliation.imports import dates, matching, recording, tables
+from reconciliation.imports import dates, matching, readings, recording, tables
 from reconciliation.models import Evidence, Import
 from tests.support.database import pass_time
 from tests.support.team import problem
@@ -63,7 +63,7 @@ def outage(team):
 
 
 def dry_run(channel, raw, **reading):
-    return matching.dry_run(channel, tables.read(raw), matching.Reading(**reading), as_of=db.now())
+    return matching.dry_run(channel, tables.read(raw), readings.Reading(**reading), as_of=db.now())
 
 
 def findings(run):
@@ -175,7 +175,7 @@ def test_settle_time_is_counted_to_the_upload(team):
     file = recording.receive(channel, "log.csv", raw, actor=team.support.actor)
     file.save()
     pass_time(hours=2)
-    assert recording.record(file, matching.Reading(), actor=team.support.actor)["inconclusive"] == 1
+    assert recording.record(file, readings.Reading(), actor=team.support.actor)["inconclusive"] == 1
 
 
 def test_two_deliveries_in_a_file_allow_no_third(team):
@@ -183,7 +183,7 @@ def test_two_deliveries_in_a_file_allow_no_third(team):
     raw = f"Key,Status,Message ID\n{intent.id},Delivered,m1\n{intent.id},Delivered,m2\n".encode()
     file = recording.receive(channel, "log.csv", raw, actor=team.support.actor)
     file.save()
-    recording.record(file, matching.Reading(), actor=team.support.actor)
+    recording.record(file, readings.Reading(), actor=team.support.actor)
     assert problem(team.owner.decide(intent, "resend_at_risk")) == (409, "proof_required")
 
 

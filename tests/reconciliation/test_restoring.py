@@ -4,7 +4,7 @@ from ledger import claims, cover, db, dispatch
 from ledger.actors import RESTORE
 from ledger.models import Flow
 from reconciliation import restoring
-from reconciliation.imports import matching, tables
+from reconciliation.imports import matching, readings, tables
 from reconciliation.models import Case
 from tests.support.database import pass_time
 from tests.support.team import KEYED, problem
@@ -71,7 +71,7 @@ def test_an_unknown_row_may_have_been_resent_after_the_backup(team):
     assert problem(team.support.find(intent, "not_accepted")) == (409, "too_early")
     pass_time(minutes=6)
     refusal = tables.read(f"Idempotency Key,Status\n{intent.id},Rejected\n".encode())
-    [result] = matching.dry_run(channel, refusal, matching.Reading(), as_of=db.now()).results
+    [result] = matching.dry_run(channel, refusal, readings.Reading(), as_of=db.now()).results
     assert result.finding == "inconclusive"
     team.support.find(intent, "nothing_found")
     assert problem(team.owner.decide(intent, "replay")) == (409, "replay_not_covered")

@@ -11,7 +11,7 @@ from console.templatetags.onceward import in_zone
 from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.models import Channel
-from reconciliation.imports import columns, dates, matching, recording, tables
+from reconciliation.imports import columns, dates, matching, readings, recording, tables
 from reconciliation.models import Finding
 
 
@@ -59,10 +59,10 @@ class Command(base.Command):
         else:
             self.say("This was a dry run. Add --apply to record it.")
 
-    def _report(self, table: tables.Table, reading: matching.Reading, run: matching.DryRun) -> None:
-        for role, at in sorted(matching.chosen_columns(table, reading).items()):
+    def _report(self, table: tables.Table, reading: readings.Reading, run: matching.DryRun) -> None:
+        for role, at in sorted(readings.chosen_columns(table, reading).items()):
             self.say(f"Column {role}: {table.header[at]}")
-        for status, (finding, count) in matching.statuses(table, reading).items():
+        for status, (finding, count) in readings.statuses(table, reading).items():
             self.say(f"Status '{status}' means {finding}: {count}")
         if run.period:
             self.say(f"Period: {in_zone(run.period[0])} to {in_zone(run.period[1])}")
@@ -75,7 +75,7 @@ class Command(base.Command):
 
 def _reading(
     table: tables.Table, *, column: list[str], status: list[str], **options: Any
-) -> matching.Reading:
+) -> readings.Reading:
     headers = {columns.plain(name): at for at, name in reversed(list(enumerate(table.header)))}
     chosen: dict[str, int | None] = {}
     for role, _, name in (pair.partition("=") for pair in column):
@@ -92,4 +92,4 @@ def _reading(
     except (ValueError, OSError, ZoneInfoNotFoundError):
         raise Invalid.about("--zone", "must be a name such as Europe/London") from None
     findings = {value: Finding(finding) for value, finding in meanings.items()}
-    return matching.Reading(chosen, findings, options["date_order"], zone)
+    return readings.Reading(chosen, findings, options["date_order"], zone)

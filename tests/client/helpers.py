@@ -1,0 +1,41 @@
+import subprocess
+
+import httpx
+
+from tests.support.server import Reply, Server
+
+
+class Proxy(Server):
+    """Passes each request on, and loses the replies to the first few."""
+
+    def __init__(self, target, losses):
+        super().__init__()
+        self.target, self.losses = target, list(losses)
+
+    def answer(self, request):
+        passed = httpx.request(
+            request.method,
+            self.target + request.target,
+            content=request.body,
+            headers=dict(request.headers),
+        )
+        if self.losses and request.method == "POST":
+            return self.losses.pop(0)
+        kept = {
+            name: v
+            for name in ("Content-Type", "Idempotent-Replayed")
+            if (v := passed.headers.get(name))
+        }
+        return Reply(passed.status_code, passed.content, kept)
+
+
+def mails(live, subject):
+    return [message for message in live.mail.messages if subject in message["Subject"]]
+
+
+def run(live, *command, **env):
+    done = subprocess.run(
+        command, env={**live.env, **env}, cwd=live.installed.folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
