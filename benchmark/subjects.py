@@ -129,7 +129,7 @@ class Procrastinate(Peer):
 
 class Dbos(Peer):
     name, module = "DBOS", "benchmark.peers.with_dbos"
-    workers, concurrency = 2, 32
+    workers, concurrency = 3, 64
     unfinished = "SELECT count(*) FROM dbos.workflow_status WHERE status IN ('ENQUEUED', 'PENDING')"
 
 

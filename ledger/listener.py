@@ -1,5 +1,6 @@
 """A worker's ear for `wakeups.hurry`, which does not go through the broker."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from ledger import dispatch, notifications, wakeups
+
+logger = logging.getLogger(__name__)
 
 MAX_CHANNELS = 256
 # Every worker hears every wake-up, and their race for one row slows its winner. So a worker that
@@ -23,10 +26,12 @@ def running() -> Iterator[None]:
         if channel_id in standing_back:
             time.sleep(STAND_BACK_SECONDS)
             standing_back.discard(channel_id)
-        if dispatch.drain(channel_id) == 0:
-            found_nothing.add(channel_id)
-        else:
-            found_nothing.discard(channel_id)
+        found_nothing.discard(channel_id)
+        try:
+            if dispatch.drain(channel_id) == 0:
+                found_nothing.add(channel_id)
+        except Exception as error:
+            logger.error("Dispatch on channel %s stopped: %s", channel_id, type(error).__name__)
 
     def wake(channel_id: int) -> None:
         if not (dispatch.nudge(channel_id) or channel_id in standing_back):

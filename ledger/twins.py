@@ -1,12 +1,13 @@
 """Rows under different keys with the same reference, purpose and recipient."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from uuid import UUID
 
 from django.db.models import QuerySet
 
 from ledger.errors import TwinUnresolved
-from ledger.models import Intent
+from ledger.models import Event, History, Intent
 from ledger.states import State
 
 
@@ -25,16 +26,33 @@ def refuse_unresolved(service_id: int, twin_hash: str) -> None:
         )
 
 
-def resubmitted(intents: Sequence[Intent]) -> dict[UUID, UUID]:
-    """For each failed row that has one, a later twin that was or may yet be accepted."""
-    failed = [intent for intent in intents if intent.state == State.FAILED and intent.twin_hash]
-    if not failed:
+def stand_ins(intents: Sequence[Intent]) -> dict[UUID, UUID]:
+    """For each of these rows that has one, a twin that a retry of it might duplicate.
+
+    That is a later twin, which is what a caller makes of a failure, or one that was retried.
+    """
+    intents = [intent for intent in intents if intent.twin_hash]
+    if not intents:
         return {}
-    later = Intent.objects.filter(
-        service__in={intent.service_id for intent in failed},
-        id__gt=min(intent.id for intent in failed),
-        twin_hash__in={intent.twin_hash for intent in failed},
-    ).exclude(state__in=[State.FAILED, State.CLOSED], in_doubt=False)
-    newest = {(twin.service_id, twin.twin_hash): twin.id for twin in later.order_by("id")}
-    found = {i.id: newest.get((i.service_id, i.twin_hash), i.id) for i in failed}
-    return {intent_id: twin_id for intent_id, twin_id in found.items() if twin_id > intent_id}
+    alike = Intent.objects.filter(
+        service__in={intent.service_id for intent in intents},
+        twin_hash__in={intent.twin_hash for intent in intents},
+    ).exclude(state=State.CLOSED, in_doubt=False)
+    # Two queries, each from the oldest row on: an index of all twins would slow every submission.
+    oldest = min(intents, key=attrgetter("id"))
+    retries = History.objects.filter(event=Event.RETRIED, at__gte=oldest.created_at)
+    retried = _newest(alike.filter(id__in=retries.values("intent")).exclude(state=State.FAILED))
+    later = _newest(alike.filter(id__gt=oldest.id))
+    found = {}
+    for intent in intents:
+        kind = intent.service_id, intent.twin_hash
+        if later.get(kind, intent.id) > intent.id:
+            found[intent.id] = later[kind]
+        elif retried.get(kind, intent.id) != intent.id:
+            found[intent.id] = retried[kind]
+    return found
+
+
+def _newest(rows: QuerySet[Intent]) -> dict[tuple[int, str], UUID]:
+    listed = rows.order_by("id").values_list("service", "twin_hash", "id")
+    return {(service_id, twin_hash): intent_id for service_id, twin_hash, intent_id in listed}

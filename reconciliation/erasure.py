@@ -99,7 +99,7 @@ def _erase(ids: Iterable[UUID], allowed: QuerySet[Intent], actor: Actor, reason:
     calling = Attempt.objects.filter(intent__in=locked, ended_at=None).values("intent")
     rows = allowed.filter(id__in=locked, erased_at=None, service__legal_hold=False)
     still = list(rows.exclude(id__in=calling).values_list("id", flat=True))
-    db.run("erase", size=len(still), ids=still, actor=actor.name, reason=reason)
+    db.run("erase", size=len(still), ids=db.array(still), actor=actor.name, reason=reason)
     Notice.objects.filter(intent__in=still).exclude(recipient="").update(recipient="")
     concerned = Q(intent__in=still) | Q(replacement__intent__in=still)
     Decision.objects.filter(concerned, action="replace").exclude(replace_to="").update(

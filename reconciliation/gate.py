@@ -81,10 +81,10 @@ def refuse_if_held(intent: Intent, now: datetime) -> None:
         raise Conflict("Someone has put it on hold.")
 
 
-def refuse_if_resubmitted(intent: Intent, resubmitted: Mapping[UUID, UUID]) -> None:
-    """Likewise, only a person who has read the warning retries what the caller sent again."""
-    if intent.id in resubmitted:
-        raise Conflict("The caller has since submitted the same action under another key.")
+def refuse_if_stood_in_for(intent: Intent, stand_ins: Mapping[UUID, UUID]) -> None:
+    """Likewise, a person may retry a row whose twin may have taken its place. A plan may not."""
+    if intent.id in stand_ins:
+        raise Conflict("The caller has submitted the same action under another key.")
 
 
 def refuse_if_found_accepted(intent: Intent) -> None:

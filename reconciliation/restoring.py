@@ -85,7 +85,7 @@ def _presume_an_attempt(channel: Channel, intents: Sequence[Intent]) -> None:
     db.run(
         "presume",
         size=len(intents),
-        ids=[intent.id for intent in intents],
+        ids=db.array(intent.id for intent in intents),
         actor=RESTORE.name,
         account=account,
         address=address,

@@ -34,7 +34,7 @@ def send(payload: dict[str, Any]) -> str:
 
 DBOS.listen_queues(["actions"] if _is_worker else [])
 DBOS.launch()
-DBOS.register_queue("actions", worker_concurrency=web.CONCURRENCY, polling_interval_sec=0.01)
+DBOS.register_queue("actions", worker_concurrency=web.CONCURRENCY, polling_interval_sec=0.05)
 _client = DBOSClient(system_database_url=web.DATABASE_URL)
 _engine = sqlalchemy.create_engine(web.DATABASE_URL.replace(":", "+psycopg:", 1))
 

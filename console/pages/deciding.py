@@ -15,6 +15,7 @@ from console.pages.frame import Request, page
 from ledger import roles, transitions, twins
 from ledger.errors import NotFound
 from ledger.models import Intent
+from ledger.states import State
 from reconciliation import decisions, gate
 from reconciliation.models import Action, Status
 
@@ -85,9 +86,9 @@ def retry(request: Request, intent_id: UUID) -> HttpResponse:
 
     consequence = "No attempt was accepted, so sending now under the same key cannot duplicate it."
     shown = Confirmation.about(intent, "Retry", consequence, "Send now")
-    if twin := twins.resubmitted([intent]).get(intent.id):
+    if intent.state == State.FAILED and (twin := twins.stand_ins([intent]).get(intent.id)):
         consequence = (
-            f"The caller has since submitted the same reference, purpose and recipient as {twin}. "
+            f"The caller has submitted the same reference, purpose and recipient as {twin} too. "
             "If that row stands in for this one, a retry makes the action happen twice."
         )
         button = "Send this one as well"

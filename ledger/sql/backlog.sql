@@ -1,4 +1,4 @@
--- What a channel has open and waiting. Read after its flow is locked, so the count is exact.
+-- What a channel has open and waiting. Read after its flow is locked, so no claim is missed.
 -- With min(), the planner may read the whole queue, which its statistics say is empty.
 SELECT statement_timestamp() AS now, {site} AS site,
        (SELECT count(*) FROM ledger_attempt

@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import chain, zip_longest
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from ledger import db, roles, transitions, twins
 from ledger.actors import Actor
@@ -19,6 +19,7 @@ from reconciliation.errors import Expired
 from reconciliation.models import Action, Finding, Incident, Plan, PlanItem, Step
 
 MAX_ROWS = 100_000
+RETRYING_STEPS = (Step.RETRY, Step.FAIL_AND_RETRY)
 ACTIONS = {
     Step.MARK_ACCEPTED: Action.MARK_ACCEPTED,
     Step.FAIL_AND_RETRY: Action.MARK_FAILED,
@@ -41,7 +42,8 @@ def draft(
         raise Invalid(f"A plan takes at most {MAX_ROWS:,} rows. Narrow the list.")
     now, needs_second_person = db.now(), not by_owner
     by_step: defaultdict[str, list[PlanItem]] = defaultdict(list)
-    resubmitted = twins.resubmitted(list(rows.filter(state=State.FAILED)))
+    unsent = rows.filter(Q(state=State.FAILED) | Q(evidence__finding=Finding.NOT_ACCEPTED))
+    stand_ins = twins.stand_ins(list(unsent))
     loaded = rows.order_by("id").select_related("case")
     loaded = loaded.prefetch_related("channel", "evidence", "attempts")
     for intent in loaded.iterator(chunk_size=1000):
@@ -50,8 +52,9 @@ def draft(
         )
         try:
             gate.refuse_if_held(intent, now)
-            gate.refuse_if_resubmitted(intent, resubmitted)
-            chosen = step or _safe_step(intent, now)
+            chosen = step or _safe_step(intent, now, has_stand_in=intent.id in stand_ins)
+            if chosen in RETRYING_STEPS:
+                gate.refuse_if_stood_in_for(intent, stand_ins)
             needs_second_person |= _check(intent, chosen, now, by_owner=by_owner)
             item.step = chosen
         except Conflict as refusal:
@@ -65,7 +68,7 @@ def draft(
     return _save(plan, items)
 
 
-def _safe_step(intent: Intent, now: datetime) -> Step:
+def _safe_step(intent: Intent, now: datetime, *, has_stand_in: bool) -> Step:
     if intent.state == State.FAILED:
         return Step.RETRY
     # For its refusal: the row is not in doubt, or nothing has been checked.
@@ -76,7 +79,7 @@ def _safe_step(intent: Intent, now: datetime) -> Step:
     if intent.state != State.UNKNOWN:
         raise Conflict("A resend is already waiting.")
     if evidence.finding == Finding.NOT_ACCEPTED:
-        return Step.MARK_FAILED if intent.has_expired(now) else Step.FAIL_AND_RETRY
+        return Step.MARK_FAILED if has_stand_in or intent.has_expired(now) else Step.FAIL_AND_RETRY
     if intent.has_expired(now):
         return Step.CLOSE
     try:

@@ -23,7 +23,7 @@ from ledger.states import ClosedReason, State
 from reconciliation import decisions, gate
 from reconciliation.models import SENDING_STEPS, Action, Plan, PlanItem, Status, Step
 from reconciliation.plans import control
-from reconciliation.plans.drafting import ACTIONS
+from reconciliation.plans.drafting import ACTIONS, RETRYING_STEPS
 
 RUNNER = Actor("system:plan")
 ROWS_AT_ONCE = 500
@@ -114,14 +114,13 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
     prefetch_related_objects(unproven, "attempts")
     skipped: dict[UUID, str] = {}
     by_step: defaultdict[str, list[Intent]] = defaultdict(list)
-    now, resubmitted = db.now(), twins.resubmitted(list(intents.values()))
+    now = db.now()
     for item in items:
         intent = intents[item.intent_id]
         try:
             if intent.version != item.version:
                 raise Conflict("The row changed after the list was frozen.")
             gate.refuse_if_held(intent, now)
-            gate.refuse_if_resubmitted(intent, resubmitted)
             by_step[item.step].append(intent)
         except Conflict as refusal:
             skipped[intent.id] = refusal.message
@@ -153,9 +152,11 @@ def _take_step(plan: Plan, step: Step, intents: list[Intent]) -> dict[UUID, str]
                 refused[intent.id] = outcome.message
             elif outcome.status != Status.APPLIED:
                 refused[intent.id] = "Policy now asks for a second person. The row awaits approval."
-    if step in (Step.RETRY, Step.FAIL_AND_RETRY):
+    if step in RETRYING_STEPS:
+        stand_ins = twins.stand_ins(intents)
         for intent in intents:
             try:
+                gate.refuse_if_stood_in_for(intent, stand_ins)
                 transitions.check_retry(intent)
             except Conflict as refusal:
                 refused.setdefault(intent.id, f"It is failed, but was not retried. {refusal}")

@@ -195,3 +195,29 @@ def test_a_plan_does_not_retry_what_the_caller_has_submitted_again(team, provide
     assert [provider.copies[str(row.id)] for row in (before, during, never)] == [0, 0, 1]
     warning = team.support.browser.get(f"/intents/{before}/retry/").text
     assert (str(again.id) in warning, "cannot duplicate" in warning) == (True, False)
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_of_two_failed_twins_only_one_is_sent(team, provider, by_hand):
+    provider.will(400, 400)
+    first, second = (team.send(team.channel(), reference="Q-1") for _ in range(2))
+    if by_hand:
+        team.support.retry(first)
+        dispatch.drain(first.channel_id)
+        assert str(first.id) in team.support.browser.get(f"/intents/{second}/retry/").text
+        assert not control.waiting(
+            drafting.draft(Intent.objects.all(), step=None, actor=team.owner.actor)
+        )
+    else:
+        finish(team, start(team))
+    assert provider.copies == {str((first if by_hand else second).id): 1}
+
+
+def test_a_row_proven_unsent_is_not_retried_when_its_twin_was_accepted(team, provider):
+    channel = team.channel(concurrency=1)
+    provider.will(LOSE_REQUEST)
+    lost, twin = (team.queue(channel, reference="Q-1") for _ in range(2))
+    dispatch.drain(channel.id)
+    team.support.find(lost, "not_accepted")
+    finish(team, start(team))
+    assert (team.app.state(lost), provider.copies) == ("failed", {str(twin.id): 1})
