@@ -1,10 +1,14 @@
 """The product as its users run it: real commands and real processes in a home of their own."""
 
+import atexit
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from uuid import uuid4
 
@@ -18,6 +22,7 @@ from tests.support.server import free_port
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
+CHECKOUT = (sys.executable, ROOT / "manage.py")
 
 PEOPLE = """
 people = [
@@ -38,8 +43,17 @@ def toml(value):
     return json.dumps(value)
 
 
+@cache
+def _migrated_database():
+    folder = Path(tempfile.mkdtemp(prefix="onceward-migrated-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    with Installation(folder) as installed:
+        installed.run("prepare")
+    return installed.database.folder
+
+
 class Installation:
-    def __init__(self, folder, program=(sys.executable, ROOT / "manage.py"), **environment):
+    def __init__(self, folder, program=CHECKOUT, **environment):
         self.folder, self.program = folder, program
         self.as_user = {}
         self.home = folder / "home"
@@ -49,6 +63,8 @@ class Installation:
             "TEST_PASSWORD": PASSWORD,
             **environment,
         }
+        # Each of the many processes would otherwise compile the same source.
+        self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self.log = folder / "log"
@@ -71,6 +87,10 @@ class Installation:
         defaults = {"service": "quotes", "provider": "http", "settle_time": "0s", "pause_after": 0}
         listed = ", ".join(toml({**defaults, **channel}) for channel in channels)
         (self.folder / "onceward.toml").write_text(f"{people}\nchannels = [{listed}]\n")
+        # Copying takes a fraction of the time. The tests of `serve` and `demo` start from nothing.
+        if self.program == CHECKOUT and not (self.home.exists() or "DATABASE_URL" in self.env):
+            self.home.mkdir(mode=0o700)
+            subprocess.run(["cp", "-a", _migrated_database(), self.home], check=True)
         self.run("apply", "onceward.toml")
 
     def start(self, *arguments):
