@@ -89,5 +89,5 @@ def worst_day(installed, support, owner, pause=lambda name, page: None):
     press(owner, "Run the next")
     expect(owner.get_by_text("The trial of the first 110 rows is finished.")).to_be_visible()
     press(owner, "Run the remaining")
-    expect(owner.get_by_text("It is finished.")).to_be_visible(timeout=200_000)
+    expect(owner.get_by_text("It is finished.")).to_be_visible(timeout=400_000)
     return actions

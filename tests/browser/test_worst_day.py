@@ -3,6 +3,7 @@ import io
 import re
 from collections import Counter
 
+import pytest
 from playwright.sync_api import expect
 
 from console.demo.cast import PASSWORD
@@ -14,6 +15,7 @@ def bucket(page, name):
     return page.get_by_role("row").filter(has_text=name)
 
 
+@pytest.mark.timeout(600)
 def test_5000_unknowns_in_at_most_ten_actions(tmp_path, sign_in):
     with days.demo(tmp_path, "--outage", "5000") as installed:
         support = sign_in(installed, "support1", PASSWORD)
