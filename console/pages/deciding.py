@@ -88,11 +88,13 @@ def retry(request: Request, intent_id: UUID) -> HttpResponse:
     shown = Confirmation.about(intent, "Retry", consequence, "Send now")
     if intent.state == State.FAILED and (twin := twins.stand_ins([intent]).get(intent.id)):
         consequence = (
-            f"The caller has submitted the same reference, purpose and recipient as {twin} too. "
-            "If that row stands in for this one, a retry makes the action happen twice."
+            "Another row has the same reference, purpose and recipient. If it stands in for this "
+            "one, a retry makes the action happen twice."
         )
-        button = "Send this one as well"
-        shown = Confirmation.about(intent, "Retry", consequence, button, is_dangerous=True)
+        button, extra = "Send this one as well", {"twin": visible.intent(request.actor, twin)}
+        shown = Confirmation.about(
+            intent, "Retry", consequence, button, is_dangerous=True, extra=extra
+        )
     return confirm(request, shown, form, act)
 
 
