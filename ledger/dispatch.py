@@ -22,7 +22,7 @@ MAX_CONCURRENCY = 256
 LINGER_SECONDS = 3.0
 DATABASE_RETRY_SECONDS = 0.5
 # After taking the last due row, only a wake-up brings the next claim sooner than this.
-REST_SECONDS = 0.05
+REST_SECONDS = 0.1
 # Answers that come this close together are written together, for this long at most.
 GATHER_GAP_SECONDS, GATHER_SECONDS = 0.002, 0.02
 # At shutdown, how long unwritten answers wait for the database. After that their leases expire.

@@ -4,15 +4,12 @@ A thread that comes alone goes at once. Those that come while a group is at work
 """
 
 import threading
-import time
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from ledger import db
 
-# A group that had to wait is in a crowd, and gains more from growing than from hurrying.
-COMPANY_SECONDS = 0.003
 # A group that is stuck, say behind a lock, holds up the next for no longer than this.
 PATIENCE_SECONDS = 0.25
 
@@ -65,7 +62,6 @@ class Gathering(Generic[Item, Result]):
             if ahead:
                 db.release()
                 ahead.done.wait(PATIENCE_SECONDS)
-                time.sleep(COMPANY_SECONDS)
         finally:
             with self._lock:
                 self._latest[kind] = self._open.pop(kind)

@@ -13,7 +13,7 @@ from ledger import db, notifications
 logger = logging.getLogger(__name__)
 
 # The first wake-up goes at once. Those that follow within this gap share one message.
-GAP_SECONDS = 0.05
+GAP_SECONDS = 0.1
 TOPIC = "onceward_work"
 
 

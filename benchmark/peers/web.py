@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 from typing import Any
 
 import dj_database_url
@@ -57,4 +58,11 @@ def application_for(
     urlpatterns.append(path("api/v1/intents", single))
     urlpatterns.append(path("api/v1/batches/<key>/items", batch))
     urlpatterns.append(path("healthz", lambda request: HttpResponse()))
-    return get_wsgi_application()
+    handler = get_wsgi_application()
+
+    def application(environ: Any, start_response: Any) -> list[bytes]:
+        # A list, as Onceward gives: granian is quicker with one.
+        with closing(handler(environ, start_response)) as response:
+            return [response.content]
+
+    return application
