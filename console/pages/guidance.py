@@ -81,7 +81,7 @@ class Row:
     def _next_step_in_doubt(self, now: datetime) -> str:
         if self.awaiting_approval:
             return f"Approve or reject: {self.awaiting_approval.get_action_display().lower()}"
-        if self.case and (until := self.case.held_until) and until > now:
+        if self.case and (until := self.case.held_until) and self.case.is_held(now):
             return f"On hold until {in_zone(until)}"
         if self.evidence is None:
             return "Reconcile: no retry yet"

@@ -184,9 +184,8 @@ def _judge(
             Finding.INCONCLUSIVE, sure, "the status does not say whether it was accepted."
         )
     if sure:
-        if _attempts_refused(intent, sure) < intent.attempt_count or cover.may_lack_attempts(
-            intent
-        ):
+        refused = _attempts_refused(intent, sure)
+        if refused < intent.attempt_count or cover.may_lack_attempts(intent):
             return result(
                 Finding.INCONCLUSIVE, sure, "refused, but not for every attempt and recipient."
             )
