@@ -1,1 +1,6 @@
-"""How people and programs get in: settings, pages, the HTTP API and commands."""
+"""How people and programs get in: pages, the API, commands, and the processes that run them.
+
+Its views and tasks are thin. It imports `reconciliation` and `ledger`, and nothing imports it.
+"""
+
+from ledger import moved  # noqa: F401

@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import resolve
 
 from console.api import bodies, problems
-from console.pages import errors
+from console.pages.common import errors
 from ledger.errors import Invalid, TooLarge
 from reconciliation.imports import tables
 
@@ -22,7 +22,9 @@ CONTENT_SECURITY_POLICY = (
 )
 
 
-class Front:
+class RequestChecks:
+    """Answers /healthz, refuses what no view should see, and sets the common headers."""
+
     def __init__(self, get_response: Respond) -> None:
         self.get_response = get_response
 

@@ -55,7 +55,7 @@ INSTALLED_APPS = [
     "django.forms",
 ]
 MIDDLEWARE = [
-    "console.middleware.Front",
+    "console.middleware.RequestChecks",
     "django.middleware.security.SecurityMiddleware",
     "console.middleware.ApiShortcut",
     "whitenoise.middleware.WhiteNoiseMiddleware",
@@ -69,7 +69,7 @@ MIDDLEWARE = [
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "console.urls"
-FORM_RENDERER = "console.pages.forms.Renderer"
+FORM_RENDERER = "console.pages.common.forms.Renderer"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
@@ -81,7 +81,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
-                "console.pages.frame.context",
+                "console.pages.common.frame.context",
             ],
         },
     }
@@ -123,12 +123,12 @@ OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = (
 if OIDC_ISSUER and not OIDC_CLIENT_ID:
     raise StartupError("ONCEWARD_OIDC_CLIENT_ID: is needed with ONCEWARD_OIDC_ISSUER")
 ANONYMOUS_USER_NAME = None
-LOGIN_URL = LOGOUT_REDIRECT_URL = "/accounts/login/"
-LOGIN_REDIRECT_URL = "/"
+LOGIN_URL = LOGOUT_REDIRECT_URL = "sign_in"
+LOGIN_REDIRECT_URL = "queue"
 SESSION_COOKIE_AGE = 12 * 3600
 # Cookies ignore the port, so a demo beside a real server needs names of its own.
 SESSION_COOKIE_NAME = "onceward_demo" if DEMO else "sessionid"
-CSRF_FAILURE_VIEW = "console.pages.errors.stale_form"
+CSRF_FAILURE_VIEW = "console.pages.common.errors.stale_form"
 AUDITLOG_USE_FK_STRING_REPRESENTATION = True
 
 LANGUAGE_CODE = "en-gb"

@@ -10,9 +10,9 @@ from django.db import transaction
 from django.utils import timezone
 
 from console.models import Token
-from ledger import recent
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
+from ledger.intake import row_cache
 from ledger.models import Service
 
 GRACE = timedelta(hours=24)
@@ -67,7 +67,7 @@ def revoke(token: Token) -> None:
 
 
 def actor_for(secret: str) -> Actor | None:
-    token, now = recent.row(_LIVE, _digest(secret)), timezone.now()
+    token, now = row_cache.row(_LIVE, _digest(secret)), timezone.now()
     if not token or (token["expires_at"] and token["expires_at"] <= now):
         return None
     if token["last_used_at"] is None or now - token["last_used_at"] > _USE_NOTED_EVERY:

@@ -5,10 +5,10 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-import ledger.channels
-from ledger import roles
+from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import NotFound
+from ledger.intake import channel_cache
 from ledger.models import Batch, Channel, Intent, Suppression
 from reconciliation.models import Decision, Incident, Plan
 
@@ -43,7 +43,7 @@ def channel(actor: Actor, name: str) -> Channel:
 
 
 def channel_to_submit_to(actor: Actor, name: str) -> Channel:
-    if found := ledger.channels.named(name, roles.visible_services(actor)):
+    if found := channel_cache.named(name, roles.visible_services(actor)):
         return found
     raise NotFound.channel(name)
 

@@ -12,7 +12,7 @@ from django.core.wsgi import get_wsgi_application
 from django.db import close_old_connections, reset_queries
 from django.http import HttpResponse
 
-from ledger.documents import MAX_BYTES
+from ledger.formats.documents import MAX_BYTES
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "console.settings")
 _django = get_wsgi_application()

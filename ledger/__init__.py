@@ -1,1 +1,7 @@
-"""What happened: channels, intents, attempts, permits, dispatch and history."""
+"""What happened: channels, intents, attempts, permits and history.
+
+An action comes in through `intake` and goes out through `sending`. The modules here are the rules
+that both share. Nothing here imports `reconciliation` or `console`.
+"""
+
+from ledger import moved  # noqa: F401

@@ -56,9 +56,9 @@ def _renew_plans(cursor: psycopg.Cursor[Any], size: int) -> None:
     _plans[cursor.connection] = (rows + size, made_at)
 
 
-def site() -> str:
+def identity() -> str:
     """Names this database, as far as PostgreSQL can tell it from a copy or a restored one."""
-    return str(run("site")[0]["site"])
+    return str(run("identity")[0]["identity"])
 
 
 def try_lock(name: str) -> bool:

@@ -6,9 +6,10 @@ from typing import Any
 
 import orjson
 
-from ledger import db, documents
+from ledger import db
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
+from ledger.formats import documents
 from ledger.models import Channel, Event, History, Intent
 
 MAX_REASON = 4000

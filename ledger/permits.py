@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from ledger import cover, db, transitions
+from ledger import db, replay_cover, transitions
 from ledger.actors import WORKER, Actor
 from ledger.errors import ReplayNotCovered
 from ledger.models import Event, Intent, Permit, Route
@@ -19,7 +19,7 @@ def issue(by_decision: Mapping[int, Intent], *, route: Route, actor: Actor, reas
     for decision_id, intent in by_decision.items():
         due_at, expires_at = now, now + LIFETIME
         if route == Route.REPLAY:
-            covered = cover.require(intent, now)
+            covered = replay_cover.require(intent, now)
             due_at = max(now, covered.opens_at)
             expires_at = min(due_at + LIFETIME, covered.ends_at)
         due[intent.id] = {"due_at": due_at}
@@ -51,7 +51,7 @@ def holds_at_claim(intent: Intent, now: datetime) -> bool:
         return False
     if permit.route == Route.REPLAY:
         try:
-            opens_at = cover.require(intent, now).opens_at
+            opens_at = replay_cover.require(intent, now).opens_at
         except ReplayNotCovered as refusal:
             revoke(intent, actor=WORKER, reason=refusal.message)
             return False

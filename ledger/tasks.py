@@ -8,7 +8,9 @@ from typing import Any
 
 from celery import shared_task, signals
 
-from ledger import db, dispatch, sweep
+from ledger import db
+from ledger.sending import dispatch, sweep
+from ledger.workers import shutdown
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +21,7 @@ def periodic(job: Callable[[], None]) -> Callable[[], None]:
 
     @wraps(job)
     def one_at_a_time() -> None:
-        if not dispatch.stopping.is_set() and running.acquire(blocking=False):
+        if not shutdown.stopping.is_set() and running.acquire(blocking=False):
             try:
                 job()
             except db.AWAY as error:
@@ -44,4 +46,4 @@ def sweep_ledger() -> None:
 
 @signals.worker_shutting_down.connect
 def stop_claiming(**_: Any) -> None:
-    dispatch.stopping.set()
+    shutdown.stopping.set()

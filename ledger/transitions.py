@@ -13,11 +13,13 @@ from django.db import transaction
 from django.db.models import F
 from django.db.models.functions import Now
 
-from ledger import db, history, hook, roles, twins, wakeups
+from ledger import db, doubt_hook, history, twins
+from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import NotCancellable, NotRetryable, ReconciliationRequired, StaleVersion
 from ledger.models import Event, Intent, Permit
 from ledger.states import SETTLED, ClosedReason, State
+from ledger.workers import wakeups
 
 _MOVED = ("id", "state", "version", "in_doubt", "cleared_through", "retried_after", "due_at")
 
@@ -93,7 +95,7 @@ def check_retry(intent: Intent) -> None:
     if intent.state == State.FAILED:
         twins.refuse_unresolved(intent.service_id, intent.twin_hash)
     if intent.cleared_through:
-        hook.announce(hook.Change(hook.Kind.ABOUT_TO_RETRY, [intent.id]))
+        doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ABOUT_TO_RETRY, [intent.id]))
 
 
 def requeue(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
@@ -127,7 +129,7 @@ def accept(
         return {"result": results[intent.id] | erased, "in_doubt": False}
 
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
-    hook.announce(hook.Change(hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))
+    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))
 
 
 def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
@@ -145,7 +147,9 @@ def close(intents: Sequence[Intent], *, why: ClosedReason, actor: Actor, reason:
 
 def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, reason: str) -> None:
     move(intents, State.UNKNOWN, event, actor, reason, lambda _: {"in_doubt": True})
-    hook.announce(hook.Change(hook.Kind.BECAME_UNKNOWN, [intent.id for intent in intents]))
+    doubt_hook.announce(
+        doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, [intent.id for intent in intents])
+    )
 
 
 def void_permits(intent_ids: Sequence[UUID]) -> None:

@@ -1,1 +1,7 @@
-"""What to do about doubt: cases, evidence, decisions, incidents, look-ups and alerts."""
+"""What to do about doubt.
+
+A row in doubt gets a case, `evidence` is gathered, and `decisions` act on it, singly or in `plans`.
+It imports `ledger`, and never `console`.
+"""
+
+from ledger import moved  # noqa: F401

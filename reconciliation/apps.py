@@ -7,10 +7,10 @@ class ReconciliationConfig(AppConfig):
     def ready(self) -> None:
         from auditlog.registry import auditlog
 
-        from ledger import hook
-        from reconciliation import doubt
+        from ledger import doubt_hook
+        from reconciliation import ledger_hook
         from reconciliation.models import Alerting, Case
 
-        hook.register(doubt.on_change)
+        doubt_hook.register(ledger_hook.on_change)
         auditlog.register(Case, include_fields=["owner", "due_at"])
         auditlog.register(Alerting, exclude_fields=["service"])

@@ -2,25 +2,29 @@
 
 from django.db import transaction
 
-from ledger import intake, submissions
 from ledger.actors import ALERTS, Actor
+from ledger.intake import recording, submissions
 from ledger.models import History
-from reconciliation.models import Callback, Untold
+from reconciliation.models import Callback, PendingCallback
 
 CALLBACKS = Actor("system:callbacks")
 AT_ONCE = 500
 
 
+def has_work() -> bool:
+    return PendingCallback.objects.exists()
+
+
 def record(rounds: int = 20) -> None:
     for _ in range(rounds):
-        if not Untold.objects.exists() or _record_some() < AT_ONCE:
+        if not has_work() or _record_some() < AT_ONCE:
             return
 
 
 @transaction.atomic
 def _record_some() -> int:
-    untold = Untold.objects.select_for_update(skip_locked=True).order_by("pk")
-    ids = list(untold.values_list("pk", flat=True)[:AT_ONCE])
+    pending = PendingCallback.objects.select_for_update(skip_locked=True).order_by("pk")
+    ids = list(pending.values_list("pk", flat=True)[:AT_ONCE])
     channels = {c.service_id: c.channel for c in Callback.objects.select_related("channel")}
     entries = History.objects.filter(id__in=ids, service__in=channels).exclude(
         intent__caller=ALERTS.name
@@ -40,6 +44,6 @@ def _record_some() -> int:
         }
         sent = submissions.SubmissionBody(channel=channel.name, payload=payload, purpose="callback")
         told.append(submissions.prepare(sent, channel=channel, key=f"{intent.id}:{entry.version}"))
-    intake.record(told, actor=CALLBACKS)
-    Untold.objects.filter(pk__in=ids).delete()
+    recording.record(told, actor=CALLBACKS)
+    PendingCallback.objects.filter(pk__in=ids).delete()
     return len(ids)

@@ -8,10 +8,11 @@ from uuid import UUID
 from auditlog.context import set_actor
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
-from ledger import db, history, roles, transitions
+from ledger import db, history, transitions
+from ledger.access import roles
 from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
 from ledger.models import Attempt, Event, Intent
@@ -126,13 +127,17 @@ def escalate(intent: Intent, *, actor: Actor, reason: str) -> Case:
     return _escalate(_lock(intent.id), actor, reason)
 
 
+def overdue() -> QuerySet[Case]:
+    """Those that have not been escalated yet."""
+    return Case.objects.filter(closed_at=None, escalated_at=None, due_at__lte=Now())
+
+
 def escalate_overdue(limit: int = 500) -> None:
-    overdue = Case.objects.filter(closed_at=None, escalated_at=None, due_at__lte=Now())
-    for intent_id in overdue.order_by("due_at").values_list("pk", flat=True)[:limit]:
+    for intent_id in overdue().order_by("due_at").values_list("pk", flat=True)[:limit]:
         with transaction.atomic():
             intent = transitions.lock(intent_id)
             # Read again under the lock, so that two sweeps escalate once.
-            if case := overdue.filter(pk=intent_id).first():
+            if case := overdue().filter(pk=intent_id).first():
                 case.intent = intent
                 _escalate(case, SWEEP, "The review is overdue.")
 

@@ -1,6 +1,5 @@
 """Removing content: by a service's retention, or for one person on request."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from uuid import UUID
@@ -9,10 +8,13 @@ from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Now
 
-from ledger import db, durations, history, roles, submissions, transitions
+from ledger import db, history, transitions
+from ledger.access import payloads, roles
 from ledger.actors import Actor
 from ledger.errors import Invalid
-from ledger.models import Attempt, Channel, Intent, Service
+from ledger.formats import durations
+from ledger.intake import submissions
+from ledger.models import Attempt, Intent, Service
 from ledger.states import SETTLED
 from reconciliation.models import Decision, Notice, Status
 
@@ -35,12 +37,7 @@ def find(recipient: str, *, actor: Actor) -> Request:
     name = _name(recipient)
     theirs = Q(recipient__regex=submissions.listing(name))
     if "@" in name.strip("@"):
-        # Not within a longer address, though a sentence may end after it. A sender is no recipient.
-        whole = rf"(^|[^\w.+-]|\\[nrtbf]){re.escape(name)}($|[^\w.-]|\.(\W|$))"
-        sender = rf'"from":"([^"]|\\")*{re.escape(name)}>?"'
-        mailers = [c for c in Channel.objects.all() if c.adapter.payload_kind == "email"]
-        is_sender = Q(payload__body__iregex=sender, channel__in=mailers)
-        theirs |= Q(payload__body__iregex=whole) & ~is_sender
+        theirs |= payloads.mention(name)
     request = Request([], [], [])
     rows = Intent.objects.filter(theirs, erased_at=None).order_by("id")
     for intent_id, state, is_held in rows.values_list("id", "state", "service__legal_hold"):

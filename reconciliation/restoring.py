@@ -7,13 +7,14 @@ from django.db import transaction
 from django.db.models import Max, OuterRef, Subquery
 from django.db.models.functions import Coalesce, Now
 
-from ledger import db, flow, history, transitions
+from ledger import db, history, transitions
 from ledger.actors import RESTORE, Actor
 from ledger.models import Attempt, Channel, Event, Intent
 from ledger.providers.kit.guarantee import Terms
 from ledger.providers.kit.verdict import Outcome, Stage
+from ledger.sending import throttle
 from ledger.states import State
-from reconciliation import approvals
+from reconciliation.decisions import approvals
 from reconciliation.models import Case, Evidence
 
 ROWS_AT_ONCE = 1000
@@ -24,7 +25,7 @@ def nothing_was_lost(*, actor: Actor, reason: str) -> None:
     """Someone vouches that every commit survived, so sending goes on where it stopped."""
     for channel in Channel.objects.order_by("id"):
         with transaction.atomic():
-            flow.adopt(flow.lock(channel.id), actor=actor, reason=reason, is_whole=True)
+            throttle.adopt(throttle.lock(channel.id), actor=actor, reason=reason, is_whole=True)
 
 
 def commits_were_lost(*, actor: Actor, reason: str) -> int:
@@ -32,13 +33,13 @@ def commits_were_lost(*, actor: Actor, reason: str) -> int:
     channels = list(Channel.objects.order_by("id"))
     for channel in channels:
         with transaction.atomic():
-            flow.disown(flow.lock(channel.id))
+            throttle.disown(throttle.lock(channel.id))
     return sum(_recover(channel, actor, reason) for channel in channels)
 
 
 @transaction.atomic
 def _recover(channel: Channel, actor: Actor, reason: str) -> int:
-    channel_flow, now, count = flow.lock(channel.id), db.now(), 0
+    channel_flow, now, count = throttle.lock(channel.id), db.now(), 0
     unsent = Intent.objects.filter(channel=channel, holds_key=True, erased_at=None)
     unsent = unsent.exclude(state__in=[State.ACCEPTED, State.CLOSED]).order_by("id")
     ids = iter(list(unsent.values_list("id", flat=True)))
@@ -52,7 +53,7 @@ def _recover(channel: Channel, actor: Actor, reason: str) -> int:
         ]
         _put_in_doubt(channel, rows)
         count += len(rows)
-    flow.adopt(channel_flow, actor=actor, reason=reason, is_whole=False)
+    throttle.adopt(channel_flow, actor=actor, reason=reason, is_whole=False)
     return count
 
 

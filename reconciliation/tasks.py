@@ -2,17 +2,16 @@ from celery import shared_task
 
 from ledger import db
 from ledger.tasks import periodic
-from reconciliation import approvals, callbacks, cases, erasure, look_up_schedule, look_ups
+from reconciliation import erasure, sweep
 from reconciliation.alerts import raising
+from reconciliation.evidence import look_up_schedule, look_ups
 from reconciliation.plans import running
 
 
 @shared_task(name="reconciliation.sweep")
 @periodic
 def sweep_cases() -> None:
-    cases.escalate_overdue()
-    approvals.lapse_old()
-    callbacks.record()
+    sweep.sweep()
     for channel_id in look_up_schedule.channels_due():
         look_up.apply_async((channel_id,), expires=10)
     for plan_id in running.running():

@@ -6,7 +6,9 @@ from django.db import connection
 from hypothesis import HealthCheck, settings
 
 from console.runtime import home, postgres, schema
-from ledger import dispatch, recent, storms, wakeups
+from ledger.intake import repeat_limit, row_cache
+from ledger.sending import dispatch
+from ledger.workers import shutdown, wakeups
 from tests.support import database
 from tests.support.endpoint import FakeEndpoint
 from tests.support.mail import FakeMailServer
@@ -36,9 +38,9 @@ def django_db_setup(django_db_blocker):
 def ledger(django_db_setup, monkeypatch):
     """An empty ledger with real commits. Wake-ups are lost unless a test asks for `worker`."""
     database.empty()
-    monkeypatch.setattr(recent, "MOMENT_SECONDS", 1e-9)
+    monkeypatch.setattr(row_cache, "MOMENT_SECONDS", 1e-9)
     monkeypatch.setattr(dispatch, "REST_SECONDS", 0)
-    monkeypatch.setattr(storms, "_seen", OrderedDict())
+    monkeypatch.setattr(repeat_limit, "_seen", OrderedDict())
     monkeypatch.setattr(wakeups.Publisher, "add", lambda self, wanted: None)
     monkeypatch.setattr(wakeups, "hurry", lambda channel_id: wakeups._drains.add(channel_id))
 
@@ -55,10 +57,10 @@ def worker(ledger, monkeypatch):
 
     monkeypatch.setattr(wakeups._drains, "add", wake)
     yield
-    dispatch.stopping.set()
+    shutdown.stopping.set()
     for thread in threads:
         thread.join()
-    dispatch.stopping.clear()
+    shutdown.stopping.clear()
 
 
 @pytest.fixture

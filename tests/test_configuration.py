@@ -11,7 +11,7 @@ from django.core.management import CommandError, call_command
 
 from console import tokens
 from console.logs import JsonFormatter
-from ledger import roles
+from ledger.access import roles
 from ledger.models import Channel
 
 FILE = """\

@@ -9,8 +9,9 @@ import pytest
 from django.test import Client
 
 from console.config.specs import ChannelSpec, Configuration
-from ledger import durations, errors, providers
-from ledger.providers.kit.mail import Email
+from ledger import errors, providers
+from ledger.formats import durations
+from ledger.providers.kit.email.mail import Email
 from ledger.states import STATE_TABLE
 from tests.browser import days
 from tests.support.manual import blocks, page

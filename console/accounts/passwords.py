@@ -12,6 +12,7 @@ from django.contrib.auth.views import LoginView, PasswordChangeView
 from django.contrib.messages.views import SuccessMessageMixin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.urls import reverse_lazy
 from django_otp import match_token, user_has_device
 
 from console.demo import cast
@@ -67,9 +68,9 @@ def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
 
 class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[type-arg]
     template_name = "manage/form.html"
-    success_url = "/accounts/"
+    success_url = reverse_lazy("account")
     success_message = "Your password is changed."
-    extra_context = {"title": "Change your password", "back": "/accounts/"}
+    extra_context = {"title": "Change your password", "back": reverse_lazy("account")}
 
     def get_form_kwargs(self) -> dict[str, Any]:
         return {**super().get_form_kwargs(), "label_suffix": ""}

@@ -10,13 +10,12 @@ from django.contrib.auth import login
 from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from console.models import Identity
 
 logger = logging.getLogger(__name__)
-
-CALLBACK = "/accounts/sso/callback/"
 
 
 @cache
@@ -42,10 +41,9 @@ def _client(issuer: str) -> Any:
 def begin(request: HttpRequest) -> HttpResponse:
     client = _client(settings.OIDC_ISSUER)
     request.session["after_sso"] = request.GET.get("next", "")
+    path = reverse("sso_callback")
     callback = (
-        settings.PUBLIC_URL + CALLBACK
-        if settings.PUBLIC_URL
-        else request.build_absolute_uri(CALLBACK)
+        settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
     )
     try:
         response: HttpResponse = client.authorize_redirect(request, callback)
@@ -68,9 +66,8 @@ def finish(request: HttpRequest) -> HttpResponse:
     onward, last_visit = request.session.pop("after_sso", ""), person.last_login
     login(request, person, "django.contrib.auth.backends.ModelBackend")
     request.session.update({"by_sso": True, "last_visit": last_visit and last_visit.isoformat()})
-    return redirect(
-        onward if onward.startswith("/") and url_has_allowed_host_and_scheme(onward, None) else "/"
-    )
+    is_ours = onward.startswith("/") and url_has_allowed_host_and_scheme(onward, None)
+    return redirect(onward if is_ours else "queue")
 
 
 def _person(claims: dict[str, Any]) -> User | None:

@@ -14,9 +14,9 @@ from django_otp import user_has_device
 from django_otp.plugins.otp_static.models import StaticDevice, StaticToken
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
-from console.pages.confirm import posted
-from console.pages.forms import Form
-from console.pages.frame import Request, page
+from console.pages.common.confirm import posted
+from console.pages.common.forms import Form
+from console.pages.common.frame import Request, page
 
 RECOVERY_CODES = 8
 

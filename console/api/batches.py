@@ -8,8 +8,9 @@ from django.http import HttpResponse
 from console import paging, visible
 from console.api import bodies, problems, schemas
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
-from ledger import batches, documents, receipts, submissions
 from ledger.errors import Invalid, NotFound, Refusal
+from ledger.formats import documents
+from ledger.intake import batches, receipts, submissions
 from ledger.models import Batch, BatchItem
 
 router = Routes(auth=AnyToken(), tags=["For callers and people"])

@@ -7,8 +7,9 @@ import orjson
 from django.http import HttpRequest
 from ninja import parser, renderers
 
-from ledger import db, documents
+from ledger import db
 from ledger.errors import Invalid, MalformedJson, TooLarge
+from ledger.formats import documents
 
 MAX_SMALL_BYTES = 64 * 1024
 # A client that is cut off while it is still writing sees a reset instead of the refusal.

@@ -12,8 +12,8 @@ from ledger.errors import Refusal
 from ledger.models import Channel
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.events import Forged, Inbound, Unreadable
-from ledger.providers.kit.web import NoAnswer
-from reconciliation import notices
+from ledger.providers.kit.transport.web import NoAnswer
+from reconciliation.evidence import provider_events
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def receive(request: HttpRequest, name: str) -> HttpResponse:
         if channel is None or not channel.adapter.takes_events:
             return problems.respond(404, "not_found", "No channel takes events at this address.")
         inbound = Inbound(request.headers, bodies.read(request, MAX_BYTES))
-        return JsonResponse({"new": notices.receive(channel, inbound)})
+        return JsonResponse({"new": provider_events.receive(channel, inbound)})
     except Refusal as refusal:
         return problems.of(refusal)
     except Unreadable as error:

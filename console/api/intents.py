@@ -5,11 +5,14 @@ from typing import Any, Literal
 
 import orjson
 from django.http import HttpResponse
+from django.urls import reverse
 
 from console import paging, visible
 from console.api import bodies, schemas, showing
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
-from ledger import documents, intake, receipts, submissions, transitions
+from ledger import transitions
+from ledger.formats import documents
+from ledger.intake import receipts, recording, submissions
 from ledger.states import SETTLED, State
 
 router = Routes(auth=AnyToken(), tags=["For callers and people"])
@@ -48,11 +51,11 @@ def submit_intent(request: Request) -> HttpResponse:
     channel = visible.channel_to_submit_to(request.auth, sent.channel)
     submission = submissions.prepare(sent, channel=channel, key=_key(request))
     is_async = re.search(r"\brespond-async\b", request.META.get("HTTP_PREFER", ""), re.IGNORECASE)
-    receipt, is_repeat = intake.submit(submission, actor=request.auth, wait=not is_async)
+    receipt, is_repeat = recording.submit(submission, actor=request.auth, wait=not is_async)
     response = HttpResponse(orjson.dumps(receipt), content_type="application/json")
     if receipt["state"] not in SETTLED:
         response.status_code = 202
-        response["Location"] = f"/api/v1/intents/{receipt['id']}"
+        response["Location"] = reverse("api:get_intent", args=[receipt["id"]])
     if is_repeat:
         response["Idempotent-Replayed"] = "true"
     return response

@@ -13,10 +13,11 @@ from prometheus_client.registry import Collector
 from console import visible
 from console.api import problems
 from console.api.routing import AnyToken
-from ledger import db, heartbeats
+from ledger import db
 from ledger.models import Channel, Intent
 from ledger.states import State
-from reconciliation import figures
+from ledger.workers import heartbeats
+from reconciliation.incidents import figures
 from reconciliation.models import Case
 
 PERIOD = timedelta(hours=24)

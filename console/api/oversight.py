@@ -7,7 +7,7 @@ from console import paging, visible
 from console.api import schemas
 from console.api.routing import Paging, PersonToken, Request, Routes
 from console.audit import trail
-from ledger import flow
+from ledger.sending import throttle
 from reconciliation.models import Status
 
 router = Routes(auth=PersonToken(), tags=["For people only"])
@@ -47,10 +47,14 @@ def list_audit(
 @router.post("/channels/{name}/pause", response=schemas.Flow)
 def pause_channel(request: Request, name: str, body: schemas.Reason) -> Any:
     """Stop sending. Intake goes on, and rows wait in `queued`."""
-    return flow.pause(visible.channel(request.auth, name), actor=request.auth, reason=body.reason)
+    return throttle.pause(
+        visible.channel(request.auth, name), actor=request.auth, reason=body.reason
+    )
 
 
 @router.post("/channels/{name}/resume", response=schemas.Flow)
 def resume_channel(request: Request, name: str, body: schemas.Reason) -> Any:
     """Start sending again. The backlog drains gradually."""
-    return flow.resume(visible.channel(request.auth, name), actor=request.auth, reason=body.reason)
+    return throttle.resume(
+        visible.channel(request.auth, name), actor=request.auth, reason=body.reason
+    )

@@ -8,7 +8,8 @@ from django.http import HttpResponse, HttpResponseBase
 from ninja import Schema
 from pydantic import ConfigDict
 
-from ledger import errors, storms
+from ledger import errors
+from ledger.intake import repeat_limit
 
 CONTENT_TYPE = "application/problem+json"
 
@@ -72,7 +73,7 @@ def describe(refusal: errors.Refusal) -> dict[str, Any]:
 def of(refusal: errors.Refusal) -> HttpResponse:
     response = respond(status_of(refusal), refusal.code, refusal.message, **refusal.facts)
     if isinstance(refusal, errors.RateLimited):
-        response["Retry-After"] = str(storms.RETRY_AFTER_SECONDS)
+        response["Retry-After"] = str(repeat_limit.RETRY_AFTER_SECONDS)
     return response
 
 

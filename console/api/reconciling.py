@@ -8,7 +8,9 @@ from console import visible
 from console.api import schemas, showing
 from console.api.routing import PersonToken, Request, Routes
 from ledger import transitions
-from reconciliation import approvals, cases, decisions, evidence, look_ups
+from reconciliation import cases
+from reconciliation.decisions import approvals, deciding
+from reconciliation.evidence import findings, look_ups
 
 router = Routes(auth=PersonToken(), tags=["For people only"])
 
@@ -24,7 +26,7 @@ def retry_intent(request: Request, intent_id: str, body: schemas.Retry) -> Any:
 def record_evidence(request: Request, intent_id: str, body: schemas.NewEvidence) -> Any:
     """Record what you checked. This changes no state: a decision does."""
     intent = visible.intent(request.auth, intent_id)
-    return Status(201, evidence.record(intent, actor=request.auth, **dict(body)))
+    return Status(201, findings.record(intent, actor=request.auth, **dict(body)))
 
 
 @router.post(
@@ -43,14 +45,14 @@ def look_up_intent(request: Request, intent_id: str) -> Any:
 def decide(request: Request, intent_id: str, body: schemas.NewDecision) -> Any:
     """Decide, citing the latest evidence. Policy may leave it awaiting approval."""
     intent = visible.intent(request.auth, intent_id)
-    return Status(201, decisions.decide(intent, actor=request.auth, **dict(body)))
+    return Status(201, deciding.decide(intent, actor=request.auth, **dict(body)))
 
 
 @router.post("/decisions/{decision_id}/approve", response=schemas.Decision)
 def approve_decision(request: Request, decision_id: str, body: schemas.Reason) -> Any:
     """Be the second person. One of the two is an owner."""
     decision = visible.decision(request.auth, decision_id)
-    return decisions.approve(decision, actor=request.auth, reason=body.reason)
+    return deciding.approve(decision, actor=request.auth, reason=body.reason)
 
 
 @router.post("/decisions/{decision_id}/reject", response=schemas.Decision)

@@ -8,7 +8,7 @@ from ninja.security import HttpBearer
 
 from console import tokens
 from console.api import bodies, problems
-from ledger import roles
+from ledger.access import roles
 from ledger.actors import Actor
 
 
@@ -45,7 +45,7 @@ class PersonToken(AnyToken):
 
 class Routes(Router):
     def add_api_operation(self, path: str, methods: list[str], view_func: Any, **o: Any) -> None:
-        o["operation_id"] = view_func.__name__
+        o["operation_id"] = o["url_name"] = view_func.__name__
         o["openapi_extra"] = {**problems.DOCUMENTED, **(o.get("openapi_extra") or {})}
         super().add_api_operation(path, methods, view_func, **o)
 

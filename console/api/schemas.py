@@ -14,7 +14,7 @@ from pydantic import (
     Field,
 )
 
-from ledger import receipts
+from ledger.intake import receipts
 from ledger.states import State
 from reconciliation.models import Action, Finding, Status
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from console.paging import Page
-from ledger import content, receipts
+from ledger.access import content
 from ledger.actors import Actor
 from ledger.errors import Forbidden
+from ledger.intake import receipts
 from ledger.models import Intent
-from reconciliation import notices
+from reconciliation.evidence import provider_events
 
 
 def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
@@ -25,7 +26,7 @@ def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
         "provider_key": intent.provider_key,
         "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
         "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,
-        "events": list(notices.about(intent)),
+        "events": list(provider_events.about(intent)),
         "closed_reason": intent.closed_reason or None,
         "attempts": attempts,
         "evidence": list(intent.evidence.all()),

@@ -1,1 +1,4 @@
-"""The audit trail, its hash chain, and evidence packs."""
+"""The hash chain over history, its verification, the trail and the evidence pack.
+
+It imports no page or route. `pack_check` travels inside each pack, so it imports nothing of ours.
+"""

@@ -14,13 +14,14 @@ from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet
 from django.db.models.functions import Greatest
 from django.template.loader import render_to_string
 
-from console.audit import keys, proofs, records, sealing, trail, verifying
+from console.audit import keys, pack_check, records, sealing, trail, verifying
 from console.audit.records import Kind
 from console.models import Checkpoint, Seal
-from ledger import db, roles
+from ledger import db
+from ledger.access import roles
 from ledger.errors import Conflict
 from ledger.models import Attempt, Channel, History, Intent, Service, Suppression
-from reconciliation import figures
+from reconciliation.incidents import figures
 from reconciliation.models import Decision, Evidence, Incident
 
 DECISIONS_IN_THE_REPORT = 500
@@ -66,7 +67,7 @@ def write(out: IO[bytes], scope: Scope, *, by: str) -> None:
             "policies.json": [
                 orjson.dumps(_policies(scope), default=str, option=orjson.OPT_INDENT_2)
             ],
-            "verify.py": [Path(proofs.__file__).read_bytes()],
+            "verify.py": [Path(pack_check.__file__).read_bytes()],
         }
         for name, chunks in files.items():
             digest = hashlib.sha256()
@@ -76,7 +77,7 @@ def write(out: IO[bytes], scope: Scope, *, by: str) -> None:
                     file.write(chunk)
             digests[name] = digest.hexdigest()
         manifest = {
-            "format": proofs.FORMAT,
+            "format": pack_check.FORMAT,
             "made_at": db.now(),
             "made_by": by,
             **{name: value and str(value) for name, value in vars(scope).items()},

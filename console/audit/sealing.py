@@ -8,9 +8,10 @@ from datetime import timedelta
 from typing import Any
 
 from django.db import connection, transaction
+from django.db.models import Min
 
-from console.audit import keys, proofs, records
-from console.models import Checkpoint, Seal
+from console.audit import keys, pack_check, records
+from console.models import Checkpoint, Seal, Unsealed
 from ledger import db
 
 ENTRIES_AT_ONCE = 5000
@@ -26,6 +27,10 @@ _TAKE = """
     RETURNING id, kind, entry_id, at
 """
 _STORE = "COPY console_seal (position, kind, entry_id, digest, mark) FROM STDIN (FORMAT binary)"
+
+
+def is_needed() -> bool:
+    return Unsealed.objects.aggregate(first=Min("id"))["first"] is not None
 
 
 def seal(*, rounds: int = 1_000_000) -> None:
@@ -54,7 +59,9 @@ def _seal_some() -> int:
             return 0
         found = records.fetch_mixed([(kind, entry_id) for _, kind, entry_id, _ in waiting])
         last = Checkpoint.objects.order_by("position").last()
-        position, link = (last.position, bytes.fromhex(last.link)) if last else (0, proofs.START)
+        position, link = (
+            (last.position, bytes.fromhex(last.link)) if last else (0, pack_check.START)
+        )
         # A removed checkpoint must not stop sealing. Verification will name the gap.
         position = max(
             position,
@@ -67,13 +74,13 @@ def _seal_some() -> int:
             if record and record.at < listed_at - BACKDATED:
                 digest = WAS_BACKDATED
             position += 1
-            link = proofs.next_link(link, position, digest)
+            link = pack_check.next_link(link, position, digest)
             seals.append((position, kind, entry_id, digest, keys.mark(link)))
         with cursor.copy(_STORE) as copy:
             copy.set_types(["int8", "int2", "int8", "bytea", "bytea"])
             for row in seals:
                 copy.write_row(row)
     checkpoint = Checkpoint(position=position, link=link.hex(), at=db.now(), key=keys.public())
-    checkpoint.signature = keys.sign(proofs.statement(describe(checkpoint)))
+    checkpoint.signature = keys.sign(pack_check.statement(describe(checkpoint)))
     checkpoint.save(force_insert=True)
     return len(waiting)

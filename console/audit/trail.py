@@ -11,7 +11,7 @@ from django.db.models.functions import Cast
 
 from console import paging
 from console.models import Token
-from ledger import roles
+from ledger.access import roles
 from ledger.actors import Actor
 from ledger.models import Channel, Event, History, Service
 from ledger.models.history import BY_A_PERSON

@@ -6,8 +6,8 @@ from typing import Any
 
 from django.db import connection, transaction
 
-from console.audit import keys, proofs, records, sealing
-from console.audit.proofs import Broken
+from console.audit import keys, pack_check, records, sealing
+from console.audit.pack_check import Broken
 from console.audit.records import SOURCES, Kind, Record
 from console.models import Checkpoint, Seal, Verification
 
@@ -45,7 +45,7 @@ def seals(after: int = 0, through: int = 2**62) -> Iterator[list[Any]]:
 
 
 def _check_chain() -> int:
-    position, link, signed_through, suspect = 0, proofs.START, 0, ""
+    position, link, signed_through, suspect = 0, pack_check.START, 0, ""
     for chunk in seals():
         found = records.fetch_mixed([(seal.kind, seal.entry_id) for seal in chunk])
         span = Checkpoint.objects.filter(position__range=(chunk[0].position, chunk[-1].position))
@@ -55,7 +55,7 @@ def _check_chain() -> int:
             if seal.position != position:
                 raise Broken(f"the entry at position {position} was removed, with its seal")
             _check_entry(seal, found.get((seal.kind, seal.entry_id)))
-            link = proofs.next_link(link, position, bytes(seal.digest))
+            link = pack_check.next_link(link, position, bytes(seal.digest))
             if not suspect and keys.mark(link) != bytes(seal.mark):
                 suspect = f"{_name(seal)} was edited or inserted, or the one before it removed"
             if checkpoint := checkpoints.get(position):
@@ -87,8 +87,8 @@ def _check_checkpoint(checkpoint: Checkpoint, link: bytes, suspect: str) -> None
     at = f"the checkpoint at position {checkpoint.position}"
     if checkpoint.key not in keys.trusted():
         raise Broken(f"{at} was signed by a key that is not trusted: {checkpoint.key}")
-    statement = proofs.statement(sealing.describe(checkpoint))
-    if checkpoint.link != link.hex() or not proofs.is_signed(
+    statement = pack_check.statement(sealing.describe(checkpoint))
+    if checkpoint.link != link.hex() or not pack_check.is_signed(
         checkpoint.key, checkpoint.signature, statement
     ):
         raise Broken(suspect or f"{at} was edited")
@@ -108,7 +108,9 @@ def _check_for_insertions() -> None:
 
 
 def _check_tail(exported: dict[str, Any]) -> None:
-    is_signed = proofs.is_signed(exported["key"], exported["signature"], proofs.statement(exported))
+    is_signed = pack_check.is_signed(
+        exported["key"], exported["signature"], pack_check.statement(exported)
+    )
     if not is_signed or exported["key"] not in keys.trusted():
         raise Broken("the exported checkpoint is not one of this ledger's")
     if not Checkpoint.objects.filter(position=exported["position"], link=exported["link"]).exists():

@@ -11,9 +11,9 @@ from pydantic import ValidationError
 
 from console.config import save
 from console.config.specs import Configuration, PersonSpec
-from ledger import texts
 from ledger.actors import Actor
 from ledger.errors import Invalid
+from ledger.formats import texts
 from ledger.models import Service
 from reconciliation import cases
 
@@ -30,7 +30,7 @@ def read(path: Path) -> Configuration:
     if len(raw) > MAX_BYTES:
         raise Invalid(f"is larger than {MAX_BYTES >> 20} MiB")
     try:
-        return Configuration.model_validate(tomllib.loads(texts.decode(raw)))
+        return Configuration.model_validate(tomllib.loads(texts.decode(raw).rstrip("\x1a")))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise Invalid(f"is not valid TOML: {error}") from None
     except ValidationError as error:

@@ -6,13 +6,15 @@ from django.contrib.auth.models import Group, User
 from pydantic import ValidationError
 
 from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
-from ledger import documents, providers, roles
+from ledger import providers
+from ledger.access import roles
 from ledger.errors import Invalid
+from ledger.formats import documents
 from ledger.models import Channel, Criticality, Flow, Intent, Service
 from ledger.providers.kit.environment import NotConfigured, secret
-from ledger.providers.kit.network import tls_context
 from ledger.providers.kit.provider import Provider
-from reconciliation import look_up_schedule
+from ledger.providers.kit.transport.network import tls_context
+from reconciliation.evidence import look_up_schedule
 from reconciliation.models import Alerting, Callback
 
 

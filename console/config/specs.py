@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
 
-from ledger import durations, providers
-from ledger.dispatch import MAX_CONCURRENCY
-from ledger.durations import Duration
-from ledger.providers.kit.addresses import parse_address
+from ledger import providers
+from ledger.formats import durations
+from ledger.formats.durations import Duration
+from ledger.providers.kit.email.addresses import parse_address
+from ledger.providers.kit.email.mail import Mailbox
 from ledger.providers.kit.fields import Url, Variable
 from ledger.providers.kit.guarantee import Terms
-from ledger.providers.kit.mail import Mailbox
+from ledger.sending.dispatch import MAX_CONCURRENCY
 
 FOREVER = "forever"
 

@@ -7,7 +7,8 @@ from console.demo import samples
 from console.demo.inbox import Fault
 from console.demo.provider import DemoProvider
 from console.runtime.errors import StartupError
-from ledger import db, intake
+from ledger import db
+from ledger.intake import recording
 from ledger.models import Attempt
 
 # Of each hundred rows: taken, refused, lost but replayable, lost and expired, lost with no key.
@@ -24,7 +25,9 @@ def stage(provider: DemoProvider, rows: int) -> None:
         provider.inbox.faults.extend([fault] * counts[fate])
         orders = [samples.prepare(_order(next(numbers), **more)) for _ in range(counts[fate])]
         for start in range(0, len(orders), 1000):
-            intake.record([order for order, _ in orders[start : start + 1000]], actor=orders[0][1])
+            recording.record(
+                [order for order, _ in orders[start : start + 1000]], actor=orders[0][1]
+            )
         give_up_at = time.monotonic() + SEND_SECONDS
         while provider.inbox.faults or Attempt.objects.filter(
             channel__name="orders", ended_at=None

@@ -15,10 +15,14 @@ from console.demo import cast
 from console.demo.inbox import Fault
 from console.demo.provider import LOOPBACK, DemoProvider
 from console.runtime.errors import StartupError
-from ledger import batches, db, documents, intake, submissions, transitions
+from ledger import db, transitions
 from ledger.actors import Actor
+from ledger.formats import documents
+from ledger.intake import batches, recording, submissions
 from ledger.models import Channel, Intent, Service
-from reconciliation import cases, decisions, evidence
+from reconciliation import cases
+from reconciliation.decisions import deciding
+from reconciliation.evidence import findings
 from reconciliation.models import Action, Finding
 
 
@@ -104,9 +108,9 @@ def populate(provider: DemoProvider) -> None:
 
 
 def _decide(intent: Intent, actor: Actor, finding: Finding, action: Action, reason: str) -> None:
-    evidence.record(intent, actor=actor, finding=finding, source="The provider's inbox", note="")
+    findings.record(intent, actor=actor, finding=finding, source="The provider's inbox", note="")
     intent.refresh_from_db()
-    decisions.decide(intent, actor=actor, action=action, reason=reason, version=intent.version)
+    deciding.decide(intent, actor=actor, action=action, reason=reason, version=intent.version)
 
 
 def quote_request(number: int, *to: str) -> dict[str, Any]:
@@ -157,7 +161,7 @@ class _Sender:
     def _submit(self, document: dict[str, Any], fault: Fault | None) -> Intent:
         self.inbox.faults.extend([fault] if fault else [])
         submission, caller = prepare(document)
-        receipt, _ = intake.submit(submission, actor=caller, wait=False)
+        receipt, _ = recording.submit(submission, actor=caller, wait=False)
         for _ in range(3000):
             intent = Intent.objects.get(id=receipt["id"])
             has_ended = intent.attempts.filter(ended_at__isnull=False).exists()

@@ -1,0 +1,4 @@
+"""The `onceward` commands.
+
+They may import anything, and nothing imports them.
+"""

@@ -1,1 +1,5 @@
-"""Running Onceward on one machine: its home, its database and its processes."""
+"""The home, the embedded database and broker, backups, and the processes of `serve`.
+
+The settings import `home` and `postgres`, so those two import no model. It imports no page or
+route.
+"""

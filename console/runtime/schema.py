@@ -8,7 +8,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
 from console.runtime import broker
-from ledger import roles
+from ledger.access import roles
 
 _LOCK = 0x6F6E6365
 

@@ -1,0 +1,4 @@
+"""Filters and tags for every template.
+
+It may import `ledger`, and no page.
+"""

@@ -7,7 +7,7 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html
 
-from ledger import durations
+from ledger.formats import durations
 from ledger.states import State
 
 register = template.Library()

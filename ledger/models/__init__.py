@@ -1,3 +1,8 @@
+"""The ledger's tables. They hold no transition.
+
+They may import `states`, `db` and `providers`.
+"""
+
 from ledger.models.attempt import Attempt, Permit, Route
 from ledger.models.batch import Batch, BatchItem
 from ledger.models.channel import Channel, Criticality, Flow

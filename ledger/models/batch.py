@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models.functions import Now
+from django.urls import reverse
 
 from ledger.models.intent import Intent
 from ledger.models.service import Service
@@ -17,7 +18,7 @@ class Batch(models.Model):
         constraints = [models.UniqueConstraint(name="batch_keys", fields=["service", "key"])]
 
     def get_absolute_url(self) -> str:
-        return f"/batches/{self.id}/"
+        return reverse("batch", args=[self.id])
 
 
 class BatchItem(models.Model):

@@ -3,6 +3,7 @@ from functools import cached_property
 
 from django.db import models
 from django.db.models import F, Q
+from django.urls import reverse
 
 from ledger import db, providers
 from ledger.models.service import Service
@@ -51,6 +52,9 @@ class Channel(models.Model):
     def __str__(self) -> str:
         return self.name
 
+    def get_absolute_url(self) -> str:
+        return reverse("channel", args=[self.name])
+
     @cached_property
     def adapter(self) -> Provider:
         """The provider, set up with this channel's settings."""
@@ -84,4 +88,15 @@ class Flow(models.Model):
     probes = models.PositiveIntegerField(default=0)
     resumed_at = models.DateTimeField(null=True)
     next_slot_at = models.DateTimeField(null=True)
-    site = models.TextField(default=db.site, help_text="The database known to hold all its sends.")
+    known_database = models.TextField(
+        db_column="site", default=db.identity, help_text="The database known to hold all its sends."
+    )
+
+    @property
+    def site(self) -> str:
+        """The released name of `known_database`."""
+        return self.known_database
+
+    @site.setter
+    def site(self, database: str) -> None:
+        self.known_database = database

@@ -5,6 +5,7 @@ from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from ledger.models.channel import Channel
 from ledger.models.service import Service
@@ -108,7 +109,7 @@ class Intent(models.Model):
         return str(self.id)
 
     def get_absolute_url(self) -> str:
-        return f"/intents/{self.id}/"
+        return reverse("intent", args=[self.id])
 
     @property
     def provider_key(self) -> UUID:

@@ -1,4 +1,7 @@
-"""One module per provider. A module here that defines `PROVIDER` is found by its file name."""
+"""One module per provider. A module here that defines `PROVIDER` is found by its file name.
+
+A provider imports `kit`, and nothing of Django, the database or another provider.
+"""
 
 import importlib
 import pkgutil

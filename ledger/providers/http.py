@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from ledger.providers.kit import web
 from ledger.providers.kit.endpoint import Endpoint
 from ledger.providers.kit.fields import Url
-from ledger.providers.kit.foreign import text
+from ledger.providers.kit.foreign_json import text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import Found, Match, Query, Reader
+from ledger.providers.kit.transport import web
 
 _NOT_TAKEN = re.compile(
     "reject|refus|declin|denied|fail|error|cancel|abort|void|expired|invalid|not.?found|unknown"

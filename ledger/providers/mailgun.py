@@ -12,8 +12,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 from urllib3 import encode_multipart_formdata
 
-from ledger.providers.kit import records, web
-from ledger.providers.kit.api import KeyedApi
+from ledger.providers.kit import records
+from ledger.providers.kit.email.mail import Email, MailProvider
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import (
     Delivery,
@@ -22,11 +22,12 @@ from ledger.providers.kit.events import (
     require_fresh,
     require_match,
 )
-from ledger.providers.kit.foreign import dig, moment, text
+from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
-from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.hosted import KeyedApi
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Verdict
 
 DOCS = "https://documentation.mailgun.com/docs/mailgun"

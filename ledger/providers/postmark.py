@@ -7,15 +7,16 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from ledger.providers.kit import records, web
-from ledger.providers.kit.api import KeyedApi, segment, without_empty
+from ledger.providers.kit import records
+from ledger.providers.kit.email.mail import Email, MailProvider
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import Delivery, Inbound, ProviderEvent, require_password
-from ledger.providers.kit.foreign import moment, text
+from ledger.providers.kit.foreign_json import moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
-from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.hosted import KeyedApi, segment, without_empty
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Verdict
 
 PAGE_SIZE = 500

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, ClassVar
 
-from ledger.providers.kit import records, standard_webhooks, web
-from ledger.providers.kit.api import KeyedApi, segment, without_empty
+from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
+from ledger.providers.kit.email.mail import Email, MailProvider
 from ledger.providers.kit.events import (
     Delivery,
     Inbound,
@@ -14,11 +14,13 @@ from ledger.providers.kit.events import (
     require_fresh,
     require_match,
 )
-from ledger.providers.kit.foreign import dig, moment, text
+from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
-from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.hosted import KeyedApi, segment, without_empty
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.signatures import standard_webhooks
+from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Verdict
 
 KEYS = "https://resend.com/docs/dashboard/emails/idempotency-keys"

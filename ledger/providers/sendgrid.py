@@ -9,10 +9,10 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from ledger.providers.kit import records, web
-from ledger.providers.kit.addresses import Address
-from ledger.providers.kit.api import KeyedApi, segment, without_empty
+from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
+from ledger.providers.kit.email.addresses import Address
+from ledger.providers.kit.email.mail import Email, MailProvider
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.events import (
     Delivery,
@@ -22,11 +22,12 @@ from ledger.providers.kit.events import (
     Unreadable,
     require_fresh,
 )
-from ledger.providers.kit.foreign import dig, moment, text
+from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
-from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.hosted import KeyedApi, segment, without_empty
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Verdict
 
 _DELIVERY = {

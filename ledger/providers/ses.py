@@ -9,9 +9,9 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pydantic import Field
 
-from ledger.providers.kit import mime, sns, web
-from ledger.providers.kit.api import Api, segment, without_empty
 from ledger.providers.kit.checks import Check
+from ledger.providers.kit.email import mime
+from ledger.providers.kit.email.mail import Email, MailProvider
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import (
     Delivery,
@@ -21,11 +21,13 @@ from ledger.providers.kit.events import (
     require_password,
 )
 from ledger.providers.kit.fields import Url, Variable
-from ledger.providers.kit.foreign import dig, moment, text
+from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
-from ledger.providers.kit.mail import Email, MailProvider
+from ledger.providers.kit.hosted import Api, segment, without_empty
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.signatures import sns
+from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Verdict
 
 MODEL = "https://github.com/boto/botocore"

@@ -10,15 +10,15 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ledger.providers.kit import mime
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.email import mime
+from ledger.providers.kit.email.mail import Email, MailProvider
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.fields import Variable
 from ledger.providers.kit.guarantee import Fact, Guarantee
-from ledger.providers.kit.mail import Email, MailProvider
-from ledger.providers.kit.network import describe, tls_context
 from ledger.providers.kit.provider import Call
+from ledger.providers.kit.transport.deadline import Deadline
+from ledger.providers.kit.transport.network import describe, tls_context
 from ledger.providers.kit.verdict import Stage, Verdict
 
 RFC = "https://www.rfc-editor.org/rfc/rfc5321"

@@ -10,15 +10,16 @@ from urllib.parse import urlencode
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from ledger.providers.kit import records, web
-from ledger.providers.kit.api import KeyedApi, segment
+from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.events import Inbound, ProviderEvent, require_fresh, require_match
 from ledger.providers.kit.fields import HeaderValue
-from ledger.providers.kit.foreign import dig, moment, text
+from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
+from ledger.providers.kit.hosted import KeyedApi, segment
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Stage, Verdict
 
 KEYS = "https://docs.stripe.com/api/idempotent_requests"

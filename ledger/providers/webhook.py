@@ -7,10 +7,10 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from ledger.providers.kit import standard_webhooks
 from ledger.providers.kit.endpoint import Endpoint
 from ledger.providers.kit.fields import Variable
 from ledger.providers.kit.provider import Call
+from ledger.providers.kit.signatures import standard_webhooks
 
 _SAFE_IN_A_HEADER = string.punctuation.replace("%", "") + " "
 

@@ -32,7 +32,6 @@ WITH picked AS MATERIALIZED (
     FROM claimed
 )
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
-       reference, created_at, payload_sha256,
-       (SELECT body FROM ledger_payload WHERE intent_id = claimed.id) AS body
+       reference, created_at, payload_sha256
 FROM claimed
 ORDER BY due_at

@@ -5,13 +5,17 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Count, Q, QuerySet
+from django.urls import reverse
 
-from ledger import durations, flow, heartbeats
 from ledger.actors import ALERTS
+from ledger.formats import durations
 from ledger.models import Channel, Event, History, Intent, Service
+from ledger.sending import throttle
 from ledger.states import State
-from reconciliation import approvals, figures
+from ledger.workers import heartbeats
 from reconciliation.alerts import repeats
+from reconciliation.decisions import approvals
+from reconciliation.incidents import figures
 from reconciliation.models import Alert, Alerting, Case, Incident, Plan
 
 Kind = Alert.Kind
@@ -50,7 +54,9 @@ def incidents(now: datetime) -> Iterator[Alert]:
     for incident in Incident.objects.filter(resolved_at=None).select_related("channel"):
         channel, path = incident.channel, incident.get_absolute_url()
         if incident.kind != Incident.Kind.OUTAGE:
-            yield on(channel, Kind.DUPLICATE, "an action may have happened twice.", "/incidents/")
+            yield on(
+                channel, Kind.DUPLICATE, "an action may have happened twice.", reverse("incidents")
+            )
             continue
         yield on(
             channel,
@@ -68,9 +74,9 @@ def _pauses(channels: dict[int, Channel], cases: QuerySet[Case]) -> Iterator[Ale
     for channel in channels.values():
         if paused_at := channel.flow.paused_at:
             recent = cases.filter(Q(closed_at=None) | Q(closed_at__gte=paused_at), channel=channel)
-            if channel.flow.paused_by != flow.BREAKER.name or recent.exists():
+            if channel.flow.paused_by != throttle.BREAKER.name or recent.exists():
                 summary = f"it is paused by {channel.flow.paused_by}. New rows wait in queued."
-                yield on(channel, Kind.PAUSED, summary, f"/channels/{channel}/")
+                yield on(channel, Kind.PAUSED, summary, channel.get_absolute_url())
 
 
 def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -> Iterator[Alert]:
@@ -79,15 +85,15 @@ def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -
     for channel_id, count, late in counts.annotate(count=Count("pk"), late=overdue):
         channel = channels[channel_id]
         if count >= _limits(channel).backlog:
-            yield on(channel, Kind.BACKLOG, f"{count:,} rows are in doubt.", f"/?channel={channel}")
+            yield on(channel, Kind.BACKLOG, f"{count:,} rows are in doubt.", _queue(channel))
         if late:
-            path = f"/?view=overdue&channel={channel}"
+            path = _queue(channel, view="overdue")
             yield on(channel, Kind.OVERDUE, f"cases are past their deadline ({late:,}).", path)
     closed = cases.filter(closed_at__gte=now - timedelta(days=1)).values_list("channel")
     for channel_id, p95 in closed.annotate(p95=figures.time_to_reconcile(0.95)):
         if p95 > (limit := _limits(channels[channel_id]).slow_after):
             summary = f"over 5% of the last day's cases took more than {durations.in_words(limit)}."
-            yield on(channels[channel_id], Kind.SLOW, summary, "/dashboard/")
+            yield on(channels[channel_id], Kind.SLOW, summary, reverse("dashboard"))
 
 
 def _sending(channels: dict[int, Channel], now: datetime) -> Iterator[Alert]:
@@ -97,14 +103,14 @@ def _sending(channels: dict[int, Channel], now: datetime) -> Iterator[Alert]:
     ).items():
         channel = channels[channel_id]
         summary = f"rows failed after using up their attempts ({count:,} in the last hour)."
-        yield on(channel, Kind.EXHAUSTED, summary, f"/?state=failed&channel={channel}")
+        yield on(channel, Kind.EXHAUSTED, summary, _queue(channel, state="failed"))
     stuck = Intent.objects.filter(state=State.QUEUED, due_at__lte=now - QUEUED_TOO_LONG)
     for channel_id in (
         stuck.exclude(caller=ALERTS.name).values_list("channel", flat=True).distinct()
     ):
         if not (channel := channels[channel_id]).flow.paused_at:
             summary = f"rows have been due for more than {durations.in_words(QUEUED_TOO_LONG)}."
-            yield on(channel, Kind.BACKLOG, summary, f"/?state=queued&channel={channel}", "queued")
+            yield on(channel, Kind.BACKLOG, summary, _queue(channel, state="queued"), "queued")
 
 
 def _approvals(now: datetime) -> Iterator[Alert]:
@@ -115,14 +121,20 @@ def _approvals(now: datetime) -> Iterator[Alert]:
     waiting: Any = Q(id__in=rows.exclude(intent__caller=ALERTS.name).values("intent__service"))
     for service in Service.objects.filter(waiting | Q(id__in=plans.values("service"))):
         summary = f"{service}: a request is waiting for approval."
-        yield Alert(service=service, kind=Kind.APPROVALS, summary=summary, path="/approvals/")
+        yield Alert(
+            service=service, kind=Kind.APPROVALS, summary=summary, path=reverse("approvals")
+        )
 
 
 def _silence() -> Iterator[Alert]:
     if heartbeats.read().silent:
         summary = "No worker has been heard from. Rows are recorded, but may not be sent."
         for service in Service.objects.all():
-            yield Alert(service=service, kind=Kind.SILENT, summary=summary, path="/")
+            yield Alert(service=service, kind=Kind.SILENT, summary=summary, path=reverse("queue"))
+
+
+def _queue(channel: Channel, **filters: str) -> str:
+    return reverse("queue", query={**filters, "channel": channel.name})
 
 
 def _limits(channel: Channel) -> Alerting:

@@ -4,13 +4,14 @@ from typing import Any
 
 from django.conf import settings
 
-from ledger import intake, roles, submissions
+from ledger.access import roles
 from ledger.actors import ALERTS
 from ledger.errors import Refusal
+from ledger.intake import recording, submissions
 from ledger.models import Channel, Intent
 from ledger.providers.kit.environment import NotConfigured
+from reconciliation.incidents.outages import GAP
 from reconciliation.models import Alert, Incident
-from reconciliation.outages import GAP
 
 # Others go to everyone in the service.
 _FOR_OWNERS = (Alert.Kind.APPROVALS, Alert.Kind.UNACKNOWLEDGED)
@@ -33,7 +34,7 @@ def send(alert: Alert) -> None:
         except Refusal:
             # For example, nobody in the service has an email address.
             continue
-        [recorded] = intake.record([submission], actor=ALERTS)
+        [recorded] = recording.record([submission], actor=ALERTS)
         if not isinstance(recorded, Refusal):
             Alert.objects.filter(id=alert.id).update(message=recorded.intent_id)
             return

@@ -5,19 +5,28 @@ from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.db.models import Q
+from django.utils import timezone
 
 from ledger import db
+from ledger.models import History, Suppression
 from ledger.states import State
-from reconciliation import outages
 from reconciliation.alerts import conditions, messages
+from reconciliation.incidents import outages
 from reconciliation.models import Alert
 
 Kind = Alert.Kind
 # A condition that comes back within this time is the same trouble, and sends nothing new.
 SAME_TROUBLE = timedelta(minutes=15)
 FOLD_WITHIN = timedelta(hours=1)
+LATELY = timedelta(seconds=15)
 # These are symptoms of an incident on their channel, or of one another.
 _SYMPTOMS = (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG, Kind.OVERDUE, Kind.SLOW, Kind.EXHAUSTED)
+
+
+def may_have_news() -> bool:
+    """Whether anything has happened lately. What time alone changes can wait longer."""
+    since = timezone.now() - LATELY
+    return any(model.objects.filter(at__gt=since).exists() for model in (History, Suppression))
 
 
 def check() -> None:

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from functools import lru_cache
-from urllib.parse import urlencode
 from uuid import UUID
 
 from django.db.models import Count, QuerySet
+from django.urls import reverse
 
 from ledger.models import Intent, Suppression
 from reconciliation.models import Alert
@@ -35,7 +35,7 @@ def departures(now: datetime) -> Iterator[Alert]:
                 kind=Alert.Kind.REPEATS,
                 about=caller,
                 summary=f"{caller}: {share:.0%} of submissions are repeats, usually {usual:.0%}.",
-                path=f"/suppressions/?{urlencode({'caller': caller})}",
+                path=reverse("suppressions", query={"caller": caller}),
             )
 
 

@@ -3,8 +3,10 @@
 import logging
 import threading
 
-from ledger import db, dispatch, heartbeats
+from ledger import db
+from ledger.sending import dispatch
 from ledger.states import State
+from ledger.workers import heartbeats, shutdown
 from reconciliation.alerts import raising
 from reconciliation.models import Alert
 
@@ -14,7 +16,7 @@ EVERY_SECONDS = 10
 
 
 def start() -> threading.Thread:
-    """It ends once `dispatch.stopping` is set and its open calls are written."""
+    """It ends once `shutdown.stopping` is set and its open calls are written."""
     thread = threading.Thread(target=_watch, name="watchdog")
     thread.start()
     return thread
@@ -31,7 +33,7 @@ def look() -> None:
 def _watch() -> None:
     # Workers that start with this process get time to be heard.
     wait = heartbeats.SILENT_AFTER.total_seconds()
-    while not dispatch.stopping.wait(wait):
+    while not shutdown.stopping.wait(wait):
         wait = EVERY_SECONDS
         try:
             look()

@@ -11,10 +11,10 @@ from uuid import UUID
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
 
-from ledger import cover
+from ledger import replay_cover
 from ledger.models import Attempt, Channel, Intent
 from ledger.states import State
-from reconciliation import gate
+from reconciliation.decisions import gate
 from reconciliation.imports import columns, readings
 from reconciliation.imports.readings import Reading, Record
 from reconciliation.imports.tables import Table
@@ -185,11 +185,11 @@ def _judge(
         )
     if sure:
         refused = _attempts_refused(intent, sure)
-        if refused < intent.attempt_count or cover.may_lack_attempts(intent):
+        if refused < intent.attempt_count or replay_cover.may_lack_attempts(intent):
             return result(
                 Finding.INCONCLUSIVE, sure, "refused, but not for every attempt and recipient."
             )
-        if as_of < cover.settles_at(intent):
+        if as_of < replay_cover.settles_at(intent):
             return result(
                 Finding.INCONCLUSIVE, sure, "refused, but the settle time has not passed."
             )

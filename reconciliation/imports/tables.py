@@ -12,8 +12,8 @@ from datetime import date
 from itertools import islice
 from typing import Any
 
-from ledger import documents, texts
 from ledger.errors import Invalid, TooLarge
+from ledger.formats import documents, texts
 from reconciliation.imports import columns
 
 MAX_BYTES = 20 * 1024 * 1024
@@ -55,7 +55,7 @@ def read(raw: bytes) -> Table:
 
 
 def _delimited(raw: bytes) -> list[Line]:
-    text = texts.decode(raw).rstrip("\x00")
+    text = texts.decode(raw).rstrip("\x00\x1a")
     if "\x00" in text:
         raise Invalid.about("file", "is not CSV, TSV or XLSX")
     # Excel's own way to name the separator.

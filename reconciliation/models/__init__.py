@@ -1,5 +1,10 @@
+"""The tables of cases, evidence, decisions, incidents and plans. They hold no transition.
+
+They may import `ledger`, and nothing else of `reconciliation`.
+"""
+
 from reconciliation.models.alert import Alert, Alerting
-from reconciliation.models.callback import Callback, Untold
+from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, Cause, Rota
 from reconciliation.models.decision import Action, Decision, Replacement, Status
 from reconciliation.models.evidence import Evidence, Finding, Origin
@@ -27,11 +32,11 @@ __all__ = [
     "Nonce",
     "Notice",
     "Origin",
+    "PendingCallback",
     "Plan",
     "PlanItem",
     "Replacement",
     "Rota",
     "Status",
     "Step",
-    "Untold",
 ]

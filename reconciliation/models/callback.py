@@ -10,9 +10,12 @@ class Callback(models.Model):
     channel = models.OneToOneField(Channel, models.PROTECT)
 
 
-class Untold(models.Model):
+class PendingCallback(models.Model):
     """An outcome whose callback is not yet recorded. A trigger adds it with the transition."""
 
     history = models.OneToOneField(
         History, models.DO_NOTHING, primary_key=True, db_constraint=False
     )
+
+    class Meta:
+        db_table = "reconciliation_untold"

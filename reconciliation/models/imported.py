@@ -1,5 +1,6 @@
 from django.db import models
 from django.db.models.functions import Now
+from django.urls import reverse
 
 from ledger.models import Channel
 
@@ -16,4 +17,4 @@ class Import(models.Model):
     applied_at = models.DateTimeField(null=True)
 
     def get_absolute_url(self) -> str:
-        return f"/imports/{self.id}/"
+        return reverse("import", args=[self.id])

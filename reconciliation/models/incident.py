@@ -1,6 +1,7 @@
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.urls import reverse
 
 from ledger.models import Channel, Intent, Service
 
@@ -38,4 +39,4 @@ class Incident(models.Model):
         ]
 
     def get_absolute_url(self) -> str:
-        return f"/incidents/{self.id}/"
+        return reverse("incident", args=[self.id])

@@ -1,6 +1,7 @@
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
+from django.urls import reverse
 
 from ledger.models import Intent, Service
 
@@ -54,7 +55,7 @@ class Plan(models.Model):
         return f"Plan {self.id}"
 
     def get_absolute_url(self) -> str:
-        return f"/plans/{self.id}/"
+        return reverse("plan", args=[self.id])
 
 
 class PlanItem(models.Model):

@@ -5,12 +5,14 @@ from datetime import timedelta
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ledger import db, history, permits, roles, transitions, wakeups
+from ledger import db, history, permits, transitions
+from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid
 from ledger.models import Channel, Event, History, Intent
 from ledger.states import State
-from reconciliation import approvals
+from ledger.workers import wakeups
+from reconciliation.decisions import approvals
 from reconciliation.errors import PlanMovedOn
 from reconciliation.models import SENDING_STEPS, Plan, PlanItem
 

@@ -9,12 +9,13 @@ from itertools import chain, zip_longest
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from ledger import db, roles, transitions, twins
+from ledger import db, transitions, twins
+from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid, NotRetryable, ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation import gate
+from reconciliation.decisions import gate
 from reconciliation.errors import Expired
 from reconciliation.models import Action, Finding, Incident, Plan, PlanItem, Step
 

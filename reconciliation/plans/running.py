@@ -15,12 +15,14 @@ from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import prefetch_related_objects
 
-from ledger import db, dispatch, roles, transitions, twins
+from ledger import db, transitions, twins
+from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Conflict
 from ledger.models import Intent
 from ledger.states import ClosedReason, State
-from reconciliation import decisions, gate
+from ledger.workers import shutdown
+from reconciliation.decisions import deciding, gate
 from reconciliation.models import SENDING_STEPS, Action, Plan, PlanItem, Status, Step
 from reconciliation.plans import control
 from reconciliation.plans.drafting import ACTIONS, RETRYING_STEPS
@@ -40,7 +42,7 @@ def running() -> list[int]:
 def run(plan_id: int, *, seconds: float = 10) -> None:
     """Work for a while. The sweep calls again for as long as the plan is running."""
     stop_at = time.monotonic() + seconds
-    while time.monotonic() < stop_at and not dispatch.stopping.is_set():
+    while time.monotonic() < stop_at and not shutdown.stopping.is_set():
         done = advance(plan_id)
         if done is None:
             return
@@ -139,7 +141,7 @@ def _take_step(plan: Plan, step: Step, intents: list[Intent]) -> dict[UUID, str]
     author = User.objects.get(username=plan.created_by)
     actor, refused = Actor.of(author), {}
     if step != Step.RETRY:
-        choice = decisions.Choice(
+        choice = deciding.Choice(
             ACTIONS[step],
             plan.reason,
             actor,
@@ -147,7 +149,7 @@ def _take_step(plan: Plan, step: Step, intents: list[Intent]) -> dict[UUID, str]
             closed_reason=ClosedReason.ABANDONED if ACTIONS[step] == Action.CLOSE else "",
             plan=plan,
         )
-        for intent, outcome in zip(intents, decisions.make(intents, choice), strict=True):
+        for intent, outcome in zip(intents, deciding.make(intents, choice), strict=True):
             if isinstance(outcome, Conflict):
                 refused[intent.id] = outcome.message
             elif outcome.status != Status.APPLIED:

@@ -1,4 +1,4 @@
-from ledger import dispatch
+from ledger.sending import dispatch
 from tests.support.team import Caller, problem
 from tests.support.waiting import together
 

@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ledger import dispatch, documents, sweep, waiting
+from ledger.formats import documents
+from ledger.intake import waiting
 from ledger.models import History, Intent, Payload
+from ledger.sending import dispatch, sweep
 from tests.support.endpoint import STALL
 from tests.support.mail import email
 from tests.support.team import Caller, problem

@@ -1,7 +1,8 @@
 import hashlib
 
 from console import tokens
-from ledger import db, storms
+from ledger import db
+from ledger.intake import repeat_limit
 from ledger.models import Suppression
 from reconciliation.alerts import conditions, repeats
 from tests.support.database import pass_time
@@ -36,7 +37,7 @@ def test_the_log_keeps_the_hash_of_the_bytes_returned_and_can_be_browsed(team):
 
 def test_a_storm_is_refused_and_counted_and_costs_nobody_a_new_action(team, provider, monkeypatch):
     for name, value in (("BURST", 10), ("PER_SECOND", 0), ("PAUSE_SECONDS", 0)):
-        monkeypatch.setattr(storms, name, value)
+        monkeypatch.setattr(repeat_limit, name, value)
     intent = team.send(team.channel(), key="k")
     answers = [team.app.submit("crm", key="k") for _ in range(40)]
     assert [answer.status_code for answer in answers] == [200] * 13 + [429] * 27
@@ -50,7 +51,7 @@ def test_a_storm_is_refused_and_counted_and_costs_nobody_a_new_action(team, prov
 
 def test_a_batch_of_nothing_but_repeats_is_a_storm_too(team, monkeypatch):
     for name, value in (("BURST", 10), ("PER_SECOND", 0), ("PAUSE_SECONDS", 0)):
-        monkeypatch.setattr(storms, name, value)
+        monkeypatch.setattr(repeat_limit, name, value)
     team.channel()
     *items, new = ({"key": f"k{n}", "channel": "crm", "payload": 1} for n in range(6))
     answers = [team.app.post("/batches/b/items", items=items).status_code for _ in range(8)]

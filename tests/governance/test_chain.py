@@ -10,7 +10,7 @@ from django.core.management import CommandError, call_command
 from django.db import transaction
 
 from console import tasks
-from console.audit import keys, proofs, records, sealing
+from console.audit import keys, pack_check, records, sealing
 from console.models import Checkpoint, Seal
 from ledger import db, history
 from ledger.models import Event, History
@@ -76,9 +76,9 @@ def test_working_the_chain_out_afresh_still_names_the_entry(story):
     digest = records.fetch(records.Kind.EVIDENCE, [entry_id])[entry_id].digest
     with without_triggers():
         Seal.objects.filter(kind=records.Kind.EVIDENCE).update(digest=digest)
-        link = proofs.START
+        link = pack_check.START
         for seal in Seal.objects.order_by("position"):
-            link = proofs.next_link(link, seal.position, bytes(seal.digest))
+            link = pack_check.next_link(link, seal.position, bytes(seal.digest))
             Checkpoint.objects.filter(position=seal.position).update(link=link.hex())
     with pytest.raises(CommandError, match=f"evidence entry {entry_id} "):
         audit("verify")
@@ -175,6 +175,6 @@ def test_a_pack_holds_one_services_records_and_verifies_by_itself(story, team, t
 def test_the_button_gives_a_pack_for_any_period_but_not_of_a_broken_history(story, team):
     for period in ({}, {"until": "2001-01-01"}):
         response = team.auditor.browser.post("/audit/proof/", period)
-        assert "intact" in proofs.verify_pack(BytesIO(b"".join(response.streaming_content)))
+        assert "intact" in pack_check.verify_pack(BytesIO(b"".join(response.streaming_content)))
     tamper("UPDATE ledger_history SET reason = 'x'")
     assert "No pack is signed" in team.auditor.browser.post("/audit/proof/").text

@@ -6,9 +6,10 @@ from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection
 
 from console.audit import verifying
-from ledger import db, dispatch
+from ledger import db
 from ledger.errors import Invalid
 from ledger.models import Intent
+from ledger.sending import dispatch
 from reconciliation import erasure
 from reconciliation.models import Decision
 from tests.support.database import pass_time, without_triggers

@@ -10,8 +10,8 @@ from console import tasks
 from console.audit import pack
 from console.urls import urlpatterns
 from ledger.models import Batch, Intent
-from reconciliation import outages
-from reconciliation.imports import recording
+from reconciliation.imports import uploads
+from reconciliation.incidents import outages
 from reconciliation.models import Incident
 from reconciliation.plans import control, drafting
 from tests.support.mail import DROP, email
@@ -113,8 +113,10 @@ MARK = "only-for-quotes"
 
 
 def test_every_route_has_a_stated_expectation(ledger):
-    pages = {re.sub(r"<\w+:", "<", f"/{pattern.pattern}") for pattern in urlpatterns}
-    assert pages - {"/api/v1/"} == set(PAGES)
+    routes = [r for part in urlpatterns[1:] for r in getattr(part, "url_patterns", [part])]
+    pages = {re.sub(r"<\w+:", "<", f"/{route.pattern}") for route in routes}
+    assert pages == set(PAGES)
+    assert len({route.name for route in routes} - {None}) == len(routes)
     paths = Client().get("/api/v1/openapi.json").json()["paths"]
     assert {f"{m.upper()} {p.removeprefix('/api/v1')}" for p in paths for m in paths[p]} == set(API)
 
@@ -130,7 +132,7 @@ def world(team, mail_server, monkeypatch):
     )
     team.support.find(intent, "nothing_found")
     outages.group()
-    (file := recording.receive(channel, "log.csv", b"key\nx\n", actor=team.support.actor)).save()
+    (file := uploads.receive(channel, "log.csv", b"key\nx\n", actor=team.support.actor)).save()
     plan = drafting.draft(Intent.objects.all(), step="close", actor=team.support.actor)
     control.submit(plan, actor=team.support.actor, reason=MARK, sends_per_second=1)
     ids = {

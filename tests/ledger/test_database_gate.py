@@ -5,8 +5,8 @@ from uuid import uuid4
 import pytest
 from django.db import IntegrityError, connection, transaction
 
-from ledger import claims
 from ledger.models import Intent
+from ledger.sending import claims
 from tests.support.team import KEYED
 
 # With the version and history in order, so that only the rule under test can refuse.

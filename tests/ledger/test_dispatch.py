@@ -6,10 +6,11 @@ from datetime import timedelta
 import pytest
 from django.db import OperationalError, transaction
 
-from ledger import answers, calls, claims, db, dispatch, flow, sweep
-from ledger.answers import Answer
+from ledger import db
 from ledger.models import Attempt, Flow, Intent
 from ledger.providers.http import Http
+from ledger.sending import answers, calls, claims, dispatch, sweep, throttle
+from ledger.sending.answers import Answer
 from reconciliation import cases
 from tests.support.database import pass_time, without_triggers
 from tests.support.server import Reply, free_port
@@ -208,7 +209,7 @@ def test_a_routine_acceptance_does_not_wait_for_the_flows_lock(team):
     [claim] = claims.claim(channel.id, worker="a").claims
     answer = Answer.to(claim, calls.make(claim))
     with transaction.atomic():
-        flow.lock(channel.id)
+        throttle.lock(channel.id)
         together(1, lambda _: answers.write(channel.id, [answer]))
         assert Intent.objects.get(id=intent.id).state == "accepted"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from ledger import dispatch
+from ledger.sending import dispatch
 from tests.support.database import pass_time
 from tests.support.team import problem
 from tests.support.waiting import together

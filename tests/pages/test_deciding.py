@@ -2,7 +2,7 @@ from uuid import uuid4
 
 import pytest
 
-from ledger import dispatch
+from ledger.sending import dispatch
 from tests.support.mail import email
 from tests.support.team import KEYED
 

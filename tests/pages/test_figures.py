@@ -5,8 +5,9 @@ import pytest
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from console.pages import exports
-from reconciliation import look_ups, outages
+from console.pages.common import exports
+from reconciliation.evidence import look_ups
+from reconciliation.incidents import outages
 from tests.support.database import pass_time
 from tests.support.mail import DROP, email
 from tests.support.team import Caller

@@ -4,8 +4,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from console.pages import searching
-from ledger import dispatch
+from console.pages.queue import searching
+from ledger.sending import dispatch
 from reconciliation.models import Case
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY

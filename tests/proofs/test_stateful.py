@@ -15,8 +15,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from ledger import answers, calls, claims, sweep
 from ledger.models import Attempt, Intent
+from ledger.sending import answers, calls, claims, sweep
 from reconciliation.models import Case, Decision
 from tests.support import database
 from tests.support.endpoint import ACCEPT, LOSE_REPLY, LOSE_REQUEST

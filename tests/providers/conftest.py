@@ -5,7 +5,7 @@ import pytest
 from django.test import Client
 
 from ledger import providers
-from reconciliation import look_ups
+from reconciliation.evidence import look_ups
 from reconciliation.models import LookUp, LookUpTurn
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.hosted import API_KEY, FAKES

@@ -6,8 +6,9 @@ from io import StringIO
 import pytest
 from django.core.management import CommandError, call_command
 
-from ledger import answers, calls, claims, dispatch, providers
-from reconciliation import look_ups
+from ledger import providers
+from ledger.sending import answers, calls, claims, dispatch
+from reconciliation.evidence import look_ups
 from reconciliation.models import LookUp, LookUpTurn, Notice
 from tests.providers.conftest import on, on_all_but
 from tests.support.database import pass_time

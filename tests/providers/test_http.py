@@ -6,7 +6,7 @@ import pytest
 import trustme
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from ledger import dispatch
+from ledger.sending import dispatch
 from tests.support.endpoint import LOSE_REPLY, FakeEndpoint
 from tests.support.server import Reply, reset
 

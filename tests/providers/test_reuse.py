@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from ledger.providers.kit import reuse, web
-from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.transport import reuse, web
+from ledger.providers.kit.transport.deadline import Deadline
 from tests.support.server import Server
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n{}"

@@ -5,8 +5,8 @@ import pytest
 import trustme
 from aiosmtpd.smtp import AuthResult
 
-from ledger import dispatch
 from ledger.models import Intent
+from ledger.sending import dispatch
 from tests.support.mail import DROP, STALL, FakeMailServer, email
 from tests.support.server import free_port
 from tests.support.team import problem

@@ -2,7 +2,8 @@ import pytest
 
 from console.config import save
 from console.config.specs import ServiceSpec
-from ledger import dispatch, heartbeats
+from ledger.sending import dispatch
+from ledger.workers import heartbeats
 from reconciliation.alerts import conditions, raising, watchdog
 from reconciliation.models import Alert
 from tests.support.database import pass_time

@@ -1,7 +1,7 @@
 import pytest
 
-from ledger import dispatch
-from reconciliation import approvals
+from ledger.sending import dispatch
+from reconciliation.decisions import approvals
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REQUEST
 from tests.support.team import problem

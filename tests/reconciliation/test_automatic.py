@@ -4,8 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from ledger import db, dispatch
-from reconciliation import look_ups
+from ledger import db
+from ledger.sending import dispatch
+from reconciliation.evidence import look_ups
 from reconciliation.models import LookUp
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REQUEST

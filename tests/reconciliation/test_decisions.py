@@ -2,7 +2,8 @@ from datetime import timedelta
 
 import pytest
 
-from ledger import db, dispatch, sweep
+from ledger import db
+from ledger.sending import dispatch, sweep
 from reconciliation.models import Incident
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST

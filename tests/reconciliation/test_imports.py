@@ -10,9 +10,10 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError, call_command
 
-from ledger import db, dispatch
+from ledger import db
 from ledger.errors import Refusal
-from reconciliation.imports import dates, matching, readings, recording, tables
+from ledger.sending import dispatch
+from reconciliation.imports import dates, matching, readings, tables, uploads
 from reconciliation.models import Evidence, Import
 from tests.support.database import pass_time
 from tests.support.team import problem
@@ -172,18 +173,18 @@ def test_a_file_does_not_overturn_an_acceptance(team, outage):
 def test_settle_time_is_counted_to_the_upload(team):
     channel = team.channel(settle_time="1h")
     raw = f"Key,Status\n{team.unknown(channel).id},Rejected\n".encode()
-    file = recording.receive(channel, "log.csv", raw, actor=team.support.actor)
+    file = uploads.receive(channel, "log.csv", raw, actor=team.support.actor)
     file.save()
     pass_time(hours=2)
-    assert recording.record(file, readings.Reading(), actor=team.support.actor)["inconclusive"] == 1
+    assert uploads.record(file, readings.Reading(), actor=team.support.actor)["inconclusive"] == 1
 
 
 def test_two_deliveries_in_a_file_allow_no_third(team):
     intent = team.unknown(channel := team.channel())
     raw = f"Key,Status,Message ID\n{intent.id},Delivered,m1\n{intent.id},Delivered,m2\n".encode()
-    file = recording.receive(channel, "log.csv", raw, actor=team.support.actor)
+    file = uploads.receive(channel, "log.csv", raw, actor=team.support.actor)
     file.save()
-    recording.record(file, readings.Reading(), actor=team.support.actor)
+    uploads.record(file, readings.Reading(), actor=team.support.actor)
     assert problem(team.owner.decide(intent, "resend_at_risk")) == (409, "proof_required")
 
 

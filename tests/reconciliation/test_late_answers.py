@@ -1,7 +1,7 @@
 import pytest
 
-from ledger import answers, calls, claims, dispatch, sweep
-from ledger.answers import Answer
+from ledger.sending import answers, calls, claims, dispatch, sweep
+from ledger.sending.answers import Answer
 from tests.support.database import pass_time
 from tests.support.team import KEYED, problem
 

@@ -1,7 +1,8 @@
 from datetime import timedelta
 
 from ledger import db
-from reconciliation import buckets, gate, outages
+from reconciliation.decisions import gate
+from reconciliation.incidents import buckets, outages
 from reconciliation.models import Incident
 from tests.support.database import pass_time
 from tests.support.team import KEYED

@@ -1,11 +1,12 @@
 import pytest
 from django.db import IntegrityError
 
-from ledger import dispatch
 from ledger.errors import Forbidden, Invalid
 from ledger.models import Intent
-from reconciliation import decisions, evidence
+from ledger.sending import dispatch
+from reconciliation.decisions import deciding
 from reconciliation.errors import PlanMovedOn
+from reconciliation.evidence import findings
 from reconciliation.models import Decision, Finding, Plan, PlanItem, Step
 from reconciliation.plans import control, drafting, running
 from tests.support.database import pass_time
@@ -20,7 +21,7 @@ def unknowns(team, count, finding, step=LOSE_REQUEST, **spec):
     intents = [team.queue(channel) for _ in range(count)]
     dispatch.drain(channel.id)
     for intent in intents if finding else ():
-        evidence.record(
+        findings.record(
             intent, actor=team.support.actor, finding=Finding(finding), source="Log", note=""
         )
     return intents
@@ -100,7 +101,7 @@ def test_a_crash_and_a_second_runner_neither_repeat_nor_lose_a_row(team, provide
     plan = start(team, Step.RESEND_AT_RISK)
     run_stage(plan)
     go_on(team, plan)
-    make = decisions.make
+    make = deciding.make
 
     def crash_past_57(intents, choice):
         outcomes = make(intents, choice)
@@ -109,7 +110,7 @@ def test_a_crash_and_a_second_runner_neither_repeat_nor_lose_a_row(team, provide
         return outcomes
 
     with monkeypatch.context() as doomed:
-        doomed.setattr(decisions, "make", crash_past_57)
+        doomed.setattr(deciding, "make", crash_past_57)
         with pytest.raises(SystemExit):
             run_stage(plan)
     together(3, lambda _: running.run(plan.id, seconds=0.5))

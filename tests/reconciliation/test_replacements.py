@@ -1,6 +1,6 @@
 import pytest
 
-from ledger import dispatch
+from ledger.sending import dispatch
 from tests.support.mail import DROP, email
 from tests.support.team import problem
 

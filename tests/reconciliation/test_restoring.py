@@ -1,8 +1,9 @@
 import pytest
 
-from ledger import claims, cover, db, dispatch
+from ledger import db, replay_cover
 from ledger.actors import RESTORE
 from ledger.models import Flow
+from ledger.sending import claims, dispatch
 from reconciliation import restoring
 from reconciliation.imports import matching, readings, tables
 from reconciliation.models import Case
@@ -80,14 +81,14 @@ def test_an_unknown_row_may_have_been_resent_after_the_backup(team):
     team.support.decide(intent, "mark_failed")
     team.support.retry(intent)
     intent.refresh_from_db()
-    assert (intent.state, cover.may_lack_attempts(intent)) == ("queued", False)
+    assert (intent.state, replay_cover.may_lack_attempts(intent)) == ("queued", False)
 
 
 def test_nothing_leaves_another_database_until_someone_vouches_for_it(team, provider):
     channel, held = team.channel(), team.channel("held")
     queued = [team.queue(channel), team.queue(held)]
     team.support.post("/channels/held/pause", reason="Maintenance.")
-    Flow.objects.update(site="elsewhere")
+    Flow.objects.update(known_database="elsewhere")
     dispatch.drain(channel.id)
     assert (resume(team).status_code, provider.requests) == (409, [])
     assert "onceward recover" in team.support.browser.get("/channels/crm/").text

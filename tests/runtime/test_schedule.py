@@ -1,6 +1,6 @@
 from console import schedule
 from console.audit import sealing
-from ledger import dispatch
+from ledger.sending import dispatch
 from tests.support.database import pass_time
 
 

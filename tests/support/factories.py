@@ -4,7 +4,7 @@ from django.db import transaction
 
 from console.config import save
 from console.config.specs import ChannelSpec
-from ledger import roles
+from ledger.access import roles
 from ledger.models import Channel, Service
 
 PASSWORD = "correct horse battery"

@@ -9,9 +9,9 @@ from django.test import Client
 from console import tokens
 from console.config import save
 from console.config.specs import PersonSpec, ServiceSpec
-from ledger import dispatch
 from ledger.actors import Actor
 from ledger.models import Intent
+from ledger.sending import dispatch
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.factories import ChannelFactory, PersonFactory, ServiceFactory
 

@@ -1,0 +1,4 @@
+"""One module for each command.
+
+Each builds on `console.management.base`.
+"""

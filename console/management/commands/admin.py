@@ -14,7 +14,7 @@ from console.config import save
 from console.config.specs import PersonSpec
 from console.management import base
 from console.runtime import schema
-from ledger import roles
+from ledger.access import roles
 from ledger.errors import Invalid
 
 

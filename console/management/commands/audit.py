@@ -9,11 +9,11 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
-from console.audit import pack, proofs, sealing, verifying
+from console.audit import pack, pack_check, sealing, verifying
 from console.audit.trail import COMMAND_LINE
 from console.management import base
 from console.models import Checkpoint
-from console.pages.forms import DayField
+from console.pages.common.forms import DayField
 from console.runtime import schema
 from ledger.errors import Invalid
 from ledger.models import Service
@@ -40,20 +40,20 @@ class Command(base.Command):
             schema.migrate()
         try:
             getattr(self, f"_{verb}")(**options)
-        except proofs.Broken as problem:
+        except pack_check.Broken as problem:
             raise CommandError(f"Not intact: {problem}.") from None
 
     def _verify(
         self, *, checkpoint: Path | None, pack: str | None, key: str | None, **_: Any
     ) -> None:
         if pack:
-            self.say(proofs.verify_pack(pack, key))
+            self.say(pack_check.verify_pack(pack, key))
             return
         outcome = verifying.verify(
             by=COMMAND_LINE, exported=_exported(checkpoint) if checkpoint else None
         )
         if outcome.problem:
-            raise proofs.Broken(outcome.problem)
+            raise pack_check.Broken(outcome.problem)
         self.say(f"The history is intact: {outcome.entries} entries.")
 
     def _checkpoint(self, **_: Any) -> None:

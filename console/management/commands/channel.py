@@ -5,8 +5,8 @@ from django.core.management.base import CommandError
 
 from console.management import base
 from console.runtime import schema
-from ledger import checks
 from ledger.models import Channel
+from ledger.sending import channel_test
 
 
 class Command(base.Command):
@@ -17,7 +17,7 @@ class Command(base.Command):
 
     def handle(self, *, name: str, **_: Any) -> None:
         schema.migrate()
-        found = checks.run(base.named(Channel, name))
+        found = channel_test.run(base.named(Channel, name))
         for check in found:
             self.say(f"{check.result}: {check.words}")
         if any(check.result == "failed" for check in found):

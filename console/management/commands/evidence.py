@@ -11,7 +11,7 @@ from console.templatetags.onceward import in_zone
 from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.models import Channel
-from reconciliation.imports import columns, dates, matching, readings, recording, tables
+from reconciliation.imports import columns, dates, matching, readings, tables, uploads
 from reconciliation.models import Finding
 
 
@@ -44,7 +44,7 @@ class Command(base.Command):
         reading = _reading(table, **options)
         schema.migrate()
         actor = Actor.of(base.person(person))
-        received = recording.receive(base.named(Channel, channel), file.name, raw, actor=actor)
+        received = uploads.receive(base.named(Channel, channel), file.name, raw, actor=actor)
         try:
             run = matching.dry_run(received.channel, table, reading, as_of=received.uploaded_at)
         except dates.AmbiguousDate as question:
@@ -52,7 +52,7 @@ class Command(base.Command):
         self._report(table, reading, run)
         if apply:
             received.save()
-            counts = recording.record_run(received, run, actor=actor)
+            counts = uploads.record_run(received, run, actor=actor)
             self.say(
                 f"Recorded evidence for {sum(counts.values())} rows. SHA-256 {received.sha256}"
             )

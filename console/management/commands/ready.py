@@ -4,8 +4,9 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from console.management import base
-from ledger import db, heartbeats
+from ledger import db
 from ledger.models import Flow, Heartbeat
+from ledger.workers import heartbeats
 
 SILENCE = timedelta(seconds=30)
 
@@ -16,6 +17,6 @@ class Command(base.Command):
     def handle(self, **_: Any) -> None:
         if not Heartbeat.objects.filter(name=heartbeats.SWEEP, at__gte=db.now() - SILENCE).exists():
             raise CommandError(f"no sweep has finished in the last {SILENCE.seconds} seconds.")
-        if Flow.objects.exclude(site=db.site()).exists():
+        if Flow.objects.exclude(known_database=db.identity()).exists():
             raise CommandError("the database was restored or promoted. Run `onceward recover`.")
         self.say("ready")

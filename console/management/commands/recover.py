@@ -3,7 +3,8 @@ from typing import Any
 
 from console.management import base
 from console.runtime import schema
-from ledger import history, roles
+from ledger import history
+from ledger.access import roles
 from ledger.actors import RESTORE, Actor
 from reconciliation import restoring
 

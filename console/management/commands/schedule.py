@@ -4,7 +4,7 @@ from typing import Any
 from console import schedule
 from console.management import base
 from console.runtime import lifeline
-from ledger import dispatch
+from ledger.workers import shutdown
 from reconciliation.alerts import watchdog
 
 
@@ -14,10 +14,10 @@ class Command(base.Command):
     def handle(self, **_: Any) -> None:
         lifeline.follow_supervisor()
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: dispatch.stopping.set())
+            signal.signal(number, lambda *_: shutdown.stopping.set())
         watching = watchdog.start()
         try:
             schedule.run()
         finally:
-            dispatch.stopping.set()
+            shutdown.stopping.set()
             watching.join()

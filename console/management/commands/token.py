@@ -8,8 +8,8 @@ from console import tokens
 from console.management import base
 from console.models import Token
 from console.runtime import schema
-from ledger import durations
 from ledger.errors import NotFound
+from ledger.formats import durations
 from ledger.models import Service
 
 

@@ -12,8 +12,10 @@ from granian.log import LogLevels
 from console.management import base
 from console.runtime import lifeline, memory
 from console.runtime.supervisor import require_free_port
-from ledger import db, heartbeats, waiting
+from ledger import db
+from ledger.intake import waiting
 from ledger.models import Heartbeat
+from ledger.workers import heartbeats
 
 # Threads that waiting callers can never take.
 SPARE_THREADS = 32

@@ -10,7 +10,9 @@ from celery.exceptions import SecurityWarning
 from console.celery import app
 from console.management import base
 from console.runtime import lifeline, memory
-from ledger import db, dispatch, heartbeats, listener
+from ledger import db
+from ledger.sending import listener
+from ledger.workers import heartbeats, shutdown
 
 # A channel that is sending holds one of these. Threads are made only when needed.
 TASK_THREADS = 256
@@ -49,7 +51,7 @@ def _start_heartbeat(**_: Any) -> None:
             with suppress(*db.AWAY):
                 heartbeats.beat(heartbeats.WORKER)
             db.release()
-            if dispatch.stopping.wait(HEARTBEAT_SECONDS):
+            if shutdown.stopping.wait(HEARTBEAT_SECONDS):
                 return
 
     threading.Thread(target=beat, name="heartbeat", daemon=True).start()

@@ -7,8 +7,9 @@ from django import forms
 from pydantic.fields import FieldInfo
 
 from console.config.specs import FOREVER, POLICIES, ChannelSpec
-from console.pages.forms import Form, ListField, choices
-from ledger import durations, providers
+from console.pages.common.forms import Form, ListField, choices
+from ledger import providers
+from ledger.formats import durations
 from ledger.models import Channel, Criticality, Service
 
 _BY_CRITICALITY = "Empty follows the criticality."

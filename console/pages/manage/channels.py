@@ -2,10 +2,11 @@ from typing import Any
 
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 
 from console.config import save
-from console.pages.confirm import posted
-from console.pages.frame import Request, admin_page
+from console.pages.common.confirm import posted
+from console.pages.common.frame import Request, admin_page
 from console.pages.manage import editing
 from console.pages.manage.channel_form import ChannelForm
 from ledger import providers
@@ -32,5 +33,5 @@ def edit(request: Request, channel_id: int | None = None) -> HttpResponse:
         return saved
 
     title = f"Edit {channel}" if channel else f"Add a channel: {providers.get(provider).label}"
-    back = f"/channels/{channel}/" if channel else "/channels/"
+    back = channel.get_absolute_url() if channel else reverse("channels")
     return editing.edit(request, form, store, title=title, back=back)

@@ -9,8 +9,8 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from pydantic import ValidationError
 
-from console.pages.forms import Form
-from console.pages.frame import Request
+from console.pages.common.forms import Form
+from console.pages.common.frame import Request
 from ledger.errors import Invalid, Refusal
 from reconciliation import cases
 

@@ -5,9 +5,9 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console.pages.confirm import posted
-from console.pages.forms import Form, words_field
-from console.pages.frame import Request, admin_page
+from console.pages.common.confirm import posted
+from console.pages.common.forms import Form, words_field
+from console.pages.common.frame import Request, admin_page
 from ledger.errors import Refusal
 from ledger.models import Intent
 from reconciliation import erasure

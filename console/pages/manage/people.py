@@ -7,15 +7,16 @@ from django.contrib.auth.models import User
 from django.contrib.auth.password_validation import validate_password
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 
 from console.accounts import two_factor
 from console.config import save
 from console.config.specs import PersonSpec
-from console.pages.confirm import posted
-from console.pages.forms import Form
-from console.pages.frame import Request, admin_page
+from console.pages.common.confirm import posted
+from console.pages.common.forms import Form
+from console.pages.common.frame import Request, admin_page
 from console.pages.manage import editing
-from ledger import roles
+from ledger.access import roles
 from ledger.errors import Invalid
 
 
@@ -92,4 +93,4 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
         return saved
 
     title = f"Edit {person}" if person else "Add a person"
-    return editing.edit(request, form, store, title=title, back="/manage/people/")
+    return editing.edit(request, form, store, title=title, back=reverse("people"))

@@ -4,17 +4,19 @@ from django import forms
 from django.contrib.auth.models import User
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
+from django.urls import reverse
 
 from console.config import save
 from console.config.specs import FOREVER, ServiceSpec
-from console.pages.confirm import posted
-from console.pages.forms import Form, choices
-from console.pages.frame import Request, admin_page
+from console.pages.common.confirm import posted
+from console.pages.common.forms import Form, choices
+from console.pages.common.frame import Request, admin_page
 from console.pages.manage import editing
-from ledger import durations, roles
+from ledger.access import roles
 from ledger.errors import Invalid
+from ledger.formats import durations
 from ledger.models import Service
-from ledger.providers.kit.addresses import parse_address
+from ledger.providers.kit.email.addresses import parse_address
 from reconciliation.models import Alerting
 
 
@@ -138,4 +140,4 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
         return saved
 
     title = f"Edit {service}" if service else "Add a service"
-    return editing.edit(request, form, store, title=title, back="/manage/services/")
+    return editing.edit(request, form, store, title=title, back=reverse("services"))

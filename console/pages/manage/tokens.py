@@ -7,9 +7,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from console import tokens
 from console.models import Token
-from console.pages.confirm import posted
-from console.pages.forms import Form, MomentField
-from console.pages.frame import Request, admin_page
+from console.pages.common.confirm import posted
+from console.pages.common.forms import Form, MomentField
+from console.pages.common.frame import Request, admin_page
 from ledger.errors import Refusal
 from ledger.models import Service
 
@@ -52,4 +52,4 @@ def revoke(request: Request, token_id: int) -> HttpResponse:
         return render(request, "manage/revoke.html", {"token": token})
     tokens.revoke(token)
     messages.success(request, f"Revoked {token}.")
-    return redirect("/manage/tokens/")
+    return redirect("tokens")

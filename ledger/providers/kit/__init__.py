@@ -1,1 +1,4 @@
-"""What providers are built from."""
+"""What providers are built from: start at `provider`, then `verdict` and `guarantee`.
+
+It may import `ledger.formats`, and nothing of Django or the database.
+"""

@@ -6,12 +6,12 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
-from ledger.providers.kit import web
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.deadline import Deadline
 from ledger.providers.kit.environment import NotConfigured, ascii_secret, secret
 from ledger.providers.kit.fields import HeaderName, HeaderValue, Url, Variable, check_url
 from ledger.providers.kit.provider import Call, Provider
+from ledger.providers.kit.transport import web
+from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Verdict
 
 PERMANENT_REFUSALS = frozenset({400, 401, 403, 404, 405, 410, 413, 415, 422})

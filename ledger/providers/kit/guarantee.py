@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, StrictBool, model_validator
 
-from ledger import durations
+from ledger.formats import durations
 from ledger.providers.kit.fields import HeaderName
 
 

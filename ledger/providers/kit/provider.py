@@ -11,11 +11,11 @@ from uuid import UUID
 from pydantic import BaseModel, ConfigDict
 
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.deadline import Deadline
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import Inbound, ProviderEvent
 from ledger.providers.kit.guarantee import Guarantee
 from ledger.providers.kit.records import Found, Query, Reader
+from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Verdict
 
 

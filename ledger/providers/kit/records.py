@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
-from ledger.providers.kit import web
-from ledger.providers.kit.deadline import Deadline
+from ledger.providers.kit.transport import web
+from ledger.providers.kit.transport.deadline import Deadline
 
 # The name under which an intent's id travels as a tag, a variable or metadata.
 TAG = "onceward_intent"

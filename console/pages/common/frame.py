@@ -1,0 +1,106 @@
+"""What surrounds every page: who is signed in, the navigation, and whether work is getting done."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from auditlog.context import set_actor
+from django.conf import settings
+from django.contrib import messages
+from django.contrib.auth.models import User
+from django.contrib.auth.views import redirect_to_login
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.cache import add_never_cache_headers, patch_vary_headers
+from django.utils.functional import SimpleLazyObject
+from django_htmx.middleware import HtmxDetails
+from django_otp import user_has_device
+
+from console.models import Verification
+from console.pages.common import errors
+from ledger import db
+from ledger.access import roles
+from ledger.actors import Actor
+from ledger.errors import Refusal
+from ledger.models import Flow
+from ledger.workers import heartbeats
+from reconciliation.decisions import approvals
+from reconciliation.models import Incident, Plan
+
+
+class Request(HttpRequest):
+    user: User
+    actor: Actor
+    htmx: HtmxDetails
+
+
+View = Callable[..., HttpResponseBase]
+
+
+def page(view: View) -> View:
+    """For anyone who is signed in. A refusal that the view does not handle becomes a page."""
+
+    @wraps(view)
+    def guarded(request: Request, **arguments: Any) -> HttpResponseBase:
+        try:
+            if not request.user.is_authenticated:
+                # A background update must not take away a page with someone's note on it.
+                if request.htmx:
+                    return HttpResponse(status=401)
+                return redirect_to_login(request.get_full_path())
+            if _lacks_second_factor(request):
+                messages.warning(request, "Turn on two-factor sign-in before you go on.")
+                return redirect("account")
+            request.actor = Actor.of(request.user)
+            with set_actor(request.user):
+                response = view(request, **arguments)
+        except Refusal as refusal:
+            response = errors.refused(request, refusal)
+        except db.AWAY:
+            response = errors.database_away()
+        add_never_cache_headers(response)
+        patch_vary_headers(response, ["HX-Request"])
+        return response
+
+    return guarded
+
+
+def _lacks_second_factor(request: Request) -> bool:
+    is_asked = settings.REQUIRE_TWO_FACTOR and not request.session.get("by_sso")
+    return (
+        bool(is_asked) and request.path != reverse("account") and not user_has_device(request.user)
+    )
+
+
+def admin_page(view: View) -> View:
+    @wraps(view)
+    def guarded(request: Request, **arguments: Any) -> HttpResponseBase:
+        roles.require_admin(request.actor)
+        return view(request, **arguments)
+
+    return page(guarded)
+
+
+def context(request: HttpRequest) -> dict[str, Any]:
+    return {"demo": settings.DEMO, "frame": SimpleLazyObject(lambda: _frame(request))}
+
+
+def _frame(request: HttpRequest) -> dict[str, Any]:
+    if not isinstance(request.user, User):
+        return {}
+    person = request.user
+    services = roles.visible_services(Actor.of(person))
+    paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
+    plans = Plan.objects.filter(service__in=services, status=Plan.Status.AWAITING_APPROVAL)
+    return {
+        "section": request.path.split("/")[1] or "queue",
+        "awaiting": approvals.awaiting().filter(intent__service__in=services).count()
+        + plans.count(),
+        "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
+        "paused": list(paused.select_related("channel")),
+        # Templates call these only where they are shown.
+        "is_auditor": lambda: roles.sees_everything(person),
+        "verification": Verification.objects.order_by("id").last,
+        "pulse": heartbeats.read(),
+    }

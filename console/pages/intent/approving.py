@@ -1,0 +1,86 @@
+"""Requests that wait for a second person."""
+
+from operator import attrgetter
+
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import render
+
+from console import paging, visible
+from console.pages.common import exports
+from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
+from console.pages.common.frame import Request, page
+from console.pages.intent import decision_wording, message
+from ledger.errors import Invalid
+from reconciliation.decisions import approvals, deciding
+from reconciliation.models import Action, Decision, Status
+
+COLUMNS: exports.Columns[Decision] = {
+    "intent": attrgetter("intent_id"),
+    "reference": attrgetter("intent.reference"),
+    **{
+        name: attrgetter(name)
+        for name in ("action", "status", "decided_by", "decided_at", "reason")
+    },
+    "evidence": lambda d: d.evidence and f"{d.evidence.finding}: {d.evidence.source}",
+    **{name: attrgetter(name) for name in ("reviewed_by", "reviewed_at", "review_reason")},
+}
+
+
+@page
+def waiting(request: Request) -> HttpResponseBase:
+    rows = visible.decisions(request.actor).filter(needs_approval=True)
+    if exports.is_wanted(request):
+        every = visible.decisions(request.actor).prefetch_related("intent", "evidence")
+        return exports.respond("decisions", COLUMNS, lambda *at: paging.page(every, ["-id"], *at))
+    rows = rows.select_related("intent__channel", "intent__case", "evidence")
+    pending = rows.filter(status=Status.AWAITING_APPROVAL)
+    context = {
+        "waiting": paging.page(pending, ["id"], request.GET.get("cursor"), 50),
+        "plans": visible.plans(request.actor)
+        .filter(status__in=["awaiting_approval", "running", "paused"])
+        .order_by("id"),
+        "answered": rows.filter(plan=None)
+        .exclude(status=Status.AWAITING_APPROVAL)
+        .order_by("-id")[:20],
+    }
+    return render(request, "approvals/list.html", context)
+
+
+@page
+def review(request: Request, decision_id: int) -> HttpResponse:
+    decision = visible.decision(request.actor, decision_id)
+    intent, action = decision.intent, Action(decision.action)
+    obstacle = approvals.why_not_reviewer(
+        request.actor, service_id=intent.service_id, requested_by=decision.decided_by
+    )
+
+    def act(reason: str) -> str:
+        answers = {
+            "approve": deciding.approve,
+            "reject": approvals.reject,
+            "withdraw": approvals.withdraw,
+        }
+        answer = answers.get(request.POST.get("answer", ""))
+        if answer is None:
+            raise Invalid("Choose whether to approve or reject.")
+        status = answer(decision, actor=request.actor, reason=reason).status
+        return "Approved." if status == Status.APPLIED else f"The request is {status}."
+
+    wording = decision_wording.WORDING[action]
+    shown = Confirmation(
+        title=f"Request: {action.label.lower()}",
+        consequence=wording.consequence,
+        button=f"Approve: {wording.button[0].lower()}{wording.button[1:]}",
+        is_dangerous=wording.is_dangerous,
+        back=intent.get_absolute_url(),
+        intent=intent,
+        template="approvals/review.html",
+        extra={
+            "decision": decision,
+            "harms": decision_wording.HARMS.get(action),
+            "obstacle": obstacle,
+            "lapses_at": decision.decided_at + approvals.LIFETIME,
+            **message.preview(request, intent),
+        },
+    )
+    return confirm(request, shown, ReasonForm(posted(request)), act)

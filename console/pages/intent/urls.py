@@ -1,0 +1,18 @@
+from django.urls import path
+
+from console.pages.intent import approving, decision_forms, message, overview, ownership
+
+urlpatterns = [
+    path("intents/<uuid:intent_id>/", overview.show, name="intent"),
+    path("intents/<uuid:intent_id>/check/", overview.check_now, name="check_now"),
+    path("intents/<uuid:intent_id>/message/", message.show, name="message"),
+    path("intents/<uuid:intent_id>/message/html/", message.html, name="message_html"),
+    path("intents/<uuid:intent_id>/decide/<str:action>/", decision_forms.decide, name="decide"),
+    path("intents/<uuid:intent_id>/retry/", decision_forms.retry, name="retry"),
+    path("intents/<uuid:intent_id>/cancel/", decision_forms.cancel, name="cancel"),
+    path("intents/<uuid:intent_id>/reassign/", ownership.reassign, name="reassign"),
+    path("intents/<uuid:intent_id>/take/", ownership.take, name="take"),
+    path("intents/<uuid:intent_id>/escalate/", ownership.escalate, name="escalate"),
+    path("approvals/", approving.waiting, name="approvals"),
+    path("approvals/<int:decision_id>/", approving.review, name="approval"),
+]

@@ -1,0 +1,87 @@
+"""Channels as their teams see them: guarantee, policy, and whether they are sending."""
+
+from django.conf import settings
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+
+from console import visible
+from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
+from console.pages.common.frame import Request, page
+from ledger import db
+from ledger.access import roles
+from ledger.models import Attempt, Event, History, Intent
+from ledger.providers.kit.environment import NotConfigured
+from ledger.sending import channel_test, throttle
+from ledger.states import State
+
+
+@page
+def index(request: Request) -> HttpResponse:
+    channels = visible.channels(request.actor).select_related("service", "flow")
+    return render(request, "channels/list.html", {"channels": channels})
+
+
+@page
+def show(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    try:
+        address = channel.adapter.address()
+    except NotConfigured as error:
+        address = str(error)
+    rows = Intent.objects.filter(channel=channel)
+    pauses = History.objects.filter(
+        channel=channel, intent=None, event__in=[Event.PAUSED, Event.RESUMED]
+    )
+    found = []
+    if request.method == "POST":
+        roles.require_member(request.actor, channel.service_id, or_admin=True)
+        db.release()
+        found = channel_test.run(channel)
+    context = {
+        "checks": found,
+        "events_url": (settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1])
+        + reverse("events", args=[channel.name]),
+        "channel": channel,
+        "address": address,
+        "open_calls": Attempt.objects.filter(channel=channel, ended_at=None).count(),
+        "queued": rows.filter(state=State.QUEUED).count(),
+        "unknown": rows.filter(state=State.UNKNOWN).count(),
+        "history": pauses.order_by("-id")[:10],
+    }
+    return render(request, "channels/page.html", context)
+
+
+@page
+def pause(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    roles.require_member(request.actor, channel.service_id, or_admin=True)
+
+    def act(reason: str) -> str:
+        throttle.pause(channel, actor=request.actor, reason=reason)
+        return f"{channel} is paused."
+
+    consequence = (
+        "Calls that are open will finish. Nothing else is sent until someone resumes. "
+        "Intake goes on, and new rows wait safely in queued."
+    )
+    shown = Confirmation(
+        f"Pause {channel}", consequence, "Stop sending", channel.get_absolute_url()
+    )
+    return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+@page
+def resume(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    roles.require_member(request.actor, channel.service_id, or_admin=True)
+
+    def act(reason: str) -> str:
+        throttle.resume(channel, actor=request.actor, reason=reason)
+        return f"{channel} is sending again."
+
+    consequence = "Queued rows go out, slowly at first. Unknown rows stay as they are."
+    shown = Confirmation(
+        f"Resume {channel}", consequence, "Start sending", channel.get_absolute_url()
+    )
+    return confirm(request, shown, ReasonForm(posted(request)), act)

@@ -1,0 +1,147 @@
+"""Importing a provider's export: upload, dry run with corrections, then record."""
+
+import hashlib
+from typing import Any
+from zoneinfo import ZoneInfo, available_timezones
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils import timezone
+
+from console import visible
+from console.api.problems import status_of
+from console.pages.common.forms import Form, choices
+from console.pages.common.frame import Request, page
+from ledger.access import roles
+from ledger.errors import NotFound, Refusal
+from reconciliation.imports import columns, dates, matching, readings, tables, uploads
+from reconciliation.models import Finding, Import, Incident
+
+MEANINGS = [
+    (Finding.ACCEPTED, "The provider accepted it"),
+    (Finding.NOT_ACCEPTED, "The provider refused it, and did not act"),
+    (Finding.INCONCLUSIVE, "It does not say"),
+]
+
+
+class UploadForm(Form):
+    file = forms.FileField(
+        label="The provider's export",
+        help_text=f"CSV, TSV or XLSX, up to {tables.MAX_BYTES >> 20} MiB "
+        f"and {tables.MAX_ROWS:,} rows.",
+    )
+
+
+class ReadingForm(Form):
+    date_order = forms.ChoiceField(
+        label="Order of dates",
+        required=False,
+        choices=[("", "As the file shows"), *dates.ORDERS.items()],
+    )
+    zone = forms.ChoiceField(label="Zone of times that state none")
+
+    def __init__(self, data: Any, table: tables.Table) -> None:
+        super().__init__(data)
+        self.fields["zone"].choices = choices(sorted({"UTC", *available_timezones()}))  # type: ignore[attr-defined]
+        named = [("", "None"), *((str(i), name[:60]) for i, name in enumerate(table.header))]
+        for role, label in columns.ROLES.items():
+            self.fields[role] = forms.TypedChoiceField(
+                label=label, choices=named, coerce=int, empty_value=None, required=False
+            )
+        self.order_fields(list(columns.ROLES))
+
+    def reading(self) -> readings.Reading:
+        meanings = {
+            name.removeprefix("means:"): Finding(value)
+            for name, value in self.data.items()
+            if name.startswith("means:") and value in dict(MEANINGS)
+        }
+        given = self.cleaned_data
+        chosen = {role: given[role] for role in columns.ROLES}
+        return readings.Reading(chosen, meanings, given["date_order"], ZoneInfo(given["zone"]))
+
+
+@page
+def upload(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    roles.require_member(request.actor, channel.service_id)
+    form = UploadForm(*([request.POST, request.FILES] if request.method == "POST" else []))
+    if form.is_valid():
+        sent = form.cleaned_data["file"]
+        try:
+            tables.require_size(sent.size)
+            file = uploads.receive(channel, sent.name, sent.read(), actor=request.actor)
+            uploads.table(file)
+            file.save()
+            return redirect(file)
+        except Refusal as refusal:
+            form.refuse(refusal)
+    context = {"form": form, "channel": channel}
+    return render(request, "imports/upload.html", context, status=400 if form.errors else 200)
+
+
+@page
+def dry_run(request: Request, import_id: int) -> HttpResponse:
+    file = Import.objects.filter(id=import_id, channel__in=visible.channels(request.actor)).first()
+    if file is None:
+        raise NotFound("There is no such import.")
+    roles.require_member(request.actor, file.channel.service_id)
+    if file.applied_at:
+        messages.info(request, "That file is already recorded as evidence.")
+        return _onward(file)
+    table = uploads.table(file)
+    guessed = {
+        **readings.chosen_columns(table, readings.Reading()),
+        "zone": timezone.get_current_timezone_name(),
+    }
+    form = ReadingForm(request.POST or {name: str(value) for name, value in guessed.items()}, table)
+    context: dict[str, Any] = {"file": file, "form": form, "table": table, "meanings": MEANINGS}
+    status = 400
+    if form.is_valid():
+        reading = form.reading()
+        try:
+            # Only what the person was just shown is recorded. A changed setting is shown first.
+            if "record" in request.POST and request.POST.get("shown") == _settings(table, reading):
+                counts = uploads.record(file, reading, actor=request.actor)
+                messages.success(
+                    request,
+                    f"Evidence recorded for {sum(counts.values()):,} rows. Now decide.",
+                )
+                return _onward(file)
+            context["statuses"] = readings.statuses(table, reading).items()
+            context |= _outcome(
+                matching.dry_run(file.channel, table, reading, as_of=file.uploaded_at)
+            )
+            context["shown"], status = _settings(table, reading), 200
+        except Refusal as refusal:
+            form.refuse(refusal)
+            status = status_of(refusal)
+    return render(request, "imports/dry_run.html", context, status=status if request.POST else 200)
+
+
+def _settings(table: tables.Table, reading: readings.Reading) -> str:
+    settings = [
+        reading.columns,
+        readings.statuses(table, reading),
+        reading.date_order,
+        str(reading.zone),
+    ]
+    return hashlib.sha256(repr(settings).encode()).hexdigest()
+
+
+def _outcome(run: matching.DryRun) -> dict[str, Any]:
+    groups = [(finding, [r for r in run.results if r.finding == finding]) for finding in Finding]
+    return {
+        "run": run,
+        "groups": [(matching.OUTCOMES[f], len(found), found[:20]) for f, found in groups],
+    }
+
+
+def _onward(file: Import) -> HttpResponse:
+    outages = Incident.objects.filter(
+        channel=file.channel, kind=Incident.Kind.OUTAGE, resolved_at=None
+    )
+    return redirect(outages.last() or reverse("queue", query={"channel": file.channel.name}))

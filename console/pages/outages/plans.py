@@ -1,0 +1,171 @@
+"""A plan's page: its preview, its approval and its progress."""
+
+from operator import attrgetter
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.db.models import Count
+from django.http import HttpResponse, HttpResponseBase
+from django.shortcuts import redirect, render
+from django_htmx.http import HttpResponseClientRefresh
+
+from console import paging, visible
+from console.pages.common import exports
+from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
+from console.pages.common.frame import Request, page
+from console.pages.intent import decision_wording
+from ledger.access import roles
+from ledger.errors import Invalid
+from reconciliation.decisions import approvals
+from reconciliation.errors import PlanMovedOn
+from reconciliation.incidents import figures
+from reconciliation.models import Action, Evidence, Plan, PlanItem, Step
+from reconciliation.plans import control
+
+COLUMNS: exports.Columns[PlanItem] = {
+    "intent": attrgetter("intent_id"),
+    "reference": attrgetter("intent.reference"),
+    "recipient": attrgetter("intent.recipient"),
+    **{name: attrgetter(name) for name in ("version", "step", "outcome", "why_skipped")},
+    "state": attrgetter("intent.state"),
+}
+
+
+class SubmitForm(ReasonForm):
+    sends_per_second = forms.FloatField(
+        label="Sends a second, at most",
+        initial=20,
+        help_text="The channel's own limits apply too.",
+    )
+
+
+@page
+def show(request: Request, plan_id: int) -> HttpResponseBase:
+    plan = visible.plan(request.actor, plan_id)
+    items = plan.items.select_related("intent")
+    if exports.is_wanted(request):
+        return exports.respond(
+            f"plan-{plan.id}", COLUMNS, lambda *at: paging.page(items, ["place"], *at)
+        )
+    if request.htmx:
+        # The controls change with the status, and nobody is typing on a running plan's page.
+        if request.GET.get("seen") != f"{plan.status}{plan.run_through}":
+            return HttpResponseClientRefresh()
+        return render(request, "plans/progress.html", {"is_update": True, **_progress(plan)})
+    if (answer := request.POST.get("answer")) in ("pause", "go_on"):
+        return _steer(request, plan, answer)
+    if request.GET.get("only") == "skipped":
+        items = items.filter(outcome=PlanItem.Outcome.SKIPPED)
+    form = (SubmitForm if answer == "submit" or plan.status == Plan.Status.DRAFT else ReasonForm)(
+        posted(request)
+    )
+
+    def act(**fields: Any) -> str:
+        answers: dict[str | None, Any] = {
+            "submit": control.submit,
+            "approve": control.approve,
+            "reject": control.reject,
+        }
+        if answer not in answers:
+            raise Invalid("Choose what to do with the plan.")
+        changed = answers[answer](plan, actor=request.actor, **fields)
+        return f"The plan is {changed.get_status_display().lower()}."
+
+    is_risky = plan.items.filter(step=Step.RESEND_AT_RISK).exists()
+    extra = {
+        "items": paging.page(items, ["place"], request.GET.get("cursor"), 25),
+        "is_member": roles.is_member(request.user, plan.service_id),
+        "obstacle": approvals.why_not_reviewer(
+            request.actor, service_id=plan.service_id, requested_by=plan.created_by
+        ),
+        "harms": decision_wording.HARMS[Action.RESEND_AT_RISK] if is_risky else None,
+        "sources": _sources(plan),
+        **_progress(plan),
+    }
+    button = "Approve: send again and risk duplicates" if is_risky else "Approve this list"
+    shown = Confirmation(
+        str(plan),
+        "",
+        button,
+        plan.get_absolute_url(),
+        is_risky,
+        template="plans/page.html",
+        extra=extra,
+    )
+    return confirm(request, shown, form, act)
+
+
+@page
+def cancel(request: Request, plan_id: int) -> HttpResponse:
+    plan = visible.plan(request.actor, plan_id)
+    roles.require_member(request.actor, plan.service_id)
+
+    def act(reason: str) -> str:
+        control.cancel(plan, actor=request.actor, reason=reason)
+        return "The plan is cancelled."
+
+    consequence = (
+        "Rows that it has not reached stay as they are. A waiting resend of a row in doubt is "
+        "stopped. All else that it has done stays done, so a safe retry that is queued still goes."
+    )
+    shown = Confirmation(
+        f"Cancel plan {plan.id}", consequence, "Cancel the plan", plan.get_absolute_url()
+    )
+    return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+def _steer(request: Request, plan: Plan, answer: str) -> HttpResponse:
+    try:
+        if answer == "pause":
+            control.pause(plan, actor=request.actor)
+        else:
+            seen = request.POST.get("seen_through", "")
+            control.go_on(
+                plan, actor=request.actor, seen_through=int(seen[:10]) if seen.isdecimal() else 0
+            )
+    except PlanMovedOn as refusal:
+        messages.info(request, refusal.message)
+    return redirect(plan)
+
+
+def _sources(plan: Plan) -> list[Any]:
+    """The evidence that an approver is asked to rely on."""
+    if plan.status not in (Plan.Status.DRAFT, Plan.Status.AWAITING_APPROVAL):
+        return []
+    steps = Evidence.objects.filter(intent__in=control.waiting(plan).values("intent"))
+    grouped = steps.values("finding", "source", "recorded_by").annotate(
+        rows=Count("intent", distinct=True)
+    )
+    return list(grouped.order_by("-rows")[:8])
+
+
+def _progress(plan: Plan) -> dict[str, Any]:
+    counts = {
+        (s, o): n for s, o, n in plan.items.values_list("step", "outcome").annotate(Count("id"))
+    }
+    steps = [
+        {"label": step.label, **{o: counts.get((step, o), 0) for o in PlanItem.Outcome.values}}
+        for step in Step
+        if any(name == step for name, _ in counts)
+    ]
+    listed = sum(n for (step, _), n in counts.items() if step)
+    waiting = sum(n for (_, outcome), n in counts.items() if outcome == PlanItem.Outcome.WAITING)
+    is_between_stages = listed - waiting >= plan.run_through
+    rest = (
+        f"the next {min(waiting, control.STAGES[1] - control.STAGES[0])}"
+        if plan.run_through == control.STAGES[0]
+        else f"the remaining {waiting:,}"
+    )
+    return {
+        "plan": plan,
+        "steps": steps,
+        "total": sum(counts.values()),
+        "listed": listed,
+        "reached": listed - waiting,
+        "skipped": figures.tally(
+            plan.items.filter(outcome=PlanItem.Outcome.SKIPPED), "why_skipped"
+        ).items(),
+        "sent": figures.tally(control.sent(plan), "state").items(),
+        "go_on": f"Run {rest}" if is_between_stages else "Go on",
+    }

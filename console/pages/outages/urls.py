@@ -1,0 +1,23 @@
+from django.urls import path
+
+from console.pages.outages import channels, importing, incidents, plans
+
+urlpatterns = [
+    path("incidents/", incidents.index, name="incidents"),
+    path("incidents/<int:incident_id>/", incidents.show, name="incident"),
+    path(
+        "incidents/<int:incident_id>/review/",
+        incidents.show,
+        {"template": "incidents/report.html"},
+        name="incident_report",
+    ),
+    path("incidents/<int:incident_id>/acknowledge/", incidents.acknowledge, name="acknowledge"),
+    path("plans/<int:plan_id>/", plans.show, name="plan"),
+    path("plans/<int:plan_id>/cancel/", plans.cancel, name="cancel_plan"),
+    path("imports/<int:import_id>/", importing.dry_run, name="import"),
+    path("channels/", channels.index, name="channels"),
+    path("channels/<str:name>/", channels.show, name="channel"),
+    path("channels/<str:name>/import/", importing.upload, name="new_import"),
+    path("channels/<str:name>/pause/", channels.pause, name="pause"),
+    path("channels/<str:name>/resume/", channels.resume, name="resume"),
+]

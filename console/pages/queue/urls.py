@@ -1,0 +1,10 @@
+from django.urls import path
+
+from console.pages.queue import bulk, listing
+
+urlpatterns = [
+    path("", listing.queue, name="queue"),
+    path("views/", listing.save_view, name="save_view"),
+    path("cases/reassign/", bulk.hand_over, name="hand_over"),
+    path("plans/new/", bulk.plan, name="new_plan"),
+]

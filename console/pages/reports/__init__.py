@@ -1,0 +1,4 @@
+"""Looking back: the dashboard, the audit trail, repeats, batches and verification.
+
+Of the other pages, it may import only `common`.
+"""

@@ -1,0 +1,83 @@
+"""The dashboard."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.utils import timezone
+
+from console.pages.common.frame import Request, page
+from console.pages.reports import charts
+from console.templatetags.onceward import roughly
+from ledger.access import roles
+from reconciliation.incidents import figures
+from reconciliation.models import Alert, Case
+
+PERIODS = {
+    "24h": ("24 hours", "hour", 24),
+    "7d": ("7 days", "day", 7),
+    "30d": ("30 days", "day", 30),
+}
+
+
+@page
+def show(request: Request) -> HttpResponse:
+    period = request.GET.get("period") if request.GET.get("period") in PERIODS else "24h"
+    _, unit, count = PERIODS[str(period)]
+    starts = _starts(unit, count)
+    services, since = roles.visible_services(request.actor), starts[0]
+    cases, repeats = (
+        Case.objects.filter(service__in=services),
+        figures.suppressions(services, since),
+    )
+    backlog = figures.backlog(cases, timezone.now())
+    by_caller = figures.tally(repeats, "caller")
+    alerts = Alert.objects.filter(service__in=services, resolved_at=None)
+    context = {
+        "periods": [(name, words) for name, (words, *_) in PERIODS.items()],
+        "period": period,
+        "backlog": backlog,
+        "reconciled": figures.reconciled(cases, since),
+        "suppressed": sum(by_caller.values()),
+        "by_caller": list(by_caller.items())[:10],
+        "by_channel": list(figures.tally(repeats, "channel__name").items())[:10],
+        "alerts": alerts.select_related("message__channel").order_by("-id")[:20],
+        "charts": [
+            charts.bars(
+                "Age of unknowns", list(backlog.by_age), {"Rows": list(backlog.by_age.values())}
+            ),
+            *_over_time(cases, repeats, starts, unit),
+        ],
+    }
+    return render(request, "dashboard/page.html", context)
+
+
+def _starts(unit: str, count: int) -> list[datetime]:
+    now = timezone.localtime().replace(minute=0, second=0, microsecond=0)
+    # Hours are counted on the clock that never changes, and days on the one that people keep.
+    last = now.astimezone(UTC) if unit == "hour" else now.replace(hour=0)
+    return [timezone.localtime(last - timedelta(**{f"{unit}s": back})) for back in range(count)][
+        ::-1
+    ]
+
+
+def _over_time(cases: Any, repeats: Any, starts: list[datetime], unit: str) -> list[charts.Chart]:
+    labels = [start.strftime("%H:%M" if unit == "hour" else "%d/%m") for start in starts]
+    opened = figures.over_time(cases, "opened_at", starts)
+    settled = figures.reconciled_over_time(cases, starts)
+    suppressed = figures.over_time(repeats, "at", starts)
+    times = {
+        "Median": [period.median.total_seconds() if period.median else 0 for period in settled],
+        "95th percentile": [period.p95.total_seconds() if period.p95 else 0 for period in settled],
+    }
+    how = {
+        "With a person": [period.count - period.without_a_person for period in settled],
+        "Without a person": [period.without_a_person for period in settled],
+    }
+    return [
+        charts.bars("New unknowns", labels, {"Rows": opened}),
+        charts.bars("Time to reconcile", labels, times, lambda s: roughly(timedelta(seconds=s))),
+        charts.bars("Cases settled", labels, how),
+        charts.bars("Repeats suppressed", labels, {"Repeats": suppressed}),
+    ]

@@ -1,0 +1,61 @@
+"""The audit trail's page."""
+
+import json
+from functools import partial
+from operator import attrgetter
+
+from django import forms
+from django.http import HttpResponseBase
+from django.shortcuts import render
+
+from console import paging
+from console.audit import trail as audit
+from console.pages.common import exports
+from console.pages.common.forms import DayField, Form, choices
+from console.pages.common.frame import Request, page
+from ledger.access import roles
+from ledger.models import Service
+
+COLUMNS: exports.Columns[audit.Entry] = {
+    **{name: attrgetter(name) for name in ("at", "actor", "event", "service", "subject", "intent")},
+    **{name: attrgetter(name) for name in ("from_state", "to_state", "reason")},
+    "detail": lambda entry: json.dumps(entry.detail, ensure_ascii=False),
+}
+
+
+class TrailForm(Form):
+    kind = forms.ChoiceField(
+        required=False,
+        choices=[
+            ("", "Everything"),
+            ("decisions", "Decisions and approvals"),
+            ("evidence", "Evidence"),
+            ("refusals", "Refused retries and decisions"),
+            ("cases", "Cases"),
+            ("channels", "Pauses"),
+            ("content", "Content read or erased"),
+            (audit.CHANGES, "Changes to settings (admins)"),
+        ],
+    )
+    service = forms.ChoiceField(required=False)
+    actor = forms.CharField(label="Who", required=False, max_length=200)
+    intent = forms.UUIDField(label="Intent id", required=False)
+    since = DayField("From")
+    until = DayField("To", ends=True)
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request.GET)
+        services = Service.objects.filter(id__in=roles.visible_services(request.actor))
+        self.fields["service"].choices = choices(services, "Any service")  # type: ignore[attr-defined]
+
+
+@page
+def trail(request: Request) -> HttpResponseBase:
+    form = TrailForm(request)
+    entries: paging.Page[audit.Entry] = paging.Page([], None)
+    if form.is_valid():
+        filters = audit.Filters(**form.cleaned_data)
+        if exports.is_wanted(request):
+            return exports.respond("audit", COLUMNS, partial(audit.read, request.actor, filters))
+        entries = audit.read(request.actor, filters, request.GET.get("cursor"), 50)
+    return render(request, "audit/trail.html", {"form": form, "entries": entries})

@@ -1,0 +1,96 @@
+"""Recording many submissions in order, with a checkpoint that commits with them."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import orjson
+from django.db import transaction
+from django.db.models import Count
+
+from ledger import db
+from ledger.access import roles
+from ledger.actors import Actor
+from ledger.errors import Invalid, InvalidKey, NotFound, Refusal
+from ledger.formats import documents
+from ledger.intake import receipts, recording, repeat_limit, submissions
+from ledger.intake.recording import Recorded
+from ledger.intake.submissions import Submission
+from ledger.models import Batch, Channel
+
+MAX_ITEMS = 1000
+
+
+def add(
+    key: str, items: Sequence[Any], *, service_id: int, actor: Actor
+) -> list[Recorded | Refusal]:
+    """One outcome for each item. A bad item is refused alone, and it is all safe to repeat."""
+    roles.require_caller(actor, service_id)
+    submissions.check_key(key, "batch key")
+    if len(items) > MAX_ITEMS:
+        raise Invalid.about("items", f"takes at most {MAX_ITEMS:,} in one call")
+    channels = {channel.name: channel for channel in Channel.objects.filter(service=service_id)}
+    prepared = [_prepare(item, channels) for item in items]
+    good = [submission for submission in prepared if isinstance(submission, Submission)]
+    if len(good) == len(prepared):
+        repeat_limit.admit(good, actor)
+    with transaction.atomic():
+        batches = Batch.objects.select_for_update(no_key=True)
+        batch, _ = batches.get_or_create(
+            service_id=service_id, key=key, defaults={"caller": actor.name}
+        )
+        answers = iter(_record(good, actor))
+        outcomes = [next(answers) if isinstance(p, Submission) else p for p in prepared]
+        rows: dict[str, dict[str, Any]] = {}
+        for row in map(_row, items, outcomes):
+            if not rows.get(row["identity"], {}).get("intent_id"):
+                rows[row["identity"]] = row
+        db.run("batch_items", batch_id=batch.id, rows=orjson.dumps(list(rows.values())).decode())
+    return outcomes
+
+
+def states(batch: Batch) -> dict[str, int]:
+    """How many of its recorded items are in each state."""
+    return dict(batch.items.exclude(intent=None).values_list("intent__state").annotate(Count("id")))
+
+
+def _prepare(item: Any, channels: Mapping[str, Channel]) -> Submission | Refusal:
+    try:
+        if not isinstance(item, dict):
+            raise Invalid.about("item", "must be a JSON object")
+        key = item.get("key")
+        if not isinstance(key, str | None):
+            raise InvalidKey.about("key", "must be a string")
+        sent = submissions.read({name: value for name, value in item.items() if name != "key"})
+        if sent.channel not in channels:
+            raise NotFound.channel(sent.channel)
+        return submissions.prepare(sent, channel=channels[sent.channel], key=key, key_field="key")
+    except Refusal as refusal:
+        return refusal
+
+
+def _record(good: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
+    outcomes, repeats = recording.record(good, actor=actor), []
+    for submission, outcome in zip(good, outcomes, strict=True):
+        if isinstance(outcome, Recorded) and outcome.is_repeat:
+            outcome.receipt.update(receipts.readable(actor, outcome.receipt))
+            repeat_limit.note_repeat(submission, outcome.intent_id, actor)
+            repeats.append((submission, outcome.receipt))
+    recording.suppress(repeats, actor=actor)
+    return outcomes
+
+
+def _row(item: Any, outcome: Recorded | Refusal) -> dict[str, Any]:
+    if isinstance(outcome, Recorded):
+        channel, key = outcome.receipt["channel"], outcome.receipt["key"]
+        row = {"intent_id": outcome.receipt["id"], "code": "", "detail": ""}
+    else:
+        fields = item if isinstance(item, dict) else {}
+        channel, key = (
+            v if isinstance(v := fields.get(n), str) else "" for n in ("channel", "key")
+        )
+        row = {"code": outcome.code, "detail": outcome.message}
+        # With no key, the same refusal again is taken for the same item.
+        channel += "" if key else outcome.message
+    identity = hashlib.sha256(ascii([channel, key]).encode()).hexdigest()[:32]
+    return {**row, "identity": identity, "key": documents.storable(key[:255])}

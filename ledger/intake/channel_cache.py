@@ -1,0 +1,23 @@
+"""Channels for the hot path. Their rows are read afresh, but parsed only when they change.
+
+The instances are shared between threads, so nobody changes one or follows its relations.
+"""
+
+from functools import lru_cache
+
+from ledger.intake import row_cache
+from ledger.models import Channel
+
+
+def named(name: str, service_ids: list[int]) -> Channel | None:
+    found = row_cache.row(
+        "SELECT c::text AS channel FROM ledger_channel c WHERE name = %(key)s", name
+    )
+    channel = parse(found["channel"]) if found else None
+    return channel if channel and channel.service_id in service_ids else None
+
+
+@lru_cache(maxsize=1024)
+def parse(row: str) -> Channel:
+    """`row` is the whole row, cast to text by PostgreSQL."""
+    return Channel.objects.raw("SELECT (%s::ledger_channel).*", [row])[0]

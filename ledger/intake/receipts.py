@@ -1,0 +1,110 @@
+"""What a caller is told about its intent."""
+
+import hashlib
+from typing import Any, Literal, NamedTuple
+from uuid import UUID
+
+import orjson
+from typing_extensions import TypedDict
+
+from ledger import db
+from ledger.access import content
+from ledger.actors import Actor
+from ledger.errors import Forbidden
+from ledger.models import Intent, Suppression
+from ledger.states import State
+
+NextAction = Literal["none", "wait", "do_not_resend", "fix_and_resubmit"]
+
+
+class Receipt(TypedDict):
+    id: str
+    key: str
+    channel: str
+    state: str
+    next_action: NextAction
+    result: dict[str, Any] | None
+
+
+class Progress(NamedTuple):
+    receipt: Receipt
+    outcome_is_near: bool
+
+
+def of(intent: Intent) -> Receipt:
+    return _receipt(
+        intent.id, intent.key, intent.channel.name, intent.state, intent.in_doubt, intent.result
+    )
+
+
+def listed(intent: Intent, actor: Actor) -> Receipt:
+    """A person reads a reply only on its own row, where that is checked and logged."""
+    receipt = of(intent)
+    if actor.person and intent.result:
+        receipt["result"] = without_content(intent.result)
+    return receipt
+
+
+def readable(actor: Actor, receipt: Receipt) -> Receipt:
+    """A submitter's receipt, without the reply if that is a person who may not read it."""
+    if actor.person and (result := receipt["result"]) and result.get("reply"):
+        try:
+            content.read(actor, Intent.objects.get(id=receipt["id"]))
+        except Forbidden:
+            return {**receipt, "result": without_content(result)}
+    return receipt
+
+
+def without_content(result: dict[str, Any]) -> dict[str, Any]:
+    return {**result, "reply": ""}
+
+
+def digest(receipt: Receipt) -> str:
+    """Of the very bytes that a caller is sent."""
+    return hashlib.sha256(orjson.dumps(receipt)).hexdigest()
+
+
+def returned(repeat: Suppression) -> dict[str, Any]:
+    """What a repeat was answered. Its result is given only while the row still has the same one."""
+    if not repeat.next_action:
+        return {"code": repeat.outcome}
+    receipt: Any = {**of(repeat.intent), "state": repeat.outcome, "next_action": repeat.next_action}
+    return (
+        dict(receipt) if digest(receipt) == repeat.returned_sha256 else {**receipt, "result": None}
+    )
+
+
+def of_new(intent_id: UUID, key: str, channel: str) -> Receipt:
+    return _receipt(intent_id, key, channel, State.QUEUED, False, None)
+
+
+def fetch(intent_id: UUID) -> Progress:
+    [row] = db.run("receipt", id=intent_id)
+    result = row["result"] and orjson.loads(row["result"])
+    receipt = _receipt(row["id"], row["key"], row["channel"], row["state"], row["in_doubt"], result)
+    return Progress(receipt, row["outcome_is_near"])
+
+
+def _receipt(
+    intent_id: UUID,
+    key: str,
+    channel: str,
+    state: str,
+    in_doubt: bool,
+    result: dict[str, Any] | None,
+) -> Receipt:
+    next_action: NextAction = "none"
+    if in_doubt:
+        next_action = "do_not_resend"
+    elif state in (State.QUEUED, State.IN_FLIGHT):
+        next_action = "wait"
+    elif state == State.FAILED:
+        next_action = "fix_and_resubmit"
+    return {
+        "id": str(intent_id),
+        "key": key,
+        "channel": channel,
+        "state": str(state),
+        "next_action": next_action,
+        "result": result,
+    }

@@ -1,0 +1,188 @@
+"""Recording submissions, and answering repeats from the ledger."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+import orjson
+from django.db import connection, transaction
+from django.utils import timezone
+from uuid_utils.compat import uuid7
+
+from ledger import db, history, twins
+from ledger.access import roles
+from ledger.actors import Actor
+from ledger.errors import KeyReused, Refusal
+from ledger.intake import receipts, repeat_limit, waiting
+from ledger.intake.group_commit import GroupCommit
+from ledger.intake.receipts import Receipt
+from ledger.intake.submissions import Submission
+from ledger.models import Event, Intent, Suppression
+from ledger.states import State
+from ledger.workers import wakeups
+
+# A larger payload is written by itself, so that it holds up nobody.
+LARGEST_IN_A_GROUP = 64 * 1024
+
+
+@dataclass(frozen=True)
+class Recorded:
+    intent_id: UUID
+    is_repeat: bool
+    receipt: Receipt
+
+
+_singles: GroupCommit[Submission, Recorded | Refusal] = GroupCommit()
+
+
+def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt, bool]:
+    """Record one action. Returns its receipt, and whether it was a repeat."""
+    channel = submission.channel
+    roles.require_caller(actor, channel.service_id)
+    repeat_limit.admit([submission], actor)
+    recorded = _record_single(submission, actor)
+    if isinstance(recorded, KeyReused):
+        repeat_limit.note_repeat(submission, UUID(recorded.facts["intent"]), actor)
+    if isinstance(recorded, Refusal):
+        raise recorded
+    if recorded.is_repeat:
+        repeat_limit.note_repeat(submission, recorded.intent_id, actor)
+    else:
+        (wakeups.hurry if wait else wakeups.after_commit)(channel.id)
+    receipt = recorded.receipt
+    if wait and receipt["state"] in (State.QUEUED, State.IN_FLIGHT):
+        receipt = waiting.outcome(recorded.intent_id, channel)
+    receipt = receipts.readable(actor, receipt)
+    if recorded.is_repeat:
+        suppress([(submission, receipt)], actor=actor)
+    return receipt, recorded.is_repeat
+
+
+def record(submissions: Sequence[Submission], *, actor: Actor) -> list[Recorded | Refusal]:
+    """Record each submission unless its key is held. One refusal does not affect the others."""
+    outcomes = _record(submissions, actor)
+    for channel_id in {
+        submission.channel.id
+        for submission, outcome in zip(submissions, outcomes, strict=True)
+        if isinstance(outcome, Recorded) and not outcome.is_repeat
+    }:
+        wakeups.after_commit(channel_id)
+    return outcomes
+
+
+def suppress(repeats: Sequence[tuple[Submission, Receipt]], *, actor: Actor) -> None:
+    """Log repeats, each with what it was answered."""
+    rows = [
+        {
+            **submission.as_repeat(receipt["id"], receipt["state"], actor),
+            "next_action": receipt["next_action"],
+            "returned_sha256": receipts.digest(receipt),
+        }
+        for submission, receipt in repeats
+    ]
+    if rows:
+        db.run("suppress", rows=orjson.dumps(rows).decode())
+
+
+def _record_single(submission: Submission, actor: Actor) -> Recorded | Refusal:
+    """Those that one caller sends to one channel at the same moment share a commit."""
+    if connection.in_atomic_block or len(submission.body) > LARGEST_IN_A_GROUP:
+        return _record([submission], actor)[0]
+    kind = (submission.channel.id, actor.name)
+    return _singles.join(kind, submission, lambda all_of_them: _record(all_of_them, actor))
+
+
+def _record(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
+    holders = _holders(submissions)
+    unheld = {n: s for n, s in enumerate(submissions) if (s.channel.id, s.key) not in holders}
+    new = dict(zip(unheld, _insert(list(unheld.values()), actor), strict=True))
+    holders |= _holders([unheld[n] for n, recorded in new.items() if not recorded])
+    outcomes: list[Recorded | Refusal] = []
+    for number, submission in enumerate(submissions):
+        try:
+            outcomes.append(new.get(number) or _repeat(submission, holders, actor))
+        except Refusal as refusal:
+            outcomes.append(refusal)
+    return outcomes
+
+
+def _insert(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | None]:
+    if not submissions:
+        return []
+    ids = [uuid7() for _ in submissions]
+    rows: list[dict[str, Any]] = [
+        {
+            **vars(submission),
+            "channel": None,
+            "search_terms": submission.search_terms,
+            "id": ids[index],
+            "position": len(ids) - index,
+            "channel_id": submission.channel.id,
+            "service_id": submission.channel.service_id,
+        }
+        for index, submission in enumerate(submissions)
+    ]
+    inserted = db.run("record", size=len(rows), rows=orjson.dumps(rows).decode(), caller=actor.name)
+    new = {row["id"] for row in inserted}
+    return [
+        Recorded(intent_id, False, receipts.of_new(intent_id, s.key, s.channel.name))
+        if intent_id in new
+        else None
+        for intent_id, s in zip(ids, submissions, strict=True)
+    ]
+
+
+def _holders(submissions: Sequence[Submission]) -> dict[tuple[int, str], Intent]:
+    """With only the columns that a repeat needs."""
+    if not submissions:
+        return {}
+    wanted = orjson.dumps([{"channel_id": s.channel.id, "key": s.key} for s in submissions])
+    rows = db.run("holders", size=len(submissions), wanted=wanted.decode())
+    for row in rows:
+        row["result"] = row["result"] and orjson.loads(row["result"])
+    return {(row["channel_id"], row["key"]): Intent(**row) for row in rows}
+
+
+def _repeat(
+    submission: Submission, holders: dict[tuple[int, str], Intent], actor: Actor
+) -> Recorded:
+    """Find out why a submission was not recorded. Each further round follows a lost race."""
+    channel = submission.channel
+    while True:
+        holder = holders.get((channel.id, submission.key))
+        if holder is None:
+            twins.refuse_unresolved(channel.service_id, submission.twin_hash)
+        else:
+            holder.channel = channel
+            if not (holder.settled_at and _release_key(holder, actor)):
+                _refuse_other_content(holder, submission, actor)
+                return Recorded(holder.id, True, receipts.of(holder))
+        if recorded := _insert([submission], actor)[0]:
+            return recorded
+        holders = _holders([submission])
+
+
+def _release_key(holder: Intent, actor: Actor) -> bool:
+    # Most repeats come soon, and need no look at the database's clock.
+    if not holder.window_has_passed(timezone.now() + timedelta(hours=1)):
+        return False
+    with transaction.atomic():
+        holder = Intent.objects.select_for_update(no_key=True).get(id=holder.id)
+        if not holder.window_has_passed(db.now()):
+            return False
+        if Intent.objects.filter(id=holder.id, holds_key=True).update(holds_key=False):
+            history.record(holder, Event.KEY_RELEASED, actor, "The duplicate window has passed.")
+    return True
+
+
+def _refuse_other_content(holder: Intent, submission: Submission, actor: Actor) -> None:
+    if holder.fingerprint == submission.fingerprint:
+        return
+    Suppression.objects.create(**submission.as_repeat(holder.id, KeyReused.code, actor))
+    raise KeyReused(
+        f"This key already names intent {holder.id}, whose payload, reference, purpose or "
+        "recipient differs. Nothing was sent for this request.",
+        intent=str(holder.id),
+    )

@@ -1,0 +1,97 @@
+"""Slowing a caller that repeats the same keys without end. Each web process counts for itself.
+
+Only a key that this process has already answered several times can be refused, so a storm never
+costs its caller a new action.
+"""
+
+import logging
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from uuid import UUID
+
+from django.utils import timezone
+
+from ledger import db
+from ledger.actors import Actor
+from ledger.errors import RateLimited
+from ledger.intake.submissions import Submission
+from ledger.models import Suppression
+
+logger = logging.getLogger(__name__)
+
+FREE_REPEATS_OF_A_KEY = 3
+BURST = 250
+PER_SECOND = 10
+RETRY_AFTER_SECONDS = 5
+KEYS_REMEMBERED = 20_000
+# A refusal is held back this long, which slows a tight loop and leaves the processor to others.
+PAUSE_SECONDS = 0.1
+WRITE_EVERY_SECONDS = 0.25
+
+
+@dataclass
+class _Seen:
+    intent_id: UUID
+    repeats: int
+    at: float
+
+
+_lock = threading.Lock()
+_pausing = threading.Semaphore(16)
+_seen: OrderedDict[tuple[str, int, str], _Seen] = OrderedDict()
+_allowances: dict[str, tuple[float, float]] = {}
+_unwritten: list[Suppression] = []
+
+
+def note_repeat(submission: Submission, intent_id: UUID, actor: Actor) -> None:
+    name = (actor.name, submission.channel.id, submission.key)
+    with _lock:
+        earlier = _seen.pop(name, None)
+        _seen[name] = _Seen(intent_id, earlier.repeats + 1 if earlier else 1, time.monotonic())
+        if len(_seen) > KEYS_REMEMBERED:
+            _seen.popitem(last=False)
+
+
+def admit(submissions: Sequence[Submission], actor: Actor) -> None:
+    """One call's submissions. It is refused only if all of them have used their free repeats."""
+    with _lock:
+        now, repeats = time.monotonic(), []
+        for submission in submissions:
+            seen = _seen.get((actor.name, submission.channel.id, submission.key))
+            if seen is None or seen.repeats < FREE_REPEATS_OF_A_KEY or now - seen.at > 60:
+                return
+            repeats.append((submission, seen.intent_id))
+        cost = min(len(repeats), BURST)
+        allowance, since = _allowances.get(actor.name, (BURST, now))
+        allowance = min(BURST, allowance + (now - since) * PER_SECOND)
+        _allowances[actor.name] = (allowance - cost * (allowance >= cost), now)
+        if allowance >= cost:
+            return
+        if not _unwritten:
+            threading.Timer(WRITE_EVERY_SECONDS, write).start()
+        for submission, intent_id in repeats:
+            columns = submission.as_repeat(intent_id, RateLimited.code, actor)
+            _unwritten.append(Suppression(at=timezone.now(), **columns))
+    db.release()
+    if _pausing.acquire(blocking=False):
+        time.sleep(PAUSE_SECONDS)
+        _pausing.release()
+    raise RateLimited(
+        f"This token keeps repeating its keys. This one names intent {intent_id}: read that.",
+        intent=str(intent_id),
+    )
+
+
+def write() -> None:
+    """Refused repeats are logged together, so that a storm does not queue for the disk."""
+    with _lock:
+        refused, _unwritten[:] = list(_unwritten), []
+    try:
+        Suppression.objects.bulk_create(refused)
+    except db.AWAY:
+        logger.warning("%s rate-limited repeats could not be logged", len(refused))
+    finally:
+        db.release()

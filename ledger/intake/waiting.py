@@ -1,0 +1,92 @@
+"""Letting a caller wait for an outcome while holding no database connection."""
+
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from uuid import UUID
+
+from ledger import db
+from ledger.intake import receipts
+from ledger.intake.receipts import Receipt
+from ledger.models import Channel
+from ledger.workers import pg_notify
+
+# Each waiter holds a web thread. The web server has more threads than this, so the console keeps
+# some, and one hanging channel can take only its share of the rest.
+MAX_WAITERS = 128
+MAX_WAITERS_PER_CHANNEL = 48
+GRACE_SECONDS = 2
+POLL_SECONDS = 0.5
+TOPIC = "onceward_outcome"
+IDS_IN_A_NOTIFICATION = 200
+
+
+def outcome(intent_id: UUID, channel: Channel) -> Receipt:
+    """The receipt once an attempt has ended, or as it stands when there is no time or no room."""
+    deadline = time.monotonic() + channel.timeout.total_seconds() + GRACE_SECONDS
+    with _room.seat(str(intent_id), channel.id) as bell:
+        progress = receipts.fetch(intent_id)
+        while bell and progress.outcome_is_near and (left := deadline - time.monotonic()) > 0:
+            db.release()
+            bell.wait(min(left, POLL_SECONDS))
+            bell.clear()
+            # The row is committed: while the database is away, the last receipt is still true.
+            with suppress(*db.AWAY):
+                progress = receipts.fetch(intent_id)
+    return progress.receipt
+
+
+def ring(intent_ids: Sequence[UUID]) -> None:
+    """Tell waiters in every process to look again. They also poll, so this may be lost."""
+    for start in range(0, len(intent_ids), IDS_IN_A_NOTIFICATION):
+        pg_notify.send(TOPIC, " ".join(map(str, intent_ids[start:][:IDS_IN_A_NOTIFICATION])))
+
+
+class _WaitingRoom:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._bells: defaultdict[str, set[threading.Event]] = defaultdict(set)
+        self._seated: Counter[int] = Counter()
+        self._listening = False
+
+    @contextmanager
+    def seat(self, intent_id: str, channel_id: int) -> Iterator[threading.Event | None]:
+        bell = threading.Event()
+        with self._lock:
+            has_room = (
+                self._seated.total() < MAX_WAITERS
+                and self._seated[channel_id] < MAX_WAITERS_PER_CHANNEL
+            )
+            if has_room:
+                self._seated[channel_id] += 1
+                self._bells[intent_id].add(bell)
+                if not self._listening:
+                    self._listening = True
+                    threading.Thread(target=self._listen, name="outcomes", daemon=True).start()
+        if not has_room:
+            yield None
+            return
+        try:
+            yield bell
+        finally:
+            with self._lock:
+                self._seated[channel_id] -= 1
+                self._bells[intent_id].discard(bell)
+                if not self._bells[intent_id]:
+                    del self._bells[intent_id]
+
+    def _listen(self) -> None:
+        """Runs while anyone has waited lately, so that an idle server holds no extra connection."""
+        for payload in pg_notify.receive(TOPIC, quiet_seconds=60):
+            with self._lock:
+                if payload is None and not self._bells:
+                    self._listening = False
+                    return
+                for intent_id in self._bells if payload is None else payload.split():
+                    for bell in self._bells.get(intent_id, ()):
+                        bell.set()
+
+
+_room = _WaitingRoom()

@@ -1,0 +1,4 @@
+"""One request over one connection, within one deadline.
+
+Of the rest of the kit, it may import only `verdict`.
+"""

@@ -1,0 +1,159 @@
+"""Writing what came of attempts: on time, late, or never."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+import orjson
+from django.db import transaction
+from django.db.models.functions import Now
+
+from ledger import db, doubt_hook, history, transitions
+from ledger.actors import SWEEP, WORKER, Actor
+from ledger.intake import waiting
+from ledger.models import Attempt, Event
+from ledger.providers.kit.verdict import Outcome, Stage, Verdict
+from ledger.sending import throttle
+from ledger.sending.claims import Claim
+from ledger.states import State
+
+LONGEST_BACKOFF = timedelta(hours=1)
+LONGEST_RETRY_AFTER = timedelta(hours=24)
+
+_SILENCE = Verdict.unknown(Stage.UNREPORTED, error="The worker did not report within its lease.")
+
+
+@dataclass(frozen=True)
+class Answer:
+    intent_id: UUID
+    number: int
+    verdict: Verdict
+    is_probe: bool = False
+    retry_in_seconds: float | None = None
+
+    @classmethod
+    def to(cls, claim: Claim, verdict: Verdict) -> "Answer":
+        return cls(claim.intent_id, claim.number, verdict, claim.is_probe, _backoff(claim, verdict))
+
+
+def write(channel_id: int, answers: Sequence[Answer]) -> None:
+    """Record workers' answers. Safe to repeat, since a commit can succeed unheard."""
+    left = _end_routine_claims(channel_id, answers)
+    if left:
+        with transaction.atomic():
+            for answer in _end_claims(channel_id, left, actor=WORKER):
+                _write_late(answer)
+    waiting.ring([answer.intent_id for answer in answers])
+
+
+def expire_leases(channel_id: int, *, limit: int = 500) -> int:
+    with transaction.atomic():
+        paused_at = throttle.lock(channel_id).paused_at
+        expired = Attempt.objects.filter(channel=channel_id, ended_at=None, lease_until__lte=Now())
+        silences = [
+            Answer(a.intent_id, a.number, _SILENCE, bool(paused_at and a.claimed_at > paused_at))
+            for a in expired[:limit]
+        ]
+        for silence in _end_claims(channel_id, silences, actor=SWEEP):
+            # Proof settled the row while this call was open, so only the attempt is left to end.
+            expired.filter(intent=silence.intent_id, number=silence.number).update(
+                ended_at=Now(), **_columns(_SILENCE)
+            )
+    return len(silences)
+
+
+def _end_routine_claims(channel_id: int, answers: Sequence[Answer]) -> list[Answer]:
+    """Acceptances that change no case and no flow need not wait for its lock. Returns the rest."""
+    if any(answer.is_probe or answer.verdict.outcome != Outcome.ACCEPTED for answer in answers):
+        return list(answers)
+    moved = _move(channel_id, answers, WORKER, routine_only=True)
+    held = {(row["id"], row["number"]) for row in moved}
+    return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
+
+
+def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> list[Answer]:
+    """Returns the answers whose attempts no longer hold the claim."""
+    channel_flow = throttle.lock(channel_id)
+    moved = _move(channel_id, answers, actor, routine_only=False)
+    held = {(row["id"], row["number"]) for row in moved}
+    throttle.observe(
+        channel_flow, [(a.verdict, a.is_probe) for a in answers if (a.intent_id, a.number) in held]
+    )
+    unknown = [row["id"] for row in moved if row["state"] == State.UNKNOWN]
+    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, unknown))
+    accepted = [r["id"] for r in moved if r["was_in_doubt"] and r["state"] == State.ACCEPTED]
+    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, accepted))
+    return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
+
+
+def _move(
+    channel_id: int, answers: Sequence[Answer], actor: Actor, *, routine_only: bool
+) -> list[dict[str, Any]]:
+    rows = [
+        {
+            "intent_id": answer.intent_id,
+            "number": answer.number,
+            "retry_in_seconds": answer.retry_in_seconds,
+            "temporary": answer.verdict.temporary,
+            "result": answer.verdict.result(),
+            **_columns(answer.verdict),
+        }
+        for answer in answers
+    ]
+    return db.run(
+        "answer",
+        size=len(rows),
+        rows=orjson.dumps(rows).decode(),
+        ids=db.array(answer.intent_id for answer in answers),
+        channel_id=channel_id,
+        routine_only=routine_only,
+        answered=actor is WORKER,
+        actor=actor.name,
+    )
+
+
+def _write_late(answer: Answer) -> None:
+    """A worker that lost its claim changes its own attempt. Only proof of acceptance does more."""
+    intent, verdict = transitions.lock(answer.intent_id), answer.verdict
+    attempt = intent.attempts.get(number=answer.number)
+    if attempt.answered_at:
+        return
+    if intent.erased_at:
+        verdict = verdict.but(reply="", refused_recipients={})
+    now = db.now()
+    Attempt.objects.filter(id=attempt.id).update(
+        answered_at=now, ended_at=attempt.ended_at or now, **_columns(verdict)
+    )
+    attempt.refresh_from_db()
+    reason = f"Attempt {attempt.number} ended {verdict.outcome}. {verdict.error}".strip()
+    history.record(intent, Event.LATE_ANSWER, WORKER, reason, attempt=attempt.number)
+    previous_state = intent.state
+    if verdict.outcome == Outcome.ACCEPTED:
+        transitions.accept(
+            [intent], results={intent.id: verdict.result()}, actor=WORKER, reason=reason
+        )
+    doubt_hook.announce(
+        doubt_hook.Change(doubt_hook.Kind.LATE_ANSWER, [intent.id], attempt, previous_state)
+    )
+
+
+def _columns(verdict: Verdict) -> dict[str, Any]:
+    names = ("outcome", "stage", "status", "provider_id", "message_id", "reply", "error")
+    refused = (
+        {"refused_recipients": verdict.refused_recipients} if verdict.refused_recipients else {}
+    )
+    return {name: getattr(verdict, name) for name in names} | refused
+
+
+def _backoff(claim: Claim, verdict: Verdict) -> float | None:
+    """Seconds until the next automatic attempt, or None if there will be none."""
+    channel = claim.channel
+    if not verdict.temporary or claim.tries >= channel.max_attempts:
+        return None
+    delay = channel.retry_delay.total_seconds() * 2.0 ** min(claim.tries - 1, 30)
+    delay = min(delay, max(LONGEST_BACKOFF, channel.retry_delay).total_seconds())
+    asked = min(verdict.retry_after_seconds or 0, LONGEST_RETRY_AFTER.total_seconds())
+    return max(delay * random.uniform(1, 1.25), asked)

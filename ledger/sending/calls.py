@@ -1,0 +1,74 @@
+"""Making one call for one claim. Nothing here touches the database, and nothing raises."""
+
+import hashlib
+import logging
+import time
+
+from ledger.formats import documents
+from ledger.providers.kit.environment import NotConfigured
+from ledger.providers.kit.provider import Call
+from ledger.providers.kit.transport.deadline import Deadline
+from ledger.providers.kit.verdict import Stage, Verdict
+from ledger.sending.claims import Claim
+
+logger = logging.getLogger(__name__)
+
+MAX_REPLY = 16_384
+
+
+def make(claim: Claim) -> Verdict:
+    try:
+        provider = claim.channel.adapter
+        try:
+            secrets = provider.redactions()
+        except NotConfigured as error:
+            return Verdict.refused(Stage.NOT_STARTED, temporary=True, error=str(error))
+        return _fit_to_store(_send(claim), secrets)
+    except Exception as error:
+        # The exception's own text may quote the payload, so only its kind is kept.
+        kind = type(error).__name__
+        logger.error("Sending intent %s raised %s", claim.intent_id, kind)
+        return Verdict.unknown(Stage.UNREPORTED, error=f"Onceward failed during the call ({kind}).")
+
+
+def _send(claim: Claim) -> Verdict:
+    body = claim.body.encode()
+    if hashlib.sha256(body).hexdigest() != claim.payload_sha256:
+        return Verdict.refused(Stage.NOT_STARTED, error="The payload does not match its hash.")
+    deadline = Deadline(
+        min(time.monotonic() + claim.channel.timeout.total_seconds(), claim.lease_ends)
+    )
+    call = Call(
+        intent_id=claim.intent_id,
+        provider_key=str(claim.intent_id),
+        key_header=claim.channel.guarantee.key_header,
+        reference=claim.reference,
+        created_at=claim.created_at,
+        body=body,
+        deadline=deadline,
+    )
+    provider = claim.channel.adapter
+    message_id = provider.message_id(call)
+    verdict = provider.send(call)
+    return verdict.but(message_id=message_id) if message_id else verdict
+
+
+def scrub(text: str, secrets: list[str], limit: int = MAX_REPLY) -> str:
+    """A provider's text, fit to store. Some quote a bad credential back in their error."""
+    for secret in secrets:
+        if len(secret) >= 8:
+            text = text.replace(secret, "[secret]")
+    return documents.storable(text[:limit])
+
+
+def _fit_to_store(verdict: Verdict, secrets: list[str]) -> Verdict:
+    return verdict.but(
+        reply=scrub(verdict.reply, secrets),
+        error=scrub(verdict.error, secrets, 500),
+        provider_id=documents.storable(verdict.provider_id[:255]),
+        message_id=documents.storable(verdict.message_id),
+        refused_recipients={
+            scrub(address, secrets, 320): scrub(why, secrets, 500)
+            for address, why in verdict.refused_recipients.items()
+        },
+    )

@@ -1,0 +1,116 @@
+"""Claiming due rows. The claim is committed before any byte leaves."""
+
+import time
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger import db, permits
+from ledger.access import payloads
+from ledger.actors import WORKER
+from ledger.models import Channel, Flow, Intent
+from ledger.sending import throttle
+from ledger.states import State
+
+# Small enough that workers share a busy channel: one calls while another is in the database.
+AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class Claim:
+    channel: Channel
+    intent_id: UUID
+    number: int
+    tries: int
+    reference: str
+    created_at: datetime
+    payload_sha256: str
+    body: str = field(repr=False)
+    # On this machine's monotonic clock, and never later than the lease in the database.
+    lease_ends: float
+    is_probe: bool
+
+
+@dataclass(frozen=True)
+class Claimed:
+    claims: list[Claim]
+    # When to look again if nothing else happens first. None: nothing is waiting on the clock.
+    again_in_seconds: float | None
+    took_the_last: bool = False
+
+
+def claim(channel_id: int, *, worker: str) -> Claimed:
+    """Claim as many due rows as the channel may start now."""
+    with transaction.atomic(durable=True):
+        channel_flow = throttle.lock(channel_id)
+        started = time.monotonic()
+        [backlog] = db.run("backlog", channel_id=channel_id)
+        now, next_due_at = backlog["now"], backlog["next_due_at"]
+        if next_due_at is None or next_due_at > now:
+            return Claimed([], _seconds(now, next_due_at))
+        if throttle.stop_if_moved(channel_flow, backlog["database"]):
+            return Claimed([], None)
+        room, again_at = throttle.room(channel_flow, open_calls=backlog["open_calls"], now=now)
+        if not room:
+            return Claimed([], _seconds(now, again_at))
+        room = min(room, AT_ONCE)
+        permitted = []
+        if backlog["next_permit_at"] and backlog["next_permit_at"] <= now:
+            permitted = _permitted(channel_flow.channel, room, now)
+        claims = _claim(channel_flow, room, permitted, worker=worker, now=now, started=started)
+        throttle.spend(channel_flow, calls=len(claims), now=now)
+    # Due rows that were not claimed are locked by someone else, or about to be swept as expired.
+    if not claims:
+        return Claimed([], 0.2)
+    is_full = backlog["open_calls"] + len(claims) >= channel_flow.channel.concurrency
+    return Claimed(claims, None if is_full else 0, took_the_last=len(claims) < room)
+
+
+def _seconds(now: datetime, until: datetime | None) -> float | None:
+    return None if until is None else (until - now).total_seconds()
+
+
+def _permitted(channel: Channel, room: int, now: datetime) -> list[UUID]:
+    waiting = (
+        Intent.objects.filter(channel=channel, state=State.QUEUED, in_doubt=True, due_at__lte=now)
+        .select_for_update(no_key=True, skip_locked=True)
+        .prefetch_related("attempts")
+        .order_by("due_at")[:room]
+    )
+    for intent in waiting:
+        intent.channel = channel
+    return [intent.id for intent in waiting if permits.holds_at_claim(intent, now)]
+
+
+def _claim(
+    channel_flow: Flow,
+    room: int,
+    permitted: list[UUID],
+    *,
+    worker: str,
+    now: datetime,
+    started: float,
+) -> list[Claim]:
+    channel = channel_flow.channel
+    account, address = channel.destination()
+    rows = db.run(
+        "claim",
+        channel_id=channel.id,
+        room=room,
+        permitted=db.array(permitted),
+        now=now,
+        lease_until=now + channel.lease,
+        worker=worker,
+        actor=WORKER.name,
+        account=account,
+        address=address,
+        guarantee=channel.guarantee.terms.model_dump_json(),
+    )
+    lease_ends = started + channel.lease.total_seconds()
+    is_probe = channel_flow.paused_at is not None
+    bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
+    common: dict[str, Any] = {"channel": channel, "lease_ends": lease_ends, "is_probe": is_probe}
+    return [Claim(body=bodies[row["intent_id"]], **common | row) for row in rows]

@@ -1,0 +1,173 @@
+"""The loop that drains one channel: write answers, claim, call.
+
+Each channel has its own loop and its own sending threads, so a hanging provider holds up no other.
+"""
+
+import logging
+import os
+import queue
+import socket
+import threading
+import time
+from contextlib import suppress
+
+from ledger import db
+from ledger.sending import answers, calls, claims
+from ledger.sending.answers import Answer
+from ledger.sending.claims import Claim
+from ledger.workers import shutdown
+
+logger = logging.getLogger(__name__)
+
+MAX_CONCURRENCY = 256
+# Work due later than this is left to the sweep.
+LINGER_SECONDS = 3.0
+DATABASE_RETRY_SECONDS = 0.5
+# After taking the last due row, only a wake-up brings the next claim sooner than this.
+REST_SECONDS = 0.1
+# Answers that come this close together are written together, for this long at most.
+GATHER_GAP_SECONDS, GATHER_SECONDS = 0.002, 0.02
+# At shutdown, how long unwritten answers wait for the database. After that their leases expire.
+LAST_WRITE_SECONDS = 30.0
+
+_lock = threading.RLock()
+_running: dict[int, "Drain"] = {}
+
+
+def drain(channel_id: int) -> int | None:
+    """Run until the channel has nothing due, and return how many calls that took.
+
+    If this process is already at it, just nudge it.
+    """
+    with _lock:
+        if nudge(channel_id):
+            return None
+        running = _running[channel_id] = Drain(channel_id)
+    try:
+        running.run()
+    finally:
+        with _lock:
+            if _running.get(channel_id) is running:
+                del _running[channel_id]
+        db.release()
+    return running.calls_started
+
+
+def nudge(channel_id: int) -> bool:
+    """Returns whether this process is draining the channel."""
+    with _lock:
+        if running := _running.get(channel_id):
+            running.wake()
+        return running is not None
+
+
+class Drain:
+    def __init__(self, channel_id: int) -> None:
+        self.channel_id = channel_id
+        self.calls_started = 0
+        self._nudged = threading.Event()
+        self._worker = f"{socket.gethostname()}:{os.getpid()}"
+        self._to_call: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
+        self._senders = 0
+        self._arrived: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._unwritten: list[Answer] = []
+        self._open_calls = 0
+        self._rest_until = 0.0
+        self._give_up_at: float | None = None
+
+    def wake(self) -> None:
+        self._rest_until = 0.0
+        self._nudged.set()
+
+    def run(self) -> None:
+        try:
+            while not self._is_done(again_in := self._turn()):
+                self._nudged.wait(1 if again_in is None else min(again_in, 1))
+        finally:
+            for _ in range(self._senders):
+                self._to_call.put(None)
+
+    def _turn(self) -> float | None:
+        """Returns when to take the next, if nothing happens first."""
+        self._gather()
+        try:
+            self._write_answers()
+            return None if shutdown.stopping.is_set() else self._start_calls()
+        except Exception as error:
+            # Leaving now would drop replies that are still on their way.
+            kind = type(error).__name__
+            logger.warning("Dispatch on channel %s is held up: %s", self.channel_id, kind)
+            return DATABASE_RETRY_SECONDS if self._unwritten else None
+        finally:
+            db.release()
+
+    def _start_calls(self) -> float | None:
+        if (rest := self._rest_until - time.monotonic()) > 0:
+            return rest
+        claimed = claims.claim(self.channel_id, worker=self._worker)
+        # A wake-up during the claim may be for a row that it could not see.
+        if claimed.took_the_last and not self._nudged.is_set():
+            self._rest_until = time.monotonic() + REST_SECONDS
+        for claim in claimed.claims:
+            if self._senders == self._open_calls:
+                threading.Thread(target=self._send, name="send", daemon=True).start()
+                self._senders += 1
+            self._to_call.put(claim)
+            self._open_calls += 1
+        self.calls_started += len(claimed.claims)
+        return claimed.again_in_seconds
+
+    def _send(self) -> None:
+        while claim := self._to_call.get():
+            self._arrived.put(Answer.to(claim, calls.make(claim)))
+            # An idle thread would otherwise hold on to the payload.
+            del claim
+            if not self._nudged.is_set():
+                self._nudged.set()
+
+    def _gather(self) -> None:
+        until = time.monotonic() + GATHER_SECONDS
+        with suppress(queue.Empty):
+            for _ in range(min(self._open_calls, claims.AT_ONCE)):
+                is_worth_waiting = self._unwritten and time.monotonic() < until
+                self._take(self._arrived.get(timeout=GATHER_GAP_SECONDS if is_worth_waiting else 0))
+        self._nudged.clear()
+        while not self._arrived.empty():
+            self._take(self._arrived.get())
+
+    def _take(self, answer: Answer) -> None:
+        self._unwritten.append(answer)
+        self._open_calls -= 1
+
+    def _write_answers(self) -> None:
+        if self._unwritten and not self._write(self._unwritten):
+            # One answer that cannot be written must not take the others with it.
+            for answer in self._unwritten:
+                self._write([answer])
+        self._unwritten = []
+
+    def _write(self, batch: list[Answer]) -> bool:
+        try:
+            answers.write(self.channel_id, batch)
+        except db.AWAY:
+            raise
+        except Exception as error:
+            ids = ", ".join(str(answer.intent_id) for answer in batch)
+            logger.error("Could not write the answer for %s: %s", ids, type(error).__name__)
+            return False
+        return True
+
+    def _is_done(self, again_in: float | None) -> bool:
+        if self._open_calls:
+            return False
+        if shutdown.stopping.is_set():
+            self._give_up_at = self._give_up_at or time.monotonic() + LAST_WRITE_SECONDS
+            return not self._unwritten or time.monotonic() > self._give_up_at
+        if again_in is not None and again_in <= LINGER_SECONDS:
+            return False
+        with _lock:
+            if self._nudged.is_set():
+                return False
+            if _running.get(self.channel_id) is self:
+                del _running[self.channel_id]
+            return True

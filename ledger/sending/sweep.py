@@ -1,0 +1,39 @@
+"""One pass over what time has changed. Any number of sweeps may run at once."""
+
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger import db, permits, transitions
+from ledger.actors import SWEEP
+from ledger.sending import answers
+from ledger.states import ClosedReason, State
+from ledger.workers import heartbeats, wakeups
+
+
+def is_needed() -> bool:
+    return bool(db.run("survey") or db.run("stale"))
+
+
+def sweep() -> None:
+    for channel in db.run("survey"):
+        if channel["has_expired_leases"]:
+            answers.expire_leases(channel["channel_id"])
+        if channel["has_work"]:
+            wakeups.after_commit(channel["channel_id"])
+    for row in db.run("stale"):
+        _stop_waiting(row["id"])
+    heartbeats.beat(heartbeats.SWEEP)
+
+
+@transaction.atomic
+def _stop_waiting(intent_id: UUID) -> None:
+    intent, now = transitions.lock(intent_id), db.now()
+    if intent.state != State.QUEUED:
+        return
+    if not intent.in_doubt:
+        if intent.has_expired(now):
+            reason = "It was no longer worth sending."
+            transitions.close([intent], why=ClosedReason.EXPIRED, actor=SWEEP, reason=reason)
+    elif (permit := permits.live(intent)) and permit.expires_at <= now:
+        permits.revoke(intent, actor=SWEEP, reason="The permit expired before it was used.")

@@ -1,0 +1,168 @@
+"""How much a channel may start: pauses, probes, the climb after a pause, rate and concurrency.
+
+Whoever locks both a flow and intents it must wait for takes the flow first.
+"""
+
+import math
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.db import transaction
+
+from ledger import db, history
+from ledger.access import roles
+from ledger.actors import RESTORE, Actor
+from ledger.errors import Conflict
+from ledger.intake import channel_cache
+from ledger.models import Channel, Event, Flow
+from ledger.providers.kit.verdict import Outcome, Verdict
+from ledger.workers import wakeups
+
+BREAKER = Actor("policy:pause_after")
+
+MOVED = "The database was restored or promoted. An admin must run `onceward recover`."
+
+FROZEN_AFTER = "15s"
+SHORTEST_PROBE_GAP = timedelta(seconds=1)
+LONGEST_PROBE_GAP = timedelta(minutes=5)
+# After a pause a channel starts with one call at a time and this rate, and doubles both each step.
+CLIMB_RATE = 10
+CLIMB_STEP = timedelta(seconds=2)
+CLIMB_STEPS = 8
+# A worker that wakes late may catch up on this much of the rate at once.
+BURST = timedelta(milliseconds=50)
+
+_COLUMNS = [field.attname for field in Flow._meta.fields]
+
+
+def lock(channel_id: int) -> Flow:
+    [row] = db.run("lock_flow", channel_id=channel_id, patience=FROZEN_AFTER)
+    flow = Flow.from_db("default", _COLUMNS, [row[name] for name in _COLUMNS])
+    # Not by assignment, which would also hang this flow on the shared channel.
+    Flow.channel.field.set_cached_value(flow, channel_cache.parse(row["channel"]))
+    return flow
+
+
+def room(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime | None]:
+    """How many calls may start now and, if none, when the clock alone will change that."""
+    if flow.paused_at:
+        if flow.next_probe_at is None or open_calls:
+            return 0, None
+        return (1, None) if flow.next_probe_at <= now else (0, flow.next_probe_at)
+    concurrency, rate = _limits(flow, now)
+    free = max(0, concurrency - open_calls)
+    if rate is None or not free:
+        return free, None
+    slot = _next_slot(flow, now)
+    if slot > now:
+        return 0, slot
+    return min(free, 1 + math.floor((now - slot).total_seconds() * rate)), None
+
+
+def spend(flow: Flow, *, calls: int, now: datetime) -> None:
+    _, rate = _limits(flow, now)
+    if calls and rate:
+        flow.next_slot_at = _next_slot(flow, now) + timedelta(seconds=calls / rate)
+        flow.save(update_fields=["next_slot_at"])
+
+
+def observe(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
+    """Count unknowns in a row. Each verdict comes with whether its call was a probe."""
+    before = flow.unknowns_in_a_row
+    for verdict, is_probe in verdicts:
+        if verdict.outcome == Outcome.UNKNOWN:
+            flow.unknowns_in_a_row += 1
+        elif verdict.status is not None:
+            flow.unknowns_in_a_row = 0
+        if flow.next_probe_at and is_probe:
+            if verdict.outcome == Outcome.ACCEPTED:
+                _resume(flow, BREAKER, "A probe was accepted.")
+            else:
+                flow.probes += 1
+                _schedule_probe(flow)
+        elif not flow.paused_at and 0 < flow.channel.pause_after <= flow.unknowns_in_a_row:
+            _pause(flow, BREAKER, f"{flow.unknowns_in_a_row} outcomes in a row were unknown.")
+            _schedule_probe(flow)
+    if flow.unknowns_in_a_row != before:
+        flow.save(update_fields=["unknowns_in_a_row"])
+
+
+@transaction.atomic
+def pause(channel: Channel, *, actor: Actor, reason: str) -> Flow:
+    """A person's pause sends no probes, and lasts until a person resumes."""
+    roles.require_member(actor, channel.service_id, or_admin=True)
+    flow = lock(channel.id)
+    _pause(flow, actor, history.words(reason))
+    return flow
+
+
+@transaction.atomic
+def resume(channel: Channel, *, actor: Actor, reason: str) -> Flow:
+    roles.require_member(actor, channel.service_id, or_admin=True)
+    reason = history.words(reason)
+    flow = lock(channel.id)
+    if flow.known_database != db.identity():
+        raise Conflict(MOVED)
+    if flow.paused_at:
+        _resume(flow, actor, reason)
+    return flow
+
+
+def stop_if_moved(flow: Flow, database: str) -> bool:
+    """In a database that may have lost commits, a queued row may already have been sent."""
+    has_moved = flow.known_database != database
+    if has_moved and (flow.paused_at is None or flow.next_probe_at):
+        _pause(flow, RESTORE, MOVED)
+    return has_moved
+
+
+def disown(flow: Flow) -> None:
+    """Stop the channel until `adopt`, even where PostgreSQL shows no sign of a restore."""
+    flow.known_database = ""
+    flow.save(update_fields=["known_database"])
+
+
+def adopt(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> None:
+    """Take this database for the channel's own. `is_whole` says that it lost no commit."""
+    flow.known_database = db.identity()
+    flow.save(update_fields=["known_database"])
+    history.record_for_channel(flow.channel, Event.RECOVERED, actor, reason, is_whole=is_whole)
+    if not is_whole:
+        _pause(flow, actor, "The database was restored. Keys newer than the backup are forgotten.")
+    elif (flow.paused_by, flow.pause_reason) == (RESTORE.name, MOVED):
+        _resume(flow, actor, reason)
+
+
+def _pause(flow: Flow, actor: Actor, reason: str) -> None:
+    flow.paused_at = flow.paused_at or db.now()
+    flow.paused_by, flow.pause_reason = actor.name, reason
+    flow.next_probe_at, flow.probes = None, 0
+    flow.save()
+    history.record_for_channel(flow.channel, Event.PAUSED, actor, reason)
+
+
+def _resume(flow: Flow, actor: Actor, reason: str) -> None:
+    flow.paused_at = flow.next_probe_at = None
+    flow.paused_by = flow.pause_reason = ""
+    flow.unknowns_in_a_row, flow.resumed_at = 0, db.now()
+    flow.save()
+    history.record_for_channel(flow.channel, Event.RESUMED, actor, reason)
+    wakeups.after_commit(flow.channel_id)
+
+
+def _schedule_probe(flow: Flow) -> None:
+    first = min(max(flow.channel.retry_delay, SHORTEST_PROBE_GAP), LONGEST_PROBE_GAP)
+    flow.next_probe_at = db.now() + min(first * 2 ** min(flow.probes, 10), LONGEST_PROBE_GAP)
+    flow.save()
+
+
+def _limits(flow: Flow, now: datetime) -> tuple[int, float | None]:
+    concurrency, rate = flow.channel.concurrency, flow.channel.rate_limit
+    steps = max(0, (now - flow.resumed_at) // CLIMB_STEP) if flow.resumed_at else CLIMB_STEPS
+    if steps >= CLIMB_STEPS:
+        return concurrency, rate
+    return min(concurrency, 2**steps), min(rate or math.inf, CLIMB_RATE * 2**steps)
+
+
+def _next_slot(flow: Flow, now: datetime) -> datetime:
+    return max(flow.next_slot_at or now, now - BURST)

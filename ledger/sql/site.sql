@@ -1,6 +1,0 @@
--- What changes when PostgreSQL is promoted or recovered to a point in time (the timeline), or is
--- loaded from a dump (the cluster, the database or the table).
-SELECT concat_ws('/', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8),
-                 (SELECT oid FROM pg_database WHERE datname = current_database()),
-                 'ledger_intent'::regclass::oid) AS site
-FROM pg_control_system()

@@ -1,0 +1,109 @@
+"""Requests that wait for a second person: who may answer one, and how the wait ends."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from uuid import UUID
+
+from django.contrib.auth.models import User
+from django.db import transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from ledger import db, history, transitions
+from ledger.access import roles
+from ledger.actors import SWEEP, Actor
+from ledger.errors import Forbidden
+from ledger.models import Event, Intent
+from reconciliation.errors import NotAwaitingApproval
+from reconciliation.models import Decision, Status
+
+LIFETIME = timedelta(hours=24)
+
+_EVENTS = {
+    Status.APPLIED: Event.APPROVED,
+    Status.REJECTED: Event.REJECTED,
+    Status.LAPSED: Event.LAPSED,
+    Status.WITHDRAWN: Event.WITHDRAWN,
+}
+
+
+def awaiting() -> QuerySet[Decision]:
+    return Decision.objects.filter(status=Status.AWAITING_APPROVAL)
+
+
+def require_reviewer(actor: Actor, *, service_id: int, requested_by: str) -> None:
+    """Two different people of the service, one of them an owner."""
+    person = roles.require_member(actor, service_id)
+    if person.username == requested_by:
+        raise Forbidden("You asked for this, so someone else must answer.")
+    if not roles.is_owner(person, service_id):
+        requester = User.objects.filter(username=requested_by).first()
+        if requester is None or not roles.is_owner(requester, service_id):
+            raise Forbidden("One of the service's owners must answer this request.")
+
+
+def why_not_reviewer(actor: Actor, *, service_id: int, requested_by: str) -> str:
+    try:
+        require_reviewer(actor, service_id=service_id, requested_by=requested_by)
+    except Forbidden as refusal:
+        return refusal.message
+    return ""
+
+
+def lock(decision: Decision) -> tuple[Intent, Decision]:
+    intent = transitions.lock(decision.intent_id)
+    decision = intent.decisions.get(id=decision.id)
+    if decision.status != Status.AWAITING_APPROVAL:
+        raise NotAwaitingApproval(
+            f"This request is already {decision.status}. {decision.review_reason}".strip()
+        )
+    if decision.decided_at + LIFETIME <= db.now():
+        raise NotAwaitingApproval("This request has waited too long. It must be made again.")
+    return intent, decision
+
+
+@transaction.atomic
+def reject(decision: Decision, *, actor: Actor, reason: str) -> Decision:
+    require_reviewer(actor, service_id=decision.intent.service_id, requested_by=decision.decided_by)
+    reason = history.words(reason)
+    _, decision = lock(decision)
+    return end_wait(decision, Status.REJECTED, actor=actor, reason=reason)
+
+
+@transaction.atomic
+def withdraw(decision: Decision, *, actor: Actor, reason: str) -> Decision:
+    if roles.require_person(actor).username != decision.decided_by:
+        raise Forbidden("Only the person who asked can withdraw a request.")
+    reason = history.words(reason)
+    _, decision = lock(decision)
+    return end_wait(decision, Status.WITHDRAWN, actor=actor, reason=reason)
+
+
+def lapse(intent_ids: Sequence[UUID], *, actor: Actor, reason: str) -> None:
+    """The caller holds these rows' locks."""
+    for decision in awaiting().filter(intent__in=intent_ids).select_related("intent"):
+        end_wait(decision, Status.LAPSED, actor=actor, reason=reason)
+
+
+def lapse_old() -> None:
+    old = awaiting().filter(decided_at__lte=Now() - LIFETIME)
+    for intent_id in old.values_list("intent", flat=True)[:500]:
+        with transaction.atomic():
+            transitions.lock(intent_id)
+            for decision in old.filter(intent=intent_id):
+                end_wait(decision, Status.LAPSED, actor=SWEEP, reason="Nobody answered in time.")
+
+
+def end_wait(decision: Decision, status: Status, *, actor: Actor, reason: str) -> Decision:
+    decision.status, decision.reviewed_by = status, actor.name
+    decision.reviewed_at, decision.review_reason = db.now(), reason
+    decision.save(update_fields=["status", "reviewed_by", "reviewed_at", "review_reason"])
+    history.record(
+        decision.intent,
+        _EVENTS[status],
+        actor,
+        reason,
+        decision=decision.id,
+        action=decision.action,
+    )
+    return decision

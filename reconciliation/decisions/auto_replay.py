@@ -1,0 +1,34 @@
+"""The `auto_replay` policy. It decides through the same gate as a person, and only ever replays."""
+
+from ledger import db, replay_cover
+from ledger.actors import Actor
+from ledger.errors import ReplayNotCovered
+from ledger.models import Intent
+from ledger.states import State
+from reconciliation.decisions import approvals, deciding, gate
+from reconciliation.models import Action
+
+POLICY = Actor("policy:auto_replay")
+
+
+def may_yet_act(intent: Intent) -> bool:
+    channel = intent.channel
+    if not (channel.auto_replay and intent.case_is_open):
+        return False
+    try:
+        replay_cover.require(intent, db.now())
+    except ReplayNotCovered:
+        return False
+    return intent.decisions.filter(decided_by=POLICY.name).count() < channel.max_attempts
+
+
+def consider(intent: Intent) -> None:
+    """Call under the row lock, after a look-up. It gives way to what a person has begun."""
+    if intent.state != State.UNKNOWN or not may_yet_act(intent):
+        return
+    evidence = gate.standing_evidence(intent)
+    if evidence is None or evidence.is_conclusive or intent.case.is_held(db.now()):
+        return
+    if not approvals.awaiting().filter(intent=intent).exists():
+        reason = "The look-up did not settle it, and the provider's key still covers a replay."
+        deciding.make([intent], deciding.Choice(Action.REPLAY, reason, POLICY))

@@ -1,0 +1,84 @@
+"""What applied decisions do to their rows, whose locks the caller holds."""
+
+from collections.abc import Sequence
+
+from ledger import history, permits, transitions
+from ledger.actors import Actor
+from ledger.models import Event, Route
+from ledger.providers.kit.verdict import Verdict
+from ledger.states import ClosedReason, State
+from reconciliation import cases
+from reconciliation.decisions import replacements
+from reconciliation.incidents import duplicates
+from reconciliation.models import Action, Case, Decision
+
+
+def apply(decisions: Sequence[Decision]) -> None:
+    """The decisions are one choice: they share their action, reason and decider."""
+    if not decisions:
+        return
+    note(decisions, Event.DECIDED)
+    choice, intents = decisions[0], [decision.intent for decision in decisions]
+    actor, reason = Actor(choice.decided_by), choice.reason
+    their_cases = Case.objects.filter(intent__in=intents)
+    match choice.action:
+        case Action.MARK_ACCEPTED:
+            _mark_accepted(decisions, actor, reason)
+        case Action.MARK_FAILED:
+            transitions.mark_failed(intents, actor=actor, reason=reason)
+            cases.close([intent.id for intent in intents])
+        case Action.REPLAY | Action.RESEND_AT_RISK:
+            route = Route.REPLAY if choice.action == Action.REPLAY else Route.RISK
+            by_decision = {decision.id: decision.intent for decision in decisions}
+            permits.issue(by_decision, route=route, actor=actor, reason=reason)
+            their_cases.update(held_until=None)
+        case Action.HOLD:
+            their_cases.update(held_until=choice.hold_until)
+        case Action.CLOSE:
+            transitions.close(
+                intents, why=ClosedReason(choice.closed_reason), actor=actor, reason=reason
+            )
+            cases.close([intent.id for intent in intents])
+        case Action.REOPEN:
+            transitions.back_to_unknown(intents, event=Event.REOPENED, actor=actor, reason=reason)
+            for intent in intents:
+                mistaken = intent.decisions.filter(action=Action.MARK_ACCEPTED).latest("id")
+                their_cases.filter(pk=intent.id).update(
+                    disregard_evidence_through=mistaken.evidence_id
+                )
+        case Action.REPLACE:
+            for decision in decisions:
+                replacements.send(decision, actor=actor)
+
+
+def note(decisions: Sequence[Decision], event: Event) -> None:
+    history.write(
+        history.entry(
+            decision.intent,
+            event,
+            Actor(decision.decided_by),
+            decision.reason,
+            decision=decision.id,
+            action=decision.action,
+            approved_by=decision.approved_by,
+            plan=decision.plan_id,
+            evidence=decision.evidence_id,
+            finding=decision.evidence and decision.evidence.finding,
+            source=decision.evidence and decision.evidence.source,
+        )
+        for decision in decisions
+    )
+
+
+def _mark_accepted(decisions: Sequence[Decision], actor: Actor, reason: str) -> None:
+    intents = [decision.intent for decision in decisions]
+    once_failed = [intent for intent in intents if not intent.in_doubt]
+    results = {
+        d.intent_id: Verdict.accepted(provider_id=d.evidence.provider_id).result()
+        | {"declared": True}
+        for d in decisions
+        if d.evidence
+    }
+    transitions.accept(intents, results=results, actor=actor, reason=reason)
+    for intent in once_failed:
+        duplicates.after_acceptance(intent, actor=actor, previous_state=State.FAILED)

@@ -1,0 +1,149 @@
+"""Which decisions a row's record allows, and who must agree. Nothing here writes."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from uuid import UUID
+
+from ledger import replay_cover
+from ledger.errors import Conflict, ReconciliationRequired
+from ledger.models import Intent
+from ledger.providers.kit.verdict import Outcome
+from ledger.states import State
+from reconciliation.errors import Expired, NotInDoubt, NotReopenable, NotReplaceable, ProofRequired
+from reconciliation.models import Action, Evidence, Finding, Origin
+
+RESENDS = (Action.REPLAY, Action.RESEND_AT_RISK)
+AT_RISK = (Action.RESEND_AT_RISK, Action.REPLACE)
+# These may overtake a resend that is still waiting for a worker.
+STOPS_A_RESEND = (Action.HOLD, Action.CLOSE, Action.MARK_ACCEPTED)
+
+
+def standing_evidence(intent: Intent) -> Evidence | None:
+    """The latest step since the latest attempt. An empty look-up or import displaces little.
+
+    `buckets` has the same rule in SQL.
+    """
+    standing = None
+    for step in intent.evidence.all():
+        if step.after_attempt != intent.attempt_count:
+            continue
+        if step.id <= intent.case.disregard_evidence_through:
+            continue
+        weighs = step.is_conclusive or step.origin == Origin.PERSON
+        if weighs or not (
+            standing and (standing.is_conclusive or standing.origin == Origin.PERSON)
+        ):
+            standing = step
+    return standing
+
+
+def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
+    """Raise unless the action is allowed now. Returns the evidence that it must cite."""
+    if action == Action.REOPEN:
+        _check_reopen(intent, now)
+        return None
+    if action == Action.REPLACE:
+        _check_replace(intent, now)
+        if not intent.in_doubt:
+            return None
+    else:
+        _check_state(intent, action)
+    if action == Action.HOLD:
+        return None
+    evidence = standing_evidence(intent)
+    if evidence is None:
+        raise ReconciliationRequired(
+            "Nothing has been checked since the latest attempt. Record what you checked first."
+        )
+    _check_finding(action, evidence)
+    if action in (*RESENDS, Action.MARK_FAILED):
+        refuse_if_found_accepted(intent)
+    if action in RESENDS and intent.has_expired(now):
+        raise Expired("The caller said that this is no longer worth sending.")
+    if action == Action.REPLAY:
+        replay_cover.require(intent, now)
+    return evidence
+
+
+def needs_approval(
+    intent: Intent, action: Action, evidence: Evidence | None, *, by_owner: bool
+) -> bool:
+    if action in AT_RISK:
+        return intent.in_doubt and (intent.channel.is_critical or not by_owner)
+    if action == Action.MARK_FAILED:
+        return intent.channel.is_critical and evidence is not None and evidence.is_a_persons_word
+    return False
+
+
+def refuse_if_held(intent: Intent, now: datetime) -> None:
+    """A person may overrule a hold on one row. A plan, which has not read it, may not."""
+    if hasattr(intent, "case") and intent.case.is_held(now):
+        raise Conflict("Someone has put it on hold.")
+
+
+def refuse_if_stood_in_for(intent: Intent, stand_ins: Mapping[UUID, UUID]) -> None:
+    """Likewise, a person may retry a row whose twin may have taken its place. A plan may not."""
+    if intent.id in stand_ins:
+        raise Conflict("The caller has submitted the same action under another key.")
+
+
+def refuse_if_found_accepted(intent: Intent) -> None:
+    """Nothing goes again, by any route or by a plain retry, against such a finding."""
+    if any(step.several_matches for step in intent.evidence.all()):
+        raise ProofRequired("The provider's records show it more than once already.")
+    standing = standing_evidence(intent)
+    if standing and standing.finding == Finding.ACCEPTED:
+        raise ProofRequired("The latest finding is that the provider accepted it.")
+
+
+def provider_proved_acceptance(intent: Intent) -> bool:
+    return any(attempt.outcome == Outcome.ACCEPTED for attempt in intent.attempts.all()) or any(
+        step.finding == Finding.ACCEPTED and not step.is_a_persons_word
+        for step in intent.evidence.all()
+    )
+
+
+def _check_state(intent: Intent, action: Action) -> None:
+    if intent.state == State.UNKNOWN:
+        return
+    if intent.state == State.QUEUED and intent.in_doubt and action in STOPS_A_RESEND:
+        return
+    # A row that was closed or failed on a person's word can turn out to have been accepted.
+    was_judged = intent.in_doubt or intent.cleared_through
+    is_open_to_correction = intent.state not in (State.ACCEPTED, State.IN_FLIGHT)
+    if action == Action.MARK_ACCEPTED and was_judged and is_open_to_correction:
+        return
+    raise NotInDoubt(f"This row is {intent.state}, so there is nothing of that kind to decide.")
+
+
+def _check_finding(action: Action, evidence: Evidence) -> None:
+    if action == Action.MARK_ACCEPTED and evidence.finding != Finding.ACCEPTED:
+        raise ProofRequired("It needs a finding that the provider accepted it.")
+    if action == Action.MARK_FAILED and evidence.finding != Finding.NOT_ACCEPTED:
+        raise ProofRequired(
+            "It needs proof that the provider did not accept it. An empty search is not proof."
+        )
+
+
+def require_replaceable(intent: Intent) -> None:
+    if intent.channel.adapter.payload_kind != "email":
+        raise NotReplaceable("Only an email can be sent to another address.")
+    if intent.erased_at:
+        raise NotReplaceable("Its content has been erased.")
+    if hasattr(intent, "replaced_by"):
+        raise NotReplaceable("This row has already been replaced.")
+
+
+def _check_replace(intent: Intent, now: datetime) -> None:
+    require_replaceable(intent)
+    if intent.state == State.IN_FLIGHT or (intent.state == State.QUEUED and intent.in_doubt):
+        raise NotReplaceable("An attempt is open or waiting. Let it end, or hold the case.")
+    if intent.has_expired(now):
+        raise Expired("The caller said that this is no longer worth sending.")
+
+
+def _check_reopen(intent: Intent, now: datetime) -> None:
+    if intent.state != State.ACCEPTED or provider_proved_acceptance(intent):
+        raise NotReopenable("Only an acceptance that rests on a person's word can be reopened.")
+    if intent.erased_at or intent.window_has_passed(now):
+        raise NotReopenable("Its content has been erased, or its duplicate window has passed.")

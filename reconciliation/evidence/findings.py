@@ -1,0 +1,115 @@
+"""Recording reconciliation steps. A person's changes no state; a provider's proof settles."""
+
+from collections.abc import Sequence
+
+from django.db import transaction
+
+from ledger import db, history, permits, replay_cover, transitions
+from ledger.access import roles
+from ledger.actors import WORKER, Actor
+from ledger.models import Attempt, Event, Intent
+from ledger.providers.kit.verdict import Outcome
+from ledger.states import State
+from reconciliation.decisions import approvals
+from reconciliation.errors import NotInDoubt, TooEarly
+from reconciliation.incidents import duplicates
+from reconciliation.models import Case, Evidence, Finding, Origin
+
+_NEWS = "New evidence was recorded."
+
+
+@transaction.atomic
+def record(
+    intent: Intent, *, actor: Actor, finding: Finding, source: str, note: str, provider_id: str = ""
+) -> Evidence:
+    """Record what a person checked."""
+    roles.require_member(actor, intent.service_id)
+    source = history.words(source, "source")
+    note = history.words(note, "note", required=False)
+    intent = transitions.lock(intent.id)
+    if intent.state == State.IN_FLIGHT:
+        raise TooEarly("An attempt is open. Check again when it has ended.")
+    if not Case.objects.filter(intent=intent).exists():
+        raise NotInDoubt(f"This row is {intent.state} and has never been in doubt.")
+    if finding == Finding.NOT_ACCEPTED:
+        require_settled(intent)
+    step = Evidence(intent=intent, finding=finding, origin=Origin.PERSON, source=source, note=note)
+    step.provider_id = history.words(provider_id, "provider_id", required=False)[:255]
+    add([step], actor=actor)
+    return step
+
+
+def require_settled(intent: Intent) -> None:
+    settles_at = replay_cover.settles_at(intent)
+    if db.now() < settles_at:
+        raise TooEarly(
+            "The provider may still be working on this request, so its absence proves nothing "
+            "yet. Check again once the channel's settle time has passed.",
+            not_before=settles_at,
+        )
+
+
+def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
+    intent = transitions.lock(attempt.intent_id)
+    if attempt.answered_late and attempt.outcome != Outcome.UNKNOWN:
+        finding = Finding.ACCEPTED
+        if attempt.outcome == Outcome.REFUSED:
+            # A refusal speaks for its own attempt, and so for the row only if no other is in doubt.
+            others = replay_cover.doubtful_attempts(intent) or replay_cover.may_lack_attempts(
+                intent
+            )
+            speaks_for_all = intent.state != State.ACCEPTED and not others
+            finding = Finding.NOT_ACCEPTED if speaks_for_all else Finding.INCONCLUSIVE
+        step = Evidence(
+            intent=intent,
+            finding=finding,
+            origin=Origin.LATE_ANSWER,
+            source=f"The provider's own reply to attempt {attempt.number}",
+            note=attempt.error,
+            provider_id=attempt.provider_id,
+        )
+        add([step], actor=WORKER)
+    if attempt.outcome == Outcome.ACCEPTED:
+        duplicates.after_acceptance(intent, actor=WORKER, previous_state=previous_state)
+
+
+def add_look_up(intent: Intent, step: Evidence, *, actor: Actor) -> None:
+    """A look-up that finds what the last one found is kept, but unsettles nothing."""
+    step.intent = intent
+    earlier = intent.evidence.filter(origin=Origin.LOOK_UP, after_attempt=step.after_attempt).last()
+    if earlier and (earlier.finding, earlier.note) == (step.finding, step.note):
+        step.recorded_by = actor.name
+        step.save()
+    else:
+        add([step], actor=actor)
+
+
+def add(steps: Sequence[Evidence], *, actor: Actor) -> None:
+    """Save steps under their rows' locks. Whatever was decided without them no longer stands."""
+    save(steps, actor=actor)
+    approvals.lapse([step.intent_id for step in steps], actor=actor, reason=_NEWS)
+    for step in steps:
+        permits.revoke(step.intent, actor=actor, reason=_NEWS)
+        if step.finding == Finding.ACCEPTED or step.several_matches:
+            transitions.stop_retry(step.intent, actor=actor, reason=_NEWS)
+
+
+def save(steps: Sequence[Evidence], *, actor: Actor) -> None:
+    for step in steps:
+        step.recorded_by = actor.name
+        if step.after_attempt is None:
+            step.after_attempt = step.intent.attempt_count - (step.intent.state == State.IN_FLIGHT)
+    Evidence.objects.bulk_create(steps)
+    transitions.raise_version([step.intent for step in steps])
+    history.write(
+        history.entry(
+            s.intent,
+            Event.EVIDENCE,
+            actor,
+            s.note,
+            evidence=s.id,
+            finding=s.finding,
+            source=s.source,
+        )
+        for s in steps
+    )

@@ -1,0 +1,68 @@
+"""How an incident's rows stand. Each row is in exactly one bucket, so the counts add up."""
+
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Value, When
+
+from ledger import db, replay_cover
+from ledger.models import Intent
+from ledger.states import State
+from reconciliation.models import Evidence, Finding, Incident, Origin
+
+
+class Bucket(models.TextChoices):
+    UNCHECKED = "unchecked", "Not checked yet"
+    FOUND_ACCEPTED = "found_accepted", "Found accepted, to be marked"
+    PROVEN_UNSENT = "proven_unsent", "Proven not sent, to be marked"
+    REPLAYABLE = "replayable", "Replayable under a live key"
+    NO_LONGER_USEFUL = "no_longer_useful", "No longer useful"
+    UNDECIDABLE = "undecidable", "Undecidable without a judgement"
+    SENDING = "sending", "Being sent again"
+    ACCEPTED = "accepted", "Accepted"
+    FAILED = "failed", "Failed, safe to retry"
+    CLOSED = "closed", "Closed without sending"
+
+
+class Counted(NamedTuple):
+    bucket: Bucket
+    rows: int
+
+    @property
+    def is_open(self) -> bool:
+        return self.bucket not in (Bucket.ACCEPTED, Bucket.FAILED, Bucket.CLOSED)
+
+
+def rows(incident: Incident) -> QuerySet[Intent]:
+    """The incident's rows, each with its `bucket`."""
+    now = db.now()
+    bucket = models.Case(
+        When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)),
+        When(~Q(state=State.UNKNOWN), then=F("state")),
+        When(finding=Finding.ACCEPTED, then=Value(Bucket.FOUND_ACCEPTED)),
+        When(finding=Finding.NOT_ACCEPTED, then=Value(Bucket.PROVEN_UNSENT)),
+        When(finding=None, then=Value(Bucket.UNCHECKED)),
+        When(expires_at__lte=now, then=Value(Bucket.NO_LONGER_USEFUL)),
+        When(replay_cover.surely_holds(incident.channel, now), then=Value(Bucket.REPLAYABLE)),
+        default=Value(Bucket.UNDECIDABLE),
+        output_field=models.CharField(),
+    )
+    own = Intent.objects.filter(case__incident=incident)
+    return own.alias(finding=_standing_finding()).annotate(bucket=bucket)
+
+
+def count(incident: Incident) -> list[Counted]:
+    counts = dict(rows(incident).values_list("bucket").annotate(Count("id")))  # type: ignore[misc]
+    return [Counted(bucket, counts.get(bucket, 0)) for bucket in Bucket]
+
+
+def _standing_finding() -> Any:
+    """`gate.standing_evidence`, for many rows at once."""
+    weighty = Q(finding__in=[Finding.ACCEPTED, Finding.NOT_ACCEPTED]) | Q(origin=Origin.PERSON)
+    steps = Evidence.objects.filter(
+        intent=OuterRef("pk"),
+        after_attempt=OuterRef("attempt_count"),
+        id__gt=OuterRef("case__disregard_evidence_through"),
+    )
+    first = models.ExpressionWrapper(weighty, output_field=models.BooleanField())
+    return Subquery(steps.order_by(first.desc(), "-id").values("finding")[:1])

@@ -1,0 +1,49 @@
+"""What people add to an incident of any kind, and its timeline."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Now
+
+from ledger import history
+from ledger.access import roles
+from ledger.actors import Actor
+from ledger.models import Event, History
+from reconciliation.incidents.outages import GAP
+from reconciliation.models import Incident
+
+
+@transaction.atomic
+def acknowledge(incident: Incident, *, actor: Actor) -> None:
+    """Someone has it in hand. For a duplicate, that is all that the ledger can ask."""
+    roles.require_member(actor, incident.service_id)
+    changes = {"acknowledged_by": actor.name, "acknowledged_at": Now()}
+    if incident.kind != Incident.Kind.OUTAGE:
+        changes["resolved_at"] = Now()
+    if Incident.objects.filter(id=incident.id, acknowledged_at=None).update(**changes):
+        _record(incident, Event.ACKNOWLEDGED, actor, "")
+
+
+def add_note(incident: Incident, *, actor: Actor, note: str) -> None:
+    roles.require_member(actor, incident.service_id)
+    _record(incident, Event.NOTE, actor, history.words(note, "note"))
+
+
+def notes(incident_id: int) -> QuerySet[History]:
+    return History.objects.filter(event=Event.NOTE, detail__incident=incident_id).order_by("-id")
+
+
+def timeline(incident: Incident) -> QuerySet[History]:
+    """What was done to the incident, and to its channel while it lasted. Newest first."""
+    during = Q(channel=incident.channel_id, at__gte=incident.opened_at - timedelta(minutes=1))
+    if incident.resolved_at:
+        during &= Q(at__lte=incident.resolved_at + GAP)
+    channel_events = Q(event__in=[Event.PAUSED, Event.RESUMED, Event.IMPORTED]) & during
+    own = Q(event__in=[Event.INCIDENT, Event.ACKNOWLEDGED, Event.NOTE, Event.PLAN])
+    own &= Q(detail__incident=incident.id)
+    return History.objects.filter(channel_events | own).order_by("-id")
+
+
+def _record(incident: Incident, event: Event, actor: Actor, reason: str) -> None:
+    history.record_for_channel(incident.channel, event, actor, reason, incident=incident.id)

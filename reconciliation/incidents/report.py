@@ -1,0 +1,74 @@
+"""An incident in figures: how bad it is, who decided what, and how it ended."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from django.db.models import Count, Max, Min, Q
+
+from ledger import db, replay_cover
+from ledger.access import payloads
+from ledger.errors import ReplayNotCovered
+from ledger.models import Intent
+from ledger.states import State
+from reconciliation.incidents import buckets, figures
+from reconciliation.models import Decision, Incident
+
+
+@dataclass(frozen=True)
+class Report:
+    buckets: list[buckets.Counted]
+    total: int
+    open: int
+    customers: int
+    by_purpose: dict[str, int]
+    money_in_doubt: dict[str, Decimal]
+    never_sent: int
+    first_cover_ends_at: datetime | None
+    decided: list[dict[str, Any]]
+    duplicates: list[Incident]
+    closed_in_doubt: int
+    reconciled: figures.Reconciled
+
+
+def of(incident: Incident) -> Report:
+    rows, counted = Intent.objects.filter(case__incident=incident), buckets.count(incident)
+    totals = rows.aggregate(
+        customers=Count("recipient", distinct=True, filter=~Q(recipient="")),
+        closed_in_doubt=Count("id", filter=Q(state=State.CLOSED, in_doubt=True)),
+    )
+    decided = (
+        Decision.objects.filter(intent__in=rows)
+        .values("action", "status", "decided_by", "reviewed_by", "reason", "review_reason", "plan")
+        .annotate(rows=Count("id"), first=Min("decided_at"), last=Max("decided_at"))
+        .order_by("first")
+    )
+    waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
+    return Report(
+        buckets=counted,
+        total=sum(each.rows for each in counted),
+        open=sum(each.rows for each in counted if each.is_open),
+        by_purpose=dict(list(figures.tally(rows, "purpose").items())[:10]),
+        money_in_doubt=payloads.amounts(rows.filter(case__closed_at=None)),
+        never_sent=waiting.count(),
+        first_cover_ends_at=_first_cover_end(incident),
+        decided=[dict(group) for group in decided],
+        duplicates=list(
+            Incident.objects.filter(intent__case__incident=incident).select_related("intent")
+        ),
+        reconciled=figures.reconciled(incident.cases.all(), incident.opened_at),
+        **totals,
+    )
+
+
+def _first_cover_end(incident: Incident) -> datetime | None:
+    unknown = Intent.objects.filter(
+        case__incident=incident, state=State.UNKNOWN, attempts__number=1
+    )
+    covered = unknown.filter(replay_cover.surely_holds(incident.channel, db.now()))
+    first = covered.order_by("attempts__claimed_at").first()
+    try:
+        return replay_cover.of(first).ends_at if first else None
+    except ReplayNotCovered:
+        return None
