@@ -5,6 +5,8 @@ import pytest
 from benchmark import growth, limit, load
 from benchmark.rig import Rig
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def rig():

@@ -12,6 +12,8 @@ from tests.browser import days
 from tests.browser.accessibility import violations
 from tests.support.mail import email
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory):

@@ -10,6 +10,8 @@ from console.demo.cast import PASSWORD
 from tests.browser import days
 from tests.browser.accessibility import violations
 
+pytestmark = pytest.mark.slow
+
 
 def bucket(page, name):
     return page.get_by_role("row").filter(has_text=name)

@@ -13,6 +13,8 @@ from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
 from tests.support.waiting import missing, program
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):

@@ -1,5 +1,9 @@
+import pytest
+
 from tests.faults import run, subjects
 from tests.faults.breaking import FAULTS
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_fault_once(tmp_path):

@@ -6,6 +6,8 @@ from tests.support.processes import Installation
 from tests.support.server import free_port
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(("broker", "scheme"), [(redis, "redis"), (rabbitmq, "amqp")])
 def test_nothing_is_lost_while_the_broker_is_stopped_and_emptied(

@@ -13,6 +13,8 @@ import pytest
 from tests.support.processes import ROOT, Installation
 from tests.support.waiting import eventually, missing, program
 
+pytestmark = pytest.mark.slow
+
 
 def uv(*arguments):
     subprocess.run([program("uv"), "--quiet", *arguments], check=True, cwd="/")

@@ -1,0 +1,459 @@
+-- The gate as it stands today: every function, trigger and check that Onceward gives PostgreSQL.
+-- Migrations install it. This file is for reading, and a test holds it equal to the database's.
+
+-- 1. Rows that cannot exist
+
+CREATE UNIQUE INDEX one_intent_per_live_key ON ledger_intent (channel_id, key) WHERE holds_key;
+CREATE UNIQUE INDEX one_live_permit ON ledger_permit (intent_id)
+    WHERE revoked_at IS NULL AND used_at IS NULL;
+CREATE UNIQUE INDEX permit_is_single_use ON ledger_attempt (permit_id) WHERE permit_id IS NOT NULL;
+CREATE UNIQUE INDEX one_request_awaits_approval ON reconciliation_decision (intent_id)
+    WHERE status = 'awaiting_approval';
+CREATE UNIQUE INDEX one_incident_of_a_kind_per_intent ON reconciliation_incident (intent_id, kind)
+    WHERE intent_id IS NOT NULL;
+CREATE UNIQUE INDEX alert_once ON reconciliation_alert (service_id, kind, about)
+    WHERE resolved_at IS NULL;
+
+ALTER TABLE ledger_channel
+    ADD CONSTRAINT lease_outlasts_call CHECK (lease > timeout),
+    ADD CONSTRAINT duplicate_window_is_a_day_at_least CHECK (duplicate_window >= interval '1 day');
+ALTER TABLE ledger_intent
+    ADD CONSTRAINT state_is_known CHECK (
+        state IN ('queued', 'in_flight', 'accepted', 'failed', 'unknown', 'closed')),
+    ADD CONSTRAINT settled_rows_say_when CHECK (
+        (settled_at IS NOT NULL AND state IN ('accepted', 'failed', 'closed'))
+        OR (NOT state IN ('accepted', 'failed', 'closed') AND settled_at IS NULL)),
+    ADD CONSTRAINT closed_rows_say_why CHECK (
+        (closed_reason IN ('cancelled', 'expired', 'abandoned', 'handled_another_way')
+         AND state = 'closed')
+        OR (NOT state = 'closed' AND closed_reason = '')),
+    ADD CONSTRAINT doubt_matches_state CHECK (
+        NOT (NOT in_doubt AND state = 'unknown')
+        AND NOT (in_doubt AND state IN ('accepted', 'failed'))),
+    ADD CONSTRAINT erased_rows_stay_settled CHECK (
+        erased_at IS NULL OR state IN ('accepted', 'failed', 'closed')),
+    ADD CONSTRAINT a_key_outlives_its_doubt CHECK (
+        holds_key OR (NOT in_doubt AND state IN ('accepted', 'failed', 'closed')));
+ALTER TABLE ledger_permit
+    ADD CONSTRAINT permit_ends_one_way CHECK (used_at IS NULL OR revoked_at IS NULL);
+ALTER TABLE ledger_attempt
+    ADD CONSTRAINT ended_attempts_have_an_outcome CHECK (
+        (ended_at IS NULL AND outcome = '')
+        OR (ended_at IS NOT NULL AND outcome IN ('accepted', 'refused', 'unknown'))),
+    ADD CONSTRAINT only_an_answer_is_proof CHECK (
+        answered_at IS NOT NULL OR outcome IN ('', 'unknown'));
+ALTER TABLE reconciliation_decision
+    ADD CONSTRAINT decisions_say_who_and_why CHECK (NOT reason = '' AND NOT decided_by = ''),
+    ADD CONSTRAINT decisions_cite_evidence CHECK (
+        evidence_id IS NOT NULL OR action IN ('hold', 'reopen', 'replace')),
+    ADD CONSTRAINT approval_takes_a_second_person CHECK (
+        NOT (needs_approval AND status = 'applied')
+        OR (NOT reviewed_by = '' AND NOT reviewed_by = decided_by));
+ALTER TABLE console_token
+    ADD CONSTRAINT token_has_one_holder CHECK (
+        (person_id IS NOT NULL AND service_id IS NULL)
+        OR (person_id IS NULL AND service_id IS NOT NULL));
+
+-- 2. The ledger: what may change, and in which order
+
+-- Plain triggers, with no session setting that skips them.
+-- Each function's plans are cached, perhaps while its tables are still tiny: hence enable_seqscan.
+-- Some conditions are kept out of WHERE, where they would invite a scan of a partial index.
+
+CREATE FUNCTION onceward_refuse(why text) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE EXCEPTION USING MESSAGE = 'onceward: ' || why, ERRCODE = 'integrity_constraint_violation';
+END $$;
+
+CREATE FUNCTION onceward_never() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM onceward_refuse(TG_OP || ' is not allowed on ' || TG_TABLE_NAME);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_history
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_suppression
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_payload
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_intent EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_attempt EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_permit EXECUTE FUNCTION onceward_never();
+
+CREATE TRIGGER fixed BEFORE UPDATE OF
+    id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
+    reference, purpose, run_id, caller, created_at, expires_at
+    ON ledger_intent EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER fixed BEFORE UPDATE OF
+    id, intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, account,
+    address, guarantee
+    ON ledger_attempt EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER fixed BEFORE UPDATE OF
+    id, intent_id, route, decision_id, after_attempt, issued_at, expires_at
+    ON ledger_permit EXECUTE FUNCTION onceward_never();
+
+-- The one exception to "nothing is edited": on an erased row, the named columns may be emptied.
+CREATE FUNCTION onceward_only_erasure() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF to_jsonb(NEW) - TG_ARGV <> to_jsonb(OLD) - TG_ARGV
+        OR to_jsonb(NEW) ->> TG_ARGV[0] <> ''
+        OR NOT EXISTS (SELECT FROM ledger_intent WHERE id = NEW.intent_id AND erased_at IS NOT NULL)
+    THEN
+        PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER erased AFTER UPDATE ON ledger_payload FOR EACH ROW
+    EXECUTE FUNCTION onceward_only_erasure('body', 'search_terms');
+
+CREATE FUNCTION ledger_check_erasure() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF OLD.erased_at IS NOT NULL OR NEW.erased_at IS NULL OR NEW.recipient <> ''
+        OR NEW.result IS DISTINCT FROM
+           (OLD.result - 'refused_recipients') || '{"reply": "", "erased": true}'
+        OR EXISTS (SELECT FROM ledger_service WHERE id = NEW.service_id AND legal_hold)
+        OR (SELECT bool_or(event = 'erased') FROM ledger_history WHERE intent_id = NEW.id)
+           IS NOT TRUE THEN
+        PERFORM onceward_refuse('this is not allowed without a recorded erasure, or under a hold');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER erased AFTER UPDATE OF erased_at, recipient ON ledger_intent FOR EACH ROW
+    EXECUTE FUNCTION ledger_check_erasure();
+
+CREATE TRIGGER answered_once AFTER UPDATE ON ledger_attempt FOR EACH ROW
+    WHEN (OLD.answered_at IS NOT NULL
+          OR (OLD.ended_at IS NOT NULL
+              AND (NEW.answered_at IS NULL OR NEW.ended_at IS DISTINCT FROM OLD.ended_at)))
+    EXECUTE FUNCTION onceward_only_erasure('reply', 'refused_recipients');
+CREATE TRIGGER ended_once BEFORE UPDATE ON ledger_permit FOR EACH ROW
+    WHEN (OLD.used_at IS NOT NULL OR OLD.revoked_at IS NOT NULL)
+    EXECUTE FUNCTION onceward_never();
+
+CREATE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF (NEW.state, NEW.version, NEW.attempt_count, NEW.cleared_through, NEW.in_doubt, NEW.holds_key)
+        <> ('queued', 1, 0, 0, false, true) OR NEW.result IS NOT NULL THEN
+        PERFORM onceward_refuse('a new intent must be queued and untried');
+    ELSIF NOT EXISTS (
+        SELECT FROM ledger_payload WHERE intent_id = NEW.id
+           AND encode(sha256(convert_to(body, 'UTF8')), 'hex') = NEW.payload_sha256) THEN
+        PERFORM onceward_refuse('a new intent needs the payload that its hash names');
+    ELSIF NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
+        PERFORM onceward_refuse('a new intent needs its history');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_insert AFTER INSERT ON ledger_intent FOR EACH ROW
+    EXECUTE FUNCTION ledger_check_new_intent();
+
+CREATE FUNCTION ledger_check_same_state() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NEW.version < OLD.version
+        OR (NEW.attempt_count, NEW.in_doubt, NEW.cleared_through, NEW.settled_at,
+            NEW.closed_reason) IS DISTINCT FROM
+           (OLD.attempt_count, OLD.in_doubt, OLD.cleared_through, OLD.settled_at,
+            OLD.closed_reason)
+        OR (NEW.result IS DISTINCT FROM OLD.result
+            AND NEW.erased_at IS NOT DISTINCT FROM OLD.erased_at) THEN
+        PERFORM onceward_refuse('only a transition changes an intent''s outcome');
+    END IF;
+    IF NEW.holds_key <> OLD.holds_key AND (NEW.holds_key OR NOT EXISTS (
+        SELECT FROM ledger_channel WHERE id = NEW.channel_id
+           AND NEW.settled_at + extract(epoch FROM duplicate_window) * interval '1 second'
+               <= clock_timestamp())) THEN
+        PERFORM onceward_refuse('a key is held until its duplicate window has passed');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_same_state AFTER UPDATE ON ledger_intent FOR EACH ROW
+    WHEN (OLD.state = NEW.state) EXECUTE FUNCTION ledger_check_same_state();
+
+CREATE FUNCTION ledger_transitions() RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
+    SELECT ARRAY[
+        'queued>in_flight', 'queued>closed', 'queued>unknown', 'queued>accepted', 'queued>failed',
+        'in_flight>queued', 'in_flight>failed', 'in_flight>unknown', 'in_flight>accepted',
+        'unknown>queued', 'unknown>failed', 'unknown>closed', 'unknown>accepted',
+        'failed>queued', 'failed>closed', 'failed>accepted',
+        'closed>accepted',
+        'accepted>unknown']
+$$;
+
+CREATE FUNCTION ledger_check_transition() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+DECLARE
+    step text := OLD.state || '>' || NEW.state;
+    permit bigint;
+BEGIN
+    IF step <> ALL (ledger_transitions()) THEN
+        PERFORM onceward_refuse('an intent cannot go from ' || OLD.state || ' to ' || NEW.state);
+    ELSIF NEW.holds_key <> OLD.holds_key
+        OR NEW.attempt_count <> OLD.attempt_count + (NEW.state = 'in_flight')::int
+        OR (NEW.cleared_through <> OLD.cleared_through AND step <> 'unknown>failed')
+        OR (step = 'queued>unknown' AND NOT OLD.in_doubt)
+        OR (step = 'queued>failed' AND OLD.cleared_through = 0) THEN
+        PERFORM onceward_refuse('this transition changes more than it may');
+    ELSIF OLD.in_doubt AND (
+        step IN ('in_flight>queued', 'in_flight>failed', 'queued>closed', 'queued>failed')
+        OR (NOT NEW.in_doubt AND NEW.state <> 'accepted' AND step <> 'unknown>failed')) THEN
+        PERFORM onceward_refuse('doubt sticks until it is reconciled');
+    END IF;
+
+    -- Nested, because a condition with a subquery costs a query even when it is not reached.
+    IF step = 'unknown>queued' THEN
+        IF NOT EXISTS (
+            SELECT FROM ledger_permit WHERE intent_id = NEW.id AND after_attempt = NEW.attempt_count
+               AND used_at IS NULL AND revoked_at IS NULL) THEN
+            PERFORM onceward_refuse('an unknown intent is queued only under a permit');
+        END IF;
+    ELSIF NEW.state = 'in_flight' THEN
+        SELECT permit_id INTO permit FROM ledger_attempt
+        WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = '';
+        IF FOUND AND NEW.in_doubt THEN
+            PERFORM FROM ledger_permit
+            WHERE id = permit AND intent_id = NEW.id AND used_at < expires_at
+              AND after_attempt = OLD.attempt_count;
+        END IF;
+        IF NOT FOUND THEN
+            PERFORM onceward_refuse('a claim needs its attempt, and a live permit if in doubt');
+        END IF;
+    ELSIF step IN ('in_flight>queued', 'in_flight>failed') THEN
+        IF NOT EXISTS (
+            SELECT FROM ledger_attempt
+            WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = 'refused') THEN
+            PERFORM onceward_refuse('only a refusal shows that an attempt was not accepted');
+        END IF;
+    END IF;
+
+    IF NEW.version <> OLD.version + 1 OR NOT EXISTS (
+        SELECT FROM ledger_history
+        WHERE intent_id = NEW.id AND version = NEW.version AND to_state = NEW.state) THEN
+        PERFORM onceward_refuse('a transition raises the version and needs its history');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_transition AFTER UPDATE ON ledger_intent FOR EACH ROW
+    WHEN (OLD.state <> NEW.state) EXECUTE FUNCTION ledger_check_transition();
+
+CREATE FUNCTION ledger_check_new_attempt() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF NEW.ended_at IS NOT NULL OR NOT EXISTS (
+        SELECT FROM ledger_intent
+        WHERE id = NEW.intent_id AND state = 'in_flight' AND attempt_count = NEW.number) THEN
+        PERFORM onceward_refuse('an attempt begins with a claim');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_insert AFTER INSERT ON ledger_attempt FOR EACH ROW
+    EXECUTE FUNCTION ledger_check_new_attempt();
+
+-- 3. Reconciliation: no way into `unknown` without a case, and none out of it without its record
+
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_evidence
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_decision
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_case
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_incident
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER fixed BEFORE UPDATE OF intent_id, service_id, channel_id, opened_at
+    ON reconciliation_case EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER fixed BEFORE UPDATE OF
+    id, intent_id, version, action, evidence_id, reason, decided_by, decided_at, needs_approval,
+    hold_until, closed_reason, plan_id
+    ON reconciliation_decision EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER reviewed_once BEFORE UPDATE OF status, reviewed_by, reviewed_at, review_reason
+    ON reconciliation_decision FOR EACH ROW
+    WHEN (OLD.status <> 'awaiting_approval') EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER erased BEFORE UPDATE OF replace_to ON reconciliation_decision FOR EACH ROW
+    WHEN (NEW.replace_to <> '') EXECUTE FUNCTION onceward_never();
+
+CREATE FUNCTION reconciliation_is_owner(who text, service bigint) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT EXISTS (
+        SELECT FROM ledger_servicerole r
+        JOIN auth_user u ON u.id = r.user_id
+        JOIN auth_permission p ON p.id = r.permission_id
+        WHERE r.content_object_id = service AND u.username = who AND p.codename = 'owner')
+$$;
+
+CREATE FUNCTION reconciliation_check_decision() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+DECLARE
+    intent ledger_intent;
+    step reconciliation_evidence;
+    is_critical boolean;
+    is_risk boolean;
+BEGIN
+    SELECT * INTO intent FROM ledger_intent WHERE id = NEW.intent_id;
+    SELECT * INTO step FROM reconciliation_evidence WHERE id = NEW.evidence_id;
+    SELECT criticality = 'critical' INTO is_critical FROM ledger_channel WHERE id = intent.channel_id;
+    is_risk := NEW.action = 'resend_at_risk' OR (NEW.action = 'replace' AND intent.in_doubt);
+    IF NEW.version <> intent.version THEN
+        PERFORM onceward_refuse('a decision names the row''s current version');
+    ELSIF (NEW.evidence_id IS NOT NULL OR is_risk) AND (step.intent_id, step.after_attempt)
+        IS DISTINCT FROM (intent.id, intent.attempt_count) THEN
+        PERFORM onceward_refuse('a decision cites evidence recorded after the latest attempt');
+    ELSIF (NEW.action = 'mark_accepted' AND step.finding <> 'accepted')
+        OR (NEW.action = 'mark_failed' AND step.finding <> 'not_accepted') THEN
+        PERFORM onceward_refuse('this decision needs another finding');
+    ELSIF is_critical AND NOT NEW.needs_approval AND (is_risk
+        OR (NEW.action = 'mark_failed' AND step.origin IN ('person', 'import'))) THEN
+        PERFORM onceward_refuse('on a critical channel this takes two people');
+    ELSIF (NEW.needs_approval OR is_risk OR NEW.action = 'reopen')
+        AND NOT reconciliation_is_owner(NEW.decided_by, intent.service_id)
+        AND NOT reconciliation_is_owner(NEW.reviewed_by, intent.service_id) THEN
+        PERFORM onceward_refuse('this decision takes one of the service''s owners');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate AFTER INSERT OR UPDATE OF status ON reconciliation_decision FOR EACH ROW
+    WHEN (NEW.status = 'applied') EXECUTE FUNCTION reconciliation_check_decision();
+
+CREATE FUNCTION reconciliation_check_permit() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM reconciliation_decision d JOIN ledger_intent i ON i.id = d.intent_id
+        WHERE d.id = NEW.decision_id AND i.id = NEW.intent_id AND d.status = 'applied'
+          AND d.version = i.version AND i.attempt_count = NEW.after_attempt
+          AND d.action = CASE NEW.route WHEN 'replay' THEN 'replay' ELSE 'resend_at_risk' END) THEN
+        PERFORM onceward_refuse('a permit needs its decision');
+    ELSIF NEW.route = 'replay' AND EXISTS (
+        SELECT FROM ledger_attempt a JOIN ledger_intent i ON i.id = a.intent_id
+        WHERE i.id = NEW.intent_id AND a.number > i.cleared_through AND a.outcome = 'unknown'
+          AND a.guarantee ->> 'key_retention' IS NULL) THEN
+        PERFORM onceward_refuse('a replay needs a guarantee');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate AFTER INSERT ON ledger_permit FOR EACH ROW
+    EXECUTE FUNCTION reconciliation_check_permit();
+
+CREATE FUNCTION reconciliation_check_transition() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+DECLARE
+    needed text[] := CASE NEW.state
+        WHEN 'accepted' THEN '{mark_accepted}' WHEN 'failed' THEN '{mark_failed}'
+        WHEN 'closed' THEN '{close, replace}' ELSE '{reopen}' END;
+    is_proven boolean := EXISTS (
+        SELECT FROM ledger_attempt WHERE intent_id = NEW.id AND outcome = 'accepted');
+BEGIN
+    IF NOT is_proven THEN
+        is_proven := EXISTS (
+            SELECT FROM reconciliation_evidence WHERE intent_id = NEW.id AND finding = 'accepted'
+               AND origin IN ('late_answer', 'look_up', 'event'));
+    END IF;
+    IF is_proven AND NEW.state = 'accepted' THEN
+        RETURN NULL;
+    ELSIF is_proven THEN
+        PERFORM onceward_refuse('the provider has proved that it accepted this');
+    ELSIF NOT EXISTS (
+        SELECT FROM reconciliation_decision
+        WHERE intent_id = NEW.id AND version = OLD.version AND action = ANY(needed)
+          AND status = 'applied') THEN
+        PERFORM onceward_refuse('going from ' || OLD.state || ' to ' || NEW.state
+                                || ' needs proof or a decision');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_transition_record AFTER UPDATE ON ledger_intent FOR EACH ROW
+    WHEN (OLD.state <> NEW.state AND ('accepted' IN (OLD.state, NEW.state)
+          OR (OLD.state = 'unknown' AND NEW.state <> 'queued')))
+    EXECUTE FUNCTION reconciliation_check_transition();
+
+CREATE FUNCTION reconciliation_check_case() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+DECLARE
+    intent uuid := to_jsonb(NEW) ->> TG_ARGV[0];
+BEGIN
+    IF (SELECT in_doubt AND state <> 'closed' FROM ledger_intent WHERE id = intent)
+        AND (SELECT closed_at IS NULL FROM reconciliation_case WHERE intent_id = intent)
+            IS NOT TRUE THEN
+        PERFORM onceward_refuse('a row in doubt needs an open case');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER gate_case AFTER UPDATE ON ledger_intent
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW
+    WHEN (NEW.state = 'unknown' AND OLD.state <> 'unknown')
+    EXECUTE FUNCTION reconciliation_check_case('id');
+CREATE CONSTRAINT TRIGGER gate AFTER UPDATE OF closed_at ON reconciliation_case
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.closed_at IS NOT NULL)
+    EXECUTE FUNCTION reconciliation_check_case('intent_id');
+
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_notice
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER erased AFTER UPDATE ON reconciliation_notice FOR EACH ROW
+    EXECUTE FUNCTION onceward_only_erasure('recipient');
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_replacement
+    EXECUTE FUNCTION onceward_never();
+
+-- An approver signs a list, so the list cannot change afterwards.
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_planitem
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER fixed BEFORE UPDATE OF plan_id, intent_id, version, step, place
+    ON reconciliation_planitem EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER ended_once BEFORE UPDATE ON reconciliation_planitem FOR EACH ROW
+    WHEN (OLD.outcome <> 'waiting') EXECUTE FUNCTION onceward_never();
+CREATE FUNCTION reconciliation_check_plan_items() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM reconciliation_plan
+               WHERE id IN (SELECT plan_id FROM added) AND status <> 'draft') THEN
+        PERFORM onceward_refuse('a plan''s list is frozen');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate AFTER INSERT ON reconciliation_planitem REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION reconciliation_check_plan_items();
+
+-- An outcome is listed for its callback in its own transaction. A callback's own outcome is not.
+CREATE FUNCTION reconciliation_list_untold() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO reconciliation_untold (history_id)
+    SELECT h.id FROM added h JOIN reconciliation_callback c USING (service_id)
+    WHERE h.to_state IN ('accepted', 'failed', 'closed', 'unknown') AND h.channel_id <> c.channel_id;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER tell AFTER INSERT ON ledger_history REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION reconciliation_list_untold();
+
+-- 4. The hash chain
+
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON auditlog_logentry
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON console_seal
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON console_checkpoint
+    EXECUTE FUNCTION onceward_never();
+
+-- Each new entry is listed for sealing in its own transaction. The numbers are its `Kind`.
+CREATE FUNCTION console_list_unsealed() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO console_unsealed (kind, entry_id) SELECT TG_ARGV[0]::int, id FROM added ORDER BY id;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER seal AFTER INSERT ON ledger_history REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION console_list_unsealed(1);
+CREATE TRIGGER seal AFTER INSERT ON reconciliation_evidence REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION console_list_unsealed(2);
+CREATE TRIGGER seal AFTER INSERT ON reconciliation_decision REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION console_list_unsealed(3);
+CREATE TRIGGER seal AFTER INSERT ON ledger_suppression REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION console_list_unsealed(5);
+CREATE TRIGGER seal AFTER INSERT ON auditlog_logentry REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION console_list_unsealed(6);
+
+CREATE FUNCTION console_list_unsealed_review() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO console_unsealed (kind, entry_id) VALUES (4, NEW.id);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER seal_review AFTER INSERT OR UPDATE OF status ON reconciliation_decision FOR EACH ROW
+    WHEN (NEW.status <> 'awaiting_approval') EXECUTE FUNCTION console_list_unsealed_review();
