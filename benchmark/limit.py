@@ -45,7 +45,7 @@ CLIENTS = 2
 def run(rig: Rig, *, rounds: int, actions: int) -> None:
     script = rig.folder / "pgbench.sql"
     steps = [_statement("record", rows=_NEW)]
-    steps += ["BEGIN", _statement("flow"), _statement("claim"), "COMMIT"]
+    steps += ["BEGIN", _statement("lock_flow"), _statement("claim"), "COMMIT"]
     steps += [_statement("answer", rows=_ANSWERS)]
     script.write_text("".join(f"{step};\n" for step in steps))
     lines = []

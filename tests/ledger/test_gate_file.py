@@ -34,4 +34,4 @@ def test_the_gate_file_makes_exactly_what_the_migrations_made(ledger):
         from_the_file = dict(cursor.fetchall())
         transaction.set_rollback(True)
     assert len(migrated) > 70
-    assert sorted(from_the_file) == sorted(migrated)
+    assert set(from_the_file) == set(migrated)

@@ -80,14 +80,14 @@ def test_a_note_reaches_every_row_and_the_review_says_who_and_why(team):
         team.support.find(intent, "accepted")
         team.support.decide(intent, "mark_accepted", reason="All in their log.")
     outages.group()
-    review = team.admin.browser.get(f"{path}review/").text
+    report = " ".join(team.admin.browser.get(f"{path}review/").text.split())
     for words in (
         "Resolved",
         "3 rows, by support1",
         "All in their log.",
         "Their status page is red.",
     ):
-        assert words in review
+        assert words in report
 
 
 def test_a_reopened_case_reopens_its_outage_and_only_readers_see_amounts(team):

@@ -48,6 +48,7 @@ def test_with_the_pause_on_few_rows_become_unknown(running):
 
 
 @pytest.mark.parametrize("by", ["look-ups", "replay"])
+@pytest.mark.slow
 def test_with_the_pause_off_every_row_is_settled_with_no_person(running, by):
     with FakeEndpoint() as provider:
         provider.will(*[ACCEPT] * 100, *[LOSE_REPLY] * 150)

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import httpx
+import pytest
 
 from tests.support.cluster import PASSWORD, Cluster
 from tests.support.processes import Installation
@@ -65,6 +66,7 @@ def test_moving_to_an_outside_database_keeps_everything(installation, provider, 
     assert provider.copies == {waiting: 1}
 
 
+@pytest.mark.slow
 def test_a_synchronous_standby_takes_over_under_load(installation, provider):
     acknowledged, keys, done = {}, count(), threading.Event()
 
