@@ -17,7 +17,7 @@ PARTS = f"""
     FROM pg_index WHERE indisunique AND indpred IS NOT NULL AND indrelid::regclass::text {OURS}
     UNION ALL
     SELECT pg_get_functiondef(oid), format('DROP FUNCTION %s CASCADE', oid::regprocedure)
-    FROM pg_proc WHERE proname {OURS}
+    FROM pg_proc WHERE oid::regproc::text {OURS}
 """
 
 
