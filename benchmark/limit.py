@@ -34,6 +34,7 @@ _COMMON = {
     "room": ":size",
     "permitted": "'{}'",
     "guarantee": "'{}'",
+    "detail": "'{}'",
     "answered": "true",
     "routine_only": "true",
     "ids": f"ARRAY(SELECT intent_id {_OPEN})",

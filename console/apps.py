@@ -21,7 +21,9 @@ class ConsoleConfig(AppConfig):
         )
         auditlog.register(Identity, exclude_fields=["id"])
         auditlog.register(TOTPDevice, include_fields=["confirmed"])
-        auditlog.register(Token, exclude_fields=["id", "digest", "last_used_at", "created_at"])
+        auditlog.register(
+            Token, exclude_fields=["id", "digest", "last_used_at", "created_at", "made_by"]
+        )
 
 
 def hide(secret: str) -> str:

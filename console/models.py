@@ -13,6 +13,9 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     service = models.ForeignKey(Service, models.PROTECT, null=True, related_name="tokens")
     person = models.ForeignKey(User, models.PROTECT, null=True, related_name="tokens")
+    made_by = models.ForeignKey(
+        User, models.PROTECT, null=True, related_name="+", help_text="Empty from the command line."
+    )
     created_at = models.DateTimeField(db_default=Now())
     last_used_at = models.DateTimeField(null=True)
     expires_at = models.DateTimeField(null=True)
@@ -31,10 +34,18 @@ class Token(models.Model):
         return f"{self.service or self.person}/{self.name}"
 
 
+class LentPassword(models.Model):
+    """A password that an admin reset for someone, and so knows, until its holder changes it."""
+
+    person = models.OneToOneField(User, models.CASCADE, primary_key=True)
+    made_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+
+
 class SpentForm(models.Model):
-    """A confirmation form that has been submitted, so that a double click acts once."""
+    """A form that has been submitted, so that a double click acts once."""
 
     id = models.UUIDField(primary_key=True)
+    went_to = models.TextField(db_default="", help_text="Empty until it has been acted on.")
     at = models.DateTimeField(db_default=Now())
 
 

@@ -19,8 +19,10 @@ GRACE = timedelta(hours=24)
 # Writing every use would make each request wait for the disk.
 _USE_NOTED_EVERY = timedelta(minutes=5)
 _LIVE = """
-    SELECT t.id, t.name, expires_at, last_used_at, person_id, service_id, s.name AS service
+    SELECT t.id, t.name, expires_at, last_used_at, person_id, service_id, s.name AS service,
+           maker.username AS made_by
     FROM console_token t LEFT JOIN ledger_service s ON s.id = service_id
+    LEFT JOIN auth_user maker ON maker.id = made_by_id AND maker.id <> person_id
     WHERE digest = %(key)s AND revoked_at IS NULL
 """
 
@@ -31,6 +33,7 @@ def create(
     name: str = "",
     expires_at: datetime | None = None,
     secret: str | None = None,
+    made_by: User | None = None,
 ) -> str:
     """Returns the token itself, which cannot be read again."""
     secret = secret or f"ow_{secrets.token_urlsafe(32)}"
@@ -40,6 +43,7 @@ def create(
         name=name or _digest(secret)[:6],
         digest=_digest(secret),
         expires_at=expires_at,
+        made_by=made_by,
         service=holder if isinstance(holder, Service) else None,
         person=holder if isinstance(holder, User) else None,
     )
@@ -47,7 +51,7 @@ def create(
 
 
 @transaction.atomic
-def rotate(token: Token, grace: timedelta = GRACE) -> str:
+def rotate(token: Token, grace: timedelta = GRACE, *, made_by: User | None = None) -> str:
     """A successor with the same name and lifetime. The old one works until the grace is over."""
     now, holder = timezone.now(), token.service or token.person
     if token.revoked_at or holder is None:
@@ -58,7 +62,7 @@ def rotate(token: Token, grace: timedelta = GRACE) -> str:
     expires_at = token.expires_at and now + (token.expires_at - token.created_at)
     token.expires_at = min(token.expires_at or now + grace, now + grace)
     token.save(update_fields=["expires_at"])
-    return create(holder, name=token.name, expires_at=expires_at)
+    return create(holder, name=token.name, expires_at=expires_at, made_by=made_by or token.made_by)
 
 
 def revoke(token: Token) -> None:
@@ -74,7 +78,8 @@ def actor_for(secret: str) -> Actor | None:
         Token.objects.filter(id=token["id"]).update(last_used_at=now)
     if token["person_id"]:
         person = User.objects.get(id=token["person_id"])
-        return Actor.of(person) if person.is_active else None
+        actor = Actor.of(person, token=token["name"], made_by=token["made_by"])
+        return actor if person.is_active else None
     return Actor(f"token:{token['service']}/{token['name']}", service_id=token["service_id"])
 
 

@@ -10,7 +10,7 @@ from ledger.actors import Actor
 from ledger.errors import NotFound
 from ledger.intake import channel_cache
 from ledger.models import Batch, Channel, Intent, Suppression
-from reconciliation.models import Decision, Incident, Plan
+from reconciliation.models import Decision, Evidence, Import, Incident, Plan
 
 
 def intents(actor: Actor) -> QuerySet[Intent]:
@@ -53,6 +53,19 @@ def decision(actor: Actor, decision_id: str | int) -> Decision:
         return decisions(actor).select_related("intent__channel").get(id=int(decision_id))
     except (ValueError, Decision.DoesNotExist):
         raise NotFound("There is no such decision.") from None
+
+
+def evidence(intent: Intent, evidence_id: str | int) -> Evidence:
+    try:
+        return intent.evidence.get(id=int(evidence_id))
+    except (ValueError, Evidence.DoesNotExist):
+        raise NotFound("This row has no such evidence.") from None
+
+
+def imported(actor: Actor, import_id: int) -> Import:
+    if found := Import.objects.filter(id=import_id, channel__in=channels(actor)).first():
+        return found
+    raise NotFound("There is no such import.")
 
 
 def plans(actor: Actor) -> QuerySet[Plan]:

@@ -83,7 +83,7 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_permit EXECUTE FUNCTION 
 
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
-    reference, purpose, run_id, caller, created_at, expires_at
+    reference, purpose, run_id, caller, created_at, expires_at, follows
     ON ledger_intent EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, account,
@@ -133,11 +133,68 @@ CREATE TRIGGER ended_once BEFORE UPDATE ON ledger_permit FOR EACH ROW
     WHEN (OLD.used_at IS NOT NULL OR OLD.revoked_at IS NOT NULL)
     EXECUTE FUNCTION onceward_never();
 
+-- Twins. These are volatile, so each query sees what was committed before its lock was taken.
+-- Lock (1, service) orders new twins against retries, and (2, action) orders claims.
+
+-- The twin that bars a new row: one with an open case, or else the newest whose caller may not
+-- know that it was sent again or accepted, unless the new row follows it.
+CREATE FUNCTION ledger_twin_bar(service bigint, action text, followed uuid) RETURNS uuid
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    twin record;
+BEGIN
+    PERFORM pg_advisory_xact_lock_shared(1, service::int);
+    FOR twin IN
+        SELECT id, service_id, channel_id, settled_at, bars_twins AND holds_key AS bars,
+               in_doubt, in_doubt AND state <> 'closed' AS is_open
+        FROM ledger_intent WHERE twin_hash = action AND twin_hash <> '' AND (in_doubt OR bars_twins)
+        ORDER BY is_open DESC, id DESC
+    LOOP
+        CONTINUE WHEN twin.service_id <> service;
+        IF twin.is_open THEN
+            RETURN twin.id;
+        ELSIF twin.bars AND (twin.in_doubt OR NOT EXISTS (
+            SELECT FROM ledger_channel WHERE id = twin.channel_id
+               AND twin.settled_at + duplicate_window <= clock_timestamp())) THEN
+            RETURN nullif(twin.id, followed);
+        END IF;
+    END LOOP;
+    RETURN NULL;
+END $$;
+
+-- Whether a row may be claimed: no twin is in flight, has an open case or is being claimed.
+CREATE FUNCTION ledger_twin_is_clear(own uuid, service bigint, action text) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    IF NOT pg_try_advisory_xact_lock(2, hashtext(action)) THEN
+        RETURN false;
+    END IF;
+    RETURN (SELECT bool_or(id <> own AND service_id = service AND state <> 'closed')
+            FROM ledger_intent
+            WHERE twin_hash = action AND twin_hash <> '' AND (state = 'in_flight' OR in_doubt))
+           IS NOT TRUE;
+END $$;
+
+-- The newest twin that may have the effect which this row failed to have. One that was settled
+-- before this row was recorded does not, since the caller knew of it and asked again.
+CREATE FUNCTION ledger_stand_in(own ledger_intent, even_failed boolean) RETURNS uuid
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (SELECT max(id::text COLLATE "C") FROM ledger_intent t
+            WHERE twin_hash = own.twin_hash AND twin_hash <> '' AND service_id = own.service_id
+              AND id <> own.id AND id IS DISTINCT FROM own.follows
+              AND CASE WHEN state = 'closed' AND NOT in_doubt THEN false
+                       WHEN state = 'failed' AND NOT bars_twins THEN even_failed AND id > own.id
+                       ELSE id > own.id OR settled_at IS NULL OR settled_at > own.created_at
+                            OR state = 'failed' END);
+END $$;
+
 CREATE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 BEGIN
     IF (NEW.state, NEW.version, NEW.attempt_count, NEW.cleared_through, NEW.in_doubt, NEW.holds_key)
-        <> ('queued', 1, 0, 0, false, true) OR NEW.result IS NOT NULL THEN
+        <> ('queued', 1, 0, 0, false, true) OR NEW.result IS NOT NULL
+        OR NEW.withdrawn_through <> 0 THEN
         PERFORM onceward_refuse('a new intent must be queued and untried');
     ELSIF NOT EXISTS (
         SELECT FROM ledger_payload WHERE intent_id = NEW.id
@@ -145,6 +202,16 @@ BEGIN
         PERFORM onceward_refuse('a new intent needs the payload that its hash names');
     ELSIF NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
         PERFORM onceward_refuse('a new intent needs its history');
+    ELSIF NEW.caller NOT LIKE 'system:%'
+        AND (SELECT is_reserved FROM ledger_channel WHERE id = NEW.channel_id) THEN
+        PERFORM onceward_refuse('only Onceward submits to this channel');
+    END IF;
+    -- A twin that fell into doubt a moment ago is no fault of this row, whose claim will wait.
+    IF NEW.twin_hash <> '' THEN
+        IF (SELECT bars_twins AND NOT (in_doubt AND state <> 'closed') FROM ledger_intent
+            WHERE id = (SELECT ledger_twin_bar(NEW.service_id, NEW.twin_hash, NEW.follows))) THEN
+            PERFORM onceward_refuse('a twin of a row that was sent again must follow it');
+        END IF;
     END IF;
     RETURN NULL;
 END $$;
@@ -154,10 +221,13 @@ CREATE TRIGGER gate_insert AFTER INSERT ON ledger_intent FOR EACH ROW
 CREATE FUNCTION ledger_check_same_state() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.version < OLD.version
-        OR (NEW.attempt_count, NEW.in_doubt, NEW.cleared_through, NEW.settled_at,
+        OR (NEW.attempt_count, NEW.in_doubt, NEW.withdrawn_through, NEW.settled_at,
             NEW.closed_reason) IS DISTINCT FROM
-           (OLD.attempt_count, OLD.in_doubt, OLD.cleared_through, OLD.settled_at,
+           (OLD.attempt_count, OLD.in_doubt, OLD.withdrawn_through, OLD.settled_at,
             OLD.closed_reason)
+        OR (NEW.cleared_through <> OLD.cleared_through
+            AND NOT (NEW.in_doubt AND NEW.cleared_through = 0))
+        OR (OLD.bars_twins AND NOT NEW.bars_twins AND NEW.state <> 'failed')
         OR (NEW.result IS DISTINCT FROM OLD.result
             AND NEW.erased_at IS NOT DISTINCT FROM OLD.erased_at) THEN
         PERFORM onceward_refuse('only a transition changes an intent''s outcome');
@@ -178,7 +248,7 @@ CREATE FUNCTION ledger_transitions() RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
         'queued>in_flight', 'queued>closed', 'queued>unknown', 'queued>accepted', 'queued>failed',
         'in_flight>queued', 'in_flight>failed', 'in_flight>unknown', 'in_flight>accepted',
         'unknown>queued', 'unknown>failed', 'unknown>closed', 'unknown>accepted',
-        'failed>queued', 'failed>closed', 'failed>accepted',
+        'failed>queued', 'failed>closed', 'failed>accepted', 'failed>unknown',
         'closed>accepted',
         'accepted>unknown']
 $$;
@@ -187,14 +257,23 @@ CREATE FUNCTION ledger_check_transition() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 DECLARE
     step text := OLD.state || '>' || NEW.state;
+    -- Proof that was withdrawn takes a failed row, or its waiting retry, back into doubt.
+    loses_proof boolean := step IN ('failed>unknown', 'queued>unknown')
+                           AND OLD.cleared_through > 0 AND NEW.cleared_through = 0;
     permit bigint;
+    is_presumed boolean;
+    noted ledger_history;
 BEGIN
     IF step <> ALL (ledger_transitions()) THEN
         PERFORM onceward_refuse('an intent cannot go from ' || OLD.state || ' to ' || NEW.state);
     ELSIF NEW.holds_key <> OLD.holds_key
         OR NEW.attempt_count <> OLD.attempt_count + (NEW.state = 'in_flight')::int
-        OR (NEW.cleared_through <> OLD.cleared_through AND step <> 'unknown>failed')
-        OR (step = 'queued>unknown' AND NOT OLD.in_doubt)
+        OR (NEW.cleared_through <> OLD.cleared_through AND step <> 'unknown>failed'
+            AND NOT loses_proof)
+        OR (step IN ('failed>unknown', 'queued>unknown') AND NOT (OLD.in_doubt OR loses_proof))
+        OR NEW.withdrawn_through <> (CASE step WHEN 'accepted>unknown' THEN NEW.attempt_count
+                                               ELSE OLD.withdrawn_through END)
+        OR (OLD.bars_twins AND NOT NEW.bars_twins AND NEW.state NOT IN ('failed', 'closed'))
         OR (step = 'queued>failed' AND OLD.cleared_through = 0) THEN
         PERFORM onceward_refuse('this transition changes more than it may');
     ELSIF OLD.in_doubt AND (
@@ -211,7 +290,7 @@ BEGIN
             PERFORM onceward_refuse('an unknown intent is queued only under a permit');
         END IF;
     ELSIF NEW.state = 'in_flight' THEN
-        SELECT permit_id INTO permit FROM ledger_attempt
+        SELECT permit_id, lease_until = claimed_at INTO permit, is_presumed FROM ledger_attempt
         WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = '';
         IF FOUND AND NEW.in_doubt THEN
             PERFORM FROM ledger_permit
@@ -220,6 +299,20 @@ BEGIN
         END IF;
         IF NOT FOUND THEN
             PERFORM onceward_refuse('a claim needs its attempt, and a live permit if in doubt');
+        END IF;
+        -- A restore presumes an attempt with no lease, under which nothing can be sent.
+        IF NEW.twin_hash <> '' AND NOT is_presumed THEN
+            IF NOT ledger_twin_is_clear(NEW.id, NEW.service_id, NEW.twin_hash) THEN
+                PERFORM onceward_refuse('a claim waits for a twin that is in flight or in doubt');
+            END IF;
+        END IF;
+    ELSIF step = 'failed>queued' AND NEW.twin_hash <> '' THEN
+        PERFORM pg_advisory_xact_lock(1, NEW.service_id::int);
+        SELECT * INTO noted FROM ledger_history
+        WHERE intent_id = NEW.id AND version = NEW.version AND to_state = 'queued';
+        IF noted.event IS DISTINCT FROM 'presumed' AND (NOT NEW.bars_twins OR nullif(
+            ledger_stand_in(NEW, false)::text, noted.detail ->> 'despite') IS NOT NULL) THEN
+            PERFORM onceward_refuse('a retry bars new twins, and names any that stands in for it');
         END IF;
     ELSIF step IN ('in_flight>queued', 'in_flight>failed') THEN
         IF NOT EXISTS (
@@ -256,6 +349,8 @@ CREATE TRIGGER gate_insert AFTER INSERT ON ledger_attempt FOR EACH ROW
 
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_evidence
     EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_withdrawal
+    EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_decision
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_case
@@ -266,9 +361,10 @@ CREATE TRIGGER fixed BEFORE UPDATE OF intent_id, service_id, channel_id, opened_
     ON reconciliation_case EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, version, action, evidence_id, reason, decided_by, decided_at, needs_approval,
-    hold_until, closed_reason, plan_id
+    hold_until, closed_reason, plan_id, credential
     ON reconciliation_decision EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER reviewed_once BEFORE UPDATE OF status, reviewed_by, reviewed_at, review_reason
+CREATE TRIGGER reviewed_once BEFORE UPDATE OF
+    status, reviewed_by, reviewed_at, review_reason, review_credential
     ON reconciliation_decision FOR EACH ROW
     WHEN (OLD.status <> 'awaiting_approval') EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER erased BEFORE UPDATE OF replace_to ON reconciliation_decision FOR EACH ROW
@@ -280,8 +376,63 @@ LANGUAGE sql STABLE AS $$
         SELECT FROM ledger_servicerole r
         JOIN auth_user u ON u.id = r.user_id
         JOIN auth_permission p ON p.id = r.permission_id
-        WHERE r.content_object_id = service AND u.username = who AND p.codename = 'owner')
+        WHERE r.content_object_id = service AND u.username = who AND u.is_active
+          AND p.codename = 'owner')
 $$;
+
+CREATE FUNCTION reconciliation_is_member(who text, service bigint) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM ledger_servicerole r
+        JOIN auth_user u ON u.id = r.user_id
+        JOIN auth_permission p ON p.id = r.permission_id
+        WHERE r.content_object_id = service AND u.username = who AND u.is_active
+          AND p.codename IN ('support', 'owner'));
+END $$;
+
+-- The provider's own word: its records, or an answer that nobody has withdrawn.
+CREATE FUNCTION reconciliation_is_proven(intent ledger_intent) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    IF EXISTS (SELECT FROM ledger_attempt WHERE intent_id = intent.id AND outcome = 'accepted'
+                  AND number > intent.withdrawn_through) THEN
+        RETURN true;
+    END IF;
+    RETURN EXISTS (SELECT FROM reconciliation_evidence WHERE intent_id = intent.id
+                      AND finding = 'accepted' AND origin IN ('look_up', 'event'));
+END $$;
+
+-- Whether the evidence that stands says that it arrived. A file cannot overrule that.
+CREATE FUNCTION reconciliation_is_found_accepted(intent ledger_intent) RETURNS boolean
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT bool_or(several_matches) OR (array_agg(finding ORDER BY e.id DESC) FILTER (
+            WHERE after_attempt = intent.attempt_count AND e.id > c.disregard_evidence_through
+              AND (origin = 'person' OR finding = 'accepted'
+                   OR (finding = 'not_accepted' AND origin <> 'import'))))[1] = 'accepted'
+        FROM reconciliation_evidence e JOIN reconciliation_case c USING (intent_id)
+        WHERE intent_id = intent.id
+          AND NOT EXISTS (SELECT FROM reconciliation_withdrawal WHERE evidence_id = e.id)) IS TRUE;
+END $$;
+
+CREATE FUNCTION reconciliation_check_withdrawal() RETURNS trigger LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    IF NEW.reason = '' OR NOT EXISTS (
+        SELECT FROM reconciliation_evidence e JOIN ledger_intent i ON i.id = e.intent_id
+        WHERE e.id = NEW.evidence_id AND origin IN ('person', 'import')
+          AND reconciliation_is_member(NEW.withdrawn_by, i.service_id)
+          AND EXISTS (SELECT FROM ledger_history WHERE intent_id = i.id
+                         AND event = 'evidence_withdrawn' AND detail -> 'evidence' = to_jsonb(e.id)))
+    THEN
+        PERFORM onceward_refuse('only a member withdraws, only a person''s word, and on record');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON reconciliation_withdrawal
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION reconciliation_check_withdrawal();
 
 CREATE FUNCTION reconciliation_check_decision() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
@@ -294,12 +445,20 @@ BEGIN
     SELECT * INTO intent FROM ledger_intent WHERE id = NEW.intent_id;
     SELECT * INTO step FROM reconciliation_evidence WHERE id = NEW.evidence_id;
     SELECT criticality = 'critical' INTO is_critical FROM ledger_channel WHERE id = intent.channel_id;
-    is_risk := NEW.action = 'resend_at_risk' OR (NEW.action = 'replace' AND intent.in_doubt);
+    is_risk := NEW.action = 'resend_at_risk' OR (NEW.action = 'replace' AND (intent.in_doubt
+        OR (intent.result ->> 'declared' IS NOT NULL AND NOT reconciliation_is_proven(intent))));
     IF NEW.version <> intent.version THEN
         PERFORM onceward_refuse('a decision names the row''s current version');
     ELSIF (NEW.evidence_id IS NOT NULL OR is_risk) AND (step.intent_id, step.after_attempt)
         IS DISTINCT FROM (intent.id, intent.attempt_count) THEN
         PERFORM onceward_refuse('a decision cites evidence recorded after the latest attempt');
+    ELSIF EXISTS (SELECT FROM reconciliation_withdrawal WHERE evidence_id = step.id) OR EXISTS (
+        SELECT FROM reconciliation_case
+        WHERE intent_id = intent.id AND step.id <= disregard_evidence_through) THEN
+        PERFORM onceward_refuse('a decision cites evidence that still counts');
+    ELSIF NEW.action IN ('replay', 'resend_at_risk', 'mark_failed')
+        AND (step.finding = 'accepted' OR reconciliation_is_found_accepted(intent)) THEN
+        PERFORM onceward_refuse('this decision needs another finding');
     ELSIF (NEW.action = 'mark_accepted' AND step.finding <> 'accepted')
         OR (NEW.action = 'mark_failed' AND step.finding <> 'not_accepted') THEN
         PERFORM onceward_refuse('this decision needs another finding');
@@ -310,6 +469,14 @@ BEGIN
         AND NOT reconciliation_is_owner(NEW.decided_by, intent.service_id)
         AND NOT reconciliation_is_owner(NEW.reviewed_by, intent.service_id) THEN
         PERFORM onceward_refuse('this decision takes one of the service''s owners');
+    ELSIF (NEW.decided_by, NEW.action) <> ('policy:auto_replay', 'replay')
+        AND NOT reconciliation_is_member(NEW.decided_by, intent.service_id)
+        OR NEW.reviewed_by <> '' AND NOT reconciliation_is_member(NEW.reviewed_by, intent.service_id)
+    THEN
+        PERFORM onceward_refuse('only the service''s own people decide and approve');
+    ELSIF NEW.needs_approval AND ARRAY[NEW.decided_by, NEW.credential ->> 'made_by']
+                              && ARRAY[NEW.reviewed_by, NEW.review_credential ->> 'made_by'] THEN
+        PERFORM onceward_refuse('a credential that someone else made is not a second person');
     END IF;
     RETURN NULL;
 END $$;
@@ -327,7 +494,7 @@ BEGIN
         PERFORM onceward_refuse('a permit needs its decision');
     ELSIF NEW.route = 'replay' AND EXISTS (
         SELECT FROM ledger_attempt a JOIN ledger_intent i ON i.id = a.intent_id
-        WHERE i.id = NEW.intent_id AND a.number > i.cleared_through AND a.outcome = 'unknown'
+        WHERE i.id = NEW.intent_id AND a.number > i.cleared_through AND a.outcome <> 'refused'
           AND a.guarantee ->> 'key_retention' IS NULL) THEN
         PERFORM onceward_refuse('a replay needs a guarantee');
     END IF;
@@ -342,17 +509,14 @@ DECLARE
     needed text[] := CASE NEW.state
         WHEN 'accepted' THEN '{mark_accepted}' WHEN 'failed' THEN '{mark_failed}'
         WHEN 'closed' THEN '{close, replace}' ELSE '{reopen}' END;
-    is_proven boolean := EXISTS (
-        SELECT FROM ledger_attempt WHERE intent_id = NEW.id AND outcome = 'accepted');
+    is_proven boolean := reconciliation_is_proven(NEW);
 BEGIN
-    IF NOT is_proven THEN
-        is_proven := EXISTS (
-            SELECT FROM reconciliation_evidence WHERE intent_id = NEW.id AND finding = 'accepted'
-               AND origin IN ('late_answer', 'look_up', 'event'));
-    END IF;
     IF is_proven AND NEW.state = 'accepted' THEN
         RETURN NULL;
-    ELSIF is_proven THEN
+    -- Only an answer that was judged by its status alone can be withdrawn.
+    ELSIF is_proven OR (OLD.state = 'accepted' AND reconciliation_is_proven(OLD) AND NOT EXISTS (
+        SELECT FROM ledger_channel
+        WHERE id = NEW.channel_id AND provider IN ('http', 'webhook', 'api', 'caller'))) THEN
         PERFORM onceward_refuse('the provider has proved that it accepted this');
     ELSIF NOT EXISTS (
         SELECT FROM reconciliation_decision
@@ -367,6 +531,19 @@ CREATE TRIGGER gate_transition_record AFTER UPDATE ON ledger_intent FOR EACH ROW
     WHEN (OLD.state <> NEW.state AND ('accepted' IN (OLD.state, NEW.state)
           OR (OLD.state = 'unknown' AND NEW.state <> 'queued')))
     EXECUTE FUNCTION reconciliation_check_transition();
+
+CREATE FUNCTION reconciliation_check_retry() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF reconciliation_is_found_accepted(NEW) AND NOT EXISTS (
+        SELECT FROM ledger_history
+        WHERE intent_id = NEW.id AND version = NEW.version AND event = 'presumed') THEN
+        PERFORM onceward_refuse('nothing is retried against a finding that it was accepted');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_retry AFTER UPDATE ON ledger_intent FOR EACH ROW
+    WHEN (OLD.state = 'failed' AND NEW.state = 'queued' AND NEW.cleared_through > 0)
+    EXECUTE FUNCTION reconciliation_check_retry();
 
 CREATE FUNCTION reconciliation_check_case() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off AS $$

@@ -1,6 +1,6 @@
 """Who did something, as history names them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from django.contrib.auth.models import User
 
@@ -15,10 +15,22 @@ class Actor:
     name: str
     person: User | None = None
     service_id: int | None = None
+    # What a person acted with, for the record: the `token`, and who else it was `made_by`.
+    credential: dict[str, str] = field(default_factory=dict, compare=False)
 
     @classmethod
-    def of(cls, person: User) -> "Actor":
-        return cls(person.username, person=person)
+    def of(cls, person: User, **credential: str | None) -> "Actor":
+        known = {name: value for name, value in credential.items() if value}
+        return cls(person.username, person=person, credential=known)
+
+    @property
+    def is_a_person(self) -> bool:
+        return ":" not in self.name
+
+    @property
+    def hands(self) -> set[str]:
+        """Everyone who could have done this. Whoever made a credential has seen it."""
+        return {self.name, self.credential.get("made_by", self.name)}
 
 
 SWEEP = Actor("system:sweep")

@@ -14,6 +14,8 @@ class Kind(enum.Enum):
     LATE_ANSWER = enum.auto()
     # For a row that was once in doubt. The handler may refuse.
     ABOUT_TO_RETRY = enum.auto()
+    # A caller must not now be told that these rows failed.
+    NO_LONGER_FAILED = enum.auto()
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,14 @@ class TwinUnresolved(Conflict):
     code = "twin_unresolved"
 
 
+class TwinRetried(Conflict):
+    code = "twin_retried"
+
+
+class TwinStandsIn(Conflict):
+    code = "twin_stands_in"
+
+
 class ReconciliationRequired(Conflict):
     code = "reconciliation_required"
 

@@ -27,7 +27,7 @@ def entry(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail
         "event": event,
         "actor": actor.name,
         "reason": reason,
-        "detail": detail,
+        "detail": detail | actor.credential,
     }
 
 
@@ -49,7 +49,7 @@ def record_for_channel(
         event=event,
         actor=actor.name,
         reason=reason,
-        detail=detail,
+        detail=detail | actor.credential,
     )
 
 

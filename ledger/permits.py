@@ -22,7 +22,7 @@ def issue(by_decision: Mapping[int, Intent], *, route: Route, actor: Actor, reas
             covered = replay_cover.require(intent, now)
             due_at = max(now, covered.opens_at)
             expires_at = min(due_at + LIFETIME, covered.ends_at)
-        due[intent.id] = {"due_at": due_at}
+        due[intent.id] = {"due_at": due_at, "bars_twins": intent.bars_twins or actor.is_a_person}
         permit = Permit(intent=intent, route=route, decision_id=decision_id, issued_at=now)
         permit.after_attempt = intent.attempt_count
         permit.expires_at = min(expires_at, intent.expires_at or expires_at)

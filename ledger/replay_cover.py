@@ -25,8 +25,14 @@ def doubtful_attempts(intent: Intent) -> list[Attempt]:
     return [
         attempt
         for attempt in intent.attempts.all()
-        if attempt.number > intent.cleared_through and attempt.outcome in ("", Outcome.UNKNOWN)
+        if attempt.number > intent.cleared_through
+        and attempt.outcome != Outcome.REFUSED
+        and not proves_acceptance(intent, attempt)
     ]
+
+
+def proves_acceptance(intent: Intent, attempt: Attempt) -> bool:
+    return attempt.outcome == Outcome.ACCEPTED and attempt.number > intent.withdrawn_through
 
 
 def may_lack_attempts(intent: Intent) -> bool:
@@ -101,7 +107,7 @@ def surely_holds(channel: Channel, now: datetime) -> Q:
         Q(restored_at=None),
         Exists(attempts.filter(number=1, claimed_at__gt=now - lasts)),
         ~Exists(
-            attempts.filter(outcome=Outcome.UNKNOWN).exclude(
+            attempts.exclude(outcome=Outcome.REFUSED).exclude(
                 guarantee=terms.model_dump(mode="json"), account=account, address=address
             )
         ),

@@ -21,7 +21,17 @@ from ledger.models import Event, Intent, Permit
 from ledger.states import SETTLED, ClosedReason, State
 from ledger.workers import wakeups
 
-_MOVED = ("id", "state", "version", "in_doubt", "cleared_through", "retried_after", "due_at")
+_MOVED = (
+    "id",
+    "state",
+    "version",
+    "in_doubt",
+    "cleared_through",
+    "retried_after",
+    "due_at",
+    "bars_twins",
+    "withdrawn_through",
+)
 
 
 def lock(intent_id: UUID) -> Intent:
@@ -46,6 +56,8 @@ def require_version(intent: Intent, version: int) -> None:
 
 def cancel(intent: Intent, *, actor: Actor, reason: str) -> Intent:
     roles.require_caller(actor, intent.service_id)
+    if actor.person is None:
+        roles.require_open(intent.channel)
     reason = history.words(reason)
     with transaction.atomic():
         intent = lock(intent.id)
@@ -60,7 +72,10 @@ def cancel(intent: Intent, *, actor: Actor, reason: str) -> Intent:
     return intent
 
 
-def retry(intent: Intent, *, actor: Actor, reason: str, version: int | None) -> Intent:
+def retry(
+    intent: Intent, *, actor: Actor, reason: str, version: int | None, despite: UUID | None = None
+) -> Intent:
+    """`despite` names the twin that the person knows may stand in for it."""
     roles.require_member(actor, intent.service_id)
     reason = history.words(reason)
     with (
@@ -68,14 +83,15 @@ def retry(intent: Intent, *, actor: Actor, reason: str, version: int | None) -> 
         transaction.atomic(),
     ):
         intent = lock(intent.id)
-        check_retry(intent)
+        twins.lock([intent])
+        check_retry(intent, despite=despite)
         if version is not None:
             require_version(intent, version)
-        requeue([intent], actor=actor, reason=reason)
+        requeue([intent], actor=actor, reason=reason, despite=despite)
     return intent
 
 
-def check_retry(intent: Intent) -> None:
+def check_retry(intent: Intent, *, despite: UUID | None = None) -> None:
     if intent.state == State.UNKNOWN:
         raise ReconciliationRequired(
             "The provider may have accepted this, so a retry could send it twice. "
@@ -96,18 +112,23 @@ def check_retry(intent: Intent) -> None:
         twins.refuse_unresolved(intent.service_id, intent.twin_hash)
     if intent.cleared_through:
         doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ABOUT_TO_RETRY, [intent.id]))
+    if intent.state == State.FAILED:
+        twins.refuse_if_stood_in_for(intent, despite)
 
 
-def requeue(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
+def requeue(
+    intents: Sequence[Intent], *, actor: Actor, reason: str, despite: UUID | None = None
+) -> None:
     """For rows that have passed `check_retry`. A failed row gets its automatic attempts anew."""
     now = db.now()
 
     def changes(intent: Intent) -> dict[str, Any]:
         if intent.state == State.FAILED:
-            return {"due_at": now, "retried_after": intent.attempt_count}
+            return {"due_at": now, "retried_after": intent.attempt_count, "bars_twins": True}
         return {"due_at": min(intent.due_at, now)}
 
-    move(intents, State.QUEUED, Event.RETRIED, actor, reason, changes)
+    detail = {"despite": despite} if despite else {}
+    move(intents, State.QUEUED, Event.RETRIED, actor, reason, changes, **detail)
 
 
 def stop_retry(intent: Intent, *, actor: Actor, reason: str) -> None:
@@ -122,19 +143,36 @@ def accept(
     """Settle from any state, voiding a resend not yet claimed. The first result stays."""
     intents = [intent for intent in intents if intent.state != State.ACCEPTED]
     in_doubt = [intent.id for intent in intents if intent.in_doubt]
+    once_failed = [i for i in intents if i.state == State.FAILED or i.cleared_through]
     void_permits(in_doubt)
 
     def changes(intent: Intent) -> dict[str, Any]:
         erased = {"reply": "", "erased": True} if intent.erased_at else {}
-        return {"result": results[intent.id] | erased, "in_doubt": False}
+        bars_twins = (
+            intent.bars_twins or intent.state == State.FAILED or bool(intent.cleared_through)
+        )
+        return {"result": results[intent.id] | erased, "in_doubt": False, "bars_twins": bars_twins}
 
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))
+    for intent in once_failed:
+        _cancel_resubmissions(intent, actor)
+
+
+def _cancel_resubmissions(intent: Intent, actor: Actor) -> None:
+    """What the caller made of a failure that was none. One that names it in `follows` stays."""
+    failed = intent.history.filter(to_state=State.FAILED).order_by("id").values("at")[:1]
+    waiting = twins.of(intent).filter(
+        state=State.QUEUED, in_doubt=False, bars_twins=False, follows=None, created_at__gt=failed
+    )
+    locked = list(waiting.select_for_update(no_key=True, skip_locked=True))
+    reason = f"Intent {intent.id}, which this was to stand in for, was accepted after all."
+    close(locked, why=ClosedReason.CANCELLED, actor=actor, reason=reason)
 
 
 def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
     def changes(intent: Intent) -> dict[str, Any]:
-        return {"in_doubt": False, "cleared_through": intent.attempt_count}
+        return {"in_doubt": False, "cleared_through": intent.attempt_count, "bars_twins": False}
 
     move(intents, State.FAILED, Event.MARKED_FAILED, actor, reason, changes)
 
@@ -142,19 +180,44 @@ def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None
 def close(intents: Sequence[Intent], *, why: ClosedReason, actor: Actor, reason: str) -> None:
     events = {ClosedReason.CANCELLED: Event.CANCELLED, ClosedReason.EXPIRED: Event.EXPIRED}
     event = events.get(why, Event.CLOSED)
-    move(intents, State.CLOSED, event, actor, reason, lambda _: {"closed_reason": why})
+
+    def changes(intent: Intent) -> dict[str, Any]:
+        return {"closed_reason": why, "bars_twins": intent.bars_twins and intent.in_doubt}
+
+    move(intents, State.CLOSED, event, actor, reason, changes)
 
 
 def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, reason: str) -> None:
-    move(intents, State.UNKNOWN, event, actor, reason, lambda _: {"in_doubt": True})
+    """A row that was not in doubt loses whatever had settled it."""
+
+    def changes(intent: Intent) -> dict[str, Any]:
+        if intent.state == State.ACCEPTED:
+            return {"in_doubt": True, "withdrawn_through": intent.attempt_count}
+        is_cleared = intent.state in (State.FAILED, State.QUEUED) and not intent.in_doubt
+        return {"in_doubt": True, "cleared_through": 0 if is_cleared else intent.cleared_through}
+
+    move(intents, State.UNKNOWN, event, actor, reason, changes)
     doubt_hook.announce(
         doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, [intent.id for intent in intents])
     )
 
 
+def doubt_every_attempt(intents: Sequence[Intent]) -> None:
+    """For rows that are in doubt already, when what cleared their earlier attempts is withdrawn."""
+    Intent.objects.filter(id__in=[intent.id for intent in intents]).update(cleared_through=0)
+
+
 def void_permits(intent_ids: Sequence[UUID]) -> None:
     live = Permit.objects.filter(intent__in=intent_ids, used_at=None, revoked_at=None)
     live.update(revoked_at=Now())
+
+
+def bar_twins(intent: Intent, *, barred: bool) -> None:
+    """For a failed row that a finding says was accepted, until someone decides."""
+    intent.bars_twins = barred
+    Intent.objects.filter(id=intent.id).update(bars_twins=barred)
+    if barred:
+        doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.NO_LONGER_FAILED, [intent.id]))
 
 
 def raise_version(intents: Sequence[Intent]) -> None:
@@ -170,9 +233,11 @@ def move(
     actor: Actor,
     reason: str,
     changes: Callable[[Intent], dict[str, Any]],
+    **detail: Any,
 ) -> None:
     if not intents:
         return
+    were_failed = [intent.id for intent in intents if intent.state == State.FAILED]
     rows = [
         {name: getattr(intent, name) for name in _MOVED}
         | {"closed_reason": "", "result": None, **changes(intent)}
@@ -188,11 +253,14 @@ def move(
         event=event.value,
         actor=actor.name,
         reason=reason,
+        detail=orjson.dumps(detail | actor.credential).decode(),
     )
     if len(moved) != len(intents):
         raise RuntimeError("An intent changed without its row lock.")
     for intent, row in zip(intents, rows, strict=True):
         vars(intent).update(row, state=to, version=intent.version + 1, **moved[0])
+    if to != State.CLOSED:
+        doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.NO_LONGER_FAILED, were_failed))
     if to == State.QUEUED:
         for channel_id in {intent.channel_id for intent in intents}:
             wakeups.after_commit(channel_id)

@@ -1,24 +1,40 @@
-"""Rows under different keys with the same reference, purpose and recipient."""
+"""Rows under different keys with the same reference, purpose and recipient: one action.
+
+The rules themselves are functions in the database, which its gate and the hot statements share.
+"""
 
 from collections.abc import Sequence
-from operator import attrgetter
+from datetime import timedelta
 from uuid import UUID
 
 from django.db.models import QuerySet
 
-from ledger.errors import TwinUnresolved
-from ledger.models import Event, History, Intent
+from ledger import db
+from ledger.errors import TwinRetried, TwinStandsIn, TwinUnresolved
+from ledger.models import Intent
 from ledger.states import State
+from ledger.workers import wakeups
+
+# How long a row that waits for a twin's case stays out of the queue, if nothing releases it.
+PUT_OFF_FOR = timedelta(seconds=30)
+
+
+def of(intent: Intent) -> QuerySet[Intent]:
+    """The action's other rows, newest first."""
+    return _alike(intent.service_id, intent.twin_hash).exclude(id=intent.id).order_by("-id")
 
 
 def unresolved(service_id: int, twin_hash: str) -> QuerySet[Intent]:
     """Those with an open case."""
-    twins = Intent.objects.filter(service_id=service_id, twin_hash=twin_hash, in_doubt=True)
-    return twins.exclude(state=State.CLOSED) if twin_hash else twins.none()
+    return _alike(service_id, twin_hash).filter(in_doubt=True).exclude(state=State.CLOSED)
 
 
-def refuse_unresolved(service_id: int, twin_hash: str) -> None:
-    if twin := unresolved(service_id, twin_hash).first():
+def refuse_unresolved(service_id: int, twin_hash: str, *, besides: UUID | None = None) -> None:
+    if (
+        twin := unresolved(service_id, twin_hash)
+        .exclude(id__in=[besides] if besides else [])
+        .first()
+    ):
         raise TwinUnresolved(
             f"Intent {twin.id} has the same reference, purpose and recipient, and may already "
             "have been accepted. Its case must be settled first.",
@@ -26,33 +42,63 @@ def refuse_unresolved(service_id: int, twin_hash: str) -> None:
         )
 
 
-def stand_ins(intents: Sequence[Intent]) -> dict[UUID, UUID]:
-    """For each of these rows that has one, a twin that a retry of it might duplicate.
+def refuse_new(service_id: int, twin_hash: str, follows: UUID | None) -> None:
+    """Say why a submission may not be recorded, if a twin is the reason."""
+    refuse_unresolved(service_id, twin_hash)
+    [found] = db.run("twin_bar", service_id=service_id, twin_hash=twin_hash, follows=follows)
+    if twin := found["twin"]:
+        raise TwinRetried(
+            f"Intent {twin} has the same reference, purpose and recipient, and has been sent "
+            "again or found accepted. Read that row. To repeat it knowingly, name it in `follows`.",
+            intent=str(twin),
+        )
 
-    That is a later twin, which is what a caller makes of a failure, or one that was retried.
+
+def is_one(intent_id: UUID, service_id: int, twin_hash: str) -> bool:
+    return _alike(service_id, twin_hash).filter(id=intent_id).exists()
+
+
+def lock(intents: Sequence[Intent]) -> None:
+    """Until this transaction ends, no twin of these rows is recorded or retried unseen."""
+    for service_id in sorted({intent.service_id for intent in intents if intent.twin_hash}):
+        db.run("twin_lock", service_id=service_id)
+
+
+def stand_ins(intents: Sequence[Intent], *, even_failed: bool = True) -> dict[UUID, UUID]:
+    """For each of these rows that has one, the newest twin that a retry might duplicate.
+
+    A later twin that failed too is the caller's newer word, so a plan retries only that one.
     """
-    intents = [intent for intent in intents if intent.twin_hash]
-    if not intents:
+    ids = [intent.id for intent in intents if intent.twin_hash]
+    if not ids:
         return {}
-    alike = Intent.objects.filter(
-        service__in={intent.service_id for intent in intents},
-        twin_hash__in={intent.twin_hash for intent in intents},
-    ).exclude(state=State.CLOSED, in_doubt=False)
-    # Two queries, each from the oldest row on: an index of all twins would slow every submission.
-    oldest = min(intents, key=attrgetter("id"))
-    retries = History.objects.filter(event=Event.RETRIED, at__gte=oldest.created_at)
-    retried = _newest(alike.filter(id__in=retries.values("intent")).exclude(state=State.FAILED))
-    later = _newest(alike.filter(id__gt=oldest.id))
-    found = {}
-    for intent in intents:
-        kind = intent.service_id, intent.twin_hash
-        if later.get(kind, intent.id) > intent.id:
-            found[intent.id] = later[kind]
-        elif retried.get(kind, intent.id) != intent.id:
-            found[intent.id] = retried[kind]
-    return found
+    rows = db.run("stand_ins", size=len(ids), ids=db.array(ids), even_failed=even_failed)
+    return {row["id"]: row["twin"] for row in rows if row["twin"]}
 
 
-def _newest(rows: QuerySet[Intent]) -> dict[tuple[int, str], UUID]:
-    listed = rows.order_by("id").values_list("service", "twin_hash", "id")
-    return {(service_id, twin_hash): intent_id for service_id, twin_hash, intent_id in listed}
+def refuse_if_stood_in_for(intent: Intent, despite: UUID | None) -> None:
+    twin = stand_ins([intent], even_failed=False).get(intent.id)
+    if twin and twin != despite:
+        raise TwinStandsIn(
+            f"Intent {twin} has the same reference, purpose and recipient. If it stands in for "
+            "this one, a retry makes the action happen twice.",
+            intent=str(twin),
+        )
+
+
+def put_off_waiting(channel_id: int) -> None:
+    """A case may take hours, and its twins must not keep their channel's loop turning."""
+    db.run("twins_put_off", channel_id=channel_id, put_off_for=PUT_OFF_FOR)
+
+
+def release_waiting(settled_ids: Sequence[UUID]) -> None:
+    """These rows' cases have closed, so their twins may go."""
+    ids = db.array(settled_ids)
+    rows = db.run("twins_release", size=len(settled_ids), ids=ids, put_off_for=PUT_OFF_FOR)
+    for channel_id in {row["channel_id"] for row in rows}:
+        wakeups.after_commit(channel_id)
+
+
+def _alike(service_id: int, twin_hash: str) -> QuerySet[Intent]:
+    alike = Intent.objects.filter(service_id=service_id, twin_hash=twin_hash)
+    return alike if twin_hash else alike.none()

@@ -1,10 +1,16 @@
 """Telling a service when a row settles or becomes unknown. Each callback is an intent itself."""
 
-from django.db import transaction
+from collections.abc import Sequence
+from uuid import UUID
 
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from ledger import transitions
 from ledger.actors import ALERTS, Actor
 from ledger.intake import recording, submissions
-from ledger.models import History
+from ledger.models import History, Intent
+from ledger.states import ClosedReason, State
 from reconciliation.models import Callback, PendingCallback
 
 CALLBACKS = Actor("system:callbacks")
@@ -21,6 +27,22 @@ def record(rounds: int = 20) -> None:
             return
 
 
+def take_back_failures(intent_ids: Sequence[UUID]) -> None:
+    """Cancel the callbacks that would still tell a caller that these rows failed."""
+    channels = list(Callback.objects.values_list("channel", flat=True))
+    if not channels:
+        return
+    failures = History.objects.filter(intent__in=intent_ids, to_state=State.FAILED)
+    unsent = Intent.objects.filter(
+        channel__in=channels, key__in=list(map(_key, failures)), holds_key=True
+    )
+    rows = [
+        row for row in transitions.lock_all(unsent.values_list("id", flat=True)) if row.has_not_left
+    ]
+    reason = "The row that it tells of is no longer failed."
+    transitions.close(rows, why=ClosedReason.CANCELLED, actor=CALLBACKS, reason=reason)
+
+
 @transaction.atomic
 def _record_some() -> int:
     pending = PendingCallback.objects.select_for_update(skip_locked=True).order_by("pk")
@@ -29,8 +51,8 @@ def _record_some() -> int:
     entries = History.objects.filter(id__in=ids, service__in=channels).exclude(
         intent__caller=ALERTS.name
     )
-    told = []
-    for entry in entries.select_related("intent__channel").order_by("id"):
+    told, untrue = [], _failures_that_no_longer_hold(entries)
+    for entry in entries.exclude(id__in=untrue).select_related("intent__channel").order_by("id"):
         intent, channel = entry.intent, channels[entry.service_id]
         assert intent is not None
         data = {
@@ -43,7 +65,24 @@ def _record_some() -> int:
             "data": {**data, "state": entry.to_state, "version": entry.version},
         }
         sent = submissions.SubmissionBody(channel=channel.name, payload=payload, purpose="callback")
-        told.append(submissions.prepare(sent, channel=channel, key=f"{intent.id}:{entry.version}"))
+        told.append(submissions.prepare(sent, channel=channel, key=_key(entry)))
     recording.record(told, actor=CALLBACKS)
     PendingCallback.objects.filter(pk__in=ids).delete()
     return len(ids)
+
+
+def _failures_that_no_longer_hold(entries: QuerySet[History]) -> list[int]:
+    """Under the rows' locks, so that a retry either shows here or finds the callback to cancel."""
+    failures = entries.filter(to_state=State.FAILED)
+    transitions.lock_all(failures.values_list("intent", flat=True))
+    since = History.objects.filter(
+        intent=OuterRef("intent"), from_state=State.FAILED, id__gt=OuterRef("id")
+    )
+    untrue = failures.filter(
+        Exists(since.exclude(to_state=State.CLOSED)) | Q(intent__bars_twins=True)
+    )
+    return list(untrue.values_list("id", flat=True))
+
+
+def _key(entry: History) -> str:
+    return f"{entry.intent_id}:{entry.version}"

@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
-from ledger import db, history, transitions
+from ledger import db, history, transitions, twins
 from ledger.access import roles
 from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
@@ -71,6 +71,7 @@ def close(intent_ids: Sequence[UUID]) -> None:
     Case.objects.filter(pk__in=intent_ids, closed_at=None).update(
         closed_at=Now(), held_until=None, needed_a_person=Exists(by_a_person)
     )
+    twins.release_waiting(intent_ids)
 
 
 @transaction.atomic
@@ -172,7 +173,7 @@ def _escalate(case: Case, actor: Actor, reason: str) -> Case:
         case.owner = owners[(owners.index(case.owner) + 1) % len(owners)]
     elif owners and case.owner not in owners:
         case.owner = owners[case.intent_id.int % len(owners)]
-    case.escalated_at, case.held_until = db.now(), None
+    case.escalated_at = db.now()
     _save(case, Event.ESCALATED, actor, reason)
     return case
 
@@ -189,7 +190,7 @@ def _take_turns(service_id: int, count: int) -> Sequence[User | None]:
 
 def _save(case: Case, event: Event, actor: Actor, reason: str) -> None:
     with set_actor(actor.person):
-        case.save(update_fields=["owner", "due_at", "escalated_at", "held_until"])
+        case.save(update_fields=["owner", "due_at", "escalated_at"])
     history.write([_entry(case, event, actor, reason)])
 
 

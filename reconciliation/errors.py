@@ -35,3 +35,11 @@ class NotReplaceable(Conflict):
 
 class PlanMovedOn(Conflict):
     code = "plan_moved_on"
+
+
+class AlreadyRequested(Conflict):
+    code = "already_requested"
+
+
+class NotWithdrawable(Conflict):
+    code = "not_withdrawable"

@@ -3,7 +3,7 @@
 from ledger import doubt_hook
 from ledger.actors import WORKER
 from ledger.models import Intent
-from reconciliation import cases
+from reconciliation import callbacks, cases
 from reconciliation.decisions import approvals, gate
 from reconciliation.evidence import findings, look_up_schedule
 
@@ -22,3 +22,5 @@ def on_change(change: doubt_hook.Change) -> None:
         case doubt_hook.Kind.ABOUT_TO_RETRY:
             for intent in Intent.objects.filter(id__in=change.intent_ids):
                 gate.refuse_if_found_accepted(intent)
+        case doubt_hook.Kind.NO_LONGER_FAILED:
+            callbacks.take_back_failures(change.intent_ids)

@@ -38,6 +38,14 @@ for (const form of all("form[data-draft]")) {
   form.addEventListener("submit", () => sessionStorage.removeItem(key));
 }
 
+// The server acts once anyway. But a second click would replace a page that shows a new token.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.method !== "post") return;
+  if (Date.now() - (form.dataset.sentAt ?? 0) < 1000) event.preventDefault();
+  else form.dataset.sentAt = Date.now();
+});
+
 for (const button of all("[data-copy]")) {
   button.addEventListener("click", async () => {
     const source = document.getElementById(button.dataset.copy);

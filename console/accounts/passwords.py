@@ -13,9 +13,11 @@ from django.contrib.messages.views import SuccessMessageMixin
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse_lazy
-from django_otp import match_token, user_has_device
+from django_otp import user_has_device
 
+from console.accounts import two_factor
 from console.demo import cast
+from console.models import LentPassword
 
 
 class SignInForm(AuthenticationForm):
@@ -30,7 +32,7 @@ class SignInForm(AuthenticationForm):
     def confirm_login_allowed(self, user: Any) -> None:
         super().confirm_login_allowed(user)
         code = self.cleaned_data.get("code", "").replace(" ", "").lower()
-        if user_has_device(user) and not (code and match_token(user, code)):
+        if user_has_device(user) and not (code and two_factor.matches(user, code)):
             # A wrong code counts towards the lock-out as a wrong password does.
             user_login_failed.send(
                 __name__, credentials={"username": user.username}, request=self.request
@@ -48,6 +50,8 @@ class SignIn(LoginView):
         last_visit = form.get_user().last_login
         response = super().form_valid(form)
         self.request.session["last_visit"] = last_visit and last_visit.isoformat()
+        if lent := LentPassword.objects.filter(person=form.get_user()).first():
+            self.request.session["password_made_by"] = lent.made_by.username
         return response
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
@@ -76,5 +80,7 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[t
         return {**super().get_form_kwargs(), "label_suffix": ""}
 
     def form_valid(self, form: Any) -> HttpResponse:
+        LentPassword.objects.filter(person=form.user).delete()
+        self.request.session.pop("password_made_by", None)
         with set_actor(self.request.user):
             return super().form_valid(form)

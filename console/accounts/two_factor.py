@@ -42,6 +42,17 @@ def account(request: Request) -> HttpResponse:
     return render(request, "accounts/account.html", context)
 
 
+def matches(person: User, code: str) -> bool:
+    """Each kind of code goes to its own device. A device that is tried in vain locks itself."""
+    kind = TOTPDevice if len(code) == 6 and code.isdecimal() else StaticDevice
+    with transaction.atomic():
+        devices = kind.objects.filter(user=person, confirmed=True).select_for_update()
+        is_right = any(device.verify_token(code) for device in devices)
+        if is_right:
+            StaticDevice.objects.filter(user=person).update(throttling_failure_count=0)
+    return is_right
+
+
 def remove(person: User) -> None:
     for model in (TOTPDevice, StaticDevice):
         model.objects.filter(user=person).delete()

@@ -10,7 +10,7 @@ from console.api.routing import PersonToken, Request, Routes
 from ledger import transitions
 from reconciliation import cases
 from reconciliation.decisions import approvals, deciding
-from reconciliation.evidence import findings, look_ups
+from reconciliation.evidence import findings, look_ups, withdrawing
 
 router = Routes(auth=PersonToken(), tags=["For people only"])
 
@@ -27,6 +27,15 @@ def record_evidence(request: Request, intent_id: str, body: schemas.NewEvidence)
     """Record what you checked. This changes no state: a decision does."""
     intent = visible.intent(request.auth, intent_id)
     return Status(201, findings.record(intent, actor=request.auth, **dict(body)))
+
+
+@router.post("/intents/{intent_id}/evidence/{evidence_id}/withdraw", response=schemas.Evidence)
+def withdraw_evidence(
+    request: Request, intent_id: str, evidence_id: str, body: schemas.Reason
+) -> Any:
+    """Take back a person's or a file's finding. A row that was settled on it is unknown again."""
+    step = visible.evidence(visible.intent(request.auth, intent_id), evidence_id)
+    return withdrawing.withdraw(step, actor=request.auth, reason=body.reason)
 
 
 @router.post(

@@ -40,6 +40,7 @@ class Reason(Body):
 
 class Retry(Reason):
     version: int | None = None
+    despite: UUID | None = Field(None, description="The twin that may stand in for this row.")
 
 
 class NewEvidence(Body):
@@ -47,6 +48,7 @@ class NewEvidence(Body):
     source: str = Field(description="What was checked.")
     note: str = ""
     provider_id: str = Field("", max_length=255, description="A look-up tries it first.")
+    after_attempt: int | None = Field(None, description="The latest attempt when you checked.")
 
 
 class NewDecision(Reason):
@@ -100,6 +102,12 @@ class Attempt(Answer):
     guarantee: dict[str, Any]
 
 
+class Withdrawal(Answer):
+    reason: str
+    withdrawn_by: str
+    withdrawn_at: datetime
+
+
 class Evidence(Answer):
     id: int
     finding: Finding
@@ -110,6 +118,8 @@ class Evidence(Answer):
     after_attempt: int
     recorded_by: str
     recorded_at: datetime
+    withdrawn: bool = Field(validation_alias="is_withdrawn")
+    withdrawal: Withdrawal | None = None
 
 
 class Decision(Answer):
@@ -163,6 +173,7 @@ class IntentDetail(Receipt):
     evidence: list[Evidence]
     decisions: list[Decision]
     events: list[ProviderEvent]
+    follows: UUID | None
     replaces: UUID | None
     replaced_by: UUID | None
     case: Case | None = Field(description="Null unless the row has an open case.")
@@ -199,6 +210,7 @@ class Incident(Answer):
     opened_at: datetime
     acknowledged_by: str
     resolved_at: datetime | None
+    retracted: bool = Field(validation_alias="is_retracted")
     decision: Decision | None
 
 

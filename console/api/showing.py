@@ -5,7 +5,6 @@ from typing import Any
 from console.paging import Page
 from ledger.access import content
 from ledger.actors import Actor
-from ledger.errors import Forbidden
 from ledger.intake import receipts
 from ledger.models import Intent
 from reconciliation.evidence import provider_events
@@ -13,20 +12,25 @@ from reconciliation.evidence import provider_events
 
 def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
     attempts, receipt = list(intent.attempts.all()), receipts.of(intent)
-    if any(attempt.reply for attempt in attempts) or (intent.result or {}).get("reply"):
-        try:
-            content.read(actor, intent)
-        except Forbidden:
-            receipt = receipts.listed(intent, actor)
-            for attempt in attempts:
-                attempt.reply = ""
+    events = list(provider_events.about(intent))
+    has_content = (
+        receipts.has_content(intent.result or {})
+        or any(attempt.reply or attempt.refused_recipients for attempt in attempts)
+        or any(event.recipient for event in events)
+    )
+    if has_content and not content.is_shown(actor, intent):
+        receipt = receipts.listed(intent, actor)
+        for attempt in attempts:
+            attempt.reply, attempt.refused_recipients = "", None
+        for event in events:
+            event.recipient = ""
     return {
         **vars(intent),
         **receipt,
         "provider_key": intent.provider_key,
         "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
         "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,
-        "events": list(provider_events.about(intent)),
+        "events": events,
         "closed_reason": intent.closed_reason or None,
         "attempts": attempts,
         "evidence": list(intent.evidence.all()),

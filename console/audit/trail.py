@@ -34,7 +34,14 @@ KINDS = {
         Event.PERMIT_LAPSED,
         Event.RETRY_STOPPED,
     ],
-    "evidence": [Event.EVIDENCE, Event.LATE_ANSWER, Event.IMPORTED],
+    "evidence": [
+        Event.EVIDENCE,
+        Event.LATE_ANSWER,
+        Event.IMPORTED,
+        Event.EVIDENCE_WITHDRAWN,
+        Event.PROOF_WITHDRAWN,
+        Event.IMPORT_WITHDRAWN,
+    ],
     "refusals": [Event.RETRY_REFUSED, Event.DECISION_REFUSED],
     "cases": [
         Event.PRESUMED,

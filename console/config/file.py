@@ -37,10 +37,15 @@ def read(path: Path) -> Configuration:
         raise Invalid.from_pydantic(error) from None
 
 
+def lock() -> None:
+    """Changes to people, services and channels take turns, from a file or from the browser."""
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward apply'))")
+
+
 def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
     with transaction.atomic():
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward apply'))")
+        lock()
         seen: set[tuple[str, str]] = set()
         for index, person in enumerate(configuration.people):
             with _at("people", index, person.username, seen):

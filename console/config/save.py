@@ -6,6 +6,7 @@ from django.contrib.auth.models import Group, User
 from pydantic import ValidationError
 
 from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
+from console.models import LentPassword
 from ledger import providers
 from ledger.access import roles
 from ledger.errors import Invalid
@@ -31,6 +32,7 @@ def person(spec: PersonSpec, *, password: str | None) -> User:
     # Setting the same password again would sign the person out everywhere.
     if password and not (saved.has_usable_password() and saved.check_password(password)):
         saved.set_password(password)
+        LentPassword.objects.filter(person__username=spec.username).delete()
     saved.save()
     if spec.auditor != roles.is_auditor(saved):
         auditors, _ = Group.objects.get_or_create(name=roles.AUDITORS)
@@ -110,6 +112,7 @@ def callback(spec: ServiceSpec, *, check_secrets: bool = True) -> None:
         saved = channel(ChannelSpec.model_validate(own), check_secrets=check_secrets)
     except Invalid as error:
         raise Invalid.about("callback", error.message) from None
+    Channel.objects.filter(id=saved.id).update(is_reserved=True)
     Callback.objects.update_or_create(service=saved.service, defaults={"channel": saved})
 
 

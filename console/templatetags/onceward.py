@@ -2,10 +2,11 @@
 
 from datetime import datetime, timedelta
 from typing import Any
+from uuid import uuid4
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
+from django.utils.html import format_html, format_html_join
 
 from ledger.formats import durations
 from ledger.states import State
@@ -89,3 +90,11 @@ def url_with(context: Any, **changes: Any) -> str:
         if value:
             query[name] = value
     return f"{request.path}?{query.urlencode()}".removesuffix("?")
+
+
+@register.simple_tag(takes_context=True)
+def guard(context: Any, seen: object = "") -> str:
+    """For every form that posts: against forgery, a second click, and facts that have moved."""
+    fields = {"csrfmiddlewaretoken": context["csrf_token"], "once": uuid4(), "seen": str(seen)}
+    hidden = '<input type="hidden" name="{}" value="{}">'
+    return format_html_join("", hidden, (item for item in fields.items() if item[1]))

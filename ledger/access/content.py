@@ -21,6 +21,15 @@ def may_read(actor: Actor, service: Service) -> bool:
     return service.id in roles.services_of(actor.person, *needed)
 
 
+def is_shown(actor: Actor, intent: Intent) -> bool:
+    """`read`, for where content is left out instead of refused."""
+    try:
+        read(actor, intent)
+    except Forbidden:
+        return False
+    return True
+
+
 def read(actor: Actor, intent: Intent) -> None:
     """Call before showing content to a person."""
     if not may_read(actor, intent.service):

@@ -7,7 +7,7 @@ from guardian.shortcuts import assign_perm
 
 from ledger.actors import Actor
 from ledger.errors import Forbidden
-from ledger.models import Service, ServiceRole
+from ledger.models import Channel, Service, ServiceRole
 
 SUPPORT = "support"
 OWNER = "owner"
@@ -93,3 +93,9 @@ def require_caller(actor: Actor, service_id: int) -> None:
     """The service's own token, or one of its people."""
     if actor.service_id != service_id:
         require_member(actor, service_id)
+
+
+def require_open(channel: Channel) -> None:
+    """Whatever goes on a callback channel is signed as Onceward's own word."""
+    if channel.is_reserved:
+        raise Forbidden(f"channel: '{channel}' carries Onceward's callbacks, and nothing else.")

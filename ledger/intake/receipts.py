@@ -10,11 +10,13 @@ from typing_extensions import TypedDict
 from ledger import db
 from ledger.access import content
 from ledger.actors import Actor
-from ledger.errors import Forbidden
 from ledger.models import Intent, Suppression
 from ledger.states import State
 
 NextAction = Literal["none", "wait", "do_not_resend", "fix_and_resubmit"]
+
+# The provider's own words, and addresses that may be blind copies.
+_CONTENT = ("reply", "refused_recipients")
 
 
 class Receipt(TypedDict):
@@ -47,16 +49,19 @@ def listed(intent: Intent, actor: Actor) -> Receipt:
 
 def readable(actor: Actor, receipt: Receipt) -> Receipt:
     """A submitter's receipt, without the reply if that is a person who may not read it."""
-    if actor.person and (result := receipt["result"]) and result.get("reply"):
-        try:
-            content.read(actor, Intent.objects.get(id=receipt["id"]))
-        except Forbidden:
-            return {**receipt, "result": without_content(result)}
-    return receipt
+    result = receipt["result"]
+    if not (actor.person and result and has_content(result)):
+        return receipt
+    is_shown = content.is_shown(actor, Intent.objects.get(id=receipt["id"]))
+    return receipt if is_shown else {**receipt, "result": without_content(result)}
 
 
 def without_content(result: dict[str, Any]) -> dict[str, Any]:
-    return {**result, "reply": ""}
+    return {name: value for name, value in result.items() if name not in _CONTENT} | {"reply": ""}
+
+
+def has_content(result: dict[str, Any]) -> bool:
+    return any(result.get(name) for name in _CONTENT)
 
 
 def digest(receipt: Receipt) -> str:

@@ -14,7 +14,7 @@ from uuid_utils.compat import uuid7
 from ledger import db, history, twins
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.errors import KeyReused, Refusal
+from ledger.errors import Invalid, KeyReused, Refusal
 from ledger.intake import receipts, repeat_limit, waiting
 from ledger.intake.group_commit import GroupCommit
 from ledger.intake.receipts import Receipt
@@ -41,6 +41,7 @@ def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt
     """Record one action. Returns its receipt, and whether it was a repeat."""
     channel = submission.channel
     roles.require_caller(actor, channel.service_id)
+    roles.require_open(channel)
     repeat_limit.admit([submission], actor)
     recorded = _record_single(submission, actor)
     if isinstance(recorded, KeyReused):
@@ -90,13 +91,18 @@ def _record_single(submission: Submission, actor: Actor) -> Recorded | Refusal:
     """Those that one caller sends to one channel at the same moment share a commit."""
     if connection.in_atomic_block or len(submission.body) > LARGEST_IN_A_GROUP:
         return _record([submission], actor)[0]
-    kind = (submission.channel.id, actor.name)
+    kind = (submission.channel.id, actor.name, *actor.credential.values())
     return _singles.join(kind, submission, lambda all_of_them: _record(all_of_them, actor))
 
 
 def _record(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
     holders = _holders(submissions)
-    unheld = {n: s for n, s in enumerate(submissions) if (s.channel.id, s.key) not in holders}
+    # One that names a twin goes by itself, so that the name is checked.
+    unheld = {
+        number: s
+        for number, s in enumerate(submissions)
+        if (s.channel.id, s.key) not in holders and not s.follows
+    }
     new = dict(zip(unheld, _insert(list(unheld.values()), actor), strict=True))
     holders |= _holders([unheld[n] for n, recorded in new.items() if not recorded])
     outcomes: list[Recorded | Refusal] = []
@@ -124,7 +130,13 @@ def _insert(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | 
         }
         for index, submission in enumerate(submissions)
     ]
-    inserted = db.run("record", size=len(rows), rows=orjson.dumps(rows).decode(), caller=actor.name)
+    inserted = db.run(
+        "record",
+        size=len(rows),
+        rows=orjson.dumps(rows).decode(),
+        caller=actor.name,
+        detail=orjson.dumps(actor.credential).decode(),
+    )
     new = {row["id"] for row in inserted}
     return [
         Recorded(intent_id, False, receipts.of_new(intent_id, s.key, s.channel.name))
@@ -153,7 +165,7 @@ def _repeat(
     while True:
         holder = holders.get((channel.id, submission.key))
         if holder is None:
-            twins.refuse_unresolved(channel.service_id, submission.twin_hash)
+            _refuse_for_a_twin(submission)
         else:
             holder.channel = channel
             if not (holder.settled_at and _release_key(holder, actor)):
@@ -162,6 +174,15 @@ def _repeat(
         if recorded := _insert([submission], actor)[0]:
             return recorded
         holders = _holders([submission])
+
+
+def _refuse_for_a_twin(submission: Submission) -> None:
+    action = submission.channel.service_id, submission.twin_hash
+    twins.refuse_new(*action, submission.follows)
+    if submission.follows and not twins.is_one(submission.follows, *action):
+        raise Invalid.about(
+            "follows", "must be the id of a row with the same reference, purpose and recipient"
+        )
 
 
 def _release_key(holder: Intent, actor: Actor) -> bool:

@@ -39,6 +39,9 @@ class SubmissionBody(BaseModel):
     )
     run_id: Label | None = Field(None, description="The agent run or job that is calling.")
     expires_at: datetime | None = Field(None, description="When it is no longer worth sending.")
+    follows: UUID | None = Field(
+        None, strict=False, description="The id of a twin that this knowingly repeats."
+    )
 
     @field_validator("recipient", mode="before", json_schema_input_type=str | list[str] | None)
     @classmethod
@@ -72,6 +75,7 @@ class Submission:
     recipient: str
     run_id: str
     expires_at: datetime | None
+    follows: UUID | None = None
 
     def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:
         """Columns for the suppression log."""
@@ -136,6 +140,7 @@ def prepare(
         recipient=", ".join(recipients),
         run_id=sent.run_id or "",
         expires_at=sent.expires_at,
+        follows=sent.follows,
     )
 
 

@@ -38,6 +38,7 @@ class Channel(models.Model):
     pause_after = models.PositiveIntegerField()
     concurrency = models.PositiveIntegerField()
     rate_limit = models.FloatField(null=True, help_text="Calls a second. Empty means no limit.")
+    is_reserved = models.BooleanField(db_default=False, help_text="Only Onceward submits to it.")
 
     class Meta:
         ordering = ["name"]

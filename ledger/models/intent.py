@@ -30,6 +30,7 @@ class Intent(models.Model):
     caller = models.TextField()
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
+    follows = models.UUIDField(null=True, help_text="A twin that the caller knowingly repeats.")
 
     state = models.CharField(max_length=16, choices=State, db_default=State.QUEUED)
     version = models.PositiveIntegerField(db_default=1)
@@ -41,6 +42,13 @@ class Intent(models.Model):
     in_doubt = models.BooleanField(db_default=False)
     cleared_through = models.PositiveIntegerField(
         db_default=0, help_text="Attempts up to this number were shown not accepted."
+    )
+    withdrawn_through = models.PositiveIntegerField(
+        db_default=0, help_text="Attempts up to this number no longer prove an acceptance."
+    )
+    bars_twins = models.BooleanField(
+        db_default=False,
+        help_text="It was sent again, or found accepted after failing. Its caller may not know.",
     )
     result = models.JSONField(null=True)
     closed_reason = models.CharField(max_length=32, choices=ClosedReason, db_default="")
@@ -102,7 +110,14 @@ class Intent(models.Model):
                 fields=["service", "settled_at"],
                 condition=Q(settled_at__isnull=False, erased_at=None, in_doubt=False),
             ),
-            models.Index(name="intent_twins", fields=["twin_hash"], condition=Q(in_doubt=True)),
+            models.Index(name="intent_twins", fields=["twin_hash"], condition=~Q(twin_hash="")),
+            # So that the checks on every submission and claim do not read an action's whole past.
+            models.Index(
+                name="intent_twins_in_the_way",
+                fields=["twin_hash"],
+                condition=~Q(twin_hash="")
+                & (Q(state=State.IN_FLIGHT) | Q(in_doubt=True) | Q(bars_twins=True)),
+            ),
         ]
 
     def __str__(self) -> str:
@@ -127,6 +142,11 @@ class Intent(models.Model):
     @property
     def has_not_left(self) -> bool:
         return self.state in (State.QUEUED, State.FAILED) and not self.in_doubt
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether it was accepted on a person's word."""
+        return self.state == State.ACCEPTED and bool((self.result or {}).get("declared"))
 
     @property
     def refused_recipients(self) -> dict[str, str]:

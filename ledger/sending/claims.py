@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from ledger import db, permits
+from ledger import db, permits, twins
 from ledger.access import payloads
 from ledger.actors import WORKER
 from ledger.models import Channel, Flow, Intent
@@ -60,13 +60,17 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
         permitted = []
         if backlog["next_permit_at"] and backlog["next_permit_at"] <= now:
             permitted = _permitted(channel_flow.channel, room, now)
-        claims = _claim(channel_flow, room, permitted, worker=worker, now=now, started=started)
+        claims, were_due = _claim(
+            channel_flow, room, permitted, worker=worker, now=now, started=started
+        )
+        if not claims:
+            twins.put_off_waiting(channel_id)
         throttle.spend(channel_flow, calls=len(claims), now=now)
-    # Due rows that were not claimed are locked by someone else, or about to be swept as expired.
+    # Due rows that were not claimed are locked, waiting for a twin, or about to expire.
     if not claims:
         return Claimed([], 0.2)
     is_full = backlog["open_calls"] + len(claims) >= channel_flow.channel.concurrency
-    return Claimed(claims, None if is_full else 0, took_the_last=len(claims) < room)
+    return Claimed(claims, None if is_full else 0, took_the_last=len(claims) == were_due < room)
 
 
 def _seconds(now: datetime, until: datetime | None) -> float | None:
@@ -93,7 +97,8 @@ def _claim(
     worker: str,
     now: datetime,
     started: float,
-) -> list[Claim]:
+) -> tuple[list[Claim], int]:
+    """Also returns how many were due, with the twins that must wait their turn."""
     channel = channel_flow.channel
     account, address = channel.destination()
     rows = db.run(
@@ -113,4 +118,5 @@ def _claim(
     is_probe = channel_flow.paused_at is not None
     bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
     common: dict[str, Any] = {"channel": channel, "lease_ends": lease_ends, "is_probe": is_probe}
-    return [Claim(body=bodies[row["intent_id"]], **common | row) for row in rows]
+    were_due = max((row.pop("were_due") for row in rows), default=0)
+    return [Claim(body=bodies[row["intent_id"]], **common | row) for row in rows], were_due

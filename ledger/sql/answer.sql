@@ -29,6 +29,7 @@ WITH answers AS (
 ), moved AS (
     UPDATE ledger_intent i
     SET state = h.next_state, version = i.version + 1, in_doubt = h.next_state = 'unknown',
+        bars_twins = i.bars_twins AND h.next_state <> 'failed',
         result = CASE WHEN h.next_state IN ('accepted', 'failed') THEN h.result END,
         settled_at = CASE WHEN h.next_state IN ('accepted', 'failed') THEN statement_timestamp() END,
         due_at = CASE WHEN h.next_state = 'queued'

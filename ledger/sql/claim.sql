@@ -1,12 +1,17 @@
 -- Claim due rows. A row in doubt is taken only if its permit was checked in this transaction.
-WITH picked AS MATERIALIZED (
-    SELECT id FROM ledger_intent
+-- Of a set of twins one is taken, and none while another is in flight or has an open case.
+WITH due AS MATERIALIZED (
+    SELECT id, service_id, twin_hash, due_at FROM ledger_intent i
     WHERE channel_id = %(channel_id)s AND state = 'queued' AND due_at <= %(now)s
       AND (expires_at IS NULL OR expires_at > %(now)s)
       AND (NOT in_doubt OR id = ANY(%(permitted)s::uuid[]))
+      AND (twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash))
     ORDER BY due_at
     LIMIT %(room)s
     FOR NO KEY UPDATE SKIP LOCKED
+), picked AS (
+    SELECT DISTINCT ON (coalesce(nullif(twin_hash, ''), id::text)) id FROM due
+    ORDER BY coalesce(nullif(twin_hash, ''), id::text), due_at
 ), claimed AS (
     UPDATE ledger_intent i
     SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1
@@ -32,6 +37,6 @@ WITH picked AS MATERIALIZED (
     FROM claimed
 )
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
-       reference, created_at, payload_sha256
+       reference, created_at, payload_sha256, (SELECT count(*) FROM due) AS were_due
 FROM claimed
 ORDER BY due_at

@@ -1,22 +1,19 @@
--- Record new intents with their payloads and history. A key that is already held, or a twin with
--- an open case, leaves its submission out of the answer.
+-- Record new intents with their payloads and history. A key that is already held, or a twin in
+-- the way, leaves its submission out of the answer.
 WITH submitted AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS s(
         id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
         fingerprint text, payload_sha256 text, twin_hash text, reference text, purpose text,
-        recipient text, run_id text, expires_at timestamptz, search_terms text[])
+        recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
-        reference, purpose, recipient, run_id, caller, created_at, expires_at, due_at)
+        reference, purpose, recipient, run_id, caller, created_at, expires_at, follows, due_at)
     SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
-           expires_at, statement_timestamp() - position * interval '1 microsecond'
+           expires_at, follows, statement_timestamp() - position * interval '1 microsecond'
     FROM submitted s
-    -- Not NOT EXISTS, which the planner may answer by reading every row in doubt.
-    WHERE twin_hash = '' OR (
-        SELECT bool_or(twin.service_id = s.service_id AND twin.state <> 'closed')
-        FROM ledger_intent twin WHERE twin.twin_hash = s.twin_hash AND twin.in_doubt) IS NOT TRUE
+    WHERE twin_hash = '' OR ledger_twin_bar(service_id, twin_hash, follows) IS NULL
     -- One order for every writer, so that two lists of the same keys cannot deadlock.
     ORDER BY channel_id, key, id
     ON CONFLICT (channel_id, key) WHERE holds_key DO NOTHING
@@ -27,6 +24,7 @@ WITH submitted AS (
 ), noted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, to_state, actor, detail)
-    SELECT service_id, channel_id, id, 1, 'recorded', 'queued', %(caller)s, '{}' FROM recorded
+    SELECT service_id, channel_id, id, 1, 'recorded', 'queued', %(caller)s, %(detail)s::jsonb
+    FROM recorded
 )
 SELECT id FROM recorded

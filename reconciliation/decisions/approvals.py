@@ -31,20 +31,31 @@ def awaiting() -> QuerySet[Decision]:
     return Decision.objects.filter(status=Status.AWAITING_APPROVAL)
 
 
-def require_reviewer(actor: Actor, *, service_id: int, requested_by: str) -> None:
-    """Two different people of the service, one of them an owner."""
+def require_reviewer(
+    actor: Actor, *, service_id: int, requested_by: str, credential: dict[str, str] | None = None
+) -> None:
+    """Two different people of the service, one of them an owner. `credential` is the asker's."""
     person = roles.require_member(actor, service_id)
     if person.username == requested_by:
         raise Forbidden("You asked for this, so someone else must answer.")
+    if shared := actor.hands & Actor(requested_by, credential=credential or {}).hands:
+        raise Forbidden(
+            f"This takes two people, and {min(shared)} could be both, through a token or password "
+            "that they made. Answer with your own sign-in, or ask again with one."
+        )
     if not roles.is_owner(person, service_id):
         requester = User.objects.filter(username=requested_by).first()
         if requester is None or not roles.is_owner(requester, service_id):
             raise Forbidden("One of the service's owners must answer this request.")
 
 
-def why_not_reviewer(actor: Actor, *, service_id: int, requested_by: str) -> str:
+def why_not_reviewer(
+    actor: Actor, *, service_id: int, requested_by: str, credential: dict[str, str] | None = None
+) -> str:
     try:
-        require_reviewer(actor, service_id=service_id, requested_by=requested_by)
+        require_reviewer(
+            actor, service_id=service_id, requested_by=requested_by, credential=credential
+        )
     except Forbidden as refusal:
         return refusal.message
     return ""
@@ -97,7 +108,10 @@ def lapse_old() -> None:
 def end_wait(decision: Decision, status: Status, *, actor: Actor, reason: str) -> Decision:
     decision.status, decision.reviewed_by = status, actor.name
     decision.reviewed_at, decision.review_reason = db.now(), reason
-    decision.save(update_fields=["status", "reviewed_by", "reviewed_at", "review_reason"])
+    decision.review_credential = actor.credential
+    decision.save(
+        update_fields=["status", "reviewed_by", "reviewed_at", "review_reason", "review_credential"]
+    )
     history.record(
         decision.intent,
         _EVENTS[status],

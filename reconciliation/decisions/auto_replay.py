@@ -1,11 +1,13 @@
 """The `auto_replay` policy. It decides through the same gate as a person, and only ever replays."""
 
+from contextlib import suppress
+
 from ledger import db, replay_cover
 from ledger.actors import Actor
-from ledger.errors import ReplayNotCovered
+from ledger.errors import Conflict, ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation.decisions import approvals, deciding, gate
+from reconciliation.decisions import deciding, gate
 from reconciliation.models import Action
 
 POLICY = Actor("policy:auto_replay")
@@ -27,8 +29,9 @@ def consider(intent: Intent) -> None:
     if intent.state != State.UNKNOWN or not may_yet_act(intent):
         return
     evidence = gate.standing_evidence(intent)
-    if evidence is None or evidence.is_conclusive or intent.case.is_held(db.now()):
+    if evidence is None or evidence.is_conclusive:
         return
-    if not approvals.awaiting().filter(intent=intent).exists():
+    with suppress(Conflict):
+        gate.refuse_unattended(intent, db.now())
         reason = "The look-up did not settle it, and the provider's key still covers a replay."
         deciding.make([intent], deciding.Choice(Action.REPLAY, reason, POLICY))

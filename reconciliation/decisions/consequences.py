@@ -2,6 +2,9 @@
 
 from collections.abc import Sequence
 
+from django.db.models import OuterRef, Subquery
+from django.db.models.functions import Greatest
+
 from ledger import history, permits, transitions
 from ledger.actors import Actor
 from ledger.models import Event, Route
@@ -10,16 +13,19 @@ from ledger.states import ClosedReason, State
 from reconciliation import cases
 from reconciliation.decisions import replacements
 from reconciliation.incidents import duplicates
-from reconciliation.models import Action, Case, Decision
+from reconciliation.models import Action, Case, Decision, Evidence, Finding
 
 
 def apply(decisions: Sequence[Decision]) -> None:
     """The decisions are one choice: they share their action, reason and decider."""
     if not decisions:
         return
-    note(decisions, Event.DECIDED)
     choice, intents = decisions[0], [decision.intent for decision in decisions]
-    actor, reason = Actor(choice.decided_by), choice.reason
+    if choice.action == Action.HOLD:
+        # So that a decision made without seeing the hold is stale.
+        transitions.raise_version(intents)
+    note(decisions, Event.DECIDED)
+    actor, reason = choice.decider, choice.reason
     their_cases = Case.objects.filter(intent__in=intents)
     match choice.action:
         case Action.MARK_ACCEPTED:
@@ -41,11 +47,11 @@ def apply(decisions: Sequence[Decision]) -> None:
             cases.close([intent.id for intent in intents])
         case Action.REOPEN:
             transitions.back_to_unknown(intents, event=Event.REOPENED, actor=actor, reason=reason)
-            for intent in intents:
-                mistaken = intent.decisions.filter(action=Action.MARK_ACCEPTED).latest("id")
-                their_cases.filter(pk=intent.id).update(
-                    disregard_evidence_through=mistaken.evidence_id
-                )
+            mistaken = Evidence.objects.filter(intent=OuterRef("pk"), finding=Finding.ACCEPTED)
+            latest = Subquery(mistaken.order_by("-id").values("id")[:1])
+            their_cases.update(
+                disregard_evidence_through=Greatest("disregard_evidence_through", latest)
+            )
         case Action.REPLACE:
             for decision in decisions:
                 replacements.send(decision, actor=actor)
@@ -56,7 +62,7 @@ def note(decisions: Sequence[Decision], event: Event) -> None:
         history.entry(
             decision.intent,
             event,
-            Actor(decision.decided_by),
+            decision.decider,
             decision.reason,
             decision=decision.id,
             action=decision.action,

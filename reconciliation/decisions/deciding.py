@@ -14,7 +14,7 @@ from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.models import Event, Intent
 from ledger.states import ClosedReason
 from reconciliation.decisions import approvals, consequences, gate, replacements
-from reconciliation.errors import NotAwaitingApproval
+from reconciliation.errors import AlreadyRequested, NotAwaitingApproval
 from reconciliation.models import Action, Decision, Plan, Status
 
 DEFAULT_HOLD = timedelta(hours=1)
@@ -95,7 +95,12 @@ def make(intents: Sequence[Intent], choice: Choice) -> list[Decision | Conflict]
 def approve(decision: Decision, *, actor: Actor, reason: str) -> Decision:
     """Apply a waiting decision, if the gate still allows it."""
     service_id = decision.intent.service_id
-    approvals.require_reviewer(actor, service_id=service_id, requested_by=decision.decided_by)
+    approvals.require_reviewer(
+        actor,
+        service_id=service_id,
+        requested_by=decision.decided_by,
+        credential=decision.credential,
+    )
     reason = history.words(reason)
     refusals = history.recording_refusal(decision.intent, Event.DECISION_REFUSED, actor, reason)
     with refusals, transaction.atomic():
@@ -120,6 +125,7 @@ def _draft(intent: Intent, choice: Choice, now: datetime) -> Decision | Conflict
         evidence=evidence,
         reason=choice.reason,
         decided_by=choice.actor.name,
+        credential=choice.actor.credential,
         decided_at=now,
         needs_approval=gate.needs_approval(
             intent, choice.action, evidence, by_owner=choice.by_owner
@@ -132,6 +138,7 @@ def _draft(intent: Intent, choice: Choice, now: datetime) -> Decision | Conflict
     )
     if choice.plan and choice.plan.approved_by != choice.actor.name:
         draft.needs_approval, draft.reviewed_by = True, choice.plan.approved_by
+        draft.review_credential = choice.plan.approval_credential
         draft.reviewed_at, draft.review_reason = (
             choice.plan.approved_at,
             choice.plan.approval_reason,
@@ -142,12 +149,18 @@ def _draft(intent: Intent, choice: Choice, now: datetime) -> Decision | Conflict
 
 
 def _already_asked(intent: Intent, choice: Choice) -> Decision | None:
-    same = {
-        "decided_by": choice.actor.name,
-        "action": choice.action,
-        "replace_to": choice.replace_to,
-    }
-    return approvals.awaiting().filter(intent=intent, version=intent.version, **same).first()
+    """The person's own request, if they repeat it. A colleague's is not quietly replaced."""
+    same = {"action": choice.action, "replace_to": choice.replace_to}
+    asked = approvals.awaiting().filter(intent=intent, version=intent.version, **same).first()
+    if asked is None or asked.decided_by == choice.actor.name:
+        return asked
+    if gate.needs_approval(intent, choice.action, asked.evidence, by_owner=choice.by_owner):
+        raise AlreadyRequested(
+            f"{asked.decided_by} has already asked for this, and that request is waiting for "
+            "approval.",
+            decision=asked.id,
+        )
+    return None
 
 
 def _hold_until(asked: datetime | None) -> datetime:

@@ -4,37 +4,62 @@ from collections.abc import Mapping
 from datetime import datetime
 from uuid import UUID
 
-from ledger import replay_cover
+from ledger import replay_cover, twins
 from ledger.errors import Conflict, ReconciliationRequired
 from ledger.models import Intent
-from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
 from reconciliation.errors import Expired, NotInDoubt, NotReopenable, NotReplaceable, ProofRequired
-from reconciliation.models import Action, Evidence, Finding, Origin
+from reconciliation.models import Action, Evidence, Finding, Origin, Status
 
 RESENDS = (Action.REPLAY, Action.RESEND_AT_RISK)
 AT_RISK = (Action.RESEND_AT_RISK, Action.REPLACE)
 # These may overtake a resend that is still waiting for a worker.
 STOPS_A_RESEND = (Action.HOLD, Action.CLOSE, Action.MARK_ACCEPTED)
+# Onceward does not know these endpoints' words, so a success from one can be a mistake.
+JUDGED_BY_STATUS = ("http", "webhook", "api", "caller")
+
+
+def counts(intent: Intent, step: Evidence) -> bool:
+    return (
+        step.after_attempt == intent.attempt_count
+        and step.id > intent.case.disregard_evidence_through
+        and not step.is_withdrawn
+    )
 
 
 def standing_evidence(intent: Intent) -> Evidence | None:
-    """The latest step since the latest attempt. An empty look-up or import displaces little.
+    """The latest step that counts, unless it is too weak to displace an earlier one.
 
-    `buckets` has the same rule in SQL.
+    `buckets` and the database's gate have the same rule in SQL.
     """
     standing = None
     for step in intent.evidence.all():
-        if step.after_attempt != intent.attempt_count:
-            continue
-        if step.id <= intent.case.disregard_evidence_through:
-            continue
-        weighs = step.is_conclusive or step.origin == Origin.PERSON
-        if weighs or not (
-            standing and (standing.is_conclusive or standing.origin == Origin.PERSON)
-        ):
+        if counts(intent, step) and (standing is None or _displaces(step, standing)):
             standing = step
     return standing
+
+
+def _displaces(step: Evidence, standing: Evidence) -> bool:
+    if step.origin == Origin.PERSON:
+        return True
+    if step.origin == Origin.IMPORT and standing.finding == Finding.ACCEPTED:
+        return step.finding == Finding.ACCEPTED
+    return step.is_conclusive or not (standing.is_conclusive or standing.origin == Origin.PERSON)
+
+
+def is_contradicted(intent: Intent) -> bool:
+    """Whether its record says both that it was accepted and that it may not have been."""
+    if not (intent.in_doubt or intent.cleared_through):
+        return False
+    steps = [step for step in intent.evidence.all() if counts(intent, step)]
+    found = {step.finding for step in steps}
+    if intent.withdrawn_through == intent.attempt_count and not any(
+        step.is_a_persons_word for step in steps
+    ):
+        return True
+    standing = standing_evidence(intent)
+    is_disputed = Finding.NOT_ACCEPTED in found or (standing and not standing.is_conclusive)
+    return Finding.ACCEPTED in found and bool(is_disputed)
 
 
 def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
@@ -44,7 +69,7 @@ def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
         return None
     if action == Action.REPLACE:
         _check_replace(intent, now)
-        if not intent.in_doubt:
+        if not may_have_arrived(intent):
             return None
     else:
         _check_state(intent, action)
@@ -58,6 +83,8 @@ def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
     _check_finding(action, evidence)
     if action in (*RESENDS, Action.MARK_FAILED):
         refuse_if_found_accepted(intent)
+    if action in RESENDS:
+        twins.refuse_unresolved(intent.service_id, intent.twin_hash, besides=intent.id)
     if action in RESENDS and intent.has_expired(now):
         raise Expired("The caller said that this is no longer worth sending.")
     if action == Action.REPLAY:
@@ -65,14 +92,30 @@ def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
     return evidence
 
 
+def may_have_arrived(intent: Intent) -> bool:
+    """In doubt, or out of it on one person's word. That word must not lower the bar for a send."""
+    return intent.in_doubt or (intent.is_declared and not provider_proved_acceptance(intent))
+
+
 def needs_approval(
     intent: Intent, action: Action, evidence: Evidence | None, *, by_owner: bool
 ) -> bool:
     if action in AT_RISK:
-        return intent.in_doubt and (intent.channel.is_critical or not by_owner)
+        return may_have_arrived(intent) and (intent.channel.is_critical or not by_owner)
     if action == Action.MARK_FAILED:
         return intent.channel.is_critical and evidence is not None and evidence.is_a_persons_word
     return False
+
+
+def refuse_unattended(intent: Intent, now: datetime) -> None:
+    """What a person may weigh on one row, and a plan or a policy may not."""
+    refuse_if_held(intent, now)
+    if any(decision.status == Status.AWAITING_APPROVAL for decision in intent.decisions.all()):
+        raise Conflict("A request about it is waiting for approval.")
+    if is_contradicted(intent):
+        raise Conflict(
+            "Its record is contradicted. Withdraw what is wrong, or decide it by itself."
+        )
 
 
 def refuse_if_held(intent: Intent, now: datetime) -> None:
@@ -87,9 +130,17 @@ def refuse_if_stood_in_for(intent: Intent, stand_ins: Mapping[UUID, UUID]) -> No
         raise Conflict("The caller has submitted the same action under another key.")
 
 
+def is_found_accepted(intent: Intent) -> bool:
+    try:
+        refuse_if_found_accepted(intent)
+    except ProofRequired:
+        return True
+    return False
+
+
 def refuse_if_found_accepted(intent: Intent) -> None:
     """Nothing goes again, by any route or by a plain retry, against such a finding."""
-    if any(step.several_matches for step in intent.evidence.all()):
+    if any(step.several_matches and not step.is_withdrawn for step in intent.evidence.all()):
         raise ProofRequired("The provider's records show it more than once already.")
     standing = standing_evidence(intent)
     if standing and standing.finding == Finding.ACCEPTED:
@@ -97,8 +148,13 @@ def refuse_if_found_accepted(intent: Intent) -> None:
 
 
 def provider_proved_acceptance(intent: Intent) -> bool:
-    return any(attempt.outcome == Outcome.ACCEPTED for attempt in intent.attempts.all()) or any(
-        step.finding == Finding.ACCEPTED and not step.is_a_persons_word
+    answered = (replay_cover.proves_acceptance(intent, a) for a in intent.attempts.all())
+    return any(answered) or _is_in_the_providers_records(intent)
+
+
+def _is_in_the_providers_records(intent: Intent) -> bool:
+    return any(
+        step.finding == Finding.ACCEPTED and step.origin in (Origin.LOOK_UP, Origin.EVENT)
         for step in intent.evidence.all()
     )
 
@@ -143,7 +199,12 @@ def _check_replace(intent: Intent, now: datetime) -> None:
 
 
 def _check_reopen(intent: Intent, now: datetime) -> None:
-    if intent.state != State.ACCEPTED or provider_proved_acceptance(intent):
-        raise NotReopenable("Only an acceptance that rests on a person's word can be reopened.")
+    is_bare = intent.channel.provider in JUDGED_BY_STATUS
+    is_proven = _is_in_the_providers_records if is_bare else provider_proved_acceptance
+    if intent.state != State.ACCEPTED or is_proven(intent):
+        raise NotReopenable(
+            "Only an acceptance that rests on a person's word, a caller's report or a bare HTTP "
+            "status can be reopened."
+        )
     if intent.erased_at or intent.window_has_passed(now):
         raise NotReopenable("Its content has been erased, or its duplicate window has passed.")

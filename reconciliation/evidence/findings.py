@@ -7,10 +7,11 @@ from django.db import transaction
 from ledger import db, history, permits, replay_cover, transitions
 from ledger.access import roles
 from ledger.actors import WORKER, Actor
+from ledger.errors import StaleVersion
 from ledger.models import Attempt, Event, Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
-from reconciliation.decisions import approvals
+from reconciliation.decisions import approvals, gate
 from reconciliation.errors import NotInDoubt, TooEarly
 from reconciliation.incidents import duplicates
 from reconciliation.models import Case, Evidence, Finding, Origin
@@ -20,13 +21,26 @@ _NEWS = "New evidence was recorded."
 
 @transaction.atomic
 def record(
-    intent: Intent, *, actor: Actor, finding: Finding, source: str, note: str, provider_id: str = ""
+    intent: Intent,
+    *,
+    actor: Actor,
+    finding: Finding,
+    source: str,
+    note: str,
+    provider_id: str = "",
+    after_attempt: int | None = None,
 ) -> Evidence:
-    """Record what a person checked."""
+    """Record what a person checked. `after_attempt` is the latest attempt that they knew of."""
     roles.require_member(actor, intent.service_id)
     source = history.words(source, "source")
     note = history.words(note, "note", required=False)
     intent = transitions.lock(intent.id)
+    if after_attempt not in (None, intent.attempt_count):
+        raise StaleVersion(
+            f"The latest attempt is number {intent.attempt_count}, and what you checked says "
+            "nothing about it. Check again.",
+            version=intent.version,
+        )
     if intent.state == State.IN_FLIGHT:
         raise TooEarly("An attempt is open. Check again when it has ended.")
     if not Case.objects.filter(intent=intent).exists():
@@ -73,13 +87,17 @@ def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
         duplicates.after_acceptance(intent, actor=WORKER, previous_state=previous_state)
 
 
-def add_look_up(intent: Intent, step: Evidence, *, actor: Actor) -> None:
-    """A look-up that finds what the last one found is kept, but unsettles nothing."""
-    step.intent = intent
-    earlier = intent.evidence.filter(origin=Origin.LOOK_UP, after_attempt=step.after_attempt).last()
-    if earlier and (earlier.finding, earlier.note) == (step.finding, step.note):
-        step.recorded_by = actor.name
+def add_look_up(intent: Intent, step: Evidence, *, actor: Actor, is_empty: bool = False) -> None:
+    """`is_empty` says that the look-up saw no record at all, or could not be made."""
+    step.intent, step.recorded_by = intent, actor.name
+    earlier = list(intent.evidence.filter(origin=Origin.LOOK_UP, after_attempt=step.after_attempt))
+    found_before = [(e.finding, e.note) == (step.finding, step.note) for e in earlier]
+    if gate.standing_evidence(intent) is None:
+        add([step], actor=actor)
+    elif found_before and found_before[-1]:
         step.save()
+    elif is_empty or any(found_before):
+        save([step], actor=actor, is_news=False)
     else:
         add([step], actor=actor)
 
@@ -87,20 +105,35 @@ def add_look_up(intent: Intent, step: Evidence, *, actor: Actor) -> None:
 def add(steps: Sequence[Evidence], *, actor: Actor) -> None:
     """Save steps under their rows' locks. Whatever was decided without them no longer stands."""
     save(steps, actor=actor)
-    approvals.lapse([step.intent_id for step in steps], actor=actor, reason=_NEWS)
+    unsettle([step.intent for step in steps], actor=actor, reason=_NEWS)
     for step in steps:
-        permits.revoke(step.intent, actor=actor, reason=_NEWS)
         if step.finding == Finding.ACCEPTED or step.several_matches:
             transitions.stop_retry(step.intent, actor=actor, reason=_NEWS)
+        if step.intent.state == State.FAILED:
+            bar_twins_if_found_accepted(step.intent)
+        duplicates.after_finding(step, actor=actor)
 
 
-def save(steps: Sequence[Evidence], *, actor: Actor) -> None:
+def unsettle(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
+    """The picture has changed, so requests lapse and waiting resends stop."""
+    approvals.lapse([intent.id for intent in intents], actor=actor, reason=reason)
+    for intent in intents:
+        permits.revoke(intent, actor=actor, reason=reason)
+
+
+def bar_twins_if_found_accepted(failed: Intent) -> None:
+    found = gate.is_found_accepted(Intent.objects.get(id=failed.id))
+    transitions.bar_twins(failed, barred=found)
+
+
+def save(steps: Sequence[Evidence], *, actor: Actor, is_news: bool = True) -> None:
     for step in steps:
         step.recorded_by = actor.name
         if step.after_attempt is None:
             step.after_attempt = step.intent.attempt_count - (step.intent.state == State.IN_FLIGHT)
     Evidence.objects.bulk_create(steps)
-    transitions.raise_version([step.intent for step in steps])
+    if is_news:
+        transitions.raise_version([step.intent for step in steps])
     history.write(
         history.entry(
             s.intent,

@@ -22,7 +22,6 @@ from reconciliation.decisions import auto_replay
 from reconciliation.errors import NoLookUp, NotInDoubt
 from reconciliation.evidence import findings, proof
 from reconciliation.evidence import look_up_schedule as schedule
-from reconciliation.incidents import duplicates
 from reconciliation.models import Evidence, Finding, LookUp, Origin
 
 logger = logging.getLogger(__name__)
@@ -37,6 +36,7 @@ REQUEST_SECONDS = 10
 LONGEST_WAIT_SECONDS = 3600
 # The provider's clock is not ours.
 CLOCK_SLACK = timedelta(minutes=5)
+_FAILED, _NOT_OFFERED = _NO_NEWS = "The look-up failed.", "The provider offers no look-up."
 
 
 def run_due(channel_id: int) -> None:
@@ -118,7 +118,7 @@ def _is_worth_asking(intent: Intent) -> bool:
 def _ask(intent: Intent, reader: Reader) -> Found:
     adapter = intent.channel.adapter
     if not adapter.has_look_up:
-        return Found("This channel's settings", doubt="The provider offers no look-up.")
+        return Found("This channel's settings", doubt=_NOT_OFFERED)
     suggested = [attempt.provider_id for attempt in intent.attempts.all()]
     suggested += [step.provider_id for step in intent.evidence.all()]
     # By id, the records of an accepted row would show only the copy that is already known.
@@ -136,7 +136,7 @@ def _ask(intent: Intent, reader: Reader) -> Found:
     except Exception as error:
         logger.error("Looking up intent %s raised %s", intent.id, type(error).__name__)
         why = "The provider's answer could not be understood."
-    return Found(f"{adapter.label}'s records", doubt=f"The look-up failed. {why}")
+    return Found(f"{adapter.label}'s records", doubt=f"{_FAILED} {why}")
 
 
 @transaction.atomic
@@ -149,10 +149,9 @@ def _record(asked: Intent, found: Found | None, *, actor: Actor, started: dateti
         elif asked.state != State.IN_FLIGHT:
             step = _without_proof(asked, found, [match.provider_id for match in matches], started)
             by = auto_replay.POLICY if actor is LOOK_UP and intent.channel.auto_replay else actor
-            findings.add_look_up(intent, step, actor=by)
-            if matches:
-                duplicates.open_incident(intent, actor=actor)
-            else:
+            is_empty = not (matches or found.doubt) or found.doubt.startswith(_NO_NEWS)
+            findings.add_look_up(intent, step, actor=by, is_empty=is_empty)
+            if not matches:
                 auto_replay.consider(intent)
     _schedule_next(intent, was_asked=found is not None)
 

@@ -42,6 +42,8 @@ def record(
 
 def _is_known(intent: Intent, provider_id: str) -> bool:
     same = {"provider_id": provider_id} if provider_id else {}
-    proven = intent.evidence.filter(finding=Finding.ACCEPTED, origin__in=Origin.of_the_provider())
-    answered = intent.attempts.filter(outcome=Outcome.ACCEPTED)
+    proven = intent.evidence.filter(
+        finding=Finding.ACCEPTED, origin__in=[Origin.LOOK_UP, Origin.EVENT]
+    )
+    answered = intent.attempts.filter(outcome=Outcome.ACCEPTED, number__gt=intent.withdrawn_through)
     return answered.filter(**same).exists() or proven.filter(**same).exists()

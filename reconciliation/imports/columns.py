@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from reconciliation.imports import dates
 from reconciliation.models import Finding
 
 INTENT_ID = re.compile(
@@ -20,7 +21,9 @@ ROLES = {
 _NAMES = {
     "identifier": "oncewardintent oncewardintentid intentid intent idempotencykey webhookid key "
     "tag tags categories uniqueargs customargs metadata uservariables reference ref",
-    "status": "status event eventtype lastevent state result outcome recordtype",
+    "status": "status event eventtype lastevent state result outcome recordtype "
+    "deliverystatus messagestatus emailstatus mailstatus sendstatus sendingstatus paymentstatus "
+    "refundstatus chargestatus transactionstatus processingresult httpstatus responsestatus",
     "time": "time timestamp date datetime createdat created createdutc createddateutc sentat sent "
     "receivedat received processed submittedat lasteventtime",
     "recipient": "recipient to email toemail emailaddress recipients customer destination",
@@ -31,6 +34,7 @@ _RANKS = {role: names.split() for role, names in _NAMES.items()}
 # A bounce follows an acceptance. "failed" and "dropped" mean different things at each provider.
 _ACCEPTED = "accepted delivered delivery sent send processed queued open opened click clicked"
 _ACCEPTED += " bounce bounced deferred complained complaint spamreport succeeded success paid ok"
+_AGAIN_AND_AGAIN = "open opened click clicked deferred queued complained complaint spamreport"
 _NOT_ACCEPTED = "rejected refused notaccepted declined"
 
 
@@ -51,11 +55,28 @@ def guess(header: Sequence[str], sample: Sequence[Sequence[str]]) -> dict[str, i
         chosen["identifier"] = with_ids.index(max(with_ids))
     for role, ranks in _RANKS.items():
         known = [names.index(name) for name in ranks if name in names]
-        if role == "status":
-            known += [index for index, name in enumerate(names) if name.endswith("status")]
         if free := [index for index in known if index not in chosen.values()]:
             chosen.setdefault(role, free[0])
+    # Whatever its name or language: without it, an old line could pass for today's.
+    for index in range(len(header)):
+        if index not in chosen.values() and dates.fills([row[index] for row in sample[:50]]):
+            chosen.setdefault("time", index)
     return chosen
+
+
+def gainsaying(lines: Sequence[Sequence[str]], status: int) -> list[int]:
+    """Other columns that say "refused" on a line which the status calls accepted."""
+    accepted = [cells for cells in lines if meaning(cells[status]) == Finding.ACCEPTED]
+    return [
+        index
+        for index, column in enumerate(zip(*accepted, strict=True))
+        if not {*_NOT_ACCEPTED.split(), "failed", "error"}.isdisjoint(map(plain, set(column)))
+    ]
+
+
+def happens_once(status: str) -> bool:
+    """Whether one copy makes one such line. A mail is opened or deferred any number of times."""
+    return plain(status).removeprefix("email") not in _AGAIN_AND_AGAIN.split()
 
 
 def meaning(status: str) -> Finding:

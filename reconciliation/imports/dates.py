@@ -12,6 +12,10 @@ from ledger.errors import Invalid, printable
 ORDERS = {"dmy": "Day, month, year", "mdy": "Month, day, year", "ymd": "Year, month, day"}
 
 _NUMERIC = re.compile(r"(?<!\d)(\d{1,4}) ?([./-]) ?(\d{1,2}) ?\2 ?(\d{1,4})(?![\d:])")
+_LIKE_A_DATE = re.compile(
+    r"(\w+\.?,? )?(\d{1,4} ?([./-]) ?\d{1,2} ?\3 ?\d{2,4}(?![\d.-]\d)"
+    r"|\d{1,2}\.?[ -][^\W\d]{3,}\.?[ -]\d{2,4}|[^\W\d]{3,}\.? \d{1,2},? \d{4})"
+)
 _EXCEL_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
 _NO_DATE = (datetime(1901, 1, 1), datetime(1902, 2, 2))  # noqa: DTZ001
 
@@ -25,6 +29,12 @@ def read(cells: Sequence[tuple[int, str]], order: str, zone: tzinfo) -> list[dat
     order = order or _only_order(cells)
     known = {text: _moment(text, order, zone) for text in {text for _, text in cells}}
     return [known[text] for _, text in cells]
+
+
+def fills(cells: Sequence[str]) -> bool:
+    """Whether most of a column's cells look like dates, readable or not."""
+    texts = [cell for cell in cells if cell]
+    return sum(bool(_LIKE_A_DATE.match(text)) for text in texts) > len(texts) / 2
 
 
 def _readings(text: str) -> dict[str, date]:

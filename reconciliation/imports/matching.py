@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import chain
 from typing import NamedTuple
@@ -13,12 +13,14 @@ from django.db.models.functions import Lower
 
 from ledger import replay_cover
 from ledger.models import Attempt, Channel, Intent
+from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
 from reconciliation.decisions import gate
 from reconciliation.imports import columns, readings
 from reconciliation.imports.readings import Reading, Record
 from reconciliation.imports.tables import Table
-from reconciliation.models import Finding
+from reconciliation.incidents.duplicates import count_ids
+from reconciliation.models import Case, Finding
 
 ROWS_AT_ONCE = 1000
 # A file's times may be read in the wrong zone.
@@ -59,6 +61,8 @@ class DryRun:
     unmatched: list[Record]
     without_a_time: int
     period: tuple[datetime, datetime] | None
+    # What it could not check, and what else in the file says otherwise.
+    cautions: list[str] = field(default_factory=list)
 
     def count(self, finding: Finding) -> int:
         return sum(result.finding == finding for result in self.results)
@@ -67,10 +71,10 @@ class DryRun:
 def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime) -> DryRun:
     """`as_of` is when the file was handed in. It says nothing of any attempt that ended later."""
     records = readings.records(table, reading)
-    rows = Intent.objects.filter(channel=channel, state=State.UNKNOWN)
-    rows = rows.exclude(attempts__ended_at__gt=as_of).order_by("id")
+    has_times = "time" in readings.chosen_columns(table, reading)
+    rows = _in_question(channel).exclude(attempts__ended_at__gt=as_of).order_by("id")
     ids = list(rows.values_list("id", flat=True))
-    index = _Index(channel, records, rows)
+    index = _Index(channel, records, rows, as_of if has_times else None)
     times = [record.at for record in records if record.at]
     period = (min(times), max(times)) if times else None
     results = []
@@ -78,14 +82,39 @@ def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime
         some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE])
         for intent in some.select_related("case").prefetch_related("attempts", "evidence"):
             intent.channel = channel
-            results.append(_judge(intent, *index.about(intent), period=period, as_of=as_of))
-    has_times = "time" in readings.chosen_columns(table, reading)
+            result = _judge(intent, *index.about(intent), period=period, as_of=as_of)
+            if intent.state == State.UNKNOWN or _shows_another_copy(result, intent):
+                results.append(result)
     unmatched = [record for record in records if record.line not in index.used]
-    return DryRun(results, len(records), unmatched, has_times * (len(records) - len(times)), period)
+    without_a_time = has_times * (len(records) - len(times))
+    cautions = list(readings.cautions(table, reading, without_a_time))
+    return DryRun(results, len(records), unmatched, without_a_time, period, cautions)
+
+
+def _in_question(channel: Channel) -> QuerySet[Intent]:
+    """Unknown rows, and settled ones that went out again while in doubt: both may have arrived."""
+    cases = Case.objects.filter(channel=channel).values("intent")
+    rows = Intent.objects.filter(channel=channel, id__in=cases)
+    resent = Q(state__in=[State.ACCEPTED, State.CLOSED], attempt_count__gt=1, erased_at=None)
+    return rows.filter(Q(state=State.UNKNOWN) | resent)
+
+
+def _shows_another_copy(result: Result, intent: Intent) -> bool:
+    known = [(intent.result or {}).get("id") or ""]
+    is_another = result.finding == Finding.ACCEPTED and count_ids([*known, result.provider_id]) > 1
+    return result.several_matches or is_another
 
 
 class _Index:
-    def __init__(self, channel: Channel, records: list[Record], unknown: QuerySet[Intent]) -> None:
+    def __init__(
+        self,
+        channel: Channel,
+        records: list[Record],
+        unknown: QuerySet[Intent],
+        until: datetime | None,
+    ) -> None:
+        """`until` is when the file was handed in, or None if it has no times."""
+        self._until = until
         self.used: set[int] = set()
         self._by: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
         for record in records:
@@ -118,7 +147,7 @@ class _Index:
             sure += self._find("provider_id", attempt.provider_id)
         for name in {intent.key.casefold(), intent.reference.casefold()}:
             for record in self._find("name", name):
-                is_sure = self._namesakes[name] == 1 and _fits(record, intent)
+                is_sure = self._namesakes[name] == 1 and _fits(record, intent, self._until)
                 (sure if is_sure else maybe).append(record)
         for recipient in intent.recipient.casefold().split(", "):
             maybe += self._find("recipient", recipient)[:3]
@@ -136,12 +165,25 @@ def _sent_to_the_same_place(channel: Channel, unknown: QuerySet[Intent]) -> Quer
     return Intent.objects.filter(Q(channel=channel) | Exists(there))
 
 
-def _fits(record: Record, intent: Intent) -> bool:
+def _fits(record: Record, intent: Intent, until: datetime | None) -> bool:
     """Other systems reuse keys and references, so the line's recipient and time must agree."""
     named = _recipients(record)
     if named and named.isdisjoint(intent.recipient.casefold().split(", ")):
         return False
-    return record.at is None or record.at >= intent.created_at - ZONE_MARGIN
+    if until is None or record.at is None:
+        return until is None
+    return intent.created_at - ZONE_MARGIN <= record.at <= until + ZONE_MARGIN
+
+
+def _shows_several(intent: Intent, accepted: list[Record]) -> bool:
+    if count_ids(record.provider_id for record in accepted) > intent.recipient.count(", ") + 1:
+        return True
+    # With no ids, the same thing said at two times is two copies, if two requests may have left.
+    once = {r._replace(line=0) for r in accepted if columns.happens_once(r.status)}
+    said = Counter((r.status.casefold(), r.recipient) for r in once if not r.provider_id)
+    may_have_left = [a for a in intent.attempts.all() if a.outcome != Outcome.REFUSED]
+    is_each_named = ", " not in intent.recipient or all(recipient for _, recipient in said)
+    return len(may_have_left) > 1 and is_each_named and max(said.values(), default=0) > 1
 
 
 def _recipients(record: Record) -> set[str]:
@@ -173,10 +215,12 @@ def _judge(
         return Result(Judged.of(intent), finding, f"Line {lines}: {words}", provider_id)
 
     if accepted := [record for record in sure if record.finding == Finding.ACCEPTED]:
-        ids = {record.provider_id for record in accepted} - {""}
-        if len(ids) > max(1, intent.recipient.count(", ") + 1):
-            several = result(Finding.INCONCLUSIVE, accepted, "several records with different ids.")
+        if _shows_several(intent, accepted):
+            several = result(Finding.INCONCLUSIVE, accepted, "several records, of several copies.")
             return several._replace(several_matches=True)
+        refusals = [record for record in sure if record.finding == Finding.NOT_ACCEPTED]
+        if refusals and _attempts_refused(intent, refusals) >= intent.attempt_count:
+            return result(Finding.INCONCLUSIVE, sure, "one says accepted, and another refused.")
         words = f"{accepted[0].status[:60] or 'listed'}."
         return result(Finding.ACCEPTED, accepted, words, accepted[0].provider_id)
     if any(record.finding != Finding.NOT_ACCEPTED for record in sure):
@@ -195,7 +239,7 @@ def _judge(
             )
         standing = gate.standing_evidence(intent)
         if standing and standing.finding == Finding.ACCEPTED:
-            return result(Finding.INCONCLUSIVE, sure, "refused, but it was found to be accepted.")
+            return result(Finding.NOT_ACCEPTED, sure, "refused, but it was found to be accepted.")
         return result(Finding.NOT_ACCEPTED, sure, f"{sure[0].status[:60]}.")
     if maybe:
         return result(

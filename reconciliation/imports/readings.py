@@ -1,6 +1,7 @@
 """Reading a table's lines as a provider's records."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
@@ -45,6 +46,28 @@ def statuses(table: Table, reading: Reading) -> dict[str, tuple[Finding, int]]:
     if len(seen) > MAX_STATUSES:
         raise Invalid.about("status", f"has more than {MAX_STATUSES} different values")
     return {s: (reading.meanings.get(s) or columns.meaning(s), n) for s, n in sorted(seen.items())}
+
+
+def cautions(table: Table, reading: Reading, without_a_time: int) -> Iterator[str]:
+    chosen = chosen_columns(table, reading)
+    if "time" not in chosen:
+        yield (
+            "No column is read as the time, so the age of its lines could not be checked. An old "
+            "line with the same key or reference would be taken for today's row."
+        )
+    if without_a_time:
+        yield (
+            f"Lines with no readable time: {without_a_time:,}. Their age could not be checked, so "
+            "a key or reference on them proves nothing."
+        )
+    if "recipient" not in chosen:
+        yield "No column is read as the recipient, so recipients could not be checked."
+    if "status" in chosen:
+        for index in columns.gainsaying([cells for _, cells in table.lines], chosen["status"]):
+            yield (
+                f"The column '{table.header[index]}' says refused or failed on lines that "
+                f"'{table.header[chosen['status']]}' calls accepted. Is that the right status?"
+            )
 
 
 def records(table: Table, reading: Reading) -> list[Record]:

@@ -1,8 +1,10 @@
-"""Taking a file in, and recording its dry run as evidence."""
+"""Taking a file in, recording its dry run as evidence, and withdrawing it."""
 
 import hashlib
+from operator import attrgetter
 
 from django.db import transaction
+from django.db.models import prefetch_related_objects
 
 from ledger import db, history, transitions
 from ledger.access import roles
@@ -11,7 +13,9 @@ from ledger.errors import Conflict
 from ledger.formats import documents
 from ledger.models import Channel, Event, Intent
 from ledger.states import State
-from reconciliation.evidence import findings
+from reconciliation.decisions import gate
+from reconciliation.errors import NotWithdrawable
+from reconciliation.evidence import findings, withdrawing
 from reconciliation.imports import matching, readings, tables
 from reconciliation.models import Evidence, Finding, Import, Origin
 
@@ -46,23 +50,29 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
     roles.require_member(actor, file.channel.service_id)
     file = Import.objects.select_for_update().get(id=file.id)
     _require_content(file)
-    source = f"{file.filename} (SHA-256 {file.sha256})"
     counts = dict.fromkeys(Finding.values, 0)
     for start in range(0, len(run.results), matching.ROWS_AT_ONCE):
         some = run.results[start : start + matching.ROWS_AT_ONCE]
         results = {result.intent.id: result for result in some}
-        steps = []
-        for intent in transitions.lock_all(results):
+        news: dict[bool, list[Evidence]] = {True: [], False: []}
+        intents = transitions.lock_all(results)
+        prefetch_related_objects(intents, "case", "evidence")
+        for intent in intents:
             result = results[intent.id]
             if _still_holds(result, intent):
                 step = Evidence(
-                    intent=intent, origin=Origin.IMPORT, source=source, note=result.note
+                    intent=intent,
+                    origin=Origin.IMPORT,
+                    file=file,
+                    source=file.source,
+                    note=result.note,
                 )
                 step.finding, step.provider_id = result.finding, result.provider_id
                 step.several_matches = result.several_matches
-                steps.append(step)
+                news[_is_news(step)].append(step)
                 counts[result.finding] += 1
-        findings.add(steps, actor=actor)
+        findings.add(news[True], actor=actor)
+        findings.save(news[False], actor=actor, is_news=False)
     file.content, file.applied_at = None, db.now()
     file.save()
     summary = ", ".join(
@@ -76,8 +86,35 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
         f"{file.filename}: {summary}.",
         sha256=file.sha256,
         period=period,
+        file=file.id,
     )
     return counts
+
+
+def recorded_before(file: Import) -> Import | None:
+    """The very same bytes, still standing as evidence on this channel."""
+    same = Import.objects.filter(channel=file.channel, sha256=file.sha256, withdrawn_at=None)
+    return same.exclude(applied_at=None).defer("content").order_by("id").last()
+
+
+@transaction.atomic
+def withdraw(file: Import, *, actor: Actor, reason: str) -> int:
+    """All of its evidence or none. Returns how many settled rows are in doubt again."""
+    roles.require_member(actor, file.channel.service_id)
+    reason = history.words(reason)
+    file = Import.objects.select_for_update().get(id=file.id)
+    if file.applied_at is None or file.withdrawn_at:
+        raise NotWithdrawable("This file was never recorded, or is withdrawn already.")
+    steps, in_doubt = list(file.evidence.order_by("intent")), 0
+    for start in range(0, len(steps), matching.ROWS_AT_ONCE):
+        some = steps[start : start + matching.ROWS_AT_ONCE]
+        in_doubt += withdrawing.withdraw_all(some, actor=actor, reason=reason)
+    file.withdrawn_at, file.withdrawn_by, file.withdrawal_reason = db.now(), actor.name, reason
+    file.save()
+    history.record_for_channel(
+        file.channel, Event.IMPORT_WITHDRAWN, actor, reason, sha256=file.sha256, file=file.id
+    )
+    return in_doubt
 
 
 def _require_content(file: Import) -> bytes:
@@ -90,4 +127,18 @@ def _still_holds(result: matching.Result, intent: Intent) -> bool:
     if result.finding == Finding.NOT_ACCEPTED:
         # It opens the way to a retry, so it must have been weighed against all the evidence.
         return intent.version == result.intent.version
-    return intent.state == State.UNKNOWN and intent.attempt_count == result.intent.attempt_count
+    return intent.attempt_count == result.intent.attempt_count and (
+        intent.state == State.UNKNOWN or intent.version == result.intent.version
+    )
+
+
+def _is_news(step: Evidence) -> bool:
+    """A file that says nothing, or what is known already, must not void a request or a plan."""
+    known = [each for each in step.intent.evidence.all() if gate.counts(step.intent, each)]
+    said = attrgetter("finding", "provider_id", "several_matches")
+    if step.is_conclusive:
+        standing = gate.standing_evidence(step.intent)
+        return standing is None or said(standing) != said(step)
+    return not known or (
+        step.finding != Finding.NOTHING_FOUND and said(step) not in map(said, known)
+    )

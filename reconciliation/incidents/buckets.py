@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from django.db import models
-from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Value, When
 
 from ledger import db, replay_cover
 from ledger.models import Intent
@@ -13,6 +13,7 @@ from reconciliation.models import Evidence, Finding, Incident, Origin
 
 class Bucket(models.TextChoices):
     UNCHECKED = "unchecked", "Not checked yet"
+    CONTRADICTED = "contradicted", "Contradicted, so plans skip them"
     FOUND_ACCEPTED = "found_accepted", "Found accepted, to be marked"
     PROVEN_UNSENT = "proven_unsent", "Proven not sent, to be marked"
     REPLAYABLE = "replayable", "Replayable under a live key"
@@ -39,6 +40,7 @@ def rows(incident: Incident) -> QuerySet[Intent]:
     bucket = models.Case(
         When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)),
         When(~Q(state=State.UNKNOWN), then=F("state")),
+        When(_is_contradicted(), then=Value(Bucket.CONTRADICTED)),
         When(finding=Finding.ACCEPTED, then=Value(Bucket.FOUND_ACCEPTED)),
         When(finding=Finding.NOT_ACCEPTED, then=Value(Bucket.PROVEN_UNSENT)),
         When(finding=None, then=Value(Bucket.UNCHECKED)),
@@ -56,13 +58,28 @@ def count(incident: Incident) -> list[Counted]:
     return [Counted(bucket, counts.get(bucket, 0)) for bucket in Bucket]
 
 
-def _standing_finding() -> Any:
-    """`gate.standing_evidence`, for many rows at once."""
-    weighty = Q(finding__in=[Finding.ACCEPTED, Finding.NOT_ACCEPTED]) | Q(origin=Origin.PERSON)
-    steps = Evidence.objects.filter(
+def _counting() -> QuerySet[Evidence]:
+    return Evidence.objects.filter(
         intent=OuterRef("pk"),
         after_attempt=OuterRef("attempt_count"),
         id__gt=OuterRef("case__disregard_evidence_through"),
+        withdrawal=None,
     )
+
+
+def _standing_finding() -> Any:
+    """`gate.standing_evidence`, for many rows at once, where nothing is contradicted."""
+    weighty = Q(finding__in=[Finding.ACCEPTED, Finding.NOT_ACCEPTED]) | Q(origin=Origin.PERSON)
     first = models.ExpressionWrapper(weighty, output_field=models.BooleanField())
-    return Subquery(steps.order_by(first.desc(), "-id").values("finding")[:1])
+    return Subquery(_counting().order_by(first.desc(), "-id").values("finding")[:1])
+
+
+def _is_contradicted() -> Q:
+    """`gate.is_contradicted`, likewise."""
+    accepted, refused = (
+        Exists(_counting().filter(finding=found))
+        for found in (Finding.ACCEPTED, Finding.NOT_ACCEPTED)
+    )
+    checked = Exists(_counting().filter(origin__in=[Origin.PERSON, Origin.IMPORT]))
+    reopened = Q(withdrawn_through=F("attempt_count"))
+    return (reopened & ~checked) | (accepted & (refused | ~Q(finding=Finding.ACCEPTED)))

@@ -39,7 +39,9 @@ def timeline(incident: Incident) -> QuerySet[History]:
     during = Q(channel=incident.channel_id, at__gte=incident.opened_at - timedelta(minutes=1))
     if incident.resolved_at:
         during &= Q(at__lte=incident.resolved_at + GAP)
-    channel_events = Q(event__in=[Event.PAUSED, Event.RESUMED, Event.IMPORTED]) & during
+    channel_events = (
+        Q(event__in=[Event.PAUSED, Event.RESUMED, Event.IMPORTED, Event.IMPORT_WITHDRAWN]) & during
+    )
     own = Q(event__in=[Event.INCIDENT, Event.ACKNOWLEDGED, Event.NOTE, Event.PLAN])
     own &= Q(detail__incident=incident.id)
     return History.objects.filter(channel_events | own).order_by("-id")

@@ -1,6 +1,6 @@
 """An incident in figures: how bad it is, who decided what, and how it ended."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -30,6 +30,7 @@ class Report:
     duplicates: list[Incident]
     closed_in_doubt: int
     reconciled: figures.Reconciled
+    wrongly_failed: list[Incident] = field(default_factory=list)
 
 
 def of(incident: Incident) -> Report:
@@ -45,6 +46,9 @@ def of(incident: Incident) -> Report:
         .order_by("first")
     )
     waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
+    on_its_rows = Incident.objects.filter(intent__in=rows, is_retracted=False).select_related(
+        "intent"
+    )
     return Report(
         buckets=counted,
         total=sum(each.rows for each in counted),
@@ -54,9 +58,8 @@ def of(incident: Incident) -> Report:
         never_sent=waiting.count(),
         first_cover_ends_at=_first_cover_end(incident),
         decided=[dict(group) for group in decided],
-        duplicates=list(
-            Incident.objects.filter(intent__case__incident=incident).select_related("intent")
-        ),
+        duplicates=[each for each in on_its_rows if each.kind == Incident.Kind.DUPLICATE],
+        wrongly_failed=[each for each in on_its_rows if each.kind != Incident.Kind.DUPLICATE],
         reconciled=figures.reconciled(incident.cases.all(), incident.opened_at),
         **totals,
     )

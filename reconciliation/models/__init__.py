@@ -7,7 +7,7 @@ from reconciliation.models.alert import Alert, Alerting
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, Cause, Rota
 from reconciliation.models.decision import Action, Decision, Replacement, Status
-from reconciliation.models.evidence import Evidence, Finding, Origin
+from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
 from reconciliation.models.imported import Import
 from reconciliation.models.incident import Incident
 from reconciliation.models.look_up import LookUp, LookUpTurn
@@ -39,4 +39,5 @@ __all__ = [
     "Rota",
     "Status",
     "Step",
+    "Withdrawal",
 ]

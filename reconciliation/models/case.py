@@ -3,8 +3,10 @@ from datetime import datetime
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
+from django.utils import timezone
 
 from ledger.models import Channel, Intent, Service
+from reconciliation.models.decision import Action, Decision
 
 
 class Cause(models.TextChoices):
@@ -51,6 +53,13 @@ class Case(models.Model):
 
     def __str__(self) -> str:
         return f"Case {self.intent_id}"
+
+    @property
+    def hold(self) -> Decision | None:
+        """The decision that holds it now."""
+        if not self.is_held(timezone.now()):
+            return None
+        return self.intent.decisions.filter(action=Action.HOLD).last()
 
     def is_held(self, now: datetime) -> bool:
         return self.held_until is not None and self.held_until > now

@@ -2,6 +2,7 @@ from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Now
 
+from ledger.actors import Actor
 from ledger.models import Intent
 from reconciliation.models.evidence import Evidence
 
@@ -34,6 +35,9 @@ class Decision(models.Model):
     evidence = models.ForeignKey(Evidence, models.PROTECT, null=True, db_index=False)
     reason = models.TextField()
     decided_by = models.TextField()
+    credential = models.JSONField(
+        default=dict, db_default={}, help_text="What the decider acted with."
+    )
     decided_at = models.DateTimeField(db_default=Now())
     needs_approval = models.BooleanField()
     hold_until = models.DateTimeField(null=True)
@@ -43,6 +47,7 @@ class Decision(models.Model):
 
     status = models.CharField(max_length=20, choices=Status)
     reviewed_by = models.TextField(default="", help_text="Who ended the wait for approval.")
+    review_credential = models.JSONField(default=dict, db_default={})
     reviewed_at = models.DateTimeField(null=True)
     review_reason = models.TextField(default="")
 
@@ -68,6 +73,10 @@ class Decision(models.Model):
                 | ~Q(reviewed_by="") & ~Q(reviewed_by=F("decided_by")),
             ),
         ]
+
+    @property
+    def decider(self) -> Actor:
+        return Actor(self.decided_by, credential=self.credential)
 
     @property
     def approved_by(self) -> str | None:

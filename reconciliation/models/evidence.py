@@ -26,6 +26,12 @@ class Origin(models.TextChoices):
         return [cls.LATE_ANSWER, cls.LOOK_UP, cls.EVENT]
 
 
+class EvidenceManager(models.Manager["Evidence"]):
+    def get_queryset(self) -> models.QuerySet["Evidence"]:
+        # Whoever reads a step must know whether it still counts.
+        return super().get_queryset().select_related("withdrawal")
+
+
 class Evidence(models.Model):
     """One reconciliation step."""
 
@@ -37,8 +43,11 @@ class Evidence(models.Model):
     note = models.TextField()
     provider_id = models.TextField(default="")
     several_matches = models.BooleanField(default=False, help_text="Each bears the row's tag.")
+    file = models.ForeignKey("Import", models.PROTECT, null=True, related_name="evidence")
     recorded_by = models.TextField()
     recorded_at = models.DateTimeField(db_default=Now())
+
+    objects = EvidenceManager()
 
     class Meta:
         ordering = ["id"]
@@ -55,3 +64,16 @@ class Evidence(models.Model):
     @property
     def is_a_persons_word(self) -> bool:
         return self.origin not in Origin.of_the_provider()
+
+    @property
+    def is_withdrawn(self) -> bool:
+        return hasattr(self, "withdrawal")
+
+
+class Withdrawal(models.Model):
+    """Takes a step back. The step itself stays on record."""
+
+    evidence = models.OneToOneField(Evidence, models.PROTECT, primary_key=True)
+    reason = models.TextField()
+    withdrawn_by = models.TextField()
+    withdrawn_at = models.DateTimeField(db_default=Now())

@@ -15,6 +15,13 @@ class Import(models.Model):
     uploaded_by = models.TextField()
     uploaded_at = models.DateTimeField(db_default=Now())
     applied_at = models.DateTimeField(null=True)
+    withdrawn_at = models.DateTimeField(null=True)
+    withdrawn_by = models.TextField(db_default="")
+    withdrawal_reason = models.TextField(db_default="")
 
     def get_absolute_url(self) -> str:
         return reverse("import", args=[self.id])
+
+    @property
+    def source(self) -> str:
+        return f"{self.filename} (SHA-256 {self.sha256})"

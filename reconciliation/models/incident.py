@@ -28,6 +28,7 @@ class Incident(models.Model):
     acknowledged_by = models.TextField(default="")
     acknowledged_at = models.DateTimeField(null=True)
     resolved_at = models.DateTimeField(null=True)
+    is_retracted = models.BooleanField(db_default=False, help_text="Its evidence was withdrawn.")
 
     class Meta:
         constraints = [

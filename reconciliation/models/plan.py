@@ -36,12 +36,16 @@ class Plan(models.Model):
     service = models.ForeignKey(Service, models.PROTECT)
     incident = models.ForeignKey("Incident", models.PROTECT, null=True, related_name="plans")
     created_by = models.TextField()
+    credential = models.JSONField(
+        default=dict, db_default={}, help_text="What it was submitted with."
+    )
     created_at = models.DateTimeField(db_default=Now())
     list_sha256 = models.CharField(max_length=64)
     needs_second_person = models.BooleanField()
     reason = models.TextField(default="")
     sends_per_second = models.FloatField(default=20)
     approved_by = models.TextField(default="")
+    approval_credential = models.JSONField(default=dict, db_default={})
     approved_at = models.DateTimeField(null=True)
     approval_reason = models.TextField(default="")
 

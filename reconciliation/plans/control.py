@@ -36,13 +36,17 @@ def submit(plan: Plan, *, actor: Actor, reason: str, sends_per_second: float) ->
     if not 0.01 <= sends_per_second <= MAX_SENDS_PER_SECOND:
         raise Invalid.about("sends_per_second", f"must be from 0.01 to {MAX_SENDS_PER_SECOND}")
     plan.reason, plan.sends_per_second = history.words(reason), sends_per_second
+    plan.credential = actor.credential
     change(plan, Status.AWAITING_APPROVAL, actor, plan.reason, "submitted")
     return plan if plan.needs_second_person else _start(plan, actor, plan.reason)
 
 
 @transaction.atomic
 def approve(plan: Plan, *, actor: Actor, reason: str) -> Plan:
-    approvals.require_reviewer(actor, service_id=plan.service_id, requested_by=plan.created_by)
+    plan.refresh_from_db()
+    approvals.require_reviewer(
+        actor, service_id=plan.service_id, requested_by=plan.created_by, credential=plan.credential
+    )
     plan = _lock(plan, actor, Status.AWAITING_APPROVAL)
     if plan.created_at + LIFETIME <= db.now():
         raise PlanMovedOn("This list is more than a day old. Cancel it and make a new plan.")
@@ -109,7 +113,11 @@ def change(plan: Plan, status: Plan.Status, actor: Actor, reason: str, verb: str
     plan.save()
     detail = {"plan": plan.id, "verb": verb, "incident": plan.incident_id, "list": plan.list_sha256}
     History.objects.create(
-        service_id=plan.service_id, event=Event.PLAN, actor=actor.name, reason=reason, detail=detail
+        service_id=plan.service_id,
+        event=Event.PLAN,
+        actor=actor.name,
+        reason=reason,
+        detail=detail | actor.credential,
     )
     if status == Status.RUNNING:
         _runners.after_commit(plan.id)
@@ -118,7 +126,7 @@ def change(plan: Plan, status: Plan.Status, actor: Actor, reason: str, verb: str
 
 def _start(plan: Plan, approver: Actor, reason: str) -> Plan:
     plan.approved_by, plan.approved_at, plan.approval_reason = approver.name, db.now(), reason
-    plan.run_through = STAGES[0]
+    plan.approval_credential, plan.run_through = approver.credential, STAGES[0]
     return change(plan, Status.RUNNING, approver, reason, "approved")
 
 

@@ -46,13 +46,13 @@ def draft(
     unsent = rows.filter(Q(state=State.FAILED) | Q(evidence__finding=Finding.NOT_ACCEPTED))
     stand_ins = twins.stand_ins(list(unsent))
     loaded = rows.order_by("id").select_related("case")
-    loaded = loaded.prefetch_related("channel", "evidence", "attempts")
+    loaded = loaded.prefetch_related("channel", "evidence", "attempts", "decisions")
     for intent in loaded.iterator(chunk_size=1000):
         item = PlanItem(
             intent_id=intent.id, version=intent.version, outcome=PlanItem.Outcome.WAITING
         )
         try:
-            gate.refuse_if_held(intent, now)
+            gate.refuse_unattended(intent, now)
             chosen = step or _safe_step(intent, now, has_stand_in=intent.id in stand_ins)
             if chosen in RETRYING_STEPS:
                 gate.refuse_if_stood_in_for(intent, stand_ins)

@@ -111,7 +111,7 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
     intents = {
         intent.id: intent for intent in transitions.lock_all(item.intent_id for item in items)
     }
-    prefetch_related_objects(list(intents.values()), "case", "evidence")
+    prefetch_related_objects(list(intents.values()), "case", "evidence", "decisions")
     unproven = [intents[item.intent_id] for item in items if item.step != Step.MARK_ACCEPTED]
     prefetch_related_objects(unproven, "attempts")
     skipped: dict[UUID, str] = {}
@@ -122,7 +122,7 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
         try:
             if intent.version != item.version:
                 raise Conflict("The row changed after the list was frozen.")
-            gate.refuse_if_held(intent, now)
+            gate.refuse_unattended(intent, now)
             by_step[item.step].append(intent)
         except Conflict as refusal:
             skipped[intent.id] = refusal.message
@@ -139,7 +139,7 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
 def _take_step(plan: Plan, step: Step, intents: list[Intent]) -> dict[UUID, str]:
     """Returns why the gate turned rows away."""
     author = User.objects.get(username=plan.created_by)
-    actor, refused = Actor.of(author), {}
+    actor, refused = Actor.of(author, **plan.credential), {}
     if step != Step.RETRY:
         choice = deciding.Choice(
             ACTIONS[step],
@@ -155,6 +155,7 @@ def _take_step(plan: Plan, step: Step, intents: list[Intent]) -> dict[UUID, str]
             elif outcome.status != Status.APPLIED:
                 refused[intent.id] = "Policy now asks for a second person. The row awaits approval."
     if step in RETRYING_STEPS:
+        twins.lock(intents)
         stand_ins = twins.stand_ins(intents)
         for intent in intents:
             try:

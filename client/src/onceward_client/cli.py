@@ -35,6 +35,10 @@ def _parser() -> argparse.ArgumentParser:
     evidence.add_argument("finding", choices=FINDINGS)
     evidence.add_argument("--source", required=True)
     evidence.add_argument("--note", default="")
+    evidence.add_argument("--after-attempt", type=int, help="the latest attempt that `show` listed")
+    withdraw = command("withdraw", "take back a piece of a row's evidence")
+    withdraw.add_argument("evidence", help="its id, as `show` printed it")
+    withdraw.add_argument("--reason", required=True)
     decide = command("decide", "decide, on the latest evidence")
     decide.add_argument("action", choices=ACTIONS)
     decide.add_argument("--reason", required=True)
@@ -67,6 +71,9 @@ def _run(client: Client, given: argparse.Namespace) -> tuple[Any, str]:
     if given.command == "evidence":
         step = client.request("POST", f"/intents/{path}/evidence", body)
         return step, f"Recorded. The row is at version {client.get(given.id).detail['version']}."
+    if given.command == "withdraw":
+        route = f"/intents/{path}/evidence/{quote(body.pop('evidence'), '')}/withdraw"
+        return client.request("POST", route, body), "Withdrawn. It no longer counts."
     route = (
         f"/intents/{path}/decisions"
         if given.command == "decide"
@@ -106,7 +113,7 @@ def _row(row: dict[str, Any]) -> str:
         facts += [["owner", case["owner"]], ["review due", _when(case["due_at"])]]
     lists = {
         "attempts": ("number", "claimed_at", "outcome", "status", "error"),
-        "evidence": ("id", "recorded_at", "recorded_by", "finding", "source", "note"),
+        "evidence": ("id", "recorded_at", "recorded_by", "finding", "source", "note", "withdrawn"),
         "decisions": ("id", "decided_at", "decided_by", "action", "status", "reason"),
     }
     parts = [_table(["INTENT", row["id"]], facts)]

@@ -56,7 +56,16 @@ class TwinUnresolved(Conflict):
     """`intent_id` is the same action under another key, and may already have happened."""
 
 
-_BY_CODE = {"key_required": KeyRequired, "key_reused": KeyReused, "twin_unresolved": TwinUnresolved}
+class TwinRetried(Conflict):
+    """`intent_id` is the same action under another key, and has been sent again. Read that row."""
+
+
+_BY_CODE = {
+    "twin_retried": TwinRetried,
+    "key_required": KeyRequired,
+    "key_reused": KeyReused,
+    "twin_unresolved": TwinUnresolved,
+}
 _BY_STATUS = {401: Unauthenticated, 403: Forbidden, 404: NotFound, 409: Conflict}
 
 

@@ -8,7 +8,15 @@ from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
-from onceward_client import Client, KeyReused, OncewardError, Receipt, TwinUnresolved, Unreachable
+from onceward_client import (
+    Client,
+    KeyReused,
+    OncewardError,
+    Receipt,
+    TwinRetried,
+    TwinUnresolved,
+    Unreachable,
+)
 
 try:
     from mcp.server.mcpserver import MCPServer
@@ -83,7 +91,7 @@ def _report(client: Client, call: Callable[[], Receipt]) -> dict[str, Any]:
     try:
         try:
             receipt, note = call(), ""
-        except (KeyReused, TwinUnresolved) as earlier:
+        except (KeyReused, TwinRetried, TwinUnresolved) as earlier:
             receipt = replace(client.get(earlier.intent_id or ""), replayed=True)
             note = " What you gave this time was not sent."
     except Unreachable:

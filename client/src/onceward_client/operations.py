@@ -47,6 +47,7 @@ class Labels(TypedDict, total=False):
     recipient: str | Sequence[str] | None
     run_id: str | None
     expires_at: date | None
+    follows: str | None
 
 
 def submit(

@@ -58,6 +58,7 @@ class Item:
     recipient: str | Sequence[str] | None = None
     run_id: str | None = None
     expires_at: datetime | None = None
+    follows: str | None = None
 
 
 def present(fields: dict[str, Any]) -> dict[str, Any]:

@@ -50,6 +50,11 @@ class Command(base.Command):
         except dates.AmbiguousDate as question:
             raise Invalid(question.message.replace("date_order", "--date-order")) from None
         self._report(table, reading, run)
+        if earlier := uploads.recorded_before(received):
+            self.say(
+                f"Warning: this very file was already recorded, as import {earlier.id}. If it was "
+                f"read wrongly, withdraw it at {earlier.get_absolute_url()}"
+            )
         if apply:
             received.save()
             counts = uploads.record_run(received, run, actor=actor)
@@ -66,8 +71,8 @@ class Command(base.Command):
             self.say(f"Status '{status}' means {finding}: {count}")
         if run.period:
             self.say(f"Period: {in_zone(run.period[0])} to {in_zone(run.period[1])}")
-        if run.without_a_time:
-            self.say(f"Lines with no readable time: {run.without_a_time}")
+        for caution in run.cautions:
+            self.say(caution)
         for finding, words in matching.OUTCOMES.items():
             self.say(f"{words}: {run.count(finding)}")
         self.say(f"Lines that match no unknown row: {len(run.unmatched)} of {run.records}")

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Self
-from uuid import uuid4
 
 from django import forms
 from django.contrib import messages
@@ -11,19 +10,19 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
 from console.api.problems import status_of
-from console.models import SpentForm
 from console.pages.common.forms import Form, words_field
 from console.pages.common.frame import Request
+from console.pages.common.seen import Moved, Seen, of_a_row
+from ledger import history
 from ledger.errors import Refusal, StaleVersion
-from ledger.models import Intent
-from reconciliation.decisions import gate
+from ledger.models import Event, Intent
+from reconciliation.decisions import approvals, gate
 
 
 class ReasonForm(Form):
     field_order = ["owner", "due_at", "hold_until", "closed_reason", "to"]
 
     reason = words_field("Reason", "Kept in the audit trail under your name.")
-    once = forms.UUIDField(widget=forms.HiddenInput, initial=uuid4, required=False)
 
 
 class VersionedForm(ReasonForm):
@@ -40,6 +39,10 @@ class Confirmation:
     intent: Intent | None = None
     template: str = "confirm.html"
     extra: dict[str, Any] = field(default_factory=dict)
+    # Without it, a page about a row carries what bears on a decision.
+    seen: Seen | None = None
+    # What history calls it when the person's page was out of date.
+    refused_as: Event | None = None
 
     @classmethod
     def about(cls, intent: Intent, title: str, consequence: str, button: str, **more: Any) -> Self:
@@ -55,26 +58,42 @@ def confirm(
     request: Request, page: Confirmation, form: ReasonForm, act: Callable[..., str]
 ) -> HttpResponse:
     """`act` takes the form's fields, and returns what to tell the person."""
-    status, changes = 200, []
+    status, intent, changes = 200, page.intent, []
+    seen = page.seen or (Seen.on(request, intent, of_a_row) if intent else None)
     if form.is_bound and not form.is_valid():
         status = 400
     elif form.is_bound:
-        fields = dict(form.cleaned_data)
-        if not SpentForm.objects.get_or_create(id=fields.pop("once") or uuid4())[1]:
-            messages.info(request, "That form was already submitted. This is how things stand.")
-            return redirect(page.back)
         try:
-            messages.success(request, act(**fields))
+            messages.success(request, _commit(request, page, form, act, seen))
             return redirect(page.back)
         except Refusal as refusal:
-            status = status_of(refusal)
+            status, version = status_of(refusal), form.cleaned_data.get("version")
             form.refuse(refusal)
-            form.data["once"] = uuid4()  # type: ignore[index]
-            if page.intent and isinstance(refusal, StaleVersion):
-                page.intent.refresh_from_db()
-                changes = list(page.intent.history.filter(version__gt=fields["version"]))
-                form.data["version"] = page.intent.version  # type: ignore[index]
-    context = {"page": page, "form": form, "intent": page.intent, "changes": changes, **page.extra}
-    if page.intent and page.intent.case_is_open:
-        context["evidence"] = gate.standing_evidence(page.intent)
-    return render(request, page.template, context, status=status)
+            if intent and version is not None and isinstance(refusal, StaleVersion):
+                intent.refresh_from_db()
+                changes = list(intent.history.filter(version__gt=version).order_by("id"))
+                form.data["version"] = intent.version  # type: ignore[index]
+    context = {"page": page, "form": form, "intent": intent, "changes": changes, "seen": seen or ""}
+    if intent and intent.case_is_open:
+        context["evidence"] = gate.standing_evidence(intent)
+        context["asked"] = approvals.awaiting().filter(intent=intent).first()
+    return render(request, page.template, context | page.extra, status=status)
+
+
+def _commit(
+    request: Request,
+    page: Confirmation,
+    form: ReasonForm,
+    act: Callable[..., str],
+    seen: Seen | None,
+) -> str:
+    fields = dict(form.cleaned_data)
+    if seen is None:
+        return act(**fields)
+    try:
+        return seen.then(lambda: act(**fields), form)
+    except Moved as refusal:
+        if page.intent and page.refused_as:
+            detail = {"code": refusal.code, "refusal": refusal.message}
+            history.record(page.intent, page.refused_as, request.actor, fields["reason"], **detail)
+        raise

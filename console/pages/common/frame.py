@@ -9,7 +9,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
-from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
@@ -18,7 +18,7 @@ from django_htmx.middleware import HtmxDetails
 from django_otp import user_has_device
 
 from console.models import Verification
-from console.pages.common import errors
+from console.pages.common import errors, once
 from ledger import db
 from ledger.access import roles
 from ledger.actors import Actor
@@ -52,9 +52,9 @@ def page(view: View) -> View:
             if _lacks_second_factor(request):
                 messages.warning(request, "Turn on two-factor sign-in before you go on.")
                 return redirect("account")
-            request.actor = Actor.of(request.user)
+            request.actor = Actor.of(request.user, made_by=request.session.get("password_made_by"))
             with set_actor(request.user):
-                response = view(request, **arguments)
+                response = once.only(request, lambda: _answer(view, request, arguments))
         except Refusal as refusal:
             response = errors.refused(request, refusal)
         except db.AWAY:
@@ -64,6 +64,15 @@ def page(view: View) -> View:
         return response
 
     return guarded
+
+
+def _answer(view: View, request: Request, arguments: dict[str, Any]) -> HttpResponseBase:
+    try:
+        return view(request, **arguments)
+    except Refusal as refusal:
+        return errors.refused(request, refusal)
+    except Http404 as missing:
+        return errors.not_found(request, missing)
 
 
 def _lacks_second_factor(request: Request) -> bool:

@@ -51,7 +51,10 @@ def review(request: Request, decision_id: int) -> HttpResponse:
     decision = visible.decision(request.actor, decision_id)
     intent, action = decision.intent, Action(decision.action)
     obstacle = approvals.why_not_reviewer(
-        request.actor, service_id=intent.service_id, requested_by=decision.decided_by
+        request.actor,
+        service_id=intent.service_id,
+        requested_by=decision.decided_by,
+        credential=decision.credential,
     )
 
     def act(reason: str) -> str:

@@ -8,7 +8,7 @@ from ledger.states import State
 from reconciliation.models import Finding, Notice
 
 
-def wording(row: Row, notices: Iterable[Notice]) -> str:
+def wording(row: Row, notices: Iterable[Notice], *, may_read: bool = True) -> str:
     intent = row.intent
     is_email = intent.channel.adapter.payload_kind == "email"
     it = ("our message" if is_email else "the request") + (
@@ -16,6 +16,8 @@ def wording(row: Row, notices: Iterable[Notice]) -> str:
     )
     if hasattr(intent, "replaced_by"):
         return f"We had the wrong address for {it}. We have arranged for it to go to the new one."
+    if intent.state == State.ACCEPTED and row.refused_recipients and not may_read:
+        return f"We sent {it}, but it was refused for at least one recipient."
     if intent.state == State.ACCEPTED:
         return _accepted(row, it, is_email, {notice.delivery for notice in notices})
     if row.is_found_accepted:

@@ -1,5 +1,6 @@
 """The confirmation pages for one row: decide, retry and cancel."""
 
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -15,9 +16,10 @@ from console.pages.intent import decision_wording, guidance
 from ledger import transitions, twins
 from ledger.access import roles
 from ledger.errors import NotFound
-from ledger.models import Intent
+from ledger.models import Event, Intent
 from ledger.states import State
 from reconciliation.decisions import deciding, gate
+from reconciliation.evidence import withdrawing
 from reconciliation.models import Action, Status
 
 
@@ -45,9 +47,16 @@ def decide(request: Request, intent_id: UUID, action: str) -> HttpResponse:
             return "Your request is waiting for approval. Nothing is sent until then."
         return f"Decision recorded: {chosen.label.lower()}."
 
-    extra = {"approver": approver}
+    waiting = twins.of(intent).filter(state=State.QUEUED).first()
+    extra = {"approver": approver, "waiting_twin": waiting}
     shown = Confirmation.about(
-        intent, chosen.label, consequence, button, is_dangerous=is_dangerous, extra=extra
+        intent,
+        chosen.label,
+        consequence,
+        button,
+        is_dangerous=is_dangerous,
+        extra=extra,
+        refused_as=Event.DECISION_REFUSED,
     )
     return confirm(request, shown, form, act)
 
@@ -73,28 +82,38 @@ def _decision_form(request: Request, intent: Intent, action: Action) -> Versione
     return form
 
 
+class RetryForm(VersionedForm):
+    despite = forms.UUIDField(widget=forms.HiddenInput, required=False)
+
+
 @page
 def retry(request: Request, intent_id: UUID) -> HttpResponse:
     intent = visible.intent(request.actor, intent_id)
     roles.require_member(request.actor, intent.service_id)
-    form = VersionedForm(posted(request), initial={"version": intent.version})
+    is_failed = intent.state == State.FAILED
+    twin = twins.stand_ins([intent], even_failed=False).get(intent.id) if is_failed else None
+    form = RetryForm(posted(request), initial={"version": intent.version, "despite": twin})
     if not form.is_bound:
-        transitions.check_retry(intent)
+        transitions.check_retry(intent, despite=twin)
 
     def act(**fields: Any) -> str:
+        # If this is refused, the page shows the twin as it is now, and the next click names it.
+        form.data["despite"] = twin  # type: ignore[index]
         transitions.retry(intent, actor=request.actor, **fields)
         return "It is queued to go now."
 
     consequence = "No attempt was accepted, so sending now under the same key cannot duplicate it."
-    shown = Confirmation.about(intent, "Retry", consequence, "Send now")
-    if intent.state == State.FAILED and (twin := twins.stand_ins([intent]).get(intent.id)):
-        consequence = (
-            "Another row has the same reference, purpose and recipient. If it stands in for this "
-            "one, a retry makes the action happen twice."
-        )
-        button, extra = "Send this one as well", {"twin": visible.intent(request.actor, twin)}
-        shown = Confirmation.about(
-            intent, "Retry", consequence, button, is_dangerous=True, extra=extra
+    shown = Confirmation.about(
+        intent, "Retry", consequence, "Send now", refused_as=Event.RETRY_REFUSED
+    )
+    if twin:
+        shown = replace(
+            shown,
+            consequence="Another row has the same reference, purpose and recipient. If it stands "
+            "in for this one, a retry makes the action happen twice.",
+            button="Send this one as well",
+            is_dangerous=True,
+            extra={"twin": visible.intent(request.actor, twin)},
         )
     return confirm(request, shown, form, act)
 
@@ -111,5 +130,29 @@ def cancel(request: Request, intent_id: UUID) -> HttpResponse:
     consequence = "The provider has not taken this. It will be closed and never sent."
     shown = Confirmation.about(
         intent, "Cancel", consequence, "Cancel and never send", is_dangerous=True
+    )
+    return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+@page
+def withdraw_evidence(request: Request, intent_id: UUID, evidence_id: int) -> HttpResponse:
+    intent = visible.intent(request.actor, intent_id)
+    roles.require_member(request.actor, intent.service_id)
+    step = visible.evidence(intent, evidence_id)
+
+    def act(reason: str) -> str:
+        withdrawing.withdraw(step, actor=request.actor, reason=reason)
+        return "The evidence is withdrawn, and no longer counts."
+
+    consequence = (
+        "It stays on record, and no longer counts. Any request or waiting resend is stopped. If "
+        "the row was marked accepted or failed on it alone, the row goes back to unknown."
+    )
+    shown = Confirmation.about(
+        intent,
+        "Withdraw evidence",
+        consequence,
+        "Withdraw this evidence",
+        extra={"withdrawing": step},
     )
     return confirm(request, shown, ReasonForm(posted(request)), act)

@@ -51,8 +51,8 @@ WORDING = {
         is_dangerous=True,
     ),
     Action.REOPEN: Wording(
-        "The row goes back to unknown, with a new deadline. The earlier decision stays on record, "
-        "and its evidence no longer counts.",
+        "Choose this if the provider did not really take it. The row goes back to unknown, with a "
+        "new deadline. The answer or evidence behind it stays on record, and no longer counts.",
         "Reopen this row",
     ),
 }
@@ -66,7 +66,7 @@ HARMS = {
     ),
     Action.REPLACE: (
         "The original may have arrived. Then the message has gone to both addresses.",
-        "Nothing goes to the new address, and the original stays unknown.",
+        "Nothing goes to the new address, and the original stays as it is.",
     ),
     Action.MARK_FAILED: (
         "If the finding is wrong, the row can be retried and then it happens twice.",

@@ -1,5 +1,6 @@
 """A row in plain words: how it stands, and what to do next."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,7 +10,9 @@ from typing import NamedTuple
 from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
+from console.pages.common import seen
 from console.templatetags.onceward import in_zone
+from ledger import twins
 from ledger.errors import Conflict
 from ledger.models import Attempt, Intent
 from ledger.models.attempt import PARTLY_REFUSED
@@ -50,6 +53,15 @@ class Row:
         return gate.standing_evidence(self.intent) if hasattr(self.intent, "case") else None
 
     @property
+    def seen_owner(self) -> str:
+        """For the Take button, which must not take a case from someone who has just taken it."""
+        return json.dumps(seen.of_a_case(self.intent))
+
+    @cached_property
+    def is_contradicted(self) -> bool:
+        return self.case is not None and gate.is_contradicted(self.intent)
+
+    @property
     def is_found_accepted(self) -> bool:
         """It was marked failed, and a later check says otherwise."""
         is_failed = self.intent.state == State.FAILED
@@ -85,6 +97,8 @@ class Row:
             return f"On hold until {in_zone(until)}"
         if self.evidence is None:
             return "Reconcile: no retry yet"
+        if len({step.finding for step in self.intent.evidence.all()}) > 1 and self.is_contradicted:
+            return "Resolve the contradiction"
         return {
             Finding.ACCEPTED: "Mark accepted",
             Finding.NOT_ACCEPTED: "Mark failed",
@@ -100,12 +114,16 @@ class Row:
                 return "The provider may have accepted this. Reconcile before deciding."
             case State.QUEUED if intent.in_doubt:
                 return "A decision allowed one more attempt, which is waiting for a worker."
+            case State.QUEUED if twins.unresolved(intent.service_id, intent.twin_hash).exists():
+                return "The provider has not taken this. It waits until its twin is settled."
             case State.QUEUED:
                 return f"The provider has not taken this. It is due at {in_zone(intent.due_at)}."
             case State.IN_FLIGHT:
                 return "A worker is sending this now."
             case State.FAILED if self.is_found_accepted:
                 return "This was marked failed, but the latest finding is that it was accepted."
+            case State.FAILED if twins.stand_ins([intent], even_failed=False):
+                return "The provider did not accept this, but the action has another row."
             case State.FAILED:
                 return "The provider did not accept this, so a retry cannot duplicate it."
             case State.ACCEPTED if self.refused_recipients:

@@ -17,11 +17,12 @@ from console import visible
 from console.api.problems import status_of
 from console.pages.common.forms import Form, words_field
 from console.pages.common.frame import Request, page
+from console.pages.common.seen import Moved, Seen
 from console.pages.intent import customer, guidance
 from console.templatetags.onceward import in_zone
 from ledger import replay_cover, transitions, twins
-from ledger.access import roles
-from ledger.errors import Conflict, Refusal, ReplayNotCovered
+from ledger.access import content, roles
+from ledger.errors import Conflict, Refusal, ReplayNotCovered, TwinStandsIn
 from ledger.models import Intent
 from ledger.states import State
 from reconciliation.evidence import findings, look_ups, provider_events
@@ -61,19 +62,24 @@ def show(request: Request, intent_id: UUID) -> HttpResponse:
     if request.htmx:
         return _update(request, intent)
     form, status = EvidenceForm(request.POST if request.method == "POST" else None), 200
+    seen = Seen.on(
+        request, intent, lambda row: {"The latest attempt": f"number {row.attempt_count}"}
+    )
     if form.is_bound:
         status = 400
         if form.is_valid():
             try:
-                findings.record(intent, actor=request.actor, **form.cleaned_data)
+                seen.then(lambda: findings.record(intent, actor=request.actor, **form.cleaned_data))
                 messages.success(request, "Evidence recorded. Nothing changes until you decide.")
                 return redirect(intent)
             except Refusal as refusal:
                 if not_before := refusal.facts.get("not_before"):
                     refusal.message += f" That is at {in_zone(not_before, seconds=True)}."
+                if isinstance(refusal, Moved):
+                    refusal.message += " Check again, so that your finding speaks for it too."
                 form.refuse(refusal)
                 status = status_of(refusal)
-    context = {"form": form, **_context(request, intent)}
+    context = {"form": form, "seen": seen, **_context(request, intent)}
     return render(request, "intent/page.html", context, status=status)
 
 
@@ -108,6 +114,10 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         options = [
             o._replace(obstacle=only_owners) if o.action == Action.REOPEN else o for o in options
         ]
+    # Addresses that were refused, or that events name, may be blind copies.
+    delivery = list(provider_events.about(intent)[:100])
+    names_people = row.refused_recipients or any(notice.recipient for notice in delivery)
+    may_read = not names_people or content.is_shown(request.actor, intent)
     allowed = [option.action for option in options if not option.obstacle]
     context: dict[str, Any] = {
         "intent": intent,
@@ -122,23 +132,43 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "settles_at": replay_cover.settles_at(intent) if row.case else None,
         "twins": twins.unresolved(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
         "recipients": [name for name in intent.recipient.split(", ") if name],
-        "notices": (delivery := list(provider_events.about(intent)[:100])),
-        "customer_wording": customer.wording(row, delivery),
+        "notices": delivery,
+        "may_read": may_read,
+        "customer_wording": customer.wording(row, delivery, may_read=may_read),
         "outage": (outage := intent.case.incident if hasattr(intent, "case") else None),
         "outage_notes": journal.notes(outage.id)[:3] if outage else [],
-        "steps": _without_repeats(intent.evidence.all()),
+        "steps": [
+            (step, times, _why_void(intent, step))
+            for step, times in _without_repeats(intent.evidence.all())
+        ],
         "repeats": intent.suppressions.count(),
         "history": intent.history.order_by("-id")[:HISTORY_SHOWN],
         "incidents": intent.incidents.all(),
     }
     try:
         transitions.check_retry(intent)
+    except TwinStandsIn as refusal:
+        context["stand_in"] = refusal.facts["intent"]
     except Conflict as refusal:
         context["retry_obstacle"] = refusal.message
     if row.case:
         with suppress(ReplayNotCovered):
             context["cover"] = replay_cover.of(intent)
     return context
+
+
+def _why_void(intent: Intent, step: Evidence) -> str:
+    if step.is_withdrawn:
+        taken_back = step.withdrawal
+        when = in_zone(taken_back.withdrawn_at)
+        return f"Withdrawn by {taken_back.withdrawn_by}, {when}: {taken_back.reason}"
+    if not hasattr(intent, "case"):
+        return ""
+    if step.id <= intent.case.disregard_evidence_through:
+        return "The row has since been reopened or restored."
+    if intent.case_is_open and step.after_attempt != intent.attempt_count:
+        return "It came before the latest attempt."
+    return ""
 
 
 def _without_repeats(steps: Iterable[Evidence]) -> list[tuple[Evidence, int]]:

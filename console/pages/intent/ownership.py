@@ -1,6 +1,7 @@
 """Who has a row's case: reassign, take and escalate."""
 
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django import forms
@@ -14,6 +15,7 @@ from console import visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.forms import MomentField, choices
 from console.pages.common.frame import Request, page
+from console.pages.common.seen import Moved, Seen, of_a_case, of_a_form
 from console.pages.intent import guidance
 from ledger.access import roles
 from ledger.models import Intent
@@ -29,10 +31,7 @@ class CaseForm(ReasonForm):
 @page
 def reassign(request: Request, intent_id: UUID) -> HttpResponse:
     intent = _with_open_case(request, intent_id)
-    due_at = intent.case.due_at.replace(second=0, microsecond=0)
-    form = CaseForm(posted(request), initial={"owner": str(intent.case.owner), "due_at": due_at})
-    form.fields["owner"].choices = choices(roles.people(intent.service_id))  # type: ignore[attr-defined]
-    form.fields["due_at"].label = f"Review due ({timezone.get_current_timezone_name()})"
+    form = _case_form(intent, posted(request))
 
     def act(reason: str, owner: str, due_at: datetime) -> str:
         moved = due_at if "due_at" in form.changed_data else None
@@ -40,9 +39,17 @@ def reassign(request: Request, intent_id: UUID) -> HttpResponse:
         return f"The case is with {owner}."
 
     consequence = "The new owner answers for this row. The deadline stays unless you move it."
-    return confirm(
-        request, Confirmation.about(intent, "Reassign", consequence, "Save the case"), form, act
-    )
+    seen = Seen.on(request, intent, lambda row: of_a_form(_case_form(row, None)))
+    shown = Confirmation.about(intent, "Reassign", consequence, "Save the case", seen=seen)
+    return confirm(request, shown, form, act)
+
+
+def _case_form(intent: Intent, data: Any) -> CaseForm:
+    due_at = intent.case.due_at.replace(second=0, microsecond=0)
+    form = CaseForm(data, initial={"owner": str(intent.case.owner or ""), "due_at": due_at})
+    form.fields["owner"].choices = choices(roles.people(intent.service_id))  # type: ignore[attr-defined]
+    form.fields["due_at"].label = f"Review due ({timezone.get_current_timezone_name()})"
+    return form
 
 
 @require_POST
@@ -50,11 +57,25 @@ def reassign(request: Request, intent_id: UUID) -> HttpResponse:
 def take(request: Request, intent_id: UUID) -> HttpResponse:
     intent = _with_open_case(request, intent_id)
     roles.require_member(request.actor, intent.service_id)
-    cases.change(intent, actor=request.actor, owner=request.user.username, reason="Took the case.")
+    # The queue's one form carries this for each of its rows.
+    seen = Seen.on(request, intent, of_a_case, name=f"seen-{intent.id}")
+    reason, refusal = "Took the case.", ""
+    try:
+        seen.then(
+            lambda: cases.change(
+                intent, actor=request.actor, owner=request.actor.name, reason=reason
+            )
+        )
+    except Moved as moved:
+        refusal = moved.message
     if request.htmx:
         row = guidance.Row(visible.intent(request.actor, intent_id))
-        return render(request, "queue/row_update.html", {"row": row, "cells": ["owner"]})
-    messages.success(request, "The case is yours.")
+        context = {"row": row, "cells": ["owner"], "was_taken_first": bool(refusal)}
+        return render(request, "queue/row_update.html", context)
+    if refusal:
+        messages.warning(request, f"You have not taken it. {refusal}")
+    else:
+        messages.success(request, "The case is yours.")
     return redirect(intent)
 
 
@@ -65,10 +86,15 @@ def escalate(request: Request, intent_id: UUID) -> HttpResponse:
     def act(reason: str) -> str:
         return f"Escalated to {cases.escalate(intent, actor=request.actor, reason=reason).owner}."
 
-    consequence = (
-        "The case goes to one of the service's owners. You can still see it and act on it."
+    consequence = "The case goes to one of the service's owners. You can still see it and act on it. "
+"Any hold stays."
+    shown = Confirmation.about(
+        intent,
+        "Escalate",
+        consequence,
+        "Escalate to an owner",
+        seen=Seen.on(request, intent, of_a_case),
     )
-    shown = Confirmation.about(intent, "Escalate", consequence, "Escalate to an owner")
     return confirm(request, shown, ReasonForm(posted(request)), act)
 
 

@@ -13,6 +13,11 @@ urlpatterns = [
     path("intents/<uuid:intent_id>/reassign/", ownership.reassign, name="reassign"),
     path("intents/<uuid:intent_id>/take/", ownership.take, name="take"),
     path("intents/<uuid:intent_id>/escalate/", ownership.escalate, name="escalate"),
+    path(
+        "intents/<uuid:intent_id>/evidence/<int:evidence_id>/withdraw/",
+        decision_forms.withdraw_evidence,
+        name="withdraw_evidence",
+    ),
     path("approvals/", approving.waiting, name="approvals"),
     path("approvals/<int:decision_id>/", approving.review, name="approval"),
 ]

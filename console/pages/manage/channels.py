@@ -34,4 +34,10 @@ def edit(request: Request, channel_id: int | None = None) -> HttpResponse:
 
     title = f"Edit {channel}" if channel else f"Add a channel: {providers.get(provider).label}"
     back = channel.get_absolute_url() if channel else reverse("channels")
-    return editing.edit(request, form, store, title=title, back=back)
+
+    def as_saved() -> ChannelForm:
+        return ChannelForm(None, provider, Channel.objects.get(id=channel_id or 0))
+
+    return editing.edit(
+        request, form, store, title=title, back=back, as_saved=as_saved if channel else None
+    )

@@ -1,5 +1,6 @@
 """The shape of every admin form: check, save in one transaction, say so."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -9,26 +10,40 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from pydantic import ValidationError
 
+from console.config import file as config_file
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request
+from console.pages.common.seen import Moved, Seen, of_a_form
 from ledger.errors import Invalid, Refusal
 from reconciliation import cases
 
 
 def edit(
-    request: Request, form: Form, save: Callable[..., object], *, title: str, back: str, **more: Any
+    request: Request,
+    form: Form,
+    save: Callable[..., object],
+    *,
+    title: str,
+    back: str,
+    as_saved: Callable[[], Form] | None = None,
+    **more: Any,
 ) -> HttpResponse:
+    """`as_saved` makes an unbound form from the record as it is now, if there is one."""
+    seen = Seen(request, lambda: of_a_form(as_saved()) if as_saved else {}, config_file.lock)
+    status = 400 if form.is_bound else 200
     if form.is_bound and form.is_valid():
         try:
-            with transaction.atomic():
-                saved = save(**form.cleaned_data)
+            saved = seen.then(lambda: transaction.atomic(save)(**form.cleaned_data), form)
         except ValidationError as error:
             form.refuse(Invalid.from_pydantic(error))
         except Refusal as refusal:
             form.refuse(refusal)
+            status = 409 if isinstance(refusal, Moved) else 400
         else:
             cases.hand_back(actor=request.actor)
             messages.success(request, f"Saved {saved}.")
             return redirect(back)
-    context = {"form": form, "title": title, "back": back, **more}
-    return render(request, "manage/form.html", context, status=400 if form.is_bound else 200)
+    # A new form carries its own values, which may already be older than the record.
+    carried = seen if form.is_bound else json.dumps(of_a_form(form))
+    context = {"form": form, "title": title, "back": back, "seen": carried, **more}
+    return render(request, "manage/form.html", context, status=status)

@@ -12,6 +12,7 @@ from django.urls import reverse
 from console.accounts import two_factor
 from console.config import save
 from console.config.specs import PersonSpec
+from console.models import LentPassword
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, admin_page
@@ -60,10 +61,8 @@ def index(request: Request) -> HttpResponse:
     return render(request, "manage/people.html", {"people": people})
 
 
-@admin_page
-def edit(request: Request, person_id: int | None = None) -> HttpResponse:
-    person = None if person_id is None else get_object_or_404(User, id=person_id)
-    form = PersonForm(posted(request))
+def _form(person: User | None, data: Any) -> PersonForm:
+    form = PersonForm(data)
     if person:
         form.fields["username"].disabled = True
         form.initial = {
@@ -75,6 +74,13 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
         }
     else:
         del form.fields["unlock"], form.fields["reset"]
+    return form
+
+
+@admin_page
+def edit(request: Request, person_id: int | None = None) -> HttpResponse:
+    person = None if person_id is None else get_object_or_404(User, id=person_id)
+    form = _form(person, posted(request))
 
     def store(password: str, unlock: bool = False, reset: bool = False, **fields: Any) -> User:
         spec = PersonSpec(**fields)
@@ -83,6 +89,8 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
         if person == request.user and not (spec.admin and spec.active):
             raise Invalid("You cannot remove your own access. Ask another admin.")
         saved = save.person(spec, password=password)
+        if person and password and saved != request.user:
+            LentPassword.objects.update_or_create(person=saved, defaults={"made_by": request.user})
         if unlock:
             axes.utils.reset(username=saved.username)
         if reset:
@@ -93,4 +101,11 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
         return saved
 
     title = f"Edit {person}" if person else "Add a person"
-    return editing.edit(request, form, store, title=title, back=reverse("people"))
+    return editing.edit(
+        request,
+        form,
+        store,
+        title=title,
+        back=reverse("people"),
+        as_saved=(lambda: _form(User.objects.get(id=person.id), None)) if person else None,
+    )

@@ -116,14 +116,19 @@ def index(request: Request) -> HttpResponse:
     return render(request, "manage/services.html", {"teams": [(s, _team(s)) for s in services]})
 
 
-@admin_page
-def edit(request: Request, service_id: int | None = None) -> HttpResponse:
-    service = None if service_id is None else get_object_or_404(Service, id=service_id)
-    form = ServiceForm(posted(request), initial=service and _initial(service))
+def _form(service: Service | None, data: Any) -> ServiceForm:
+    form = ServiceForm(data, initial=service and _initial(service))
     form.fields["name"].disabled = service is not None
     people = choices(User.objects.filter(is_active=True).order_by("username"))
     for name in ("support", "owners", "readers"):
         form.fields[name].choices = people  # type: ignore[attr-defined]
+    return form
+
+
+@admin_page
+def edit(request: Request, service_id: int | None = None) -> HttpResponse:
+    service = None if service_id is None else get_object_or_404(Service, id=service_id)
+    form = _form(service, posted(request))
 
     def store(only_readers: bool, url: str, secret_env: str, **fields: Any) -> Service:
         fields["callback"] = {"url": url, "secret_env": secret_env} if url else None
@@ -140,4 +145,11 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
         return saved
 
     title = f"Edit {service}" if service else "Add a service"
-    return editing.edit(request, form, store, title=title, back=reverse("services"))
+    return editing.edit(
+        request,
+        form,
+        store,
+        title=title,
+        back=reverse("services"),
+        as_saved=(lambda: _form(Service.objects.get(id=service.id), None)) if service else None,
+    )

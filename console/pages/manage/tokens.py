@@ -4,9 +4,11 @@ from django.contrib.auth.models import User
 from django.db.models import F
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 
 from console import tokens
 from console.models import Token
+from console.pages.common import once
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, MomentField
 from console.pages.common.frame import Request, admin_page
@@ -28,21 +30,24 @@ def index(request: Request) -> HttpResponse:
     holders |= {f"Person {p}": p for p in User.objects.filter(is_active=True).order_by("username")}
     form, secret = TokenForm(None if "rotate" in request.POST else posted(request)), ""
     if (rotated := request.POST.get("rotate", "")).isdecimal():
-        secret = tokens.rotate(get_object_or_404(Token, id=rotated[:18]))
+        secret = tokens.rotate(get_object_or_404(Token, id=rotated[:18]), made_by=request.user)
     form.fields["holder"].choices = [(label, label) for label in holders]  # type: ignore[attr-defined]
     if form.is_valid():
         fields = dict(form.cleaned_data)
         try:
-            secret = tokens.create(holders[fields.pop("holder")], **fields)
+            secret = tokens.create(holders[fields.pop("holder")], made_by=request.user, **fields)
         except Refusal as refusal:
             form.refuse(refusal)
-    listed = Token.objects.select_related("service", "person")
+    listed = Token.objects.select_related("service", "person", "made_by")
     context = {
         "form": form,
         "secret": secret,
         "tokens": listed.order_by(F("revoked_at").desc(nulls_first=True), "-id"),
     }
-    return render(request, "manage/tokens.html", context, status=400 if form.errors else 200)
+    response = render(request, "manage/tokens.html", context, status=400 if form.errors else 200)
+    if secret:
+        response[once.DONE] = reverse("tokens")
+    return response
 
 
 @admin_page

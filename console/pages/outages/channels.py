@@ -8,12 +8,15 @@ from django.urls import reverse
 from console import visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
+from console.pages.common.seen import Facts, Seen
 from ledger import db
 from ledger.access import roles
-from ledger.models import Attempt, Event, History, Intent
+from ledger.actors import Actor
+from ledger.models import Attempt, Channel, Event, Flow, History, Intent
 from ledger.providers.kit.environment import NotConfigured
 from ledger.sending import channel_test, throttle
 from ledger.states import State
+from reconciliation.models import Import
 
 
 @page
@@ -40,6 +43,7 @@ def show(request: Request, name: str) -> HttpResponse:
         found = channel_test.run(channel)
     context = {
         "checks": found,
+        "is_member": roles.is_member(request.user, channel.service_id),
         "events_url": (settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1])
         + reverse("events", args=[channel.name]),
         "channel": channel,
@@ -47,6 +51,10 @@ def show(request: Request, name: str) -> HttpResponse:
         "open_calls": Attempt.objects.filter(channel=channel, ended_at=None).count(),
         "queued": rows.filter(state=State.QUEUED).count(),
         "unknown": rows.filter(state=State.UNKNOWN).count(),
+        "imports": Import.objects.filter(channel=channel)
+        .exclude(applied_at=None)
+        .defer("content")
+        .order_by("-id")[:10],
         "history": pauses.order_by("-id")[:10],
     }
     return render(request, "channels/page.html", context)
@@ -66,7 +74,11 @@ def pause(request: Request, name: str) -> HttpResponse:
         "Intake goes on, and new rows wait safely in queued."
     )
     shown = Confirmation(
-        f"Pause {channel}", consequence, "Stop sending", channel.get_absolute_url()
+        f"Pause {channel}",
+        consequence,
+        "Stop sending",
+        channel.get_absolute_url(),
+        seen=_seen(request, channel),
     )
     return confirm(request, shown, ReasonForm(posted(request)), act)
 
@@ -82,6 +94,21 @@ def resume(request: Request, name: str) -> HttpResponse:
 
     consequence = "Queued rows go out, slowly at first. Unknown rows stay as they are."
     shown = Confirmation(
-        f"Resume {channel}", consequence, "Start sending", channel.get_absolute_url()
+        f"Resume {channel}",
+        consequence,
+        "Start sending",
+        channel.get_absolute_url(),
+        seen=_seen(request, channel),
     )
     return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+def _seen(request: Request, channel: Channel) -> Seen:
+    """Only a person's pause counts: one that the channel made itself must not hold up theirs."""
+
+    def pause() -> Facts:
+        flow = Flow.objects.get(channel=channel)
+        is_a_persons = flow.paused_at and Actor(flow.paused_by).is_a_person
+        return {"The pause": f"{flow.paused_by}'s ({flow.pause_reason})" if is_a_persons else ""}
+
+    return Seen(request, pause, lambda: throttle.lock(channel.id))

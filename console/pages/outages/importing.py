@@ -13,12 +13,14 @@ from django.utils import timezone
 
 from console import visible
 from console.api.problems import status_of
+from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.forms import Form, choices
 from console.pages.common.frame import Request, page
 from ledger.access import roles
-from ledger.errors import NotFound, Refusal
+from ledger.errors import Refusal
 from reconciliation.imports import columns, dates, matching, readings, tables, uploads
-from reconciliation.models import Finding, Import, Incident
+from reconciliation.incidents import figures
+from reconciliation.models import Decision, Finding, Import, Incident, Status
 
 MEANINGS = [
     (Finding.ACCEPTED, "The provider accepted it"),
@@ -85,13 +87,10 @@ def upload(request: Request, name: str) -> HttpResponse:
 
 @page
 def dry_run(request: Request, import_id: int) -> HttpResponse:
-    file = Import.objects.filter(id=import_id, channel__in=visible.channels(request.actor)).first()
-    if file is None:
-        raise NotFound("There is no such import.")
+    file = visible.imported(request.actor, import_id)
     roles.require_member(request.actor, file.channel.service_id)
     if file.applied_at:
-        messages.info(request, "That file is already recorded as evidence.")
-        return _onward(file)
+        return _recorded(request, file)
     table = uploads.table(file)
     guessed = {
         **readings.chosen_columns(table, readings.Reading()),
@@ -99,31 +98,63 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
     }
     form = ReadingForm(request.POST or {name: str(value) for name, value in guessed.items()}, table)
     context: dict[str, Any] = {"file": file, "form": form, "table": table, "meanings": MEANINGS}
-    status = 400
+    context["earlier"], status = uploads.recorded_before(file), 400
     if form.is_valid():
         reading = form.reading()
         try:
+            run = matching.dry_run(file.channel, table, reading, as_of=file.uploaded_at)
+            shown = _settings(table, reading, context["earlier"])
             # Only what the person was just shown is recorded. A changed setting is shown first.
-            if "record" in request.POST and request.POST.get("shown") == _settings(table, reading):
-                counts = uploads.record(file, reading, actor=request.actor)
+            if "record" in request.POST and request.POST.get("shown") == shown:
+                counts = uploads.record_run(file, run, actor=request.actor)
                 messages.success(
                     request,
                     f"Evidence recorded for {sum(counts.values()):,} rows. Now decide.",
                 )
                 return _onward(file)
             context["statuses"] = readings.statuses(table, reading).items()
-            context |= _outcome(
-                matching.dry_run(file.channel, table, reading, as_of=file.uploaded_at)
-            )
-            context["shown"], status = _settings(table, reading), 200
+            context |= _outcome(run)
+            context["shown"], status = shown, 200
         except Refusal as refusal:
             form.refuse(refusal)
             status = status_of(refusal)
     return render(request, "imports/dry_run.html", context, status=status if request.POST else 200)
 
 
-def _settings(table: tables.Table, reading: readings.Reading) -> str:
+def _recorded(request: Request, file: Import) -> HttpResponse:
+    """An import's own page, where it can be withdrawn."""
+    if "shown" in request.POST:
+        messages.info(request, "That file is already recorded as evidence.")
+        return redirect(file)
+
+    def act(reason: str) -> str:
+        in_doubt = uploads.withdraw(file, actor=request.actor, reason=reason)
+        return f"The import is withdrawn. Settled rows that are unknown again: {in_doubt:,}."
+
+    cited = Decision.objects.filter(evidence__file=file, status=Status.APPLIED)
+    consequence = (
+        "Its findings stay on record, and no longer count. Plans skip its rows, and a row that was "
+        "marked accepted or failed on this file alone goes back to unknown. Nothing is unsent."
+    )
+    findings = figures.tally(file.evidence.all(), "finding")
+    shown = Confirmation(
+        f"Import of {file.filename[:60]}",
+        consequence,
+        "Withdraw this import",
+        file.channel.get_absolute_url(),
+        template="imports/recorded.html",
+        extra={
+            "file": file,
+            "findings": [(matching.OUTCOMES[Finding(f)], n) for f, n in findings.items()],
+            "decided": cited.count(),
+        },
+    )
+    return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+def _settings(table: tables.Table, reading: readings.Reading, earlier: Import | None) -> str:
     settings = [
+        earlier and earlier.id,
         reading.columns,
         readings.statuses(table, reading),
         reading.date_order,

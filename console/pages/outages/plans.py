@@ -14,6 +14,7 @@ from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
+from console.pages.common.seen import Seen
 from console.pages.intent import decision_wording
 from ledger.access import roles
 from ledger.errors import Invalid
@@ -77,7 +78,10 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         "items": paging.page(items, ["place"], request.GET.get("cursor"), 25),
         "is_member": roles.is_member(request.user, plan.service_id),
         "obstacle": approvals.why_not_reviewer(
-            request.actor, service_id=plan.service_id, requested_by=plan.created_by
+            request.actor,
+            service_id=plan.service_id,
+            requested_by=plan.created_by,
+            credential=plan.credential,
         ),
         "harms": decision_wording.HARMS[Action.RESEND_AT_RISK] if is_risky else None,
         "sources": _sources(plan),
@@ -92,6 +96,7 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         is_risky,
         template="plans/page.html",
         extra=extra,
+        seen=_seen(request, plan),
     )
     return confirm(request, shown, form, act)
 
@@ -110,9 +115,23 @@ def cancel(request: Request, plan_id: int) -> HttpResponse:
         "stopped. All else that it has done stays done, so a safe retry that is queued still goes."
     )
     shown = Confirmation(
-        f"Cancel plan {plan.id}", consequence, "Cancel the plan", plan.get_absolute_url()
+        f"Cancel plan {plan.id}",
+        consequence,
+        "Cancel the plan",
+        plan.get_absolute_url(),
+        seen=_seen(request, plan),
     )
     return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+def _seen(request: Request, plan: Plan) -> Seen:
+    """Whether it has started. Cancelling must not lose a race with the plan's own progress."""
+    locked = Plan.objects.select_for_update(no_key=True)
+    return Seen(
+        request,
+        lambda: {"Its approver": plan.approved_by},
+        lambda: plan.refresh_from_db(from_queryset=locked),
+    )
 
 
 def _steer(request: Request, plan: Plan, answer: str) -> HttpResponse:
@@ -133,7 +152,9 @@ def _sources(plan: Plan) -> list[Any]:
     """The evidence that an approver is asked to rely on."""
     if plan.status not in (Plan.Status.DRAFT, Plan.Status.AWAITING_APPROVAL):
         return []
-    steps = Evidence.objects.filter(intent__in=control.waiting(plan).values("intent"))
+    steps = Evidence.objects.filter(
+        withdrawal=None, intent__in=control.waiting(plan).values("intent")
+    )
     grouped = steps.values("finding", "source", "recorded_by").annotate(
         rows=Count("intent", distinct=True)
     )

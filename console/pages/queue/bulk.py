@@ -3,7 +3,7 @@
 from uuid import UUID
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.http import require_POST
@@ -11,12 +11,14 @@ from django.views.decorators.http import require_POST
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm
 from console.pages.common.forms import choices
 from console.pages.common.frame import Request, page
+from console.pages.common.seen import Facts, Seen
 from console.pages.queue import selections
+from ledger import transitions
 from ledger.access import roles
 from ledger.errors import Invalid, NotFound
 from ledger.models import Intent
 from reconciliation import cases
-from reconciliation.models import Step
+from reconciliation.models import Case, Step
 from reconciliation.plans import drafting
 
 MAX_HANDED_OVER = 10_000
@@ -70,9 +72,15 @@ def hand_over(request: Request) -> HttpResponse:
 
     title = f"Reassign {len(found):,} case{'' if len(found) == 1 else 's'}"
     consequence = "Your reason is added to each row as a handover note. No deadline moves."
-    return confirm(
-        request, Confirmation(title, consequence, "Reassign", selection.address()), form, act
-    )
+
+    def owners() -> Facts:
+        theirs = Case.objects.filter(pk__in=found).values_list("owner__username")
+        counts = theirs.annotate(Count("pk")).order_by("owner__username")
+        return {"Who has them": ", ".join(f"{owner or 'nobody'} {n}" for owner, n in counts)}
+
+    seen = Seen(request, owners, lambda: transitions.lock_all(found))
+    shown = Confirmation(title, consequence, "Reassign", selection.address(), seen=seen)
+    return confirm(request, shown, form, act)
 
 
 @require_POST

@@ -1,0 +1,142 @@
+"""A person acts on what they saw. A form carries the facts that it showed, and they are read again.
+
+The template's `{% guard seen %}` writes them into the form.
+"""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from django import forms
+from django.db import transaction
+from django.http import HttpRequest
+
+from console.templatetags.onceward import in_zone
+from ledger import transitions
+from ledger.errors import Refusal, StaleVersion, printable
+from ledger.models import Intent
+from reconciliation.models import Status
+
+Result = TypeVar("Result")
+# By label, or by the name of the field that edits the fact. A field's is what a browser would post.
+Facts = Mapping[str, str | list[str]]
+
+
+class Moved(StaleVersion):
+    pass
+
+
+class Seen:
+    def __init__(
+        self,
+        request: HttpRequest,
+        read: Callable[[], Facts],
+        lock: Callable[[], object] = lambda: None,
+        *,
+        name: str = "seen",
+    ) -> None:
+        """`lock` stops others from changing the facts, and makes `read` give the newest."""
+        self._read, self._lock = read, lock
+        self._carried = request.POST.get(name, "")
+
+    @classmethod
+    def on(
+        cls,
+        request: HttpRequest,
+        intent: Intent,
+        read: Callable[[Intent], Facts],
+        name: str = "seen",
+    ) -> "Seen":
+        def lock() -> None:
+            transitions.lock(intent.id)
+            intent.refresh_from_db()
+
+        return cls(request, lambda: read(intent), lock, name=name)
+
+    def __str__(self) -> str:
+        # A form that comes back with a typing error has still seen only what it first did.
+        return self._carried or json.dumps(self._read())
+
+    def then(self, act: Callable[[], Result], form: forms.Form | None = None) -> Result:
+        """Act, unless a fact has moved. A refusal's own record is committed before it is raised."""
+        with transaction.atomic():
+            try:
+                self._lock()
+                self.require(form)
+                return act()
+            except Refusal as refusal:
+                refused = refusal
+        raise refused
+
+    def require(self, form: forms.Form | None = None) -> None:
+        if not self._carried:
+            return
+        then, now = _parse(self._carried), self._read()
+        moved = {name: value for name, value in now.items() if then.get(name) != value}
+        if not moved:
+            return
+        self._carried, changes = "", []
+        for name, value in moved.items():
+            label = form[name].label if form is not None and name in form.fields else name
+            changes.append(f"{label} was {_words(then.get(name))}, and is now {_words(value)}.")
+            if form is not None and isinstance(value, list):
+                _adopt(form, name, then.get(name), value)
+        raise Moved(f"This changed after you opened the page. {' '.join(changes)}")
+
+
+def of_a_row(intent: Intent) -> Facts:
+    """What bears on any decision."""
+    held_until = intent.case.held_until if intent.case_is_open else None
+    asked = intent.decisions.filter(status=Status.AWAITING_APPROVAL).first()
+    return {
+        "Its state": intent.get_state_display().lower(),
+        "Its version": str(intent.version),
+        "The hold": f"until {in_zone(held_until)}" if held_until else "",
+        "The open request": (
+            f"{asked.decided_by}'s to {asked.get_action_display().lower()} (number {asked.id})"
+            if asked
+            else ""
+        ),
+    }
+
+
+def of_a_case(intent: Intent) -> Facts:
+    return {"Its owner": str(intent.case.owner or "")}
+
+
+def of_a_form(form: forms.Form) -> Facts:
+    """An unbound form's values. A password is never among them."""
+    return {
+        field.name: _as_posted(field)
+        for field in form.visible_fields()
+        if not isinstance(field.field.widget, forms.PasswordInput)
+    }
+
+
+def _as_posted(field: forms.BoundField) -> list[str]:
+    value, widget = field.value(), field.field.widget
+    if isinstance(widget, forms.CheckboxInput):
+        return ["on"] if value else []
+    written: Any = widget.format_value(value)
+    return sorted(written) if isinstance(written, list) else [written or ""]
+
+
+def _adopt(form: forms.Form, name: str, was: object, now: list[str]) -> None:
+    """A field that the person left alone takes the newer value, so sending again undoes nothing."""
+    data: Any = form.data
+    if sorted(text.replace("\r\n", "\n") for text in data.getlist(name)) == was:
+        data.setlist(name, now)
+
+
+def _parse(carried: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(carried))
+    except (ValueError, TypeError, RecursionError):
+        return {}
+
+
+def _words(value: object) -> str:
+    if value == ["on"]:
+        return "ticked"
+    text = ", ".join(map(str, value)) if isinstance(value, list) else str(value or "")
+    return printable(text, 200) or "none"

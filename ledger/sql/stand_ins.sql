@@ -1,0 +1,2 @@
+SELECT id, ledger_stand_in(i, %(even_failed)s) AS twin
+FROM ledger_intent i WHERE id = ANY(%(ids)s::uuid[])
