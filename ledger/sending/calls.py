@@ -2,12 +2,11 @@
 
 import hashlib
 import logging
-import time
 
 from ledger.formats import documents
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.provider import Call
-from ledger.providers.kit.transport.deadline import Deadline
+from ledger.providers.kit.transport.deadline import Deadline, now
 from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending.claims import Claim
 
@@ -35,9 +34,7 @@ def _send(claim: Claim) -> Verdict:
     body = claim.body.encode()
     if hashlib.sha256(body).hexdigest() != claim.payload_sha256:
         return Verdict.refused(Stage.NOT_STARTED, error="The payload does not match its hash.")
-    deadline = Deadline(
-        min(time.monotonic() + claim.channel.timeout.total_seconds(), claim.lease_ends)
-    )
+    deadline = Deadline(min(now() + claim.channel.timeout.total_seconds(), claim.lease_ends))
     call = Call(
         intent_id=claim.intent_id,
         provider_key=str(claim.intent_id),

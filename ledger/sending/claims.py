@@ -1,6 +1,5 @@
 """Claiming due rows. The claim is committed before any byte leaves."""
 
-import time
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -12,6 +11,7 @@ from ledger import db, permits
 from ledger.access import payloads
 from ledger.actors import WORKER
 from ledger.models import Channel, Flow, Intent
+from ledger.providers.kit.transport import deadline
 from ledger.sending import throttle
 from ledger.states import State
 
@@ -46,7 +46,7 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
     """Claim as many due rows as the channel may start now."""
     with transaction.atomic(durable=True):
         channel_flow = throttle.lock(channel_id)
-        started = time.monotonic()
+        started = deadline.now()
         [backlog] = db.run("backlog", channel_id=channel_id)
         now, next_due_at = backlog["now"], backlog["next_due_at"]
         if next_due_at is None or next_due_at > now:
