@@ -1,18 +1,23 @@
 """Making one call for one claim. Nothing here touches the database, and nothing raises."""
 
+import base64
 import hashlib
 import logging
 
 from ledger.formats import documents
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.provider import Call
+from ledger.providers.kit.transport import harmless
 from ledger.providers.kit.transport.deadline import Deadline, now
 from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending.claims import Claim
 
 logger = logging.getLogger(__name__)
 
+# How much `scrub` keeps unless it is told, in characters.
 MAX_REPLY = 16_384
+# A reply is kept whole up to here.
+MAX_REPLY_BYTES = 256 * 1024
 
 
 def make(claim: Claim) -> Verdict:
@@ -22,7 +27,7 @@ def make(claim: Claim) -> Verdict:
             secrets = provider.redactions()
         except NotConfigured as error:
             return Verdict.refused(Stage.NOT_STARTED, temporary=True, error=str(error))
-        return _fit_to_store(_send(claim), secrets)
+        return fit_to_store(_send(claim), secrets)
     except Exception as error:
         # The exception's own text may quote the payload, so only its kind is kept.
         kind = type(error).__name__
@@ -53,14 +58,22 @@ def _send(claim: Claim) -> Verdict:
 def scrub(text: str, secrets: list[str], limit: int = MAX_REPLY) -> str:
     """A provider's text, fit to store. Some quote a bad credential back in their error."""
     for secret in secrets:
-        if len(secret) >= 8:
+        if len(secret) >= harmless.SHORTEST_SECRET:
             text = text.replace(secret, "[secret]")
     return documents.storable(text[:limit])
 
 
-def _fit_to_store(verdict: Verdict, secrets: list[str]) -> Verdict:
+def fit_to_store(verdict: Verdict, secrets: list[str]) -> Verdict:
+    """Without secrets, within the limits, and marked `truncated` if its reply had to be cut."""
+    binary = base64.b64decode(verdict.reply_base64)
+    # Secrets go first, or the cut could leave the start of one behind.
+    whole = harmless.body(binary or documents.storable(verdict.reply).encode(), secrets)
+    kept = whole[:MAX_REPLY_BYTES]
     return verdict.but(
-        reply=scrub(verdict.reply, secrets),
+        reply=documents.storable(kept.decode(errors="replace" if binary else "ignore")),
+        reply_base64=base64.b64encode(kept).decode() if binary else "",
+        truncated=verdict.truncated or len(kept) < len(whole),
+        headers=harmless.headers(verdict.headers, secrets),
         error=scrub(verdict.error, secrets, 500),
         provider_id=documents.storable(verdict.provider_id[:255]),
         message_id=documents.storable(verdict.message_id),

@@ -49,6 +49,12 @@ class Verdict:
     error: str = ""
     retry_after_seconds: float | None = None
     refused_recipients: dict[str, str] = field(default_factory=dict, repr=False)
+    # The reply is only the start of what the provider said, or meant to say.
+    truncated: bool = False
+    # The reply's harmless headers, by their names in lower case.
+    headers: dict[str, str] = field(default_factory=dict, repr=False)
+    # The reply's own bytes, when they are not text that can be stored.
+    reply_base64: str = field(default="", repr=False)
 
     @classmethod
     def accepted(cls, **facts: Any) -> "Verdict":
@@ -72,10 +78,13 @@ class Verdict:
             "message_id": self.message_id,
             "error": self.error,
             "refused_recipients": self.refused_recipients,
+            "headers": self.headers,
+            "reply_base64": self.reply_base64,
         }
         return {
             "status": self.status,
             "id": self.provider_id or None,
             "reply": self.reply,
+            "truncated": self.truncated,
             **{name: value for name, value in extras.items() if value},
         }

@@ -1,5 +1,6 @@
 """One HTTP request: no retries, no redirects, one deadline."""
 
+import base64
 import json
 import socket
 import ssl
@@ -10,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ledger.providers.kit.transport import network, reuse, wire
+from ledger.providers.kit.transport import harmless, network, reuse, wire
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.transport.network import describe
 from ledger.providers.kit.verdict import Stage, Verdict
@@ -34,9 +35,11 @@ class Request:
 class Response:
     status: int
     # By their names in lower case.
-    headers: Mapping[str, str]
+    headers: Mapping[str, str] = field(repr=False)
     body: bytes = field(repr=False)
     may_be_garbled: bool = False
+    # The body was not read to its end.
+    truncated: bool = False
 
     @property
     def is_success(self) -> bool:
@@ -60,6 +63,11 @@ class Response:
         except (ValueError, OverflowError):
             return None
 
+    def redacted(self, secrets: list[str]) -> "Response":
+        """Fit to pass on: with only its harmless headers, and none of these secrets."""
+        headers = harmless.headers(self.headers, secrets)
+        return replace(self, headers=headers, body=harmless.body(self.body, secrets))
+
     def accepted(self, provider_id: object = None, **facts: Any) -> Verdict:
         known_id = str(provider_id) if type(provider_id) in (str, int) else ""
         return Verdict.accepted(provider_id=known_id, **self._facts(), **facts)
@@ -81,7 +89,14 @@ class Response:
         return f"{self.status} {name[:80]}".strip()
 
     def _facts(self) -> dict[str, Any]:
-        return {"status": self.status, "reply": self.body.decode(errors="replace")}
+        is_text = harmless.is_text(self.body, is_whole=not self.truncated)
+        return {
+            "status": self.status,
+            "reply": self.body.decode(errors="replace"),
+            "reply_base64": "" if is_text else base64.b64encode(self.body).decode(),
+            "truncated": self.truncated,
+            "headers": harmless.headers(self.headers),
+        }
 
 
 class NoAnswer(Exception):
@@ -155,13 +170,14 @@ def _read(connection: socket.socket, reply: wire.Reply, deadline: Deadline, limi
     try:
         while not reply.is_whole and len(reply.body) < limit:
             connection.settimeout(deadline.check())
-            if not (data := connection.recv(65_536)):
-                raise ConnectionResetError
-            reply.feed(data)
+            if data := connection.recv(65_536):
+                reply.feed(data)
+            else:
+                reply.hung_up()
     except Exception:
         if reply.status is None:
             raise
     finally:
         reply.close()
     assert reply.status is not None
-    return Response(reply.status, reply.headers, bytes(reply.body))
+    return Response(reply.status, reply.headers, bytes(reply.body), truncated=not reply.is_whole)

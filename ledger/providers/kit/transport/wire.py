@@ -85,6 +85,13 @@ class Reply:
         if self.status is None and self._received > MAX_HEAD_BYTES:
             raise ValueError("the headers do not end")
 
+    def hung_up(self) -> None:
+        """The server closed cleanly. That ends a body only if nothing else was to end it."""
+        is_chunked = "chunked" in self.headers.get("transfer-encoding", "").lower()
+        if self.status is None or is_chunked or "content-length" in self.headers:
+            raise ConnectionResetError
+        self.is_whole = True
+
     def on_message_begin(self) -> None:
         self.leaves_it_open = False
 
