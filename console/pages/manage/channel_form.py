@@ -4,6 +4,7 @@ from datetime import timedelta
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
+from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from console.config.specs import FOREVER, POLICIES, ChannelSpec
@@ -11,9 +12,11 @@ from console.pages.common.forms import Form, ListField, choices
 from ledger import providers
 from ledger.formats import durations
 from ledger.models import Channel, Criticality, Service
+from ledger.providers.kit.fields import ONE_A_LINE
 
 _BY_CRITICALITY = "Empty follows the criticality."
 _TERMS = ("key_header", "key_retention", "concurrent_safe")
+_ADDRESSES = ("url", "url_env", "base_url", "base_url_env")
 
 
 def _optional(label: str, help_text: str, placeholder: str = "") -> forms.CharField:
@@ -52,7 +55,10 @@ class ChannelForm(Form):
         super().__init__(data, initial=_initial(channel) if channel else None)
         self.provider = provider
         kind = providers.get(provider)
-        self.settings = list(kind.model_fields)
+        leading = [n for n, info in kind.model_fields.items() if info.is_required()]
+        if not kind.documented:
+            leading = [*(name for name in _ADDRESSES if name in kind.model_fields), *leading]
+        self.settings = list(dict.fromkeys([*leading, *kind.model_fields]))
         self.fields["name"].disabled = channel is not None
         self.fields["service"].choices = choices(Service.objects.all())  # type: ignore[attr-defined]
         for name in ("max_attempts", "pause_after", "concurrency"):
@@ -106,6 +112,25 @@ class PairsField(forms.CharField):
         return {name.strip(): text.strip() for name, _, text in pairs}
 
 
+class LinesField(forms.CharField):
+    widget = forms.Textarea(attrs={"rows": 3, "placeholder": "One on each line"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
+
+
+class TableField(forms.JSONField):
+    """For values that are not all text: `true` and `"true"` must stay apart."""
+
+    widget = forms.Textarea(attrs={"rows": 2, "placeholder": "A JSON object"})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "" if value in (None, {}) else super().prepare_value(value)
+
+
 def _setting(name: str, info: FieldInfo) -> forms.Field:
     options: dict[str, Any] = {
         "label": name,
@@ -116,6 +141,13 @@ def _setting(name: str, info: FieldInfo) -> forms.Field:
     shape = get_origin(info.annotation) or info.annotation
     if shape is Literal:
         return forms.ChoiceField(choices=choices(get_args(info.annotation)), **options)
+    parts = get_args(info.annotation)
+    if info.json_schema_extra == ONE_A_LINE:
+        return LinesField(**options)
+    if shape is dict and get_args(parts[1])[:1] == (Any,):
+        return TableField(**options)
+    if any(isinstance(part, type) and issubclass(part, BaseModel) for part in parts):
+        return PairsField(**options)
     fields: dict[Any, type[forms.Field]] = {
         dict: PairsField,
         list: ListField,

@@ -1,4 +1,4 @@
-"""What `http` and `webhook` share: an address of the user's own, judged by status alone."""
+"""What `api`, `http` and `webhook` share: an address of the user's own, judged by status."""
 
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Self
@@ -20,11 +20,9 @@ TEMPORARY_REFUSALS = frozenset({429})
 Status = Annotated[int, Field(ge=300, le=599)]
 
 
-class Endpoint(Provider):
-    payload_kind: ClassVar[str] = "json"
+class Remote(Provider):
+    """A server of which only the channel's settings say anything."""
 
-    url: Url | None = Field(None, description="Where requests go.")
-    url_env: Variable | None = Field(None, description="In place of url, if the address is secret.")
     headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with every request.")
     secret_headers: dict[HeaderName, Variable] = Field(
         {}, description="Headers whose values are read from environment variables."
@@ -37,31 +35,16 @@ class Endpoint(Provider):
     )
     ca_file: str | None = Field(None, description="Certificates to trust instead of the system's.")
 
-    @model_validator(mode="after")
-    def _has_one_address(self) -> Self:
-        if bool(self.url) == bool(self.url_env):
-            raise ValueError("needs url, or url_env in its place")
-        return self
-
     @abstractmethod
-    def request_line(self, call: Call) -> tuple[str, dict[str, str]]:
-        """The method, and the headers that this provider adds."""
+    def url_or_variable(self) -> tuple[str | None, str | None]:
+        """The address as it is written, or else the name of the secret that holds it."""
 
-    def send(self, call: Call) -> Verdict:
-        method, own_headers = self.request_line(call)
-        headers = {
-            "Content-Type": "application/json",
-            **self.configured_headers(),
-            "Onceward-Intent-Id": str(call.intent_id),
-            **({call.key_header: call.provider_key} if call.key_header else {}),
-            **own_headers,
-        }
-        request = web.Request(method, self.full_url(), headers, call.body, self.ca_file)
-        return web.send(request, call.deadline, self._judge)
+    def judge_success(self, response: web.Response) -> Verdict:
+        return response.accepted(response.json().get("id"))
 
     def _judge(self, response: web.Response) -> Verdict:
         if response.is_success:
-            return response.accepted(response.json().get("id"))
+            return self.judge_success(response)
         if response.status in {*TEMPORARY_REFUSALS, *self.retry_statuses}:
             return response.refused(temporary=True)
         if response.status in {*PERMANENT_REFUSALS, *self.refusal_statuses}:
@@ -78,14 +61,15 @@ class Endpoint(Provider):
         return {**self.headers, **hidden}
 
     def full_url(self) -> str:
+        url, variable = self.url_or_variable()
         try:
-            return self.url or check_url(secret(self.url_env or ""))
+            return url or check_url(secret(variable or ""))
         except ValueError as error:
-            raise NotConfigured(f"The environment variable {self.url_env} {error}.") from None
+            raise NotConfigured(f"The environment variable {variable} {error}.") from None
 
     def address(self) -> str:
-        url = urlsplit(self.full_url())
-        return f"{url.scheme}://{url.netloc}{url.path if self.url else '/…'}"
+        url, is_secret = urlsplit(self.full_url()), self.url_or_variable()[1]
+        return f"{url.scheme}://{url.netloc}{'/…' if is_secret else url.path}"
 
     def secret_names(self) -> dict[str, str]:
         hidden = {f"secret_headers.{name}": v for name, v in self.secret_headers.items()}
@@ -101,10 +85,44 @@ class Endpoint(Provider):
         """A server may quote a token without its scheme, or an address without its host."""
         whole = self.secrets()
         parts = [secret(variable).split()[-1] for variable in self.secret_headers.values()]
-        if self.url_env:
+        if self.url_or_variable()[1]:
             url = urlsplit(self.full_url())
             parts += [url.path, url.query]
         return [*whole, *parts]
 
     def account_settings(self) -> object:
-        return self.url, sorted(self.headers.items())
+        return self.url_or_variable()[0], sorted(self.headers.items())
+
+
+class Endpoint(Remote):
+    """One address, which takes any JSON."""
+
+    payload_kind: ClassVar[str] = "json"
+
+    url: Url | None = Field(None, description="Where requests go.")
+    url_env: Variable | None = Field(None, description="In place of url, if the address is secret.")
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.url) == bool(self.url_env):
+            raise ValueError("needs url, or url_env in its place")
+        return self
+
+    def url_or_variable(self) -> tuple[str | None, str | None]:
+        return self.url, self.url_env
+
+    @abstractmethod
+    def request_line(self, call: Call) -> tuple[str, dict[str, str]]:
+        """The method, and the headers that this provider adds."""
+
+    def send(self, call: Call) -> Verdict:
+        method, own_headers = self.request_line(call)
+        headers = {
+            "Content-Type": "application/json",
+            **self.configured_headers(),
+            "Onceward-Intent-Id": str(call.intent_id),
+            **({call.key_header: call.provider_key} if call.key_header else {}),
+            **own_headers,
+        }
+        request = web.Request(method, self.full_url(), headers, call.body, self.ca_file)
+        return web.send(request, call.deadline, self._judge)

@@ -1,7 +1,7 @@
 """Checked types for providers' settings."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator
@@ -18,6 +18,9 @@ _OWN_VARIABLES = {
     "ONCEWARD_OIDC_CLIENT_SECRET",
 }
 _FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection", "expect", "upgrade"}
+
+# A field's `json_schema_extra`, for a list whose items may hold spaces or commas.
+ONE_A_LINE: dict[str, Any] = {"one_a_line": True}
 
 
 def check_url(url: str) -> str:

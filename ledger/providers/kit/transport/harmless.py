@@ -48,14 +48,17 @@ HEADERS = frozenset(
 
 def headers(received: Mapping[str, str], secrets: Sequence[str] = ()) -> dict[str, str]:
     """A value that is too long or not printable is left out: half an address is a wrong one."""
-    kept = {
-        name: value
+    return {
+        name: text(value, secrets)
         for name, value in received.items()
         if name in HEADERS and len(value) <= MAX_HEADER_LENGTH and value.isprintable()
     }
+
+
+def text(received: str, secrets: Sequence[str]) -> str:
     for secret in _spellings(secrets):
-        kept = {name: value.replace(secret, "[secret]") for name, value in kept.items()}
-    return kept
+        received = received.replace(secret, "[secret]")
+    return received
 
 
 def body(received: bytes, secrets: Sequence[str]) -> bytes:
