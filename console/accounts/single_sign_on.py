@@ -10,12 +10,14 @@ from django.contrib.auth import login
 from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import reverse
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from console.models import Identity
 
 logger = logging.getLogger(__name__)
+
+# Registered at the identity provider, so it never changes.
+CALLBACK = "/accounts/sso/callback/"
 
 
 @cache
@@ -41,9 +43,10 @@ def _client(issuer: str) -> Any:
 def begin(request: HttpRequest) -> HttpResponse:
     client = _client(settings.OIDC_ISSUER)
     request.session["after_sso"] = request.GET.get("next", "")
-    path = reverse("sso_callback")
     callback = (
-        settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
+        settings.PUBLIC_URL + CALLBACK
+        if settings.PUBLIC_URL
+        else request.build_absolute_uri(CALLBACK)
     )
     try:
         response: HttpResponse = client.authorize_redirect(request, callback)

@@ -118,7 +118,7 @@ class Evidence(Answer):
     after_attempt: int
     recorded_by: str
     recorded_at: datetime
-    withdrawn: bool = Field(validation_alias="is_withdrawn")
+    withdrawn: bool = Field(False, validation_alias="is_withdrawn")
     withdrawal: Withdrawal | None = None
 
 
@@ -173,7 +173,7 @@ class IntentDetail(Receipt):
     evidence: list[Evidence]
     decisions: list[Decision]
     events: list[ProviderEvent]
-    follows: UUID | None
+    follows: UUID | None = None
     replaces: UUID | None
     replaced_by: UUID | None
     case: Case | None = Field(description="Null unless the row has an open case.")
@@ -210,7 +210,7 @@ class Incident(Answer):
     opened_at: datetime
     acknowledged_by: str
     resolved_at: datetime | None
-    retracted: bool = Field(validation_alias="is_retracted")
+    retracted: bool = Field(False, validation_alias="is_retracted")
     decision: Decision | None
 
 

@@ -29,7 +29,7 @@ class Claim:
     created_at: datetime
     payload_sha256: str
     body: str = field(repr=False)
-    # On this machine's monotonic clock, and never later than the lease in the database.
+    # On this machine's clock for deadlines, and never later than the lease in the database.
     lease_ends: float
     is_probe: bool
 

@@ -108,9 +108,12 @@ def resume(channel: Channel, *, actor: Actor, reason: str) -> Flow:
     return flow
 
 
-def stop_if_moved(flow: Flow, database: str) -> bool:
-    """In a database that may have lost commits, a queued row may already have been sent."""
-    has_moved = flow.known_database != database
+def stop_if_moved(flow: Flow, site: str) -> bool:
+    """In a database that may have lost commits, a queued row may already have been sent.
+
+    `site` is this database's identity.
+    """
+    has_moved = flow.known_database != site
     if has_moved and (flow.paused_at is None or flow.next_probe_at):
         _pause(flow, RESTORE, MOVED)
     return has_moved

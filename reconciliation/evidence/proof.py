@@ -31,8 +31,8 @@ def record(
         step = Evidence(finding=Finding.ACCEPTED, origin=origin, source=source, note="")
         step.intent, step.provider_id = intent, provider_id
         findings.save([step], actor=actor)
-        result = Verdict.accepted(
-            provider_id=provider_id, reply=calls.scrub(match.reply, secrets)
+        result = calls.fit_to_store(
+            Verdict.accepted(provider_id=provider_id, reply=match.reply), secrets
         ).result()
         transitions.accept(
             [intent], results={intent.id: result}, actor=actor, reason=f"Found in {source}."

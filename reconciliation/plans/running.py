@@ -120,9 +120,9 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
     for item in items:
         intent = intents[item.intent_id]
         try:
+            gate.refuse_unattended(intent, now)
             if intent.version != item.version:
                 raise Conflict("The row changed after the list was frozen.")
-            gate.refuse_unattended(intent, now)
             by_step[item.step].append(intent)
         except Conflict as refusal:
             skipped[intent.id] = refusal.message

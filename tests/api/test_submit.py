@@ -26,7 +26,14 @@ def test_waits_for_the_outcome_and_returns_the_providers_answer(team, provider, 
         "channel": "crm",
         "state": "accepted",
         "next_action": "none",
-        "result": {"status": 201, "id": "effect-1", "reply": '{"id": "effect-1"}'},
+        "result": {
+            "status": 201,
+            "id": "effect-1",
+            "reply": '{"id": "effect-1"}',
+            "json": {"id": "effect-1"},
+            "truncated": False,
+            "headers": {"content-type": "application/json"},
+        },
     }
     assert [effect.json for effect in provider.effects] == [{"lead": 7}]
 

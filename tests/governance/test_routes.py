@@ -39,6 +39,7 @@ PAGES = {
     "/intents/<intent_id>/take/": (NOBODY, MEMBERS),
     "/intents/<intent_id>/escalate/": MANAGERS,
     "/intents/<intent_id>/check/": (NOBODY, MEMBERS),
+    "/intents/<intent_id>/evidence/<evidence_id>/withdraw/": MEMBERS,
     "/approvals/": PEOPLE,
     "/approvals/<decision_id>/": (READERS, {"owner"}),
     "/incidents/": PEOPLE,
@@ -96,6 +97,7 @@ API = {
     "GET /batches/{key}": READERS | APP,
     "POST /intents/{intent_id}/retry": MEMBERS,
     "POST /intents/{intent_id}/evidence": MEMBERS,
+    "POST /intents/{intent_id}/evidence/{evidence_id}/withdraw": MEMBERS,
     "POST /intents/{intent_id}/look-up": MEMBERS,
     "POST /intents/{intent_id}/decisions": MEMBERS,
     "POST /decisions/{decision_id}/approve": {"owner"},
@@ -138,6 +140,7 @@ def world(team, mail_server, monkeypatch):
     ids = {
         "intent_id": intent.id,
         "decision_id": team.support.decide(intent, "resend_at_risk").json()["id"],
+        "evidence_id": intent.evidence.get().id,
         "incident_id": Incident.objects.get().id,
         "batch_id": Batch.objects.get().id,
         "plan_id": plan.id,

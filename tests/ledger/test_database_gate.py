@@ -7,6 +7,7 @@ from django.db import IntegrityError, connection, transaction
 
 from ledger.models import Intent
 from ledger.sending import claims
+from tests.support.mail import email
 from tests.support.team import KEYED
 
 # With the version and history in order, so that only the rule under test can refuse.
@@ -110,10 +111,12 @@ def test_an_open_call_cannot_be_requeued_failed_or_made_unknown_without_a_case(t
     refused(NOTED.format("unknown") + ", in_doubt = true", "needs an open case")
 
 
-def test_an_acceptance_is_final_and_keeps_its_key(team):
-    team.send(team.channel())
+def test_an_acceptance_is_final_and_keeps_its_key(team, mail_server):
+    team.send(team.channel(provider="smtp", settings=mail_server.settings), email())
     refused(NOTED.format("queued") + ", settled_at = NULL", "cannot go from accepted")
-    refused(NOTED.format("unknown") + ", settled_at = NULL, in_doubt = true", "has proved")
+    reopened = NOTED.format("unknown") + ", settled_at = NULL, in_doubt = true"
+    refused(reopened, "changes more than it may")
+    refused(reopened + ", withdrawn_through = 1", "has proved")
     refused("UPDATE ledger_intent SET result = '{}'", "only a transition")
     refused("UPDATE ledger_intent SET holds_key = false", "duplicate window")
 

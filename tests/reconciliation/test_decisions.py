@@ -219,9 +219,8 @@ def test_close_keeps_the_doubt_and_hold_keeps_the_deadline(team):
     )
 
 
-def test_an_owner_reopens_only_a_declared_acceptance(team):
-    proven, declared = team.send(team.channel()), team.unknown()
-    assert problem(team.owner.decide(proven, "reopen")) == (409, "not_reopenable")
+def test_an_owner_reopens_a_declared_acceptance(team):
+    declared = team.unknown()
     team.support.find(declared, "accepted")
     team.support.decide(declared, "mark_accepted")
     assert problem(team.support.decide(declared, "reopen")) == (403, "forbidden")

@@ -167,7 +167,10 @@ def test_a_line_with_the_reference_must_fit_the_row(team, line, finding):
 def test_a_file_does_not_overturn_an_acceptance(team, outage):
     channel, intents, rows = outage
     team.support.find(intents["refused"], "accepted")
-    assert findings(dry_run(channel, SAVED["plain"](rows)))[1] == "inconclusive"
+    (file := uploads.receive(channel, "a.csv", SAVED["plain"](rows), actor=team.owner.actor)).save()
+    uploads.record(file, readings.Reading(), actor=team.owner.actor)
+    for action in ("mark_failed", "resend_at_risk"):
+        assert problem(team.owner.decide(intents["refused"], action)) == (409, "proof_required")
 
 
 def test_settle_time_is_counted_to_the_upload(team):

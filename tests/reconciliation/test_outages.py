@@ -38,6 +38,7 @@ def test_buckets_add_up_agree_with_the_gate_and_lead_to_their_rows(team):
     team.support.find(undecidable, "inconclusive")
     for bucket, findings, fields in (
         ("found_accepted", ["nothing_found", "accepted"], {"payload": money}),
+        ("contradicted", ["accepted", "not_accepted"], {}),
         ("proven_unsent", ["not_accepted"], {}),
         ("replayable", ["not_accepted", "inconclusive"], {}),
         ("no_longer_useful", ["nothing_found"], {"expires_at": soon}),

@@ -86,8 +86,10 @@ def escalate(request: Request, intent_id: UUID) -> HttpResponse:
     def act(reason: str) -> str:
         return f"Escalated to {cases.escalate(intent, actor=request.actor, reason=reason).owner}."
 
-    consequence = "The case goes to one of the service's owners. You can still see it and act on it. "
-"Any hold stays."
+    consequence = (
+        "The case goes to one of the service's owners. You can still see it and act on it. "
+        "Any hold stays."
+    )
     shown = Confirmation.about(
         intent,
         "Escalate",
