@@ -5,15 +5,15 @@ from abc import abstractmethod
 from typing import Any, ClassVar
 from urllib.parse import quote, urlencode
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.environment import ascii_secret, secret
+from ledger.providers.kit.environment import NotConfigured, ascii_secret, secret
 from ledger.providers.kit.fields import Url, Variable
-from ledger.providers.kit.provider import Call, Provider
+from ledger.providers.kit.provider import Call, Provider, not_sent
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.verdict import Verdict
+from ledger.providers.kit.verdict import Stage, Verdict
 
 
 class Api(Provider):
@@ -38,7 +38,16 @@ class Api(Provider):
         """An error proves a refusal only when it is in the provider's own words."""
 
     def send(self, call: Call) -> Verdict:
-        return web.send(self.compose(call), call.deadline, lambda reply: self.judge(reply, call))
+        try:
+            request = self.compose(call)
+        except ValidationError as error:
+            return not_sent(error)
+        except NotConfigured as error:
+            return Verdict.refused(Stage.NOT_STARTED, temporary=True, error=str(error))
+        return self.deliver(request, call)
+
+    def deliver(self, request: web.Request, call: Call) -> Verdict:
+        return web.send(request, call.deadline, lambda reply: self.judge(reply, call))
 
     def address(self) -> str:
         return (self.base_url or self.default_url).rstrip("/")

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Any, ClassVar
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.environment import secret
@@ -16,12 +16,12 @@ from ledger.providers.kit.events import Inbound, ProviderEvent
 from ledger.providers.kit.guarantee import Guarantee
 from ledger.providers.kit.records import Found, Query, Reader
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.verdict import Verdict
+from ledger.providers.kit.verdict import Stage, Verdict
 
 
 @dataclass(frozen=True)
 class Call:
-    """Everything but the deadline is the same on every attempt."""
+    """Everything but the deadline and `will_retry` is the same on every attempt."""
 
     intent_id: UUID
     provider_key: str
@@ -30,6 +30,23 @@ class Call:
     created_at: datetime
     body: bytes = field(repr=False)
     deadline: Deadline
+    # Whether a temporary refusal is sure to be followed by another attempt.
+    will_retry: bool = False
+
+
+def unsendable(field: str, why: str) -> ValidationError:
+    """For `check_payload` to raise, when one of the payload's fields could never be sent."""
+    context = {"error": ValueError(why)}
+    return ValidationError.from_exception_data(
+        "payload", [{"type": "value_error", "loc": (field,), "input": None, "ctx": context}]
+    )
+
+
+def not_sent(error: ValidationError) -> Verdict:
+    """A channel's provider or settings can change while a row waits."""
+    first = error.errors(include_input=False)[0]
+    why = f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
+    return Verdict.refused(Stage.NOT_STARTED, error=f"This channel cannot send it. {why}.")
 
 
 class Provider(BaseModel, ABC):
@@ -49,6 +66,10 @@ class Provider(BaseModel, ABC):
     def check_payload(self, body: bytes) -> list[str]:
         """Raise if the payload could never be sent. Returns the recipients that it names."""
         return []
+
+    def payload_schema(self) -> dict[str, Any]:
+        """A JSON Schema that every payload it takes will fit. `check_payload` has the last word."""
+        return {}
 
     @abstractmethod
     def send(self, call: Call) -> Verdict:
