@@ -13,7 +13,10 @@ from pydantic import Field
 from urllib3 import encode_multipart_formdata
 
 from ledger.providers.kit import records
-from ledger.providers.kit.email.mail import Email, MailProvider
+from ledger.providers.kit.checks import Check
+from ledger.providers.kit.email import mime
+from ledger.providers.kit.email.mail import Email, MailProvider, parse
+from ledger.providers.kit.email.raw import RawEmail
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import (
     Delivery,
@@ -28,10 +31,12 @@ from ledger.providers.kit.hosted import KeyedApi
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.transport import web
+from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Verdict
 
 DOCS = "https://documentation.mailgun.com/docs/mailgun"
-FRESH_SECONDS = 900
+# It tries for 8 hours with the first signature. Its token is remembered for longer than this.
+FRESH_SECONDS = 12 * 3600
 
 _DELIVERY = {"delivered": Delivery.DELIVERED, "complained": Delivery.COMPLAINED}
 # `rejected` is absent: it is a request that Mailgun did not take.
@@ -47,7 +52,8 @@ class Mailgun(KeyedApi, MailProvider):
         look_up_lag=timedelta(minutes=30),
         key=Fact("None.", "https://github.com/mailgun/mailgun-mcp-server"),
         look_ups=Fact(
-            "The logs are scanned for our variable. They lag, and are kept for 1 to 30 days.",
+            "The logs are scanned for our variable. They lag, are kept for 1 to 30 days, and "
+            "cannot be read with a domain's sending key.",
             f"{DOCS}/api-reference/send/mailgun/logs/post-v1-analytics-logs",
         ),
         events=Fact(
@@ -69,25 +75,33 @@ class Mailgun(KeyedApi, MailProvider):
         return ""
 
     def compose(self, call: Call) -> web.Request:
-        email = Email.model_validate_json(call.body)
-        fields: list[tuple[str, Any]] = [
-            ("from", str(email.sender)),
-            *((name, str(one)) for name, listed in email.addressed().items() for one in listed),
-            ("subject", email.subject),
-            ("text", email.text),
-            ("html", email.html),
-            ("h:Reply-To", ", ".join(map(str, email.reply_to)) or None),
-            *((f"h:{name}", value) for name, value in email.headers.items()),
-            (f"v:{TAG}", str(call.intent_id)),
-        ]
-        for a in email.attachments:
-            # An inline part's file name is its content id.
-            place = "inline" if a.content_id else "attachment"
-            fields.append((place, (a.content_id or a.filename, a.data, a.media_type)))
-        given = [field for field in fields if field[1] is not None]
-        body, content_type = encode_multipart_formdata(given, f"onceward-{call.provider_key}")
-        path = f"/v3/{self._domain(email)}/messages"
+        email = self.sendable(call.body)
+        path, tag = f"/v3/{self._domain(email)}/messages", (f"v:{TAG}", str(call.intent_id))
+        if isinstance(email, Email) and _fits_the_form(email):
+            return self._post_form(path, _form(email, tag), call.provider_key)
+        message = ("message.mime", mime.render(email, call, with_id=False), "message/rfc822")
+        fields = [*(("to", mailbox) for mailbox in email.recipients), tag, ("message", message)]
+        return self._post_form(f"{path}.mime", fields, call.provider_key)
+
+    def _post_form(self, path: str, fields: list[tuple[str, Any]], key: str) -> web.Request:
+        body, content_type = encode_multipart_formdata(fields, f"onceward-{key}")
         return self.request("POST", path, body, {"Content-Type": content_type})
+
+    def check(self, deadline: Deadline) -> list[Check]:
+        account, *others = super().check(deadline)
+        if account.result == "failed" and self.domain:
+            # A sending key may do nothing else, so it is tried with no message and no recipient.
+            empty = self._post_form(f"/v3/{self.domain}/messages.mime", [(f"v:{TAG}", "")], "check")
+            response = web.exchange(empty, deadline)
+            if response.status == 400 and "message" in response.json():
+                account = Check("warning", "The key can send, but look-ups need an account key.")
+        return [account, *others]
+
+    def judge_check(self, response: web.Response) -> Check:
+        check = super().judge_check(response)
+        if response.status in (401, 403) and not self.domain:
+            return Check("failed", f"{check.words} To test a domain's sending key, set domain.")
+        return check
 
     def judge(self, response: web.Response, call: Call) -> Verdict:
         reply = response.json()
@@ -99,9 +113,11 @@ class Mailgun(KeyedApi, MailProvider):
         return response.unknown()
 
     def look_up(self, query: Query, reader: Reader) -> Found:
-        domain = self._domain(Email.model_validate_json(query.body))
+        domain = self._domain(parse(query.body))
         of_domain = {"label": domain, "value": domain}
         search = {
+            # Mailgun's references disagree on which of `start` and `duration` it reads.
+            "start": format_datetime(reader.since),
             "end": format_datetime(reader.until),
             "duration": f"{math.ceil((reader.until - reader.since) / timedelta(hours=1))}h",
             "events": ["accepted"],
@@ -145,8 +161,32 @@ class Mailgun(KeyedApi, MailProvider):
             )
         ]
 
-    def _domain(self, email: Email) -> str:
-        return self.domain or email.sender.mailbox.rpartition("@")[2]
+    def _domain(self, email: Email | RawEmail) -> str:
+        shown = next((sender.domain for sender in email.shown("From")), "")
+        return self.domain or shown or email.envelope_sender.rpartition("@")[2]
+
+
+def _fits_the_form(email: Email) -> bool:
+    has_parameters = any(attachment.parameters for attachment in email.attachments)
+    return bool(email.to) and not email.has_shown_headers and not has_parameters
+
+
+def _form(email: Email, tag: tuple[str, str]) -> list[tuple[str, Any]]:
+    fields: list[tuple[str, Any]] = [
+        ("from", str(email.sender)),
+        *((name, str(one)) for name, listed in email.addressed().items() for one in listed),
+        ("subject", email.subject),
+        ("text", email.text),
+        ("html", email.html),
+        ("h:Reply-To", ", ".join(map(str, email.reply_to)) or None),
+        *((f"h:{name}", value) for name, value in email.headers.items()),
+        tag,
+    ]
+    for a in email.attachments:
+        # An inline part's file name is its content id.
+        place = "inline" if a.content_id else "attachment"
+        fields.append((place, (a.content_id or a.filename, a.data, a.media_type)))
+    return [field for field in fields if field[1] is not None]
 
 
 def _id(event: Any) -> str:

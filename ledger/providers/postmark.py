@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from pydantic import Field
 
 from ledger.providers.kit import records
-from ledger.providers.kit.email.mail import Email, MailProvider
+from ledger.providers.kit.email.conversion import FieldsProvider
+from ledger.providers.kit.email.mail import parse
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import Delivery, Inbound, ProviderEvent, require_password
 from ledger.providers.kit.foreign_json import moment, text
@@ -27,10 +28,11 @@ _DELIVERY = {
 }
 
 
-class Postmark(KeyedApi, MailProvider):
+class Postmark(KeyedApi, FieldsProvider):
     label: ClassVar[str] = "Postmark"
     default_url: ClassVar[str] = "https://api.postmarkapp.com"
     check_path: ClassVar[str] = "/server"
+    max_recipients: ClassVar[int] = 50
     documented: ClassVar[Guarantee] = Guarantee(
         look_up_lag=timedelta(seconds=10),
         key=Fact("None.", "https://postmarkapp.com/developer/api/overview"),
@@ -52,7 +54,7 @@ class Postmark(KeyedApi, MailProvider):
         return {"X-Postmark-Server-Token": secret(self.api_key_env)}
 
     def compose(self, call: Call) -> web.Request:
-        email = Email.model_validate_json(call.body)
+        email = self.sendable(call.body)
         # Without the second header Postmark replaces the Message-ID.
         headers = {**email.headers_with_id(call.provider_key), "X-PM-KeepID": "true"}
         addressed = {name.title(): listed for name, listed in email.addressed().items()}
@@ -68,7 +70,7 @@ class Postmark(KeyedApi, MailProvider):
                 without_empty(
                     Name=a.filename,
                     Content=a.content,
-                    ContentType=a.media_type,
+                    ContentType=a.full_type,
                     ContentID=a.content_id and f"cid:{a.content_id}",
                 )
                 for a in email.attachments
@@ -85,6 +87,9 @@ class Postmark(KeyedApi, MailProvider):
             return response.accepted(provider_id, refused_recipients=_inactive(reply, call))
         if response.status in (401, 422, 429) and code not in ("", "0"):
             return response.refused(f"error {code}", temporary=response.status == 429)
+        # These two come from in front of its API, with no ErrorCode. A web page is not its 429.
+        if response.status == 413 or (response.status == 429 and b"<" not in response.body):
+            return response.refused(temporary=response.status == 429)
         return response.unknown(code and f"error {code}")
 
     def look_up(self, query: Query, reader: Reader) -> Found:
@@ -137,7 +142,7 @@ def _ours(messages: list[Any], query: Query) -> list[Match]:
 def _inactive(reply: dict[str, Any], call: Call) -> dict[str, str]:
     """Postmark names the recipients that it left out only in its message."""
     named = {word.rstrip(".") for word in re.split(r"[\s,]+", text(reply, "Message").lower())}
-    recipients = Email.model_validate_json(call.body).recipients
+    recipients = parse(call.body).recipients
     return {r: "Postmark has marked it inactive." for r in recipients if r.lower() in named}
 
 

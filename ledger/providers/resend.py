@@ -6,7 +6,9 @@ from typing import Any, ClassVar
 
 from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.email.mail import Email, MailProvider
+from ledger.providers.kit.email import media_types, view, words
+from ledger.providers.kit.email.conversion import FieldsProvider
+from ledger.providers.kit.email.mail import Attachment, Email
 from ledger.providers.kit.events import (
     Delivery,
     Inbound,
@@ -17,7 +19,7 @@ from ledger.providers.kit.events import (
 from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.hosted import KeyedApi, segment, without_empty
-from ledger.providers.kit.provider import Call
+from ledger.providers.kit.provider import Call, unsendable
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.signatures import standard_webhooks
 from ledger.providers.kit.transport import web
@@ -25,6 +27,7 @@ from ledger.providers.kit.verdict import Verdict
 
 KEYS = "https://resend.com/docs/dashboard/emails/idempotency-keys"
 ERRORS = "https://resend.com/docs/api-reference/errors"
+MAX_TO = 50
 
 _DELIVERY = {
     "email.delivered": Delivery.DELIVERED,
@@ -36,7 +39,7 @@ _DELIVERY = {
 _TEMPORARY = {"rate_limit_exceeded", "daily_quota_exceeded", "monthly_quota_exceeded"}
 
 
-class Resend(KeyedApi, MailProvider):
+class Resend(KeyedApi, FieldsProvider):
     label: ClassVar[str] = "Resend"
     default_url: ClassVar[str] = "https://api.resend.com"
     check_path: ClassVar[str] = "/emails?limit=1"
@@ -64,8 +67,24 @@ class Resend(KeyedApi, MailProvider):
         events=Fact("Signed in Svix's way.", "https://github.com/resend/resend-python"),
     )
 
+    def sendable(self, body: bytes) -> Email:
+        email = super().sendable(body)
+        if len(email.addressed()["to"]) > MAX_TO:
+            raise unsendable("to", f"Resend takes at most {MAX_TO} recipients in to")
+        return email
+
+    def check_converted(self, email: Email) -> None:
+        for a in email.attachments:
+            if a.media_type not in (media_types.ANYTHING, _agreeing(a)[1]):
+                why = f"Resend drops mail whose attachment is {a.media_type} but is not named so"
+                raise unsendable("raw", f"{why}, as {a.filename!a} is not")
+
+    def message_id(self, call: Call) -> str:
+        # Resend replaces it.
+        return ""
+
     def compose(self, call: Call) -> web.Request:
-        email = Email.model_validate_json(call.body)
+        email = self.sendable(call.body)
         document = without_empty(
             **{"from": str(email.sender)},
             **{name: list(map(str, listed)) for name, listed in email.addressed().items()},
@@ -74,15 +93,7 @@ class Resend(KeyedApi, MailProvider):
             text=email.text,
             html=email.html,
             headers=email.headers_with_id(call.provider_key),
-            attachments=[
-                without_empty(
-                    filename=a.filename,
-                    content=a.content,
-                    content_type=a.media_type,
-                    content_id=a.content_id,
-                )
-                for a in email.attachments
-            ],
+            attachments=list(map(_attachment, email.attachments)),
             tags=[{"name": TAG, "value": str(call.intent_id)}],
         )
         return self.post("/emails", document, **{"Idempotency-Key": call.provider_key})
@@ -119,7 +130,7 @@ class Resend(KeyedApi, MailProvider):
 
     def _lookalikes(self, query: Query, reader: Reader) -> Iterator[str]:
         """Resend's list has no filters and no tags. It comes newest first."""
-        email, position = Email.model_validate_json(query.body), {"limit": "100"}
+        email, position = view.read(query.body), {"limit": "100"}
         recipient = email.recipients[0].lower()
         for _ in range(records.MAX_PAGES):
             rows, page = reader.page(self.get("/emails", position), "data")
@@ -127,7 +138,9 @@ class Resend(KeyedApi, MailProvider):
                 at = moment(row.get("created_at")) or query.since
                 if at < query.since:
                     return
-                is_alike = row.get("subject") == email.subject and recipient in str(row).lower()
+                is_alike = (
+                    _is_same(text(row, "subject"), email.subject) and recipient in str(row).lower()
+                )
                 if at <= query.until and is_alike:
                     yield text(row, "id")
             if not (rows and page.get("has_more")):
@@ -156,6 +169,29 @@ class Resend(KeyedApi, MailProvider):
                 recipient=text(data, "to", 0),
             )
         ]
+
+
+def _agreeing(attachment: Attachment) -> tuple[str, str]:
+    """A name and a type. Resend takes mail in which they disagree, and never delivers it."""
+    name, stated = attachment.filename, attachment.media_type
+    if "." not in name:
+        return name + media_types.extension(stated.lower()), stated
+    return name, media_types.guess(name) or stated
+
+
+def _attachment(attachment: Attachment) -> dict[str, Any]:
+    filename, media_type = _agreeing(attachment)
+    return without_empty(
+        filename=filename,
+        content=attachment.content,
+        content_type=media_types.join(media_type, attachment.parameters),
+        content_id=attachment.content_id,
+    )
+
+
+def _is_same(listed: str, subject: str) -> bool:
+    """Earlier versions sent a subject that was already encoded as it was."""
+    return subject in (listed, words.as_meant(listed))
 
 
 def _tag(email: Any) -> str:

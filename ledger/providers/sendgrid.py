@@ -2,7 +2,8 @@
 
 import base64
 import re
-from datetime import timedelta
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 
 from cryptography.exceptions import InvalidSignature
@@ -11,8 +12,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
+from ledger.providers.kit.email import view
 from ledger.providers.kit.email.addresses import Address
-from ledger.providers.kit.email.mail import Email, MailProvider
+from ledger.providers.kit.email.conversion import FieldsProvider
+from ledger.providers.kit.email.mail import Email
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.events import (
     Delivery,
@@ -25,10 +28,16 @@ from ledger.providers.kit.events import (
 from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.hosted import KeyedApi, segment, without_empty
-from ledger.providers.kit.provider import Call
+from ledger.providers.kit.provider import Call, unsendable
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Verdict
+
+# The same for every message: many different categories slow the whole account.
+CATEGORY = "onceward"
+MAX_ROWS = 1000
+# It tries for 24 hours, and does not say that it signs anew. A repeat is known by its id.
+FRESH_SECONDS = 26 * 3600
 
 _DELIVERY = {
     "delivered": Delivery.DELIVERED,
@@ -38,7 +47,7 @@ _DELIVERY = {
 }
 
 
-class SendGrid(KeyedApi, MailProvider):
+class SendGrid(KeyedApi, FieldsProvider):
     label: ClassVar[str] = "SendGrid"
     default_url: ClassVar[str] = "https://api.sendgrid.com"
     check_path: ClassVar[str] = "/v3/scopes"
@@ -46,14 +55,24 @@ class SendGrid(KeyedApi, MailProvider):
         look_up_lag=timedelta(seconds=10),
         key=Fact("None.", "https://github.com/twilio/sendgrid-oai"),
         look_ups=Fact(
-            "Email Logs are searched by category, and kept for 30 days. Their lag has no bound.",
+            "Email Logs are searched by recipient and time, and each hit's tag is read. They are "
+            "kept for 30 days, and their lag has no bound.",
             "https://www.twilio.com/docs/sendgrid/api-reference/email-logs",
         ),
         events=Fact("Signed with ECDSA.", "https://github.com/sendgrid/sendgrid-python"),
     )
 
+    def sendable(self, body: bytes) -> Email:
+        email = super().sendable(body)
+        for attachment in email.attachments:
+            for name, value in attachment.parameters.items():
+                if name != "charset" or value.lower() not in ("utf-8", "us-ascii"):
+                    why = f"SendGrid takes no parameters in a content type, and would lose {name}"
+                    raise unsendable("attachments", why)
+        return email
+
     def compose(self, call: Call) -> web.Request:
-        email = Email.model_validate_json(call.body)
+        email = self.sendable(call.body)
         addressed = {name: list(map(_person, listed)) for name, listed in email.addressed().items()}
         reply_to = list(map(_person, email.reply_to))
         parts = {"text/plain": email.text, "text/html": email.html}
@@ -76,9 +95,8 @@ class SendGrid(KeyedApi, MailProvider):
                 for a in email.attachments
             ],
             headers=email.headers_with_id(call.provider_key),
-            # Events bring back the first. Email Logs can be searched only by the second.
             custom_args={TAG: str(call.intent_id)},
-            categories=[str(call.intent_id)],
+            categories=[CATEGORY],
         )
         return self.post("/v3/mail/send", document)
 
@@ -98,22 +116,40 @@ class SendGrid(KeyedApi, MailProvider):
         return super().judge_check(response)
 
     def look_up(self, query: Query, reader: Reader) -> Found:
-        matches = self._ours(query.provider_ids, query, reader)
+        matches = list(self._ours(query.provider_ids, query, reader))
         if not matches:
-            search = {"query": f"categories IN ('{query.intent_id}')", "limit": 1000}
-            rows, _ = reader.page(self.post("/v3/logs", search), "messages")
-            # There is a row for each recipient. One for each request is enough.
-            logged = {_request_id(row): text(row, "sg_message_id") for row in rows}
-            matches = self._ours(list(logged.values())[: records.MAX_PAGES], query, reader)
+            matches, failure = records.so_far(self._search(query, reader))
+            if failure and not matches:
+                raise records.LookUpFailed(failure)
         return Found("SendGrid's Email Logs", matches)
 
-    def _ours(self, ids: list[str], query: Query, reader: Reader) -> list[Match]:
-        read = (reader.read(self.get(f"/v3/logs/{segment(i)}"), absent=(400, 404)) for i in ids)
-        return [
-            Match.of(_request_id(message), message)
-            for message in read
-            if message and text(message, "custom_args", TAG) == query.intent_id
+    def _search(self, query: Query, reader: Reader) -> Iterator[Match]:
+        """The logs cannot be searched by tag, and show it only in a message's own record."""
+        mail = view.read(query.body)
+        recipient = mail.recipients[0]
+        conditions = [
+            # Earlier versions gave each message its intent's id for a category.
+            f"categories IN ('{CATEGORY}', '{query.intent_id}')",
+            f"sg_message_id_created_at >= {_timestamp(query.since)}",
+            f"sg_message_id_created_at <= {_timestamp(query.until)}",
         ]
+        # Queries heed letter case and have no documented escapes, so others are picked out here.
+        if re.fullmatch(r"[a-z0-9._+@-]+", recipient):
+            conditions.append(f"to_email = '{recipient}'")
+        search = {"query": " AND ".join(conditions), "limit": MAX_ROWS}
+        rows, _ = reader.page(self.post("/v3/logs", search), "messages")
+        theirs = [row for row in rows if text(row, "to_email").lower() in ("", recipient.lower())]
+        theirs.sort(key=lambda row: text(row, "subject") != mail.subject)
+        ids = list({_request_id(row): text(row, "sg_message_id") for row in theirs}.values())
+        yield from self._ours(ids[: records.MAX_PAGES], query, reader)
+        if len(rows) >= MAX_ROWS or len(ids) > records.MAX_PAGES:
+            raise records.LookUpFailed("The logs hold too many messages like it to read them all.")
+
+    def _ours(self, ids: list[str], query: Query, reader: Reader) -> Iterator[Match]:
+        for known in ids:
+            message = reader.read(self.get(f"/v3/logs/{segment(known)}"), absent=(400, 404))
+            if message and text(message, "custom_args", TAG) == query.intent_id:
+                yield Match.of(_request_id(message), message)
 
     def parse_event(self, request: Inbound) -> list[ProviderEvent]:
         timestamp = request.header("X-Twilio-Email-Event-Webhook-Timestamp")
@@ -123,7 +159,7 @@ class SendGrid(KeyedApi, MailProvider):
             key.verify(signature, timestamp.encode() + request.body, ec.ECDSA(hashes.SHA256()))
         except (InvalidSignature, ValueError):
             raise Forged("The signature is wrong.") from None
-        require_fresh(timestamp)
+        require_fresh(timestamp, FRESH_SECONDS)
         events = request.json()
         if not isinstance(events, list):
             raise Unreadable("The body is not a list of events.")
@@ -150,6 +186,10 @@ class SendGrid(KeyedApi, MailProvider):
         if not isinstance(key, ec.EllipticCurvePublicKey):
             raise NotConfigured(f"{self.event_secret_env} is not SendGrid's verification key.")
         return key
+
+
+def _timestamp(at: datetime) -> str:
+    return f'TIMESTAMP "{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"'
 
 
 def _person(address: Address) -> dict[str, str]:

@@ -9,9 +9,12 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pydantic import Field
 
+from ledger.providers.kit import aws_role
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.email import mime
+from ledger.providers.kit.email.headers import MAX_LINE_BYTES
 from ledger.providers.kit.email.mail import Email, MailProvider
+from ledger.providers.kit.email.raw import RawEmail
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import (
     Delivery,
@@ -24,7 +27,7 @@ from ledger.providers.kit.fields import Url, Variable
 from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.hosted import Api, segment, without_empty
-from ledger.providers.kit.provider import Call
+from ledger.providers.kit.provider import Call, unsendable
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.signatures import sns
 from ledger.providers.kit.transport import web
@@ -32,12 +35,17 @@ from ledger.providers.kit.verdict import Verdict
 
 MODEL = "https://github.com/boto/botocore"
 
-_TEMPORARY = {"TooManyRequestsException", "ThrottlingException", "LimitExceededException"}
+_EXPIRED = {"ExpiredToken", "ExpiredTokenException"}
+_TEMPORARY = {
+    "TooManyRequestsException",
+    "ThrottlingException",
+    "LimitExceededException",
+    *_EXPIRED,
+}
 _PERMANENT = {
     "AccessDeniedException",
     "AccountSuspendedException",
     "BadRequestException",
-    "ExpiredTokenException",
     "InvalidSignatureException",
     "MailFromDomainNotVerifiedException",
     "MessageRejected",
@@ -57,12 +65,14 @@ _DELIVERY: dict[str, tuple[Delivery, tuple[str | int, ...]]] = {
 class Ses(Api, MailProvider):
     label: ClassVar[str] = "Amazon SES"
     check_path: ClassVar[str] = "/v2/email/account"
+    max_recipients: ClassVar[int] = 50
     look_ups_per_second: ClassVar[float] = 1
     documented: ClassVar[Guarantee] = Guarantee(
         key=Fact("None. SES also replaces the Message-ID.", MODEL),
         look_ups=Fact("Only by SES's own id, and with Virtual Deliverability Manager on.", MODEL),
         events=Fact(
-            "A configuration set publishes them through SNS, which signs them.",
+            "A configuration set publishes them through SNS, which signs them. SNS gives up after "
+            "a minute unless the subscription has a delivery policy.",
             "https://docs.aws.amazon.com/sns/latest/dg/sns-verify-signature-of-message.html",
         ),
     )
@@ -73,6 +83,9 @@ class Ses(Api, MailProvider):
         "AWS_SECRET_ACCESS_KEY", description="Holds its secret."
     )
     session_token_env: Variable | None = Field(None, description="For temporary credentials.")
+    use_role: bool = Field(
+        False, description="Use this machine's or task's IAM role, and none of those variables."
+    )
     configuration_set: str | None = Field(None, description="The one that publishes events.")
     event_topic_arn: str | None = Field(None, description="The only SNS topic that is believed.")
     sns_url: Url | None = Field(None, description="Where SNS is, if not at the region's address.")
@@ -83,39 +96,64 @@ class Ses(Api, MailProvider):
     def credentials(self) -> dict[str, str]:
         return {}
 
+    def secret_names(self) -> dict[str, str]:
+        # A role's credentials rotate, so they must play no part in telling the account.
+        return {} if self.use_role else super().secret_names()
+
+    def _keys(self) -> Any:
+        if self.use_role:
+            return aws_role.credentials()
+        token = self.session_token_env and secret(self.session_token_env)
+        return Credentials(
+            secret(self.access_key_id_env), secret(self.secret_access_key_env), token
+        )
+
     def request(
         self, method: str, path: str, body: bytes | None, headers: dict[str, str]
     ) -> web.Request:
         plain = super().request(method, path, body, headers)
         signed = AWSRequest(method, plain.url, dict(plain.headers), body)
-        token = self.session_token_env and secret(self.session_token_env)
-        keys = Credentials(
-            secret(self.access_key_id_env), secret(self.secret_access_key_env), token
-        )
-        SigV4Auth(keys, "ses", self.region).add_auth(signed)
+        SigV4Auth(self._keys(), "ses", self.region).add_auth(signed)
         return replace(plain, headers=dict(signed.headers.items()))
 
     def message_id(self, call: Call) -> str:
         return ""
 
+    def sendable(self, body: bytes) -> Email | RawEmail:
+        mail = super().sendable(body)
+        lines = mail.data.splitlines() if isinstance(mail, RawEmail) else []
+        if max(map(len, lines), default=0) > MAX_LINE_BYTES:
+            why = f"has a line of more than {MAX_LINE_BYTES} bytes, which SES does not take"
+            raise unsendable("raw", why)
+        return mail
+
     def compose(self, call: Call) -> web.Request:
-        email = Email.model_validate_json(call.body)
-        destination = {
-            f"{name.title()}Addresses": [address.mailbox for address in listed]
-            for name, listed in email.addressed().items()
-        }
+        email = self.sendable(call.body)
+        is_elsewhere = email.envelope_sender.lower() not in (
+            sender.mailbox.lower() for sender in email.shown("From")
+        )
         document = without_empty(
-            Destination=without_empty(**destination),
+            Destination=without_empty(**_destination(email)),
             Content={"Raw": {"Data": base64.b64encode(mime.render(email, call)).decode()}},
+            # SES keeps the envelope's sender for itself, and forwards what bounces.
+            FeedbackForwardingEmailAddress=email.envelope_sender if is_elsewhere else None,
             EmailTags=[{"Name": TAG, "Value": str(call.intent_id)}],
             ConfigurationSetName=self.configuration_set,
         )
         return self.post("/v2/email/outbound-emails", document)
 
+    def deliver(self, request: web.Request, call: Call) -> Verdict:
+        verdict = super().deliver(request, call)
+        # An error about a signature quotes the headers that were signed.
+        token = request.headers.get("X-Amz-Security-Token")
+        return verdict.but(reply=verdict.reply.replace(token, "[secret]")) if token else verdict
+
     def judge(self, response: web.Response, call: Call) -> Verdict:
         if response.is_success and (provider_id := text(response.json(), "MessageId")):
             return response.accepted(provider_id)
         name = _error_name(response)
+        if self.use_role and name in (*_EXPIRED, "UnrecognizedClientException"):
+            aws_role.forget()
         if 400 <= response.status < 500 and name in _TEMPORARY | _PERMANENT:
             return response.refused(name, temporary=name in _TEMPORARY)
         return response.unknown(name)
@@ -158,6 +196,16 @@ class Ses(Api, MailProvider):
             return []
         event = Inbound({}, message["Message"].encode()).json()
         return [_event(text(message, "MessageId"), event)]
+
+
+def _destination(email: Email | RawEmail) -> dict[str, list[str]]:
+    """With raw content these are the envelope. They change no header."""
+    if isinstance(email, RawEmail):
+        return {"ToAddresses": email.recipients}
+    return {
+        f"{name.title()}Addresses": [address.mailbox for address in listed]
+        for name, listed in email.addressed().items()
+    }
 
 
 def _event(event_id: str, event: Any) -> ProviderEvent:

@@ -1,3 +1,4 @@
+import os
 from datetime import UTC, datetime
 from uuid import uuid4
 
@@ -5,6 +6,7 @@ import pytest
 from django.test import Client
 
 from ledger import providers
+from ledger.providers.kit import aws_role
 from reconciliation.evidence import look_ups
 from reconciliation.models import LookUp, LookUpTurn
 from tests.support.endpoint import LOSE_REPLY
@@ -44,6 +46,16 @@ class Hosting:
         body, headers = event
         path = f"/events/{channel or self.channel}"
         return Client().post(path, body, "application/json", headers=headers)
+
+
+@pytest.fixture(autouse=True)
+def _no_aws_but_the_tests_own(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    aws_role.forget()
 
 
 @pytest.fixture

@@ -267,7 +267,7 @@ def test_a_forged_stale_or_misdirected_event_changes_nothing(hosted, team):
     intent, fake = hosted.unknown(), hosted.fake
     genuine = hosted.event(fake.effects[0])
     if fake.name != "postmark":
-        stale = hosted.event(fake.effects[0], at=datetime.now(UTC) - timedelta(hours=2))
+        stale = hosted.event(fake.effects[0], at=datetime.now(UTC) - timedelta(hours=27))
         assert problem(hosted.post(stale)) == (401, "unauthenticated")
     with type(fake)() as forger:
         forger.event_secret = "whsec_" + "Zm9yZ2Vk" * 4

@@ -66,7 +66,7 @@ def test_resend(hosted, monkeypatch):
     message = {
         **MESSAGE,
         "reply_to": ["help@example.com"],
-        "headers": {"X-Note": "1", "Message-ID": intent.result["message_id"]},
+        "headers": {"X-Note": "1", "Message-ID": f"<{intent.id}@example.com>"},
         "attachments": [
             {"filename": "quote.pdf", "content": PDF, "content_type": "application/pdf"}
         ],
@@ -112,7 +112,7 @@ def test_sendgrid(hosted):
     ]
     message.attachment = mail.Attachment(PDF, "quote.pdf", "application/pdf", "attachment")
     message.custom_arg = mail.CustomArg(TAG, str(intent.id))
-    message.category = mail.Category(str(intent.id))
+    message.category = mail.Category("onceward")
     sendgrid.SendGridAPIClient(API_KEY, host=hosted.fake.url).send(message)
     ours, theirs = both(hosted, "Authorization", "Content-Type")
     assert ours.json == theirs.json

@@ -78,6 +78,10 @@ class Hosted(Server):
     def is_authorised(self, request):
         return request.headers["Authorization"] == f"Bearer {API_KEY}"
 
+    def objection(self, request):
+        """Whether the request breaks one of the provider's documented limits."""
+        return False
+
     def answer(self, request):
         if not self.is_authorised(request):
             return self.error(401)
@@ -86,6 +90,8 @@ class Hosted(Server):
             return scripted or self.read(request) or self.error(404)
         with self.lock:
             step = self.script.popleft() if self.script else self.otherwise
+            if self.objection(request):
+                return self.error(self.rejects_with)
             if step in (RATE_LIMIT, REJECT):
                 return self.error(429 if step == RATE_LIMIT else self.rejects_with)
             if step == LOSE_REQUEST or isinstance(step, Reply):
@@ -131,6 +137,9 @@ class FakeResend(Hosted):
         names = {401: "missing_api_key", 404: "not_found", 422: "validation_error"}
         names |= {429: "rate_limit_exceeded", 500: "application_error"}
         return Reply(status, {"statusCode": status, "name": names[status], "message": "No."})
+
+    def objection(self, request):
+        return not 1 <= len(request.json.get("to", ())) <= 50
 
     def conflict(self, running):
         name = "concurrent_idempotent_requests" if running else "invalid_idempotent_request"
@@ -217,19 +226,44 @@ class FakeSendGrid(Hosted):
         return uuid4().hex[:22]
 
     def understand(self, request):
-        assert request.json["categories"] == [request.json["custom_args"][TAG]]
         return request.json["custom_args"][TAG], request.json
 
     def accepted(self, effect):
         return Reply(202, b"", {"X-Message-Id": effect.id})
 
+    def _rows(self, effect):
+        people = [p for listed in effect.sent["personalizations"][0].values() for p in listed]
+        for number, person in enumerate(people):
+            yield {
+                "sg_message_id": f"{effect.id}.recvd-1.{number}",
+                "sg_message_id_created_at": f"{effect.at:%Y-%m-%dT%H:%M:%SZ}",
+                "to_email": person["email"].lower(),
+                "subject": effect.sent["subject"],
+                "categories": effect.sent["categories"],
+            }
+
+    def _meets(self, row, field, operator, value):
+        """Only the fields and operators that the API documents."""
+        values = re.findall(r"""['"]([^'"]+)['"]""", value)
+        return {
+            ("categories", "IN"): lambda: set(values) & set(row[field]),
+            ("to_email", "="): lambda: [row[field]] == values,
+            ("sg_message_id_created_at", ">="): lambda: row[field] >= values[0],
+            ("sg_message_id_created_at", "<="): lambda: row[field] <= values[0],
+        }[field, operator]()
+
+    def objection(self, request):
+        return any(";" in a["type"] for a in request.json.get("attachments", ()))
+
     def read(self, request):
         if request.path == "/v3/scopes":
             return Reply(200, {"scopes": ["mail.send"]})
         if request.path == "/v3/logs":
-            [category] = re.fullmatch(r"categories IN \('(.+)'\)", request.json["query"]).groups()
-            ids = [f"{e.id}.recvd-1.{n}" for e in self.indexed if e.tag == category for n in (0, 1)]
-            return Reply(200, {"messages": [{"sg_message_id": one} for one in ids]})
+            rows = [row for effect in self.indexed for row in self._rows(effect)]
+            for condition in request.json["query"].split(" AND "):
+                rows = [row for row in rows if self._meets(row, *condition.split(" ", 2))]
+            shown = [{**row, "categories": None} for row in rows[: request.json["limit"]]]
+            return Reply(200, {"messages": shown})
         whole = request.path.removeprefix("/v3/logs/")
         if "." in whole and (effect := self.find(whole.partition(".")[0])):
             return Reply(200, {"sg_message_id": whole, "custom_args": {TAG: effect.tag}})
@@ -248,21 +282,32 @@ class FakeSendGrid(Hosted):
 
 
 def form_fields(request):
-    head = f"Content-Type: {request.headers['Content-Type']}\r\n\r\n".encode()
-    return [
-        (
-            part.get_param("name", header="Content-Disposition"),
-            part.get_filename(),
-            part.get_payload(decode=True),
-        )
-        for part in message_from_bytes(head + request.body, policy=policy.HTTP).iter_parts()
-    ]
+    """Each field's name, file name and exact bytes."""
+    boundary = request.headers.get_boundary().encode()
+    fields = []
+    for part in (b"\r\n" + request.body).split(b"\r\n--" + boundary)[1:-1]:
+        head, _, value = part.removeprefix(b"\r\n").partition(b"\r\n\r\n")
+        headers = message_from_bytes(head, policy=policy.HTTP)
+        name = headers.get_param("name", header="Content-Disposition")
+        fields.append((name, headers.get_filename(), value))
+    return fields
 
 
 class FakeMailgun(Hosted):
     name, send_path, rejects_with = "mailgun", "/v3/example.com/messages", 400
+    # Its references disagree: one has no `duration`, and in the other that overrides `start`.
+    reads_duration = False
+    has_sending_key = False
+
+    def is_send(self, request):
+        return request.method == "POST" and request.path.removesuffix(".mime") == self.send_path
+
+    def objection(self, request):
+        return "to" not in [name for name, _, _ in form_fields(request)]
 
     def is_authorised(self, request):
+        if self.has_sending_key and not self.is_send(request):
+            return False
         pair = base64.b64encode(f"api:{API_KEY}".encode()).decode()
         return request.headers["Authorization"] == f"Basic {pair}"
 
@@ -286,7 +331,11 @@ class FakeMailgun(Hosted):
         if request.path == "/v4/domains":
             return Reply(200, {"total_count": 1, "items": [{"name": "example.com"}]})
         end = parsedate_to_datetime(request.json["end"])
-        start = end - timedelta(hours=int(request.json["duration"].removesuffix("h")))
+        start = datetime.now(UTC) - timedelta(days=1)
+        if self.reads_duration:
+            start = end - timedelta(hours=int(request.json["duration"].removesuffix("h")))
+        elif "start" in request.json:
+            start = parsedate_to_datetime(request.json["start"])
         within = [effect for effect in self.indexed if start <= effect.at <= end]
         effects, more = self.page(within, request.json["pagination"].get("token"))
         items = [self._record(e, **{"user-variables": json.dumps({TAG: e.tag})}) for e in effects]
@@ -319,6 +368,7 @@ class FakeSes(Hosted):
     name, send_path, rejects_with = "ses", "/v2/email/outbound-emails", 400
     topic = "arn:aws:sns:eu-west-1:123456789012:ses-events"
     event_secret = "sns"
+    key_id = API_KEY
 
     @property
     def settings(self):
@@ -328,7 +378,7 @@ class FakeSes(Hosted):
 
     def is_authorised(self, request):
         is_sns = not request.path.startswith("/v2/")
-        return is_sns or f"Credential={API_KEY}/" in request.headers["Authorization"]
+        return is_sns or f"Credential={self.key_id}/" in request.headers["Authorization"]
 
     def error(self, status):
         names = {
@@ -396,6 +446,9 @@ class FakeStripe(Hosted):
             error = {"type": "invalid_request_error", "code": "idempotency_key_in_use"}
             return Reply(409, {"error": error})
         return Reply(400, {"error": {"type": "idempotency_error"}})
+
+    def objection(self, request):
+        return request.path == "/v1/billing/meter_events" and b"metadata" in request.body
 
     def new_id(self):
         return f"re_{uuid4().hex}"

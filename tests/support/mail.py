@@ -1,6 +1,7 @@
 """A fake mail server that can fail at each stage of the protocol."""
 
 import asyncio
+import base64
 from email import message_from_bytes, policy
 
 from aiosmtpd.controller import Controller
@@ -12,7 +13,7 @@ DROP, STALL = "drop the connection", "say nothing"
 
 class FakeMailServer:
     def __init__(self, **options):
-        self.envelopes = []
+        self.envelopes, self.greetings = [], []
         # By command, by recipient, or "." for the final dot: a reply line, DROP or STALL.
         self.faults = {}
         self.port = free_port()
@@ -39,7 +40,8 @@ class FakeMailServer:
         return fault
 
     async def handle_MAIL(self, server, session, envelope, address, options):
-        envelope.mail_from = address
+        envelope.mail_from, envelope.mail_options = address, options
+        self.greetings.append(session.host_name)
         return await self._fault(server, "MAIL") or "250 OK"
 
     async def handle_RCPT(self, server, session, envelope, address, options):
@@ -59,6 +61,10 @@ class FakeMailServer:
 
     def __exit__(self, *_):
         self._controller.stop()
+
+
+def raw(data, to=("customer@example.com",), sender="quotes@example.com"):
+    return {"raw": base64.b64encode(data).decode(), "from": sender, "to": list(to)}
 
 
 def email(**changes):

@@ -1,4 +1,5 @@
-"""The email payload: its addresses, its fields, and its bytes.
+"""The two email payloads: fields, and raw MIME.
 
-It may import the kit's `provider`, and no provider itself.
+Outside the providers, `view.read` shows either kind and `readdressing.readdress` copies it for
+new recipients. It may import the rest of the kit, and no provider itself.
 """

@@ -1,8 +1,6 @@
-"""The payload that every email provider takes."""
+"""The payloads that every email provider takes."""
 
 import base64
-import binascii
-import mimetypes
 import re
 from typing import Annotated, Any, ClassVar, Self
 
@@ -12,24 +10,21 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    PlainValidator,
     field_validator,
     model_validator,
 )
 
-from ledger.providers.kit.email.addresses import Address, one_line, parse_address
-from ledger.providers.kit.provider import Call, Provider
+from ledger.providers.kit.email import headers, media_types, schema, words
+from ledger.providers.kit.email.addresses import MAX_RECIPIENTS as MAX_RECIPIENTS
+from ledger.providers.kit.email.addresses import Address, one_line, parse_header
+from ledger.providers.kit.email.addresses import Mailbox as Mailbox
+from ledger.providers.kit.email.addresses import Mailboxes as Mailboxes
+from ledger.providers.kit.email.raw import RawEmail, from_base64
+from ledger.providers.kit.provider import Call, Provider, unsendable
 
-MAX_RECIPIENTS = 100
-
-_OWN_HEADERS = {"from", "to", "cc", "bcc", "subject", "reply-to", "mime-version", "return-path"}
-_TAG_HEADERS = (
-    "onceward-",
-    "x-mailgun-variables",
-    "x-pm-metadata",
-    "x-ses-message-tags",
-    "x-smtpapi",
-)
+# In `headers`, these change what the reader sees. The fields still say where the mail goes.
+SHOWN_HEADERS = ("from", "to", "cc", "reply-to")
+_OWN_HEADERS = {"bcc", "subject", "mime-version", "return-path"}
 
 
 def _header_name(name: str) -> str:
@@ -37,18 +32,24 @@ def _header_name(name: str) -> str:
         raise ValueError("is not a valid header name")
     if name.lower() in _OWN_HEADERS or name.lower().startswith(("content-t", "resent-")):
         raise ValueError("is set from the email's own fields")
-    if name.lower().startswith(_TAG_HEADERS):
-        raise ValueError("could replace the tag by which Onceward knows this email")
+    if name.lower().startswith(("onceward-", *headers.PROVIDERS_TAGS)):
+        raise ValueError(headers.REPLACES_TAG)
     return name
 
 
-def _listed(value: Any) -> Any:
-    return [] if value is None else [value] if isinstance(value, str) else value
+def _header_value(value: str) -> str:
+    too_long = max(map(len, headers.pieces(value)), default=0) > schema.MAX_LINE
+    if too_long and value.isascii():
+        raise ValueError(f"must have a space in every {schema.MAX_LINE} characters, to be folded")
+    return one_line(value)
 
 
-Line = Annotated[str, Field(max_length=900), AfterValidator(one_line)]
-Mailbox = Annotated[Address, PlainValidator(parse_address)]
-Mailboxes = Annotated[list[Mailbox], BeforeValidator(_listed), Field(max_length=MAX_RECIPIENTS)]
+def _decoded(value: Any) -> Any:
+    return words.as_meant(value) if isinstance(value, str) else value
+
+
+Line = Annotated[str, Field(max_length=schema.MAX_LINE), AfterValidator(one_line)]
+HeaderValue = Annotated[str, Field(max_length=schema.MAX_HEADER), AfterValidator(_header_value)]
 
 
 class Attachment(BaseModel):
@@ -56,8 +57,18 @@ class Attachment(BaseModel):
 
     filename: Annotated[str, Field(min_length=1, max_length=255), AfterValidator(one_line)]
     content: str = Field(repr=False)
-    content_type: Annotated[str, Field(pattern=r"^[A-Za-z0-9.+-]+/[A-Za-z0-9.+_-]+$")] | None = None
-    content_id: Annotated[str, Field(pattern=r"^[A-Za-z0-9.@_+=$-]{1,200}$")] | None = None
+    content_type: Annotated[str, AfterValidator(media_types.check)] | None = None
+    content_id: Annotated[str, Field(pattern=schema.CONTENT_ID)] | None = None
+
+    @field_validator("filename", mode="before")
+    @classmethod
+    def _as_meant(cls, filename: Any) -> Any:
+        return _decoded(filename)
+
+    @field_validator("content_id")
+    @classmethod
+    def _without_brackets(cls, content_id: str | None) -> str | None:
+        return content_id and content_id.strip("<>")
 
     @field_validator("filename")
     @classmethod
@@ -69,12 +80,8 @@ class Attachment(BaseModel):
     @field_validator("content")
     @classmethod
     def _is_base64(cls, content: str) -> str:
-        content = "".join(content.split())
-        try:
-            base64.b64decode(content, validate=True)
-        except (binascii.Error, ValueError):
-            raise ValueError("must be base64") from None
-        return content
+        from_base64(content)
+        return "".join(content.split())
 
     @property
     def data(self) -> bytes:
@@ -82,8 +89,17 @@ class Attachment(BaseModel):
 
     @property
     def media_type(self) -> str:
-        guessed, compression = mimetypes.guess_type("file." + self.filename.rpartition(".")[2][:10])
-        return self.content_type or (not compression and guessed) or "application/octet-stream"
+        """Without its parameters."""
+        stated = (self.content_type or "").partition(";")[0].strip()
+        return stated or media_types.guess(self.filename) or media_types.ANYTHING
+
+    @property
+    def parameters(self) -> dict[str, str]:
+        return media_types.parameters(self.content_type or "")
+
+    @property
+    def full_type(self) -> str:
+        return media_types.join(self.media_type, self.parameters)
 
 
 class Email(BaseModel):
@@ -91,14 +107,31 @@ class Email(BaseModel):
 
     sender: Mailbox = Field(alias="from")
     to: Mailboxes
-    subject: Line
+    subject: Annotated[Line, BeforeValidator(_decoded)]
     text: str | None = Field(None, repr=False)
     html: str | None = Field(None, repr=False)
     cc: Mailboxes = []
     bcc: Mailboxes = []
     reply_to: Mailboxes = []
-    headers: dict[Annotated[str, AfterValidator(_header_name)], Line] = Field({}, max_length=50)
+    headers: dict[Annotated[str, AfterValidator(_header_name)], HeaderValue] = Field(
+        {}, max_length=50
+    )
     attachments: list[Attachment] = Field([], max_length=100)
+
+    @field_validator("headers")
+    @classmethod
+    def _show_addresses(cls, given: dict[str, str]) -> dict[str, str]:
+        shown = [name for name in given if name.lower() in SHOWN_HEADERS]
+        if len(shown) > len({name.lower() for name in shown}):
+            raise ValueError("must not have From, To, Cc or Reply-To twice")
+        for name in shown:
+            try:
+                found = parse_header(given[name])
+            except ValueError:
+                raise ValueError(f"{name} must be a list of email addresses") from None
+            if name.lower() == "from" and not (len(found) == 1 and found[0].domain):
+                raise ValueError(f"{name} must be one email address")
+        return given
 
     @model_validator(mode="after")
     def _can_be_sent(self) -> Self:
@@ -126,20 +159,65 @@ class Email(BaseModel):
     def header(self, name: str) -> str | None:
         return next((v for k, v in self.headers.items() if k.lower() == name.lower()), None)
 
+    @property
+    def envelope_sender(self) -> str:
+        return self.sender.mailbox
+
+    def shown(self, name: str) -> list[Address]:
+        """Whom the reader sees in one of `SHOWN_HEADERS`."""
+        if (given := self.header(name)) is not None:
+            return parse_header(given)
+        return {"from": [self.sender], "to": self.to, "cc": self.cc, "reply-to": self.reply_to}[
+            name.lower()
+        ]
+
+    @property
+    def has_shown_headers(self) -> bool:
+        return any(name.lower() in SHOWN_HEADERS for name in self.headers)
+
     def message_id(self, provider_key: str) -> str:
-        domain = self.sender.mailbox.rpartition("@")[2]
-        return self.header("Message-ID") or f"<{provider_key}@{domain}>"
+        return self.header("Message-ID") or f"<{provider_key}@{self.shown('From')[0].domain}>"
 
     def headers_with_id(self, provider_key: str) -> dict[str, str]:
         own = {} if self.header("Message-ID") else {"Message-ID": self.message_id(provider_key)}
         return {**self.headers, **own}
 
 
+class _Kind(BaseModel):
+    raw: Any = Field(None, repr=False)
+
+
+def parse(body: bytes) -> Email | RawEmail:
+    is_raw = "raw" in _Kind.model_validate_json(body).model_fields_set
+    return (RawEmail if is_raw else Email).model_validate_json(body)
+
+
 class MailProvider(Provider):
     payload_kind: ClassVar[str] = "email"
+    max_recipients: ClassVar[int] = MAX_RECIPIENTS
 
     def check_payload(self, body: bytes) -> list[str]:
-        return Email.model_validate_json(body).recipients
+        return self.sendable(body).recipients
+
+    def sendable(self, body: bytes) -> Email | RawEmail:
+        """The mail, unless this provider could never take it. The rules are a hosted API's."""
+        mail = parse(body)
+        if len(mail.recipients) > self.max_recipients:
+            raise unsendable("to", f"{self.label} takes at most {self.max_recipients} recipients")
+        if not all(Address("", mailbox).domain for mailbox in mail.recipients):
+            raise unsendable("to", f"{self.label} takes only addresses like name@example.com")
+        if not Address("", mail.envelope_sender).domain:
+            raise unsendable("from", f"{self.label} takes only a sender like name@example.com")
+        if isinstance(mail, RawEmail):
+            if mail.header("From") is None:
+                raise unsendable("raw", f"has no From header, which {self.label} needs")
+            for name, _ in mail.fields:
+                if name.lower().startswith(headers.PROVIDERS_TAGS):
+                    raise unsendable("raw", f"has the header {name}, which {headers.REPLACES_TAG}")
+        return mail
+
+    def payload_schema(self) -> dict[str, Any]:
+        return schema.email(self.max_recipients)
 
     def message_id(self, call: Call) -> str:
-        return Email.model_validate_json(call.body).message_id(call.provider_key)
+        return parse(call.body).message_id(call.provider_key)

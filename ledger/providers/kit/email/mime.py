@@ -1,52 +1,43 @@
 """An email as bytes, the same on every attempt."""
 
-from email.header import Header
 from email.message import EmailMessage, MIMEPart
 from email.policy import SMTP
 from email.utils import format_datetime
 from typing import Any
 
-from ledger.providers.kit.email.addresses import Address
-from ledger.providers.kit.email.mail import Attachment, Email
+from ledger.providers.kit.email import headers
+from ledger.providers.kit.email.mail import SHOWN_HEADERS, Attachment, Email
+from ledger.providers.kit.email.raw import RawEmail
 from ledger.providers.kit.provider import Call
 
 _POLICY = SMTP.clone(cte_type="7bit")
+# Folding a long Content-ID would encode it, and the page would no longer find its picture.
+_WRITING = _POLICY.clone(max_line_length=headers.MAX_LINE_BYTES)
 
 
-def render(email: Email, call: Call) -> bytes:
+def render(email: Email | RawEmail, call: Call, *, with_id: bool = True) -> bytes:
+    tracing = {"Date": format_datetime(call.created_at)}
+    if with_id:
+        tracing["Message-ID"] = email.message_id(call.provider_key)
+    tracing[headers.INTENT_ID] = str(call.intent_id)
+    added = [f"{name}: {value}" for name, value in tracing.items() if email.header(name) is None]
+    if isinstance(email, RawEmail):
+        # The envelope says who gets a copy. These headers would only tell the others.
+        return headers.in_front(added, headers.without(email.data, "bcc", "resent-bcc"))
     # These lines are written here because `EmailMessage` decodes any "=?utf-8?q?...?=" that it is
     # given, which would turn a caller's text into other text, or into a line break.
-    lines = [f"From: {_address(email.sender)}"]
-    for name, addresses in (("To", email.to), ("Cc", email.cc), ("Reply-To", email.reply_to)):
-        if addresses:
-            lines.append(f"{name}: " + ",\r\n ".join(map(_address, addresses)))
-    lines.append(f"Subject: {_text('Subject', email.subject)}")
-    defaults = {
-        "Date": format_datetime(call.created_at),
-        "Message-ID": email.message_id(call.provider_key),
-        "Onceward-Intent-Id": str(call.intent_id),
-    }
-    lines += [f"{name}: {value}" for name, value in defaults.items() if email.header(name) is None]
-    lines += [f"{name}: {_text(name, value)}" for name, value in email.headers.items()]
-    return "\r\n".join([*lines, ""]).encode() + _body(email, call.provider_key).as_bytes()
-
-
-def _is_plain(text: str) -> bool:
-    return text.isascii() and "=?" not in text
-
-
-def _text(name: str, text: str) -> str:
-    if _is_plain(text):
-        return text
-    return Header(text, "utf-8", header_name=name).encode(linesep="\r\n")
-
-
-def _address(address: Address) -> str:
-    if _is_plain(address.name):
-        return str(address)
-    # One encoded word if at all possible: readers disagree about the space between two.
-    name = Header(address.name, "utf-8").encode(maxlinelen=600, linesep="\r\n")
-    return f"{name} <{address.mailbox}>"
+    lines = []
+    for name in map(str.title, SHOWN_HEADERS):
+        if addresses := email.shown(name):
+            lines.append(headers.address_line(name, addresses))
+        elif empty_group := email.header(name):
+            lines.append(f"{name}: {empty_group.strip()}")
+    lines += [headers.text_line("Subject", email.subject), *added]
+    lines += [
+        headers.line(n, v) for n, v in email.headers.items() if n.lower() not in SHOWN_HEADERS
+    ]
+    body = _body(email, call.provider_key).as_bytes(policy=_WRITING)
+    return "\r\n".join([*lines, ""]).encode() + body
 
 
 def _body(email: Email, boundary: str) -> EmailMessage:
@@ -78,7 +69,7 @@ def _describe(attachment: Attachment) -> dict[str, Any]:
         maintype, subtype = "application", "octet-stream"
     is_utf8 = maintype == "text" and "\ufffd" not in attachment.data.decode(errors="replace")
     return {
-        "params": {"charset": "utf-8"} if is_utf8 else None,
+        "params": ({"charset": "utf-8"} if is_utf8 else {}) | attachment.parameters,
         "maintype": maintype,
         "subtype": subtype,
         "filename": attachment.filename,
