@@ -1,14 +1,13 @@
 """Stripe's v1 API."""
 
 import hmac
-import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import timedelta
-from typing import Annotated, Any, ClassVar
+from typing import Any, ClassVar
 from urllib.parse import urlencode
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+from pydantic import Field, ValidationError
 
 from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
@@ -19,7 +18,13 @@ from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.hosted import KeyedApi, segment
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.stripe.forms import flatten
+from ledger.providers.kit.stripe.forms import params_from_form as params_from_form
+from ledger.providers.kit.stripe.operation import Operation as Operation
+from ledger.providers.kit.stripe.operation import Path as Path
+from ledger.providers.kit.stripe.operation import pattern
 from ledger.providers.kit.transport import web
+from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Stage, Verdict
 
 KEYS = "https://docs.stripe.com/api/idempotent_requests"
@@ -35,68 +40,12 @@ _SEARCHABLE = {
     "products",
     "subscriptions",
 }
-_NOT_PAID = ("requires_payment_method", "requires_confirmation")
-
-Path = Annotated[str, Field(pattern=r"^/v1(/([A-Za-z0-9_-]+|\*))+$", max_length=500)]
-
-
-class Operation(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    path: Path
-    params: dict[str, Any] = Field({}, repr=False)
-
-    @classmethod
-    def read(cls, body: bytes, allowed: list[str] | None = None) -> "Operation":
-        # Numbers stay text, so that they reach Stripe digit for digit.
-        document = json.loads(body, parse_int=str, parse_float=str)
-        return cls.model_validate(document, context=allowed)
-
-    @field_validator("path")
-    @classmethod
-    def _is_allowed(cls, path: str, info: ValidationInfo) -> str:
-        patterns = [allowed.replace("*", "[^/]+") for allowed in info.context or ()]
-        if "*" in path or not (
-            info.context is None or any(re.fullmatch(p, path) for p in patterns)
-        ):
-            raise ValueError("is not one of this channel's allowed_paths")
-        return path
-
-    @field_validator("params")
-    @classmethod
-    def _leaves_room_for_the_tag(cls, params: dict[str, Any]) -> dict[str, Any]:
-        if not isinstance(params.get("metadata") or {}, dict):
-            raise ValueError("metadata must be an object")
-        if any(TAG in name for name, _ in _flatten(params)):
-            raise ValueError(f"{TAG} is set by Onceward")
-        return params
-
-    @property
-    def collection(self) -> str:
-        """The kind of thing that the path acts on: `refunds`, `payment_intents`."""
-        plurals = re.findall(r"/([a-z_]+s)(?=/|$)", self.path)
-        return plurals[-1] if plurals else ""
-
-    @property
-    def creates(self) -> bool:
-        return self.path.endswith(f"/{self.collection}")
-
-    def is_shown_by(self, thing: Any) -> bool:
-        """Whether an object that bears our tag or key is this operation's own, successful result.
-
-        Stripe copies metadata to related objects, and makes objects for a declined card too.
-        """
-        kind, status = text(thing, "object").replace(".", "_"), text(thing, "status")
-        if not (self.collection and f"{kind}s".endswith(self.collection)):
-            return False
-        tries_to_pay = not self.creates or str(self.params.get("confirm")).lower() == "true"
-        has_not_paid = status in (*_NOT_PAID, "canceled") and not self.path.endswith("/cancel")
-        if kind in ("payment_intent", "setup_intent") and tries_to_pay and has_not_paid:
-            return False
-        return not (kind == "charge" and status == "failed") and not self._is_unpaid(thing)
-
-    def _is_unpaid(self, invoice: Any) -> bool:
-        return self.path.endswith("/pay") and text(invoice, "status") != "paid"
+_UNFINISHED = {
+    "pending": "It is not complete yet.",
+    "processing": "It is not complete yet.",
+    "requires_action": "Somebody has a step to take before any money moves.",
+    "requires_capture": "The money is held until it is captured.",
+}
 
 
 class Stripe(KeyedApi):
@@ -139,6 +88,51 @@ class Stripe(KeyedApi):
         customer = text(Operation.read(body, self.allowed_paths).params, "customer")
         return [customer[:255]] if customer else []
 
+    def payload_schema(self) -> dict[str, Any]:
+        path = {
+            "description": f"One of {', '.join(self.allowed_paths)}. * is one id.",
+            "type": "string",
+            "pattern": f"^(?:{pattern(self.allowed_paths)})$",
+            "maxLength": 500,
+        }
+        params = {
+            "description": "The request's parameters, as Stripe names them.",
+            "type": "object",
+        }
+        return {
+            "type": "object",
+            "additionalProperties": False,
+            "required": ["path"],
+            "properties": {"path": path, "params": params},
+        }
+
+    def allows(self, method: str, path: str) -> bool:
+        """A POST to an allowed path, or a GET of one or of one object under it."""
+        under = [f"{allowed}/*" for allowed in self.allowed_paths]
+        paths = {"POST": self.allowed_paths, "GET": [*self.allowed_paths, *under]}.get(method, [])
+        return len(path) <= 500 and re.fullmatch(pattern(paths), path) is not None
+
+    def fetch(
+        self, path: str, query: str, headers: Mapping[str, str], deadline: Deadline
+    ) -> web.Response:
+        """A caller's GET, made with the channel's key. Only its Stripe-Version is passed on.
+
+        Raises ValueError if it is not allowed, and otherwise NotConfigured or `web.NoAnswer`.
+        """
+        given = {name.lower(): value for name, value in headers.items()}
+        version = self.api_version or given.get("stripe-version", "")
+        if not self.allows("GET", path):
+            raise ValueError("The path is not one of this channel's allowed_paths, or under one.")
+        if not re.fullmatch(r'[!"$-~]*', query) or not re.fullmatch(r"[ -~]*", version):
+            raise ValueError("The query must be percent-encoded, and Stripe-Version plain ASCII.")
+        # Leaving these out in silence would answer for another account than the one asked for.
+        accounts = {given.get("stripe-account"), given.get("stripe-context")}
+        if accounts - {None, self.connected_account}:
+            raise ValueError("The request names an account that is not this channel's.")
+        own = {"Stripe-Version": version} if version else {}
+        target = f"{path}?{query}" if query else path
+        return web.exchange(self.request("GET", target, None, own), deadline)
+
     def send(self, call: Call) -> Verdict:
         try:
             self.check_payload(call.body)
@@ -148,9 +142,8 @@ class Stripe(KeyedApi):
 
     def compose(self, call: Call) -> web.Request:
         operation = Operation.read(call.body)
-        pairs = list(_flatten(operation.params))
-        # Only a new object takes a tag. Other requests are known by their key.
-        if operation.creates:
+        pairs = list(flatten(operation.params))
+        if operation.takes_tag:
             pairs.append((f"metadata[{TAG}]", str(call.intent_id)))
         headers = {
             "Content-Type": "application/x-www-form-urlencoded",
@@ -161,7 +154,7 @@ class Stripe(KeyedApi):
     def judge(self, response: web.Response, call: Call) -> Verdict:
         reply = response.json()
         if response.is_success and "object" in reply:
-            return response.accepted(reply.get("id"))
+            return _judge_object(response, reply, Operation.read(call.body))
         kind, code = text(reply, "error", "type"), text(reply, "error", "code")
         saw_the_key = kind == "idempotency_error" or code == "idempotency_key_in_use"
         is_its_own = kind and kind != "api_error" and not saw_the_key
@@ -177,6 +170,7 @@ class Stripe(KeyedApi):
 
     def look_up(self, query: Query, reader: Reader) -> Found:
         operation, doubt = Operation.read(query.body), ""
+        failed: set[str] = set()
         ways = {
             "Stripe, by id": self._by_id(operation, query, reader),
             "Stripe's events": self._by_key(query, reader),
@@ -185,14 +179,17 @@ class Stripe(KeyedApi):
         for source, candidates in ways.items():
             things, failure = records.so_far(candidates)
             doubt = doubt or failure
-            if shown := [thing for thing in things if operation.is_shown_by(thing)]:
+            # An older event still shows a refund as it was before it failed.
+            failed |= {text(thing, "id") for thing in things if operation.has_failed(thing)}
+            standing = [thing for thing in things if text(thing, "id") not in failed]
+            if shown := [thing for thing in standing if operation.is_shown_by(thing)]:
                 return Found(source, [Match.of(thing.get("id"), thing) for thing in shown])
             if things:
                 doubt = f"Stripe has {text(things[0], 'id')} for it, which does not show success."
         return Found("Stripe's records", doubt=doubt)
 
     def _by_id(self, operation: Operation, query: Query, reader: Reader) -> Iterator[Any]:
-        for known in query.provider_ids if operation.creates else ():
+        for known in query.provider_ids if operation.takes_tag else ():
             thing = reader.read(self.get(f"{operation.path}/{segment(known)}"), absent=(400, 404))
             if text(thing, "metadata", TAG) == query.intent_id:
                 yield thing
@@ -243,18 +240,25 @@ class Stripe(KeyedApi):
         )
 
 
+def _judge_object(response: web.Response, thing: dict[str, Any], operation: Operation) -> Verdict:
+    """A 200 says that Stripe answered. The object's status says what came of it."""
+    provider_id, status = text(thing, "id"), text(thing, "status")[:40]
+    said = f"The {text(thing, 'object')[:40].replace('_', ' ')}'s status is {status}"
+    if operation.has_failed(thing):
+        reason = text(thing, "failure_reason") or text(thing, "failure_code")
+        error = f"{said} ({reason[:80]})." if reason else f"{said}."
+        return response.refused().but(provider_id=provider_id, error=error)
+    if operation.is_in_doubt(thing):
+        error = f"{said}, which does not show success."
+        return response.unknown().but(provider_id=provider_id, error=error)
+    note = f"{said}. {_UNFINISHED[status]}" if status in _UNFINISHED else ""
+    return response.accepted(provider_id).but(error=note)
+
+
 def _tag(event: Any) -> str:
     """The request's key is the intent's id. Without one, the object may still bear the tag."""
     key = text(event, "request", "idempotency_key")
     return key or text(event, "data", "object", "metadata", TAG)
-
-
-def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flatten(item, f"{name}[{key}]" if name else str(key))
-    elif value is not None:
-        yield name, str(value).lower() if isinstance(value, bool) else value
 
 
 PROVIDER = Stripe
