@@ -67,7 +67,8 @@ def of(intent: Intent) -> Cover:
     retention, concurrent_safe = current.key_retention, current.concurrent_safe
     for attempt in doubtful_attempts(intent) or attempts:
         then = Terms.model_validate(attempt.guarantee)
-        if then.key_retention is None or then.key_header != current.key_header:
+        is_alike = (then.key_header, then.quote_key) == (current.key_header, current.quote_key)
+        if then.key_retention is None or not is_alike:
             raise ReplayNotCovered(f"Attempt {attempt.number} was not sent under this guarantee.")
         if (attempt.account, attempt.address) != destination:
             raise ReplayNotCovered(

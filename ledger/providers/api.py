@@ -137,7 +137,7 @@ class Api(DeclaredProof):
         # The key is sent even with no guarantee: it lets a person find the request in the logs.
         own = {
             "Onceward-Intent-Id": str(call.intent_id),
-            call.key_header or "Idempotency-Key": call.provider_key,
+            call.key_header or "Idempotency-Key": call.key_value,
         }
 
         def judge(response: web.Response) -> Verdict:

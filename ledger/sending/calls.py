@@ -48,6 +48,8 @@ def _send(claim: Claim) -> Verdict:
         created_at=claim.created_at,
         body=body,
         deadline=deadline,
+        quote_key=claim.channel.guarantee.quote_key,
+        will_retry=claim.can_wait and claim.tries < claim.channel.max_attempts,
     )
     provider = claim.channel.adapter
     message_id = provider.message_id(call)

@@ -32,6 +32,8 @@ class Claim:
     # On this machine's clock for deadlines, and never later than the lease in the database.
     lease_ends: float
     is_probe: bool
+    # False if a refusal would use up a permit, or the row might expire before its next attempt.
+    can_wait: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from ledger import transitions
 from ledger.access import payloads
 from ledger.actors import Actor
 from ledger.errors import Invalid, Refusal
-from ledger.formats import documents
 from ledger.intake import recording, submissions
 from ledger.models import Intent
 from ledger.providers.kit.email.addresses import parse_address
-from ledger.providers.kit.email.mail import MAX_RECIPIENTS, Email
+from ledger.providers.kit.email.mail import MAX_RECIPIENTS, parse
+from ledger.providers.kit.email.readdressing import readdress
 from ledger.states import ClosedReason, State
 from reconciliation import cases
 from reconciliation.decisions import gate
@@ -48,9 +48,7 @@ def _may_have_left(intent: Intent) -> bool:
 def _recipients(intent: Intent) -> set[str]:
     if intent.erased_at:
         raise NotReplaceable("The row that it replaces has been erased, with its recipients.")
-    return {
-        address.lower() for address in Email.model_validate_json(payloads.body(intent)).recipients
-    }
+    return {address.lower() for address in parse(payloads.body(intent)).recipients}
 
 
 def _refused(intent: Intent) -> set[str]:
@@ -63,16 +61,8 @@ def send(decision: Decision, *, actor: Actor) -> None:
         why = ClosedReason.HANDLED_ANOTHER_WAY if original.in_doubt else ClosedReason.CANCELLED
         transitions.close([original], why=why, actor=actor, reason=decision.reason)
         cases.close([original.id])
-    email = documents.parse(payloads.body(original))
     to = decision.replace_to.split(", ")
-    left_out = _may_have_it(original) | _refused(original) | {mailbox.lower() for mailbox in to}
-    for field in ("cc", "bcc"):
-        copied = email.get(field) or []
-        listed = [copied] if isinstance(copied, str) else copied
-        email[field] = [a for a in listed if parse_address(a).mailbox.lower() not in left_out]
-    # A Message-ID of its own keeps it from being hidden as a copy of the original.
-    headers = {k: v for k, v in email.get("headers", {}).items() if k.lower() != "message-id"}
-    email |= {"to": to, "headers": headers}
+    email = readdress(payloads.body(original), to, _may_have_it(original) | _refused(original))
     sent = submissions.SubmissionBody(
         channel=original.channel.name,
         payload=email,

@@ -27,7 +27,9 @@ def findings(team, intent):
 
 
 def test_every_provider_is_covered():
-    assert {fake.name for fake in FAKES} | {"http", "webhook", "smtp"} == set(providers.names())
+    assert {fake.name for fake in FAKES} | {"api", "caller", "http", "webhook", "smtp"} == set(
+        providers.names()
+    )
 
 
 @every

@@ -171,3 +171,13 @@ def test_checking_an_endpoint_or_a_mail_server_only_connects(team, provider, mai
         "failed",
     ]
     assert (provider.requests, mail_server.envelopes) == ([], [])
+
+
+def test_a_guarantee_can_quote_the_key_and_changing_that_ends_the_cover(team, provider):
+    terms = {"key_header": "Idempotency-Key", "key_retention": "24h", "concurrent_safe": True}
+    provider.will(Reply(500))
+    intent = team.send(team.channel(guarantee={**terms, "quote_key": True}))
+    assert provider.requests[0].headers["Idempotency-Key"] == f'"{intent.id}"'
+    team.channel(guarantee=terms)
+    team.support.find(intent, "nothing_found")
+    assert problem(team.support.decide(intent, "replay")) == (409, "replay_not_covered")

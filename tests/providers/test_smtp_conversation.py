@@ -110,3 +110,11 @@ def test_unsafe_or_partial_settings_are_refused(change, cause):
     settings = {"host": "example.com", "port": 587, "oauth_token_url": "https://example.com/"}
     with pytest.raises(ValidationError, match=cause):
         Smtp(**settings | OAUTH | change)
+
+
+def test_a_deferred_recipient_holds_a_row_back_only_while_it_has_attempts(team, mail_server):
+    mail_server.faults["later@example.com"] = "450 Greylisted"
+    settings = mail_server.settings
+    channel = team.channel(provider="smtp", settings=settings, max_attempts=3, retry_delay="0s")
+    intent = team.send(channel, email(cc="later@example.com"))
+    assert (intent.state, intent.attempt_count, len(mail_server.envelopes)) == ("accepted", 3, 1)

@@ -152,14 +152,15 @@ def test_a_reference_matches_surely_only_if_one_row_has_it(team):
 @pytest.mark.parametrize(
     ("line", "finding"),
     [
-        (",Q-1,Jo <joann@example.com>,Rejected", "not_accepted"),
-        (",Q-1,ann@example.com,Rejected", "inconclusive"),
+        ("NOW,Q-1,Jo <joann@example.com>,Rejected", "not_accepted"),
+        ("NOW,Q-1,ann@example.com,Rejected", "inconclusive"),
         ("2020-01-31 10:00,Q-1,joann@example.com,Rejected", "inconclusive"),
     ],
 )
 def test_a_line_with_the_reference_must_fit_the_row(team, line, finding):
     channel = team.channel()
     team.unknown(channel, reference="Q-1", recipient="joann@example.com")
+    line = line.replace("NOW", db.now().isoformat())
     raw = f"Time,Reference,Recipient,Delivery Status\n{line}\n".encode()
     assert findings(dry_run(channel, raw)) == [finding]
 

@@ -15,7 +15,7 @@ from ledger.models import Channel, Criticality, Service
 from ledger.providers.kit.fields import ONE_A_LINE
 
 _BY_CRITICALITY = "Empty follows the criticality."
-_TERMS = ("key_header", "key_retention", "concurrent_safe")
+_TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key")
 _ADDRESSES = ("url", "url_env", "base_url", "base_url_env")
 
 
@@ -50,6 +50,7 @@ class ChannelForm(Form):
     concurrent_safe = forms.BooleanField(
         label="Two requests at once under one key are safe", required=False
     )
+    quote_key = forms.BooleanField(label="Put the key in double quotes", required=False)
 
     def __init__(self, data: Any, provider: str, channel: Channel | None) -> None:
         super().__init__(data, initial=_initial(channel) if channel else None)

@@ -121,7 +121,7 @@ class Endpoint(Remote):
             "Content-Type": "application/json",
             **self.configured_headers(),
             "Onceward-Intent-Id": str(call.intent_id),
-            **({call.key_header: call.provider_key} if call.key_header else {}),
+            **({call.key_header: call.key_value} if call.key_header else {}),
             **own_headers,
         }
         request = web.Request(method, self.full_url(), headers, call.body, self.ca_file)

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import cached_property
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, StrictBool, model_validator
+from pydantic import BaseModel, ConfigDict, StrictBool, model_serializer, model_validator
 
 from ledger.formats import durations
 from ledger.providers.kit.fields import HeaderName
@@ -19,11 +19,20 @@ class Terms(BaseModel):
     key_header: HeaderName | None = None
     key_retention: durations.Duration | None = None
     concurrent_safe: StrictBool = False
+    # The IETF draft's form.
+    quote_key: StrictBool = False
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: Any) -> Any:
+        """Without an unset `quote_key`, so that older attempts' terms still compare equal."""
+        return {name: value for name, value in dump(self).items() if name != "quote_key" or value}
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
         if self.key_retention is not None and not self.key_header:
             raise ValueError("key_retention needs a key_header to carry the key")
+        if self.quote_key and not self.key_header:
+            raise ValueError("quote_key needs a key_header to carry the key")
         return self
 
 
@@ -50,6 +59,7 @@ class Guarantee:
     expiry: Fact | None = None
     look_ups: Fact | None = None
     events: Fact | None = None
+    quote_key: bool = False
 
     @classmethod
     def declared(cls, terms: dict[str, Any] | None, **facts: Any) -> "Guarantee":
@@ -63,6 +73,7 @@ class Guarantee:
                 + ("safe." if stated.concurrent_safe else "not known to be safe."),
                 source,
             )
+        facts["quote_key"] = stated.quote_key
         return cls(stated.key_header, stated.key_retention, stated.concurrent_safe, **facts)
 
     @cached_property
@@ -74,6 +85,7 @@ class Guarantee:
             key_header=self.key_header,
             key_retention=self.retention if has_key else None,
             concurrent_safe=self.concurrent_safe and is_safe,
+            quote_key=self.quote_key,
         )
 
     @property

@@ -32,6 +32,12 @@ class Call:
     deadline: Deadline
     # Whether a temporary refusal is sure to be followed by another attempt.
     will_retry: bool = False
+    quote_key: bool = False
+
+    @property
+    def key_value(self) -> str:
+        """The key as it stands in `key_header`."""
+        return f'"{self.provider_key}"' if self.quote_key else self.provider_key
 
 
 def unsendable(field: str, why: str) -> ValidationError:
