@@ -17,7 +17,8 @@ _NEW = f"""(
                md5(key) || md5(key) AS fingerprint, md5(key) || md5(key) AS twin_hash,
                encode(sha256(convert_to({_BODY}, 'UTF8')), 'hex') AS payload_sha256,
                left(key, 8) AS reference, 'quote' AS purpose, right(key, 12) AS recipient,
-               '' AS run_id, string_to_array(key, '-') || key AS search_terms
+               '' AS run_id, false AS is_sensitive,
+               string_to_array(key, '-') || key AS search_terms
         FROM (SELECT n, gen_random_uuid()::text AS key FROM generate_series(1, :size) n) keys) s)"""
 _OPEN = "FROM ledger_attempt WHERE channel_id = :client_id + 1 AND ended_at IS NULL"
 _ANSWERS = f"""(
@@ -35,6 +36,7 @@ _COMMON = {
     "permitted": "'{}'",
     "guarantee": "'{}'",
     "detail": "'{}'",
+    "claim_sha256": "''",
     "answered": "true",
     "routine_only": "true",
     "ids": f"ARRAY(SELECT intent_id {_OPEN})",

@@ -1,4 +1,5 @@
 from django.contrib.auth.models import User
+from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -13,6 +14,7 @@ class Token(models.Model):
     digest = models.CharField(max_length=64, unique=True)
     service = models.ForeignKey(Service, models.PROTECT, null=True, related_name="tokens")
     person = models.ForeignKey(User, models.PROTECT, null=True, related_name="tokens")
+    channel_ids = ArrayField(models.BigIntegerField(), null=True, help_text="Empty means all.")
     made_by = models.ForeignKey(
         User, models.PROTECT, null=True, related_name="+", help_text="Empty from the command line."
     )

@@ -3,24 +3,26 @@
 import hashlib
 import re
 import secrets
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from django.contrib.auth.models import User
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from console.models import Token
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.intake import row_cache
-from ledger.models import Service
+from ledger.models import Channel, Service
 
 GRACE = timedelta(hours=24)
 # Writing every use would make each request wait for the disk.
 _USE_NOTED_EVERY = timedelta(minutes=5)
 _LIVE = """
     SELECT t.id, t.name, expires_at, last_used_at, person_id, service_id, s.name AS service,
-           maker.username AS made_by
+           maker.username AS made_by, channel_ids
     FROM console_token t LEFT JOIN ledger_service s ON s.id = service_id
     LEFT JOIN auth_user maker ON maker.id = made_by_id AND maker.id <> person_id
     WHERE digest = %(key)s AND revoked_at IS NULL
@@ -34,12 +36,16 @@ def create(
     expires_at: datetime | None = None,
     secret: str | None = None,
     made_by: User | None = None,
+    channels: Sequence[Channel] = (),
 ) -> str:
     """Returns the token itself, which cannot be read again."""
     secret = secret or f"ow_{secrets.token_urlsafe(32)}"
     if name and not re.fullmatch(r"[\w.-]{1,64}", name):
         raise Invalid.about("name", "must be up to 64 letters, digits, dots, dashes or underscores")
+    if any(not isinstance(holder, Service) or c.service_id != holder.id for c in channels):
+        raise Invalid.about("channels", "can limit only a service's token, to that service's own")
     Token.objects.create(
+        channel_ids=sorted({channel.id for channel in channels}) or None,
         name=name or _digest(secret)[:6],
         digest=_digest(secret),
         expires_at=expires_at,
@@ -62,7 +68,18 @@ def rotate(token: Token, grace: timedelta = GRACE, *, made_by: User | None = Non
     expires_at = token.expires_at and now + (token.expires_at - token.created_at)
     token.expires_at = min(token.expires_at or now + grace, now + grace)
     token.save(update_fields=["expires_at"])
-    return create(holder, name=token.name, expires_at=expires_at, made_by=made_by or token.made_by)
+    return create(
+        holder,
+        name=token.name,
+        expires_at=expires_at,
+        made_by=made_by or token.made_by,
+        channels=list(channels_of(token)),
+    )
+
+
+def channels_of(token: Token) -> QuerySet[Channel]:
+    """Those that it is limited to."""
+    return Channel.objects.filter(id__in=token.channel_ids or [])
 
 
 def revoke(token: Token) -> None:
@@ -80,7 +97,11 @@ def actor_for(secret: str) -> Actor | None:
         person = User.objects.get(id=token["person_id"])
         actor = Actor.of(person, token=token["name"], made_by=token["made_by"])
         return actor if person.is_active else None
-    return Actor(f"token:{token['service']}/{token['name']}", service_id=token["service_id"])
+    return Actor(
+        f"token:{token['service']}/{token['name']}",
+        service_id=token["service_id"],
+        channel_ids=token["channel_ids"] and frozenset(token["channel_ids"]),
+    )
 
 
 def _digest(secret: str) -> str:

@@ -3,22 +3,22 @@
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import NotFound
 from ledger.intake import channel_cache
-from ledger.models import Batch, Channel, Intent, Suppression
+from ledger.models import Batch, BatchItem, Channel, Intent, Suppression
 from reconciliation.models import Decision, Evidence, Import, Incident, Plan
 
 
 def intents(actor: Actor) -> QuerySet[Intent]:
-    return Intent.objects.filter(service__in=roles.visible_services(actor))
+    return Intent.objects.filter(_within(actor, "channel"))
 
 
 def channels(actor: Actor) -> QuerySet[Channel]:
-    return Channel.objects.filter(service__in=roles.visible_services(actor))
+    return Channel.objects.filter(_within(actor, "id"))
 
 
 def decisions(actor: Actor) -> QuerySet[Decision]:
@@ -43,7 +43,8 @@ def channel(actor: Actor, name: str) -> Channel:
 
 
 def channel_to_submit_to(actor: Actor, name: str) -> Channel:
-    if found := channel_cache.named(name, roles.visible_services(actor)):
+    found = channel_cache.named(name, roles.visible_services(actor))
+    if found and actor.may_use(found.id):
         return found
     raise NotFound.channel(name)
 
@@ -85,7 +86,12 @@ def plan(actor: Actor, plan_id: int) -> Plan:
 
 
 def batches(actor: Actor) -> QuerySet[Batch]:
-    return Batch.objects.filter(service__in=roles.visible_services(actor))
+    rows = Batch.objects.filter(service__in=roles.visible_services(actor))
+    if actor.channel_ids is None:
+        return rows
+    others = BatchItem.objects.filter(batch=OuterRef("id"), intent__isnull=False)
+    others = others.exclude(intent__channel__in=actor.channel_ids)
+    return rows.filter(~Exists(others), caller=actor.name)
 
 
 def suppressions(
@@ -96,6 +102,11 @@ def suppressions(
     until: datetime | None = None,
 ) -> QuerySet[Suppression]:
     conditions = {"caller": caller, "channel__name": channel, "at__gte": since, "at__lt": until}
-    rows = Suppression.objects.filter(service__in=roles.visible_services(actor))
+    rows = Suppression.objects.filter(_within(actor, "channel"))
     rows = rows.filter(**{name: value for name, value in conditions.items() if value})
     return rows.prefetch_related("intent__channel", "channel")
+
+
+def _within(actor: Actor, channel_field: str) -> Q:
+    limit = {} if actor.channel_ids is None else {f"{channel_field}__in": actor.channel_ids}
+    return Q(service__in=roles.visible_services(actor), **limit)

@@ -83,12 +83,17 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_permit EXECUTE FUNCTION 
 
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
-    reference, purpose, run_id, caller, created_at, expires_at, follows
+    reference, purpose, run_id, caller, created_at, expires_at, follows, is_sensitive
     ON ledger_intent EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
-    id, intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, account,
-    address, guarantee
+    id, intent_id, channel_id, number, permit_id, worker, claimed_at, account, address, guarantee,
+    claim_sha256
     ON ledger_attempt EXECUTE FUNCTION onceward_never();
+-- Only a caller's open lease is extended, and not for ever.
+CREATE TRIGGER extended BEFORE UPDATE OF lease_until ON ledger_attempt FOR EACH ROW
+    WHEN (OLD.claim_sha256 = '' OR OLD.ended_at IS NOT NULL OR OLD.lease_until <= now()
+          OR NEW.lease_until NOT BETWEEN OLD.lease_until AND OLD.claimed_at + interval '24 hours')
+    EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, route, decision_id, after_attempt, issued_at, expires_at
     ON ledger_permit EXECUTE FUNCTION onceward_never();
@@ -99,7 +104,8 @@ SET enable_seqscan = off AS $$
 BEGIN
     IF to_jsonb(NEW) - TG_ARGV <> to_jsonb(OLD) - TG_ARGV
         OR to_jsonb(NEW) ->> TG_ARGV[0] <> ''
-        OR NOT EXISTS (SELECT FROM ledger_intent WHERE id = NEW.intent_id AND erased_at IS NOT NULL)
+        OR NOT EXISTS (SELECT FROM ledger_intent WHERE id = NEW.intent_id AND (erased_at IS NOT NULL
+            OR TG_TABLE_NAME = 'ledger_payload' AND is_sensitive AND state IN ('accepted', 'closed')))
     THEN
         PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
     END IF;
@@ -108,12 +114,34 @@ END $$;
 CREATE TRIGGER erased AFTER UPDATE ON ledger_payload FOR EACH ROW
     EXECUTE FUNCTION onceward_only_erasure('body', 'search_terms');
 
+-- A sensitive payload goes in the commit that ends its use, unless a legal hold keeps it.
+CREATE FUNCTION ledger_remove_payload(intent ledger_intent) RETURNS void LANGUAGE plpgsql
+SET enable_seqscan = off AS $$
+BEGIN
+    UPDATE ledger_payload SET body = '' WHERE intent_id = intent.id AND body <> ''
+       AND NOT (SELECT legal_hold FROM ledger_service WHERE id = intent.service_id);
+    IF FOUND THEN
+        INSERT INTO ledger_history (service_id, channel_id, intent_id, version, event, actor, detail)
+        VALUES (intent.service_id, intent.channel_id, intent.id, intent.version, 'payload_removed',
+                'policy:sensitive', '{}');
+    END IF;
+END $$;
+CREATE FUNCTION ledger_remove_used_payload() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM ledger_remove_payload(NEW);
+    RETURN NULL;
+END $$;
+CREATE TRIGGER sensitive AFTER UPDATE ON ledger_intent FOR EACH ROW
+    WHEN (NEW.is_sensitive AND NEW.state IN ('accepted', 'closed'))
+    EXECUTE FUNCTION ledger_remove_used_payload();
+
 CREATE FUNCTION ledger_check_erasure() RETURNS trigger LANGUAGE plpgsql
 SET enable_seqscan = off AS $$
 BEGIN
     IF OLD.erased_at IS NOT NULL OR NEW.erased_at IS NULL OR NEW.recipient <> ''
         OR NEW.result IS DISTINCT FROM
-           (OLD.result - 'refused_recipients') || '{"reply": "", "erased": true}'
+           (OLD.result - '{refused_recipients, headers, reply_base64}'::text[])
+           || '{"reply": "", "erased": true}'
         OR EXISTS (SELECT FROM ledger_service WHERE id = NEW.service_id AND legal_hold)
         OR (SELECT bool_or(event = 'erased') FROM ledger_history WHERE intent_id = NEW.id)
            IS NOT TRUE THEN
@@ -232,10 +260,15 @@ BEGIN
             AND NEW.erased_at IS NOT DISTINCT FROM OLD.erased_at) THEN
         PERFORM onceward_refuse('only a transition changes an intent''s outcome');
     END IF;
+    -- Sooner only by a recorded `repeat_within`, or for a refused row whose key nobody can vary.
     IF NEW.holds_key <> OLD.holds_key AND (NEW.holds_key OR NOT EXISTS (
-        SELECT FROM ledger_channel WHERE id = NEW.channel_id
-           AND NEW.settled_at + extract(epoch FROM duplicate_window) * interval '1 second'
-               <= clock_timestamp())) THEN
+        SELECT FROM ledger_channel WHERE id = NEW.channel_id AND CASE
+            WHEN NEW.settled_at + extract(epoch FROM duplicate_window) * interval '1 second'
+                 <= clock_timestamp() THEN true
+            WHEN key_from <> '[]' THEN NEW.state <> 'accepted' AND NEW.cleared_through = 0
+            ELSE NEW.settled_at + interval '1 second' * (
+                SELECT max((detail ->> 'repeat_within')::float8) FROM ledger_history
+                WHERE intent_id = NEW.id AND event = 'key_released') <= clock_timestamp() END)) THEN
         PERFORM onceward_refuse('a key is held until its duplicate window has passed');
     END IF;
     RETURN NULL;
@@ -400,7 +433,8 @@ BEGIN
         RETURN true;
     END IF;
     RETURN EXISTS (SELECT FROM reconciliation_evidence WHERE intent_id = intent.id
-                      AND finding = 'accepted' AND origin IN ('look_up', 'event'));
+                      AND finding = 'accepted' AND (origin IN ('look_up', 'event')
+                          OR origin = 'caller' AND after_attempt > intent.withdrawn_through));
 END $$;
 
 -- Whether the evidence that stands says that it arrived. A file cannot overrule that.
@@ -595,7 +629,9 @@ CREATE FUNCTION reconciliation_list_untold() RETURNS trigger LANGUAGE plpgsql AS
 BEGIN
     INSERT INTO reconciliation_untold (history_id)
     SELECT h.id FROM added h JOIN reconciliation_callback c USING (service_id)
-    WHERE h.to_state IN ('accepted', 'failed', 'closed', 'unknown') AND h.channel_id <> c.channel_id;
+    WHERE h.channel_id <> c.channel_id AND (h.to_state IN ('accepted', 'failed', 'closed', 'unknown')
+        OR h.to_state = 'queued' AND h.from_state <> '' AND h.event <> 'presumed'
+           AND (SELECT provider = 'caller' FROM ledger_channel WHERE id = h.channel_id));
     RETURN NULL;
 END $$;
 CREATE TRIGGER tell AFTER INSERT ON ledger_history REFERENCING NEW TABLE AS added

@@ -17,6 +17,11 @@ class Actor:
     service_id: int | None = None
     # What a person acted with, for the record: the `token`, and who else it was `made_by`.
     credential: dict[str, str] = field(default_factory=dict, compare=False)
+    # For a token that is limited to some of its service's channels.
+    channel_ids: frozenset[int] | None = None
+
+    def may_use(self, channel_id: int) -> bool:
+        return self.channel_ids is None or channel_id in self.channel_ids
 
     @classmethod
     def of(cls, person: User, **credential: str | None) -> "Actor":

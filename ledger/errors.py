@@ -95,6 +95,10 @@ class TwinStandsIn(Conflict):
     code = "twin_stands_in"
 
 
+class LeaseExpired(Conflict):
+    code = "lease_expired"
+
+
 class ReconciliationRequired(Conflict):
     code = "reconciliation_required"
 

@@ -36,7 +36,7 @@ MOVED = {
     "console.pages.proof": "console.pages.reports.verification",
     "console.pages.queue": "console.pages.queue.listing",
     "console.pages.rows": "console.pages.queue.selections",
-    "console.pages.searching": "console.pages.queue.searching",
+    "console.pages.searching": "console.searching",
     "console.pages.selecting": "console.pages.queue.bulk",
     "console.pages.stakes": "console.pages.intent.decision_wording",
     "console.pages.suppressions": "console.pages.reports.suppressions",

@@ -147,11 +147,14 @@ def accept(
     void_permits(in_doubt)
 
     def changes(intent: Intent) -> dict[str, Any]:
-        erased = {"reply": "", "erased": True} if intent.erased_at else {}
+        result = results[intent.id]
+        if intent.erased_at:
+            kept = result.keys() - {"headers", "reply_base64", "refused_recipients"}
+            result = {name: result[name] for name in kept} | {"reply": "", "erased": True}
         bars_twins = (
             intent.bars_twins or intent.state == State.FAILED or bool(intent.cleared_through)
         )
-        return {"result": results[intent.id] | erased, "in_doubt": False, "bars_twins": bars_twins}
+        return {"result": result, "in_doubt": False, "bars_twins": bars_twins}
 
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))

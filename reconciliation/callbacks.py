@@ -1,4 +1,7 @@
-"""Telling a service when a row settles or becomes unknown. Each callback is an intent itself."""
+"""Telling a service when a row settles, becomes unknown or waits for its caller to come back.
+
+Each callback is an intent itself.
+"""
 
 from collections.abc import Sequence
 from uuid import UUID

@@ -33,7 +33,7 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
             needing[intent.service_id].append(intent)
     for service_id, intents in sorted(needing.items()):
         attempts = Attempt.objects.filter(intent__in=intents).only(
-            "intent", "status", "stage", "worker"
+            "intent", "status", "stage", "worker", "claim_sha256"
         )
         causes = {attempt.intent_id: _cause(attempt) for attempt in attempts}
         opened = [
@@ -60,6 +60,8 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
 def _cause(attempt: Attempt) -> Cause:
     if attempt.worker == RESTORE.name:
         return Cause.RESTORED
+    if attempt.claim_sha256:
+        return Cause.LOST_CALLER
     if attempt.stage == Stage.UNREPORTED:
         return Cause.LOST_WORKER
     return Cause.NO_ANSWER if attempt.status is None else Cause.UNCLEAR_ANSWER

@@ -1,3 +1,4 @@
+import base64
 import threading
 from collections import OrderedDict
 
@@ -5,8 +6,11 @@ import pytest
 from django.db import connection
 from hypothesis import HealthCheck, settings
 
+from console.config import save
+from console.config.specs import ServiceSpec
 from console.runtime import home, postgres, schema
 from ledger.intake import repeat_limit, row_cache
+from ledger.models import Channel
 from ledger.sending import dispatch
 from ledger.workers import shutdown, wakeups
 from tests.support import database
@@ -85,3 +89,14 @@ def installation(tmp_path):
     """A home of its own, driven through the real commands."""
     with Installation(tmp_path) as installed:
         yield installed
+
+
+@pytest.fixture
+def receiver(team, monkeypatch):
+    """The service's own endpoint for callbacks."""
+    monkeypatch.setenv("HOOK_SECRET", "whsec_" + base64.b64encode(b"c" * 32).decode())
+    with FakeEndpoint() as endpoint:
+        callback = {"url": endpoint.url, "secret_env": "HOOK_SECRET"}
+        save.callback(ServiceSpec(name="quotes", owners=[], callback=callback))
+        endpoint.channel = Channel.objects.get(name="quotes-callbacks")
+        yield endpoint

@@ -1,13 +1,14 @@
 """Routes for callers: submit, read and cancel."""
 
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from django.http import HttpResponse
 from django.urls import reverse
+from ninja import Query
 
-from console import paging, visible
+from console import paging, searching, visible
 from console.api import bodies, schemas, showing
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
 from ledger import transitions
@@ -17,7 +18,9 @@ from ledger.states import SETTLED, State
 
 router = Routes(auth=AnyToken(), tags=["For callers and people"])
 
-_SUBMISSION = {
+Filter = Annotated[str, Query(max_length=320)]
+
+SUBMISSION = {
     "parameters": [
         {
             "in": "header",
@@ -43,15 +46,22 @@ _SUBMISSION = {
     "/intents",
     auth=SubmitterToken(),
     response={200: schemas.Receipt, 202: schemas.Receipt},
-    openapi_extra=_SUBMISSION,
+    openapi_extra=SUBMISSION,
 )
 def submit_intent(request: Request) -> HttpResponse:
     """Record an action and wait for its outcome. A repeat gets the same row's receipt."""
     sent = submissions.read(documents.parse(bodies.read(request)))
     channel = visible.channel_to_submit_to(request.auth, sent.channel)
-    submission = submissions.prepare(sent, channel=channel, key=_key(request))
-    is_async = re.search(r"\brespond-async\b", request.META.get("HTTP_PREFER", ""), re.IGNORECASE)
-    receipt, is_repeat = recording.submit(submission, actor=request.auth, wait=not is_async)
+    submission = submissions.prepare(sent, channel=channel, key=key_of(request))
+    receipt, is_repeat = recording.submit(submission, actor=request.auth, wait=will_wait(request))
+    return respond(receipt, is_repeat)
+
+
+def will_wait(request: Request) -> bool:
+    return not re.search(r"\brespond-async\b", request.META.get("HTTP_PREFER", ""), re.IGNORECASE)
+
+
+def respond(receipt: receipts.Receipt, is_repeat: bool = False) -> HttpResponse:
     response = HttpResponse(orjson.dumps(receipt), content_type="application/json")
     if receipt["state"] not in SETTLED:
         response.status_code = 202
@@ -61,21 +71,33 @@ def submit_intent(request: Request) -> HttpResponse:
     return response
 
 
-def _key(request: Request) -> str | None:
+def key_of(request: Request) -> str | None:
     header: str | None = request.META.get("HTTP_IDEMPOTENCY_KEY")
     return None if header is None else submissions.unquote_key(header.strip())
 
 
 @router.get("/intents", response=schemas.Listed[schemas.Receipt])
 def list_intents(
-    request: Request, position: Paging, channel: str = "", state: State | Literal[""] = ""
+    request: Request,
+    position: Paging,
+    channel: str = "",
+    state: State | Literal[""] = "",
+    key: Filter = "",
+    reference: Filter = "",
+    q: Filter = "",
 ) -> Any:
-    """Receipts, newest first."""
+    """Receipts, newest first. `q` is the console's search. Nothing is recorded."""
     rows = visible.intents(request.auth).prefetch_related("channel")
     if channel:
         rows = rows.filter(channel=visible.channel(request.auth, channel))
     if state:
         rows = rows.filter(state=state)
+    for find, text in (
+        (searching.key, key),
+        (searching.reference, reference),
+        (searching.anything, q),
+    ):
+        rows = rows.filter(find(text)) if text else rows
     page = paging.page(rows, ["-id"], position.cursor, position.limit)
     return paging.Page(
         [receipts.listed(intent, request.auth) for intent in page.items], page.next_cursor
@@ -120,3 +142,10 @@ def cancel_intent(request: Request, intent_id: str, body: schemas.Reason) -> Any
     return showing.detail(
         transitions.cancel(intent, actor=request.auth, reason=body.reason), request.auth
     )
+
+
+@router.get("/channels", response=schemas.Listed[schemas.Channel])
+def list_channels(request: Request, position: Paging) -> Any:
+    """The channels that this token can use, each with its payload's JSON Schema."""
+    channels = visible.channels(request.auth).filter(is_reserved=False)
+    return paging.page(channels, ["id"], position.cursor, position.limit)

@@ -84,6 +84,7 @@ class _Figures(Collector):
         lately = figures.suppressions(
             [channel.service_id for channel in self.channels], now - PERIOD
         )
+        lately = lately.filter(channel__in=self.channels)
         for *labels, count in lately.values_list(
             "service__name", "channel__name", "caller"
         ).annotate(Count("id")):

@@ -57,6 +57,21 @@ class NewDecision(Reason):
     hold_until: Moment | None = Field(None, description="For `hold`. An hour from now if absent.")
     closed_reason: Literal["abandoned", "handled_another_way"] | None = None
     to: list[str] | None = Field(None, description="For `replace`: the right addresses.")
+    result: Any = Field(None, description="For `mark_accepted`: what the action returned.")
+
+
+class Claim(Body):
+    claim: str = Field(min_length=1, max_length=255, description="A random string of your own.")
+
+
+class Found(Body):
+    result: Any = Field(None, description="Any JSON. It comes back as `result.json`.")
+
+
+class Report(Claim, Found):
+    outcome: Literal["accepted", "refused", "unknown"]
+    error: str | None = Field(None, description="The first 500 characters are kept.")
+    temporary: bool = Field(False, description="For a refusal that may be tried again.")
 
 
 class CaseChange(Reason):
@@ -80,6 +95,26 @@ class Receipt(Answer):
     state: State
     next_action: receipts.NextAction
     result: dict[str, Any] | None = Field(description="The provider's `status`, `id` and `reply`.")
+
+
+class Lease(Answer):
+    lease_until: datetime
+    lease_seconds: float = Field(description="How long that is from now.")
+
+
+class Won(Receipt, Lease):
+    next_action: Literal["perform"]  # type: ignore[assignment]
+    provider_key: UUID
+
+
+class Channel(Answer):
+    name: str
+    provider: str
+    description: str
+    key_from: list[str]
+    payload: Annotated[
+        dict[str, Any], BeforeValidator(lambda adapter: adapter.payload_schema())
+    ] = Field(validation_alias="adapter")
 
 
 class Attempt(Answer):
@@ -174,6 +209,7 @@ class IntentDetail(Receipt):
     decisions: list[Decision]
     events: list[ProviderEvent]
     follows: UUID | None = None
+    waits_for_its_caller: bool = False
     replaces: UUID | None
     replaced_by: UUID | None
     case: Case | None = Field(description="Null unless the row has an open case.")

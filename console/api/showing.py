@@ -27,6 +27,7 @@ def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
     return {
         **vars(intent),
         **receipt,
+        "waits_for_its_caller": intent.waits_for_its_caller,
         "provider_key": intent.provider_key,
         "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
         "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,

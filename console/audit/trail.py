@@ -53,7 +53,7 @@ KINDS = {
         Event.ACKNOWLEDGED,
         Event.NOTE,
     ],
-    "content": [Event.READ, Event.ERASED],
+    "content": [Event.READ, Event.ERASED, Event.PAYLOAD_REMOVED],
     "channels": [Event.PAUSED, Event.RESUMED, Event.RECOVERED],
 }
 COMMAND_LINE = "system:command"

@@ -1,5 +1,6 @@
 """Saving one person, service or channel. Callers hold a transaction."""
 
+from datetime import timedelta
 from typing import Any
 
 from django.contrib.auth.models import Group, User
@@ -7,7 +8,7 @@ from pydantic import ValidationError
 
 from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
 from console.models import LentPassword
-from ledger import providers
+from ledger import db, providers
 from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.formats import documents
@@ -50,7 +51,10 @@ def service(spec: ServiceSpec) -> Service:
         "members_read_content": spec.readers is None,
         **({} if spec.legal_hold is None else {"legal_hold": spec.legal_hold}),
     }
+    was_held = Service.objects.filter(name=spec.name, legal_hold=True).exists()
     saved, _ = Service.objects.update_or_create(name=spec.name, defaults=columns)
+    if was_held and not saved.legal_hold:
+        db.run("remove_payloads", service_id=saved.id)
     roles.set_people(saved, roles.READER, _people(spec.readers or [], "readers"))
     roles.set_people(saved, roles.SUPPORT, support)
     roles.set_people(saved, roles.OWNER, owners)
@@ -65,6 +69,8 @@ def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
     columns: dict[str, Any] = {**spec.columns(), "service": owner}
     if columns["lease"] <= spec.timeout:
         raise Invalid.about("lease", "must be longer than timeout")
+    if spec.repeat_within and spec.repeat_within > (columns["duplicate_window"] or timedelta.max):
+        raise Invalid.about("repeat_within", "must be at most duplicate_window")
     if spec.guarantee and adapter.documented:
         raise Invalid.about("guarantee", f"the {spec.provider} provider brings its own")
     saved = Channel.objects.filter(name=spec.name).first()

@@ -1,5 +1,6 @@
 """What a configuration may say."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -61,6 +62,13 @@ def _or_forever(text: Any) -> timedelta | None:
     return None if text == FOREVER else durations.parse(text)
 
 
+def _pointer(text: str) -> str:
+    if not (re.fullmatch(r"(/([^/~]|~[01])+)+", text) and text.isprintable() and len(text) <= 200):
+        raise ValueError("must be a JSON Pointer into the payload, such as /params/amount")
+    return text
+
+
+Pointer = Annotated[str, AfterValidator(_pointer)]
 Name = Annotated[str, _named("._-", 64)]
 Username = Annotated[str, _named("._-@+", 150)]
 
@@ -130,6 +138,11 @@ class ChannelSpec(Spec):
     concurrency: Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)] = 16
     rate_limit: Annotated[float, Field(ge=0.001, le=100_000)] | None = None
     guarantee: Terms | None = None
+    description: Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")] = ""
+    key_from: Annotated[list[Pointer], Field(max_length=10)] = []
+    repeat_within: Annotated[Duration, _between("1s", "3650d")] | None = None
+    # Absent leaves it as it is, so that applying an old file does not lay content open.
+    sensitive: bool | None = None
 
     @field_validator("provider")
     @classmethod
@@ -142,6 +155,8 @@ class ChannelSpec(Spec):
         policy = POLICIES[self.criticality]
         window = self.duplicate_window or policy.duplicate_window
         own = {name: value for name, value in self if name not in ("name", "service", "guarantee")}
+        if self.sensitive is None:
+            del own["sensitive"]
         return {
             **own,
             "lease": self.lease or max(timedelta(seconds=30), self.timeout + timedelta(seconds=20)),

@@ -34,6 +34,8 @@ def read(actor: Actor, intent: Intent) -> None:
     """Call before showing content to a person."""
     if not may_read(actor, intent.service):
         raise Forbidden("You do not have permission to read this service's content.")
+    if actor.person and (intent.is_sensitive or intent.channel.sensitive):
+        raise Forbidden("This channel is sensitive, so nobody reads its content.")
     lately = intent.history.filter(event=Event.READ, actor=actor.name, at__gte=Now() - LOGGED_EVERY)
     if actor.person and not lately.exists():
         history.record(intent, Event.READ, actor)

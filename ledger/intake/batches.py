@@ -29,7 +29,9 @@ def add(
     submissions.check_key(key, "batch key")
     if len(items) > MAX_ITEMS:
         raise Invalid.about("items", f"takes at most {MAX_ITEMS:,} in one call")
-    channels = {channel.name: channel for channel in Channel.objects.filter(service=service_id)}
+    channels = {
+        c.name: c for c in Channel.objects.filter(service=service_id) if actor.may_use(c.id)
+    }
     prepared = [_prepare(item, channels) for item in items]
     good = [submission for submission in prepared if isinstance(submission, Submission)]
     if len(good) == len(prepared):

@@ -16,7 +16,7 @@ from ledger.states import State
 NextAction = Literal["none", "wait", "do_not_resend", "fix_and_resubmit"]
 
 # The provider's own words, and addresses that may be blind copies.
-_CONTENT = ("reply", "refused_recipients")
+_CONTENT = ("reply", "reply_base64", "json", "headers", "refused_recipients")
 
 
 class Receipt(TypedDict):
@@ -43,7 +43,7 @@ def listed(intent: Intent, actor: Actor) -> Receipt:
     """A person reads a reply only on its own row, where that is checked and logged."""
     receipt = of(intent)
     if actor.person and intent.result:
-        receipt["result"] = without_content(intent.result)
+        receipt["result"] = without_content(receipt["result"] or {})
     return receipt
 
 
@@ -57,7 +57,8 @@ def readable(actor: Actor, receipt: Receipt) -> Receipt:
 
 
 def without_content(result: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in result.items() if name not in _CONTENT} | {"reply": ""}
+    kept = {name: value for name, value in result.items() if name not in _CONTENT}
+    return kept | {"reply": ""} | ({"json": None} if "json" in result else {})
 
 
 def has_content(result: dict[str, Any]) -> bool:
@@ -111,5 +112,16 @@ def _receipt(
         "channel": channel,
         "state": str(state),
         "next_action": next_action,
-        "result": result,
+        "result": _with_json(result),
     }
+
+
+def _with_json(result: dict[str, Any] | None) -> dict[str, Any] | None:
+    """The reply parsed, with its own digits. A result with no `truncated` keeps its old bytes."""
+    if result is None or "truncated" not in result:
+        return result
+    try:
+        orjson.loads(result["reply"])
+    except orjson.JSONDecodeError:
+        return {**result, "json": None}
+    return {**result, "json": None if result["truncated"] else orjson.Fragment(result["reply"])}

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -15,6 +15,7 @@ from ledger import db, history, twins
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid, KeyReused, Refusal
+from ledger.formats import durations
 from ledger.intake import receipts, repeat_limit, waiting
 from ledger.intake.group_commit import GroupCommit
 from ledger.intake.receipts import Receipt
@@ -67,7 +68,8 @@ def record(submissions: Sequence[Submission], *, actor: Actor) -> list[Recorded 
     for channel_id in {
         submission.channel.id
         for submission, outcome in zip(submissions, outcomes, strict=True)
-        if isinstance(outcome, Recorded) and not outcome.is_repeat
+        if isinstance(outcome, Recorded)
+        and not (outcome.is_repeat or submission.channel.is_callers)
     }:
         wakeups.after_commit(channel_id)
     return outcomes
@@ -122,6 +124,8 @@ def _insert(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | 
         {
             **vars(submission),
             "channel": None,
+            "repeat_within": None,
+            "is_sensitive": submission.channel.sensitive,
             "search_terms": submission.search_terms,
             "id": ids[index],
             "position": len(ids) - index,
@@ -168,7 +172,7 @@ def _repeat(
             _refuse_for_a_twin(submission)
         else:
             holder.channel = channel
-            if not (holder.settled_at and _release_key(holder, actor)):
+            if not (holder.settled_at and _release_key(holder, submission, actor)):
                 _refuse_other_content(holder, submission, actor)
                 return Recorded(holder.id, True, receipts.of(holder))
         if recorded := _insert([submission], actor)[0]:
@@ -185,17 +189,34 @@ def _refuse_for_a_twin(submission: Submission) -> None:
         )
 
 
-def _release_key(holder: Intent, actor: Actor) -> bool:
+def _release_key(holder: Intent, submission: Submission, actor: Actor) -> bool:
     # Most repeats come soon, and need no look at the database's clock.
-    if not holder.window_has_passed(timezone.now() + timedelta(hours=1)):
+    soon = timezone.now() + timedelta(hours=1)
+    if not _why_free(holder, submission, soon):
         return False
     with transaction.atomic():
         holder = Intent.objects.select_for_update(no_key=True).get(id=holder.id)
-        if not holder.window_has_passed(db.now()):
+        if not (why := _why_free(holder, submission, db.now())):
             return False
-        if Intent.objects.filter(id=holder.id, holds_key=True).update(holds_key=False):
-            history.record(holder, Event.KEY_RELEASED, actor, "The duplicate window has passed.")
+        if holder.holds_key:
+            within = submission.repeat_within and submission.repeat_within.total_seconds()
+            history.record(holder, Event.KEY_RELEASED, actor, why, repeat_within=within)
+            Intent.objects.filter(id=holder.id).update(holds_key=False)
     return True
+
+
+def _why_free(holder: Intent, submission: Submission, now: datetime) -> str:
+    """Why the holder's key may name a new row. Empty if it may not."""
+    if holder.window_has_passed(now):
+        return "The duplicate window has passed."
+    if holder.in_doubt or holder.settled_at is None:
+        return ""
+    if (within := submission.repeat_within) and holder.settled_at + within <= now:
+        return f"The same content is a repeat for {durations.in_words(within)} only."
+    never_left = holder.state != State.ACCEPTED and not holder.cleared_through
+    if submission.channel.key_from and never_left and holder.fingerprint != submission.fingerprint:
+        return "It was never accepted, and a corrected payload has the same key."
+    return ""
 
 
 def _refuse_other_content(holder: Intent, submission: Submission, actor: Actor) -> None:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -13,7 +13,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
-from ledger.formats import documents
+from ledger.formats import documents, durations
+from ledger.intake import keys
 from ledger.models import Channel
 from ledger.providers.kit.email.addresses import parse_address
 
@@ -21,6 +22,7 @@ MAX_KEY = 255
 MAX_RECIPIENTS = 1000
 # PostgreSQL holds a megabyte of them at most.
 MAX_SEARCH_TERMS = 800
+SHORTEST_REPEAT_WITHIN = timedelta(seconds=1)
 
 Label = Annotated[str, Field(max_length=255)]
 
@@ -42,6 +44,16 @@ class SubmissionBody(BaseModel):
     follows: UUID | None = Field(
         None, strict=False, description="The id of a twin that this knowingly repeats."
     )
+    repeat_within: timedelta | None = Field(
+        None, description="How long after it settles the same key is still a repeat, such as 10m."
+    )
+
+    @field_validator("repeat_within", mode="before", json_schema_input_type=str | None)
+    @classmethod
+    def _a_second_or_more(cls, value: Any) -> timedelta | None:
+        if value is not None and durations.parse(value) < SHORTEST_REPEAT_WITHIN:
+            raise ValueError("must be at least 1s")
+        return None if value is None else durations.parse(value)
 
     @field_validator("recipient", mode="before", json_schema_input_type=str | list[str] | None)
     @classmethod
@@ -76,6 +88,8 @@ class Submission:
     run_id: str
     expires_at: datetime | None
     follows: UUID | None = None
+    # In place of the channel's duplicate window, for the row that holds its key now.
+    repeat_within: timedelta | None = None
 
     def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:
         """Columns for the suppression log."""
@@ -124,16 +138,24 @@ def prepare(
     reference, purpose = (sent.reference or "").strip(), (sent.purpose or "").strip()
     recipients = normalise(sent.recipient or ()) or normalise(own_recipients)
     identity = _sha256(documents.dump([reference, purpose, recipients]))
-    if key is None and not reference:
+    content = _sha256(documents.dump([identity, sent.payload], canonical=True))
+    if channel.key_from:
+        key = keys.from_values(sent.payload, channel.key_from)
+        content = _sha256(documents.dump(sent.payload, canonical=True))
+    elif key is None and reference:
+        key = f"v1:{identity}"
+    elif key is None and (sent.repeat_within or channel.repeat_within):
+        key = keys.from_content(content)
+    elif key is None:
         raise KeyRequired(
             f"Send {key_field}, or a reference from which to make the key.", field=key_field
         )
     return Submission(
         channel=channel,
-        key=f"v1:{identity}" if key is None else check_key(key, key_field),
+        key=check_key(key, key_field),
         body=body.decode(),
         payload_sha256=_sha256(body),
-        fingerprint=_sha256(documents.dump([identity, sent.payload], canonical=True)),
+        fingerprint=content,
         twin_hash=identity if reference else "",
         reference=reference,
         purpose=purpose,
@@ -141,7 +163,19 @@ def prepare(
         run_id=sent.run_id or "",
         expires_at=sent.expires_at,
         follows=sent.follows,
+        repeat_within=_repeat_within(sent, channel, key),
     )
+
+
+def _repeat_within(sent: SubmissionBody, channel: Channel, key: str) -> timedelta | None:
+    window = channel.duplicate_window
+    if sent.repeat_within and window and sent.repeat_within > window:
+        problem = f"must be at most the channel's duplicate window, {durations.spell(window)}"
+        raise Invalid.about("repeat_within", problem)
+    # Where the caller cannot choose the key, it cannot shorten the key's life either.
+    if channel.key_from:
+        return None
+    return sent.repeat_within or (channel.repeat_within if keys.is_from_content(key) else None)
 
 
 def check_key(key: str, field: str) -> str:

@@ -48,6 +48,7 @@ class Attempt(models.Model):
     number = models.PositiveIntegerField()
     permit = models.ForeignKey(Permit, models.PROTECT, null=True, db_index=False)
     worker = models.TextField()
+    claim_sha256 = models.CharField(max_length=64, db_default="", help_text="Of a caller's claim.")
     claimed_at = models.DateTimeField()
     lease_until = models.DateTimeField()
     account = models.TextField()

@@ -38,6 +38,10 @@ class Channel(models.Model):
     pause_after = models.PositiveIntegerField()
     concurrency = models.PositiveIntegerField()
     rate_limit = models.FloatField(null=True, help_text="Calls a second. Empty means no limit.")
+    description = models.TextField(db_default="")
+    key_from = models.JSONField(default=list, db_default=[], help_text="Pointers into the payload.")
+    repeat_within = models.DurationField(null=True, help_text="Empty means the duplicate window.")
+    sensitive = models.BooleanField(db_default=False)
     is_reserved = models.BooleanField(db_default=False, help_text="Only Onceward submits to it.")
 
     class Meta:
@@ -71,6 +75,11 @@ class Channel(models.Model):
             return self.adapter.account(), self.adapter.address()
         except NotConfigured:
             return "", ""
+
+    @property
+    def is_callers(self) -> bool:
+        """Whether callers, and not workers, claim its rows."""
+        return self.provider == "caller"
 
     @property
     def is_critical(self) -> bool:

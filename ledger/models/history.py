@@ -11,7 +11,7 @@ BY_A_PERSON = ~Q(actor__contains=":")
 
 class Event(models.TextChoices):
     RECORDED = "recorded", "Recorded"
-    CLAIMED = "claimed", "Claimed by a worker"
+    CLAIMED = "claimed", "Claimed"
     ACCEPTED = "accepted", "Accepted"
     REFUSED = "refused", "Refused by the provider"
     EXHAUSTED = "exhausted", "Attempts used up"
@@ -50,6 +50,7 @@ class Event(models.TextChoices):
     PLAN = "plan", "Plan"
     READ = "content_read", "Content read"
     ERASED = "erased", "Content erased"
+    PAYLOAD_REMOVED = "payload_removed", "Sensitive payload removed"
     PRESUMED = "presumed", "Presumed to have been sent"
     RESTORED = "restored", "Restored from a backup"
     RECOVERED = "recovered", "Database recovered"

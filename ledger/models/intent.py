@@ -30,6 +30,7 @@ class Intent(models.Model):
     caller = models.TextField()
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
+    is_sensitive = models.BooleanField(db_default=False, help_text="As its channel was then.")
     follows = models.UUIDField(null=True, help_text="A twin that the caller knowingly repeats.")
 
     state = models.CharField(max_length=16, choices=State, db_default=State.QUEUED)
@@ -142,6 +143,15 @@ class Intent(models.Model):
     @property
     def has_not_left(self) -> bool:
         return self.state in (State.QUEUED, State.FAILED) and not self.in_doubt
+
+    @property
+    def waits_for_its_caller(self) -> bool:
+        return self.state == State.QUEUED and self.channel.is_callers
+
+    @property
+    def has_payload(self) -> bool:
+        is_removed = self.is_sensitive and self.state in (State.ACCEPTED, State.CLOSED)
+        return not (self.erased_at or is_removed)
 
     @property
     def is_declared(self) -> bool:

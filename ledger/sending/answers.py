@@ -14,7 +14,7 @@ from django.db.models.functions import Now
 from ledger import db, doubt_hook, history, transitions
 from ledger.actors import SWEEP, WORKER, Actor
 from ledger.intake import waiting
-from ledger.models import Attempt, Event
+from ledger.models import Attempt, Channel, Event
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.sending import throttle
 from ledger.sending.claims import Claim
@@ -24,6 +24,7 @@ LONGEST_BACKOFF = timedelta(hours=1)
 LONGEST_RETRY_AFTER = timedelta(hours=24)
 
 _SILENCE = Verdict.unknown(Stage.UNREPORTED, error="The worker did not report within its lease.")
+_NO_REPORT = _SILENCE.but(error="The caller did not report within its lease.")
 
 
 @dataclass(frozen=True)
@@ -36,40 +37,47 @@ class Answer:
 
     @classmethod
     def to(cls, claim: Claim, verdict: Verdict) -> "Answer":
-        return cls(claim.intent_id, claim.number, verdict, claim.is_probe, _backoff(claim, verdict))
+        return cls(
+            claim.intent_id,
+            claim.number,
+            verdict,
+            claim.is_probe,
+            backoff(claim.channel, claim.tries, verdict),
+        )
 
 
-def write(channel_id: int, answers: Sequence[Answer]) -> None:
-    """Record workers' answers. Safe to repeat, since a commit can succeed unheard."""
-    left = _end_routine_claims(channel_id, answers)
+def write(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) -> None:
+    """Record workers' or callers' answers. Safe to repeat, since a commit can succeed unheard."""
+    left = _end_routine_claims(channel_id, answers, actor)
     if left:
         with transaction.atomic():
-            for answer in _end_claims(channel_id, left, actor=WORKER):
-                _write_late(answer)
+            for answer in _end_claims(channel_id, left, actor=actor):
+                _write_late(answer, actor)
     waiting.ring([answer.intent_id for answer in answers])
 
 
 def expire_leases(channel_id: int, *, limit: int = 500) -> int:
     with transaction.atomic():
-        paused_at = throttle.lock(channel_id).paused_at
+        flow = throttle.lock(channel_id)
+        paused_at, silent = flow.paused_at, _NO_REPORT if flow.channel.is_callers else _SILENCE
         expired = Attempt.objects.filter(channel=channel_id, ended_at=None, lease_until__lte=Now())
         silences = [
-            Answer(a.intent_id, a.number, _SILENCE, bool(paused_at and a.claimed_at > paused_at))
+            Answer(a.intent_id, a.number, silent, bool(paused_at and a.claimed_at > paused_at))
             for a in expired[:limit]
         ]
         for silence in _end_claims(channel_id, silences, actor=SWEEP):
             # Proof settled the row while this call was open, so only the attempt is left to end.
             expired.filter(intent=silence.intent_id, number=silence.number).update(
-                ended_at=Now(), **_columns(_SILENCE)
+                ended_at=Now(), **_columns(silent)
             )
     return len(silences)
 
 
-def _end_routine_claims(channel_id: int, answers: Sequence[Answer]) -> list[Answer]:
+def _end_routine_claims(channel_id: int, answers: Sequence[Answer], actor: Actor) -> list[Answer]:
     """Acceptances that change no case and no flow need not wait for its lock. Returns the rest."""
     if any(answer.is_probe or answer.verdict.outcome != Outcome.ACCEPTED for answer in answers):
         return list(answers)
-    moved = _move(channel_id, answers, WORKER, routine_only=True)
+    moved = _move(channel_id, answers, actor, routine_only=True)
     held = {(row["id"], row["number"]) for row in moved}
     return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
 
@@ -110,30 +118,30 @@ def _move(
         ids=db.array(answer.intent_id for answer in answers),
         channel_id=channel_id,
         routine_only=routine_only,
-        answered=actor is WORKER,
+        answered=actor is not SWEEP,
         actor=actor.name,
     )
 
 
-def _write_late(answer: Answer) -> None:
+def _write_late(answer: Answer, actor: Actor) -> None:
     """A worker that lost its claim changes its own attempt. Only proof of acceptance does more."""
     intent, verdict = transitions.lock(answer.intent_id), answer.verdict
     attempt = intent.attempts.get(number=answer.number)
     if attempt.answered_at:
         return
     if intent.erased_at:
-        verdict = verdict.but(reply="", refused_recipients={})
+        verdict = verdict.but(reply="", reply_base64="", headers={}, refused_recipients={})
     now = db.now()
     Attempt.objects.filter(id=attempt.id).update(
         answered_at=now, ended_at=attempt.ended_at or now, **_columns(verdict)
     )
     attempt.refresh_from_db()
     reason = f"Attempt {attempt.number} ended {verdict.outcome}. {verdict.error}".strip()
-    history.record(intent, Event.LATE_ANSWER, WORKER, reason, attempt=attempt.number)
+    history.record(intent, Event.LATE_ANSWER, actor, reason, attempt=attempt.number)
     previous_state = intent.state
     if verdict.outcome == Outcome.ACCEPTED:
         transitions.accept(
-            [intent], results={intent.id: verdict.result()}, actor=WORKER, reason=reason
+            [intent], results={intent.id: verdict.result()}, actor=actor, reason=reason
         )
     doubt_hook.announce(
         doubt_hook.Change(doubt_hook.Kind.LATE_ANSWER, [intent.id], attempt, previous_state)
@@ -148,12 +156,11 @@ def _columns(verdict: Verdict) -> dict[str, Any]:
     return {name: getattr(verdict, name) for name in names} | refused
 
 
-def _backoff(claim: Claim, verdict: Verdict) -> float | None:
+def backoff(channel: Channel, tries: int, verdict: Verdict) -> float | None:
     """Seconds until the next automatic attempt, or None if there will be none."""
-    channel = claim.channel
-    if not verdict.temporary or claim.tries >= channel.max_attempts:
+    if not verdict.temporary or tries >= channel.max_attempts:
         return None
-    delay = channel.retry_delay.total_seconds() * 2.0 ** min(claim.tries - 1, 30)
+    delay = channel.retry_delay.total_seconds() * 2.0 ** min(tries - 1, 30)
     delay = min(delay, max(LONGEST_BACKOFF, channel.retry_delay).total_seconds())
     asked = min(verdict.retry_after_seconds or 0, LONGEST_RETRY_AFTER.total_seconds())
     return max(delay * random.uniform(1, 1.25), asked)

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from ledger import db, permits, twins
 from ledger.access import payloads
-from ledger.actors import WORKER
+from ledger.actors import WORKER, Actor
 from ledger.models import Channel, Flow, Intent
 from ledger.providers.kit.transport import deadline
 from ledger.sending import throttle
@@ -48,6 +48,8 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
     """Claim as many due rows as the channel may start now."""
     with transaction.atomic(durable=True):
         channel_flow = throttle.lock(channel_id)
+        if channel_flow.channel.is_callers:
+            return Claimed([], None)
         started = deadline.now()
         [backlog] = db.run("backlog", channel_id=channel_id)
         now, next_due_at = backlog["now"], backlog["next_due_at"]
@@ -75,13 +77,43 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
     return Claimed(claims, None if is_full else 0, took_the_last=len(claims) == were_due < room)
 
 
+def claim_for_caller(flow: Flow, intent_id: UUID, *, actor: Actor, claim_sha256: str) -> bool:
+    """The same checks and statement as a worker's claim, for one row. The flow's lock is held."""
+    [backlog] = db.run("backlog", channel_id=flow.channel_id)
+    now, permitted = backlog["now"], []
+    if throttle.stop_if_moved(flow, backlog["database"]):
+        return False
+    if not throttle.room(flow, open_calls=backlog["open_calls"], now=now)[0]:
+        return False
+    if backlog["next_permit_at"]:
+        permitted = _permitted(flow.channel, 1, now, id=intent_id)
+    who = {"worker": actor.name, "actor": actor.name, "claim_sha256": claim_sha256}
+    rows = db.run_for_one("claim", intent_id, room=1, **who, **_terms(flow.channel, permitted, now))
+    throttle.spend(flow, calls=len(rows), now=now)
+    return bool(rows)
+
+
+def _terms(channel: Channel, permitted: list[UUID], now: datetime) -> dict[str, Any]:
+    account, address = channel.destination()
+    return {
+        "channel_id": channel.id,
+        "permitted": db.array(permitted),
+        "now": now,
+        "lease_until": now + channel.lease,
+        "account": account,
+        "address": address,
+        "guarantee": channel.guarantee.terms.model_dump_json(),
+    }
+
+
 def _seconds(now: datetime, until: datetime | None) -> float | None:
     return None if until is None else (until - now).total_seconds()
 
 
-def _permitted(channel: Channel, room: int, now: datetime) -> list[UUID]:
+def _permitted(channel: Channel, room: int, now: datetime, **which: UUID) -> list[UUID]:
     waiting = (
         Intent.objects.filter(channel=channel, state=State.QUEUED, in_doubt=True, due_at__lte=now)
+        .filter(**which)
         .select_for_update(no_key=True, skip_locked=True)
         .prefetch_related("attempts")
         .order_by("due_at")[:room]
@@ -102,20 +134,8 @@ def _claim(
 ) -> tuple[list[Claim], int]:
     """Also returns how many were due, with the twins that must wait their turn."""
     channel = channel_flow.channel
-    account, address = channel.destination()
-    rows = db.run(
-        "claim",
-        channel_id=channel.id,
-        room=room,
-        permitted=db.array(permitted),
-        now=now,
-        lease_until=now + channel.lease,
-        worker=worker,
-        actor=WORKER.name,
-        account=account,
-        address=address,
-        guarantee=channel.guarantee.terms.model_dump_json(),
-    )
+    terms = _terms(channel, permitted, now)
+    rows = db.run("claim", room=room, worker=worker, actor=WORKER.name, claim_sha256="", **terms)
     lease_ends = started + channel.lease.total_seconds()
     is_probe = channel_flow.paused_at is not None
     bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}

@@ -72,7 +72,7 @@ def observe(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
     for verdict, is_probe in verdicts:
         if verdict.outcome == Outcome.UNKNOWN:
             flow.unknowns_in_a_row += 1
-        elif verdict.status is not None:
+        elif verdict.status is not None or verdict.outcome == Outcome.ACCEPTED:
             flow.unknowns_in_a_row = 0
         if flow.next_probe_at and is_probe:
             if verdict.outcome == Outcome.ACCEPTED:

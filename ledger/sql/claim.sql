@@ -25,9 +25,9 @@ WITH due AS MATERIALIZED (
 ), opened AS (
     INSERT INTO ledger_attempt (
         intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, account,
-        address, guarantee)
+        address, guarantee, claim_sha256)
     SELECT c.id, c.channel_id, c.attempt_count, used.id, %(worker)s, %(now)s, %(lease_until)s,
-           %(account)s, %(address)s, %(guarantee)s::jsonb
+           %(account)s, %(address)s, %(guarantee)s::jsonb, %(claim_sha256)s
     FROM claimed c LEFT JOIN used ON used.intent_id = c.id
 ), noted AS (
     INSERT INTO ledger_history (

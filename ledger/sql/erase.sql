@@ -2,7 +2,8 @@
 WITH erased AS (
     UPDATE ledger_intent
     SET erased_at = statement_timestamp(), recipient = '',
-        result = (result - 'refused_recipients') || '{"reply": "", "erased": true}'
+        result = (result - '{refused_recipients, headers, reply_base64}'::text[])
+                 || '{"reply": "", "erased": true}'
     WHERE id = ANY(%(ids)s::uuid[])
     RETURNING id, service_id, channel_id, version
 ), payloads AS (

@@ -109,7 +109,8 @@ def _sending(channels: dict[int, Channel], now: datetime) -> Iterator[Alert]:
         stuck.exclude(caller=ALERTS.name).values_list("channel", flat=True).distinct()
     ):
         if not (channel := channels[channel_id]).flow.paused_at:
-            summary = f"rows have been due for more than {durations.in_words(QUEUED_TOO_LONG)}."
+            waited = "waited for their caller" if channel.is_callers else "been due"
+            summary = f"rows have {waited} for more than {durations.in_words(QUEUED_TOO_LONG)}."
             yield on(channel, Kind.BACKLOG, summary, _queue(channel, state="queued"), "queued")
 
 

@@ -16,7 +16,7 @@ from reconciliation.incidents import duplicates
 from reconciliation.models import Action, Case, Decision, Evidence, Finding
 
 
-def apply(decisions: Sequence[Decision]) -> None:
+def apply(decisions: Sequence[Decision], *, reply: str = "") -> None:
     """The decisions are one choice: they share their action, reason and decider."""
     if not decisions:
         return
@@ -29,7 +29,7 @@ def apply(decisions: Sequence[Decision]) -> None:
     their_cases = Case.objects.filter(intent__in=intents)
     match choice.action:
         case Action.MARK_ACCEPTED:
-            _mark_accepted(decisions, actor, reason)
+            _mark_accepted(decisions, actor, reason, reply)
         case Action.MARK_FAILED:
             transitions.mark_failed(intents, actor=actor, reason=reason)
             cases.close([intent.id for intent in intents])
@@ -76,11 +76,11 @@ def note(decisions: Sequence[Decision], event: Event) -> None:
     )
 
 
-def _mark_accepted(decisions: Sequence[Decision], actor: Actor, reason: str) -> None:
+def _mark_accepted(decisions: Sequence[Decision], actor: Actor, reason: str, reply: str) -> None:
     intents = [decision.intent for decision in decisions]
     once_failed = [intent for intent in intents if not intent.in_doubt]
     results = {
-        d.intent_id: Verdict.accepted(provider_id=d.evidence.provider_id).result()
+        d.intent_id: Verdict.accepted(provider_id=d.evidence.provider_id, reply=reply).result()
         | {"declared": True}
         for d in decisions
         if d.evidence

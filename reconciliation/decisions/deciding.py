@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.contrib.auth.models import User
 from django.db import transaction
@@ -11,6 +12,7 @@ from ledger import db, history, permits, transitions
 from ledger.access import content, roles
 from ledger.actors import Actor
 from ledger.errors import Conflict, Forbidden, Invalid
+from ledger.formats import documents
 from ledger.models import Event, Intent
 from ledger.states import ClosedReason
 from reconciliation.decisions import approvals, consequences, gate, replacements
@@ -34,6 +36,8 @@ class Choice:
     replace_to: str = ""
     # A plan's one approval stands for each of its rows.
     plan: Plan | None = None
+    # For `mark_accepted`: what the action returned, as JSON, so that its caller can go on.
+    reply: str = ""
 
 
 def decide(
@@ -46,6 +50,7 @@ def decide(
     hold_until: datetime | None = None,
     closed_reason: str | None = None,
     to: Sequence[str] | None = None,
+    result: Any = None,
 ) -> Decision:
     """A person's decision: applied at once, or left awaiting approval where policy asks."""
     by_owner = roles.is_owner(roles.require_member(actor, intent.service_id), intent.service_id)
@@ -61,6 +66,7 @@ def decide(
         hold_until=_hold_until(hold_until) if action == Action.HOLD else None,
         closed_reason=_closed_reason(closed_reason) if action == Action.CLOSE else "",
         replace_to=replacements.addresses(intent, to or ()) if action == Action.REPLACE else "",
+        reply=_reply(result, action),
     )
     refusals = history.recording_refusal(intent, Event.DECISION_REFUSED, actor, choice.reason)
     with refusals, transaction.atomic():
@@ -88,7 +94,9 @@ def make(intents: Sequence[Intent], choice: Choice) -> list[Decision | Conflict]
     Decision.objects.bulk_create(drafts)
     waiting = [draft for draft in drafts if draft.status == Status.AWAITING_APPROVAL]
     consequences.note(waiting, Event.APPROVAL_REQUESTED)
-    consequences.apply([draft for draft in drafts if draft.status == Status.APPLIED])
+    consequences.apply(
+        [draft for draft in drafts if draft.status == Status.APPLIED], reply=choice.reply
+    )
     return outcomes
 
 
@@ -168,6 +176,17 @@ def _hold_until(asked: datetime | None) -> datetime:
     if asked and asked <= now:
         raise Invalid.about("hold_until", "must be in the future")
     return asked or now + DEFAULT_HOLD
+
+
+def _reply(result: Any, action: Action) -> str:
+    if result is None:
+        return ""
+    if action != Action.MARK_ACCEPTED:
+        raise Invalid.about("result", "goes only with mark_accepted")
+    try:
+        return documents.dump(result).decode()
+    except TypeError:
+        raise Invalid.about("result", "has a number or a nesting that cannot be kept") from None
 
 
 def _closed_reason(asked: str | None) -> str:

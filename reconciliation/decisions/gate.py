@@ -149,7 +149,11 @@ def refuse_if_found_accepted(intent: Intent) -> None:
 
 def provider_proved_acceptance(intent: Intent) -> bool:
     answered = (replay_cover.proves_acceptance(intent, a) for a in intent.attempts.all())
-    return any(answered) or _is_in_the_providers_records(intent)
+    reported = (
+        step.origin == Origin.CALLER and step.after_attempt > intent.withdrawn_through
+        for step in intent.evidence.all()
+    )
+    return any(answered) or any(reported) or _is_in_the_providers_records(intent)
 
 
 def _is_in_the_providers_records(intent: Intent) -> bool:
@@ -186,6 +190,8 @@ def require_replaceable(intent: Intent) -> None:
         raise NotReplaceable("Only an email can be sent to another address.")
     if intent.erased_at:
         raise NotReplaceable("Its content has been erased.")
+    if intent.is_sensitive or intent.channel.sensitive:
+        raise NotReplaceable("Its content is sensitive, so nobody may send it elsewhere.")
     if hasattr(intent, "replaced_by"):
         raise NotReplaceable("This row has already been replaced.")
 
@@ -206,5 +212,5 @@ def _check_reopen(intent: Intent, now: datetime) -> None:
             "Only an acceptance that rests on a person's word, a caller's report or a bare HTTP "
             "status can be reopened."
         )
-    if intent.erased_at or intent.window_has_passed(now):
+    if not intent.has_payload or intent.window_has_passed(now):
         raise NotReopenable("Its content has been erased, or its duplicate window has passed.")

@@ -46,7 +46,7 @@ def _may_have_left(intent: Intent) -> bool:
 
 
 def _recipients(intent: Intent) -> set[str]:
-    if intent.erased_at:
+    if not intent.has_payload:
         raise NotReplaceable("The row that it replaces has been erased, with its recipients.")
     return {address.lower() for address in parse(payloads.body(intent)).recipients}
 

@@ -74,11 +74,12 @@ def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
             )
             speaks_for_all = intent.state != State.ACCEPTED and not others
             finding = Finding.NOT_ACCEPTED if speaks_for_all else Finding.INCONCLUSIVE
+        whose = "The caller's report on" if attempt.claim_sha256 else "The provider's own reply to"
         step = Evidence(
             intent=intent,
             finding=finding,
             origin=Origin.LATE_ANSWER,
-            source=f"The provider's own reply to attempt {attempt.number}",
+            source=f"{whose} attempt {attempt.number}",
             note=attempt.error,
             provider_id=attempt.provider_id,
         )

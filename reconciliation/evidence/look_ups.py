@@ -53,7 +53,7 @@ def check_now(intent: Intent, *, actor: Actor) -> bool:
     roles.require_member(actor, intent.service_id)
     if not intent.channel.adapter.has_look_up:
         raise NoLookUp("This channel's provider has no records that Onceward can ask.")
-    if intent.erased_at:
+    if not intent.has_payload:
         raise NoLookUp("This row's content has been erased.")
     if not hasattr(intent, "case"):
         raise NotInDoubt(f"This row is {intent.state} and has never been in doubt.")
@@ -111,7 +111,7 @@ def _is_worth_asking(intent: Intent) -> bool:
     """After a resend at risk was accepted, the records may yet show the first copy too."""
     was_risked = any(a.permit and a.permit.route == Route.RISK for a in intent.attempts.all())
     return intent.state == State.UNKNOWN or (
-        intent.state == State.ACCEPTED and was_risked and not intent.erased_at
+        intent.state == State.ACCEPTED and was_risked and intent.has_payload
     )
 
 

@@ -13,6 +13,7 @@ class Cause(models.TextChoices):
     NO_ANSWER = "no_answer", "The provider did not answer"
     UNCLEAR_ANSWER = "unclear_answer", "The provider answered with errors that prove nothing"
     LOST_WORKER = "lost_worker", "A worker stopped during its calls"
+    LOST_CALLER = "lost_caller", "A caller stopped, or could not tell what came of its action"
     RESTORED = "restored", "The database was restored from a backup"
 
 

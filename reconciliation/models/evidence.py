@@ -20,10 +20,11 @@ class Origin(models.TextChoices):
     LATE_ANSWER = "late_answer", "Late answer"
     LOOK_UP = "look_up", "Look-up"
     EVENT = "event", "Provider event"
+    CALLER = "caller", "The caller's own records"
 
     @classmethod
     def of_the_provider(cls) -> list["Origin"]:
-        return [cls.LATE_ANSWER, cls.LOOK_UP, cls.EVENT]
+        return [cls.LATE_ANSWER, cls.LOOK_UP, cls.EVENT, cls.CALLER]
 
 
 class EvidenceManager(models.Manager["Evidence"]):

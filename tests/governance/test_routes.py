@@ -87,6 +87,11 @@ PAGES = {
 }
 API = {
     "POST /intents": MEMBERS | APP,
+    "POST /claims": MEMBERS | APP,
+    "POST /intents/{intent_id}/heartbeat": NOBODY,
+    "POST /intents/{intent_id}/outcome": NOBODY,
+    "POST /intents/{intent_id}/found": MEMBERS | APP,
+    "GET /channels": PEOPLE | APPS,
     "GET /intents": PEOPLE | APPS,
     "GET /intents/{intent_id}": READERS | APP,
     "GET /intents/{intent_id}/suppressions": READERS | APP,
@@ -214,6 +219,10 @@ def test_api(world):
     submission = {"channel": "mail", "payload": email(), "reference": "r"}
     bodies = {
         "intents": submission,
+        "claims": {**submission, "claim": "c"},
+        "heartbeat": {"claim": "nobody's"},
+        "outcome": {"claim": "nobody's", "outcome": "accepted"},
+        "found": {},
         "items": {"items": [submission]},
         "evidence": {"finding": "inconclusive", "source": "x"},
         "decisions": {"action": "hold", "reason": "x", "version": 1},

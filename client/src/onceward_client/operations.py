@@ -48,6 +48,7 @@ class Labels(TypedDict, total=False):
     run_id: str | None
     expires_at: date | None
     follows: str | None
+    repeat_within: str | None
 
 
 def submit(

@@ -59,6 +59,7 @@ class Item:
     run_id: str | None = None
     expires_at: datetime | None = None
     follows: str | None = None
+    repeat_within: str | None = None
 
 
 def present(fields: dict[str, Any]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from console.models import Token
 from console.runtime import schema
 from ledger.errors import NotFound
 from ledger.formats import durations
-from ledger.models import Service
+from ledger.models import Channel, Service
 
 
 class Command(base.Command):
@@ -24,6 +24,13 @@ class Command(base.Command):
         holder.add_argument("--person", metavar="USERNAME", help="acts with that person's roles")
         create.add_argument("--name", default="", help="names the caller in history")
         create.add_argument("--expires-in", type=durations.parse, metavar="90d")
+        create.add_argument(
+            "--channel",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="limit it to this channel. Repeatable",
+        )
         verbs.add_parser("list")
         rotate = verbs.add_parser("rotate", help="make its successor, and let it expire")
         rotate.add_argument("id", type=int)
@@ -35,16 +42,25 @@ class Command(base.Command):
         getattr(self, f"_{verb}")(**options)
 
     def _create(
-        self, *, service: str | None, person: str, name: str, expires_in: timedelta | None, **_: Any
+        self,
+        *,
+        service: str | None,
+        person: str,
+        name: str,
+        expires_in: timedelta | None,
+        channel: list[str],
+        **_: Any,
     ) -> None:
         holder = base.person(person) if service is None else base.named(Service, service)
         expires_at = None if expires_in is None else timezone.now() + expires_in
-        self.say(tokens.create(holder, name=name, expires_at=expires_at))
+        channels = [base.named(Channel, each) for each in channel]
+        self.say(tokens.create(holder, name=name, expires_at=expires_at, channels=channels))
 
     def _list(self, **_: Any) -> None:
         for token in Token.objects.order_by("id"):
             expiry = f"expires {token.expires_at:%Y-%m-%d %H:%M} UTC" if token.expires_at else ""
-            self.say(f"{token.id}\t{token}\t{'revoked' if token.revoked_at else expiry}")
+            only = "".join(f"\t{channel}" for channel in tokens.channels_of(token))
+            self.say(f"{token.id}\t{token}\t{'revoked' if token.revoked_at else expiry}{only}")
 
     def _rotate(self, *, id: int, grace: timedelta, **_: Any) -> None:
         self.say(tokens.rotate(_token(id), grace))

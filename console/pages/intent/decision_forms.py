@@ -78,6 +78,14 @@ def _decision_form(request: Request, intent: Intent, action: Action) -> Versione
         form.fields["to"] = ListField(
             label="The right address", help_text="Commas separate several."
         )
+    if action == Action.MARK_ACCEPTED and intent.channel.is_callers:
+        form.fields["result"] = forms.JSONField(
+            label="What it returned, as JSON",
+            required=False,
+            max_length=60_000,
+            widget=forms.Textarea(attrs={"rows": 2}),
+            help_text="The caller gets this when it asks again. Empty gives it null.",
+        )
     form.order_fields(form.field_order)
     return form
 
@@ -100,7 +108,9 @@ def retry(request: Request, intent_id: UUID) -> HttpResponse:
         # If this is refused, the page shows the twin as it is now, and the next click names it.
         form.data["despite"] = twin  # type: ignore[index]
         transitions.retry(intent, actor=request.actor, **fields)
-        return "It is queued to go now."
+        return (
+            "It waits for its caller." if intent.channel.is_callers else "It is queued to go now."
+        )
 
     consequence = "No attempt was accepted, so sending now under the same key cannot duplicate it."
     shown = Confirmation.about(

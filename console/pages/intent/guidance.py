@@ -82,6 +82,8 @@ class Row:
         match intent.state:
             case State.UNKNOWN:
                 return self._next_step_in_doubt(now)
+            case State.QUEUED if intent.waits_for_its_caller:
+                return "Wait for its caller"
             case State.QUEUED:
                 return "Wait: one resend is allowed" if intent.in_doubt else "Wait for a worker"
             case State.IN_FLIGHT:
@@ -108,10 +110,16 @@ class Row:
     def sentence(self) -> str:
         intent = self.intent
         match intent.state:
+            case State.UNKNOWN if intent.channel.is_callers and not self.evidence:
+                return "Its caller began this and may have done it. Reconcile before deciding."
             case State.UNKNOWN if self.evidence:
                 return "The provider may have accepted this. Evidence is recorded: now decide."
             case State.UNKNOWN:
                 return "The provider may have accepted this. Reconcile before deciding."
+            case State.QUEUED if intent.waits_for_its_caller:
+                return "This waits for its caller to come back and perform it. No worker will."
+            case State.IN_FLIGHT if intent.channel.is_callers:
+                return "Its caller is performing this now."
             case State.QUEUED if intent.in_doubt:
                 return "A decision allowed one more attempt, which is waiting for a worker."
             case State.QUEUED if twins.unresolved(intent.service_id, intent.twin_hash).exists():
@@ -130,6 +138,8 @@ class Row:
                 return "The provider took this for some recipients and refused the others."
             case State.ACCEPTED if (intent.result or {}).get("declared"):
                 return "A person found that the provider took this. Delivery is a separate fact."
+            case State.ACCEPTED if intent.channel.is_callers:
+                return "Its caller reported that it did this. That is the caller's word."
             case State.ACCEPTED:
                 return "The provider took this. Delivery is a separate fact."
         why = intent.get_closed_reason_display()

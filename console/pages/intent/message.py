@@ -13,7 +13,7 @@ from console.pages.common.frame import Request, page
 from ledger.access import content, payloads
 from ledger.errors import Forbidden, NotFound
 from ledger.models import Intent
-from ledger.providers.kit.email.mail import Email
+from ledger.providers.kit.email import view
 
 SHOWN_CHARACTERS = 20_000
 # No script, no form, no remote image: looking at a message must not tell its sender anything.
@@ -58,7 +58,7 @@ def preview(request: Request, intent: Intent) -> dict[str, Any]:
 def _message(intent: Intent) -> dict[str, Any]:
     body = payloads.body(intent).decode()
     if intent.channel.adapter.payload_kind == "email":
-        email = Email.model_validate_json(body)
+        email = view.read(body.encode())
         text = email.text or ""
         return {
             "email": email,

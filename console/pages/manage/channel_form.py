@@ -32,6 +32,17 @@ class ChannelForm(Form):
         initial=Criticality.STANDARD,
         help_text="On a critical channel, risky decisions take two people.",
     )
+    description = _optional("Description", "What it does, for agents and for support.")
+    sensitive = forms.BooleanField(
+        required=False,
+        help_text="Nobody reads its payloads, and each goes once its row is accepted or closed.",
+    )
+    key_from = ListField(
+        label="Make keys from",
+        required=False,
+        help_text="Pointers into the payload, such as /params/amount. The caller's key is ignored.",
+    )
+    repeat_within = _optional("Repeat within", "For keys made from content. Empty: the window.")
     timeout = _optional("Timeout", "For the whole call. Write 500ms, 10s, 5m, 4h or 30d.", "10s")
     lease = _optional("Lease", "Longer than the timeout. When it expires, a row is unknown.", "30s")
     settle_time = _optional("Settle time", "How long the provider may go on unheard.", "5m")
@@ -70,7 +81,7 @@ class ChannelForm(Form):
                 del self.fields[name]
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
-        first = ["name", "service", "criticality"]
+        first = ["name", "service", "criticality", "description", "sensitive"]
         terms = [name for name in _TERMS if name in self.fields]
         policy = [name for name in self.fields if name not in (*first, *terms, *self.settings)]
         named = {"Channel": first, "Provider": self.settings, "Guarantee": terms, "Policy": policy}

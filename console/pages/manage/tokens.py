@@ -13,7 +13,7 @@ from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, MomentField
 from console.pages.common.frame import Request, admin_page
 from ledger.errors import Refusal
-from ledger.models import Service
+from ledger.models import Channel, Service
 
 
 class TokenForm(Form):
@@ -22,6 +22,14 @@ class TokenForm(Form):
     )
     name = forms.CharField(max_length=64, help_text="Names the caller in history.")
     expires_at = MomentField(label="Expires", required=False)
+    channels = forms.ModelMultipleChoiceField(
+        Channel.objects.filter(is_reserved=False),
+        label="Only these channels",
+        required=False,
+        to_field_name="name",
+        widget=forms.CheckboxSelectMultiple,
+        help_text="For a service's token. With none ticked, it has them all.",
+    )
 
 
 @admin_page
@@ -41,6 +49,7 @@ def index(request: Request) -> HttpResponse:
     listed = Token.objects.select_related("service", "person", "made_by")
     context = {
         "form": form,
+        "channels": Channel.objects.only("name"),
         "secret": secret,
         "tokens": listed.order_by(F("revoked_at").desc(nulls_first=True), "-id"),
     }

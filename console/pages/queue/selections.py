@@ -10,10 +10,9 @@ from django.db.models import Count, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
-from console import paging, visible
+from console import paging, searching, visible
 from console.pages.common.forms import Form, choices
 from console.pages.intent import guidance
-from console.pages.queue import searching
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.models import Attempt, Channel, Intent

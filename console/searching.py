@@ -46,6 +46,10 @@ def anything(text: str) -> Q:
     return _among(_with_term(text))
 
 
+def key(text: str) -> Q:
+    return _among(_with_term(text)) & Q(key=text)
+
+
 def reference(text: str) -> Q:
     return _among(_with_term(text)) & Q(reference=text)
 
@@ -55,7 +59,8 @@ def recipient(text: str) -> Q:
 
 
 def _with_term(text: str) -> QuerySet[Any]:
-    found = Payload.objects.filter(search_terms__has_term_starting=search_term(text))
+    # No term is a lone space, and an empty one is no query.
+    found = Payload.objects.filter(search_terms__has_term_starting=search_term(text) or " ")
     return found.values_list("pk")
 
 

@@ -1,0 +1,8 @@
+from django.db import migrations
+
+from ledger.migrations import _sql
+
+
+class Migration(migrations.Migration):
+    dependencies = [("ledger", "0009_any_action_gate"), ("reconciliation", "0008_any_action")]
+    operations = [_sql.beside(__file__)]
