@@ -14,6 +14,7 @@ from pydantic import (
     Field,
 )
 
+from ledger.formats.money import Amount
 from ledger.intake import receipts
 from ledger.states import State
 from reconciliation.models import Action, Finding, Status
@@ -197,6 +198,8 @@ class IntentDetail(Receipt):
     reference: str
     purpose: str
     recipient: str
+    summary: str = ""
+    amount: Amount | None = None
     run_id: str
     caller: str
     created_at: datetime

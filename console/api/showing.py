@@ -24,10 +24,12 @@ def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
             attempt.reply, attempt.refused_recipients = "", None
         for event in events:
             event.recipient = ""
+    content.screen(actor, [intent])
     return {
         **vars(intent),
         **receipt,
         "waits_for_its_caller": intent.waits_for_its_caller,
+        "amount": intent.money,
         "provider_key": intent.provider_key,
         "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,
         "replaced_by": intent.replaced_by.intent_id if hasattr(intent, "replaced_by") else None,

@@ -18,6 +18,14 @@ from ledger.sending.dispatch import MAX_CONCURRENCY
 FOREVER = "forever"
 
 
+def _a_link(template: str) -> str:
+    if template and not re.fullmatch(r"https?://[^\s{}/?#\x00]+([/?#][^\s\x00]*)?", template):
+        raise ValueError("must be a link that starts with https:// and a host name")
+    if unknown := set(re.findall(r"\{(\w*)\}", template)) - {"id", "recipient", "reference"}:
+        raise ValueError(f"has {{{min(unknown)}}}. Use {{id}}, {{recipient}} or {{reference}}")
+    return template
+
+
 class Policy(NamedTuple):
     duplicate_window: timedelta | None
     review_within: timedelta
@@ -139,6 +147,7 @@ class ChannelSpec(Spec):
     rate_limit: Annotated[float, Field(ge=0.001, le=100_000)] | None = None
     guarantee: Terms | None = None
     description: Annotated[str, Field(max_length=1000, pattern=r"^[^\x00]*$")] = ""
+    look_here: Annotated[str, Field(max_length=1000), AfterValidator(_a_link)] = ""
     key_from: Annotated[list[Pointer], Field(max_length=10)] = []
     repeat_within: Annotated[Duration, _between("1s", "3650d")] | None = None
     # Absent leaves it as it is, so that applying an old file does not lay content open.

@@ -66,6 +66,17 @@ def in_words(duration: timedelta | None) -> str:
 
 
 @register.filter
+def who(actor: object) -> str:
+    """An actor as people say it. The audit trail keeps the exact name."""
+    kind, _, name = str(actor).partition(":")
+    if not name:
+        return kind
+    if kind == "token":
+        return f"the {name.rpartition('/')[2]}"
+    return "the provider" if kind == "provider" else "Onceward"
+
+
+@register.filter
 def spaced(name: object) -> str:
     return str(name).replace("_", " ")
 

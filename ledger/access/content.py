@@ -1,7 +1,9 @@
 """Reading payloads and providers' replies is a permission, and is logged."""
 
+from collections.abc import Iterable
 from datetime import timedelta
 
+from django.db.models import Q
 from django.db.models.functions import Now
 
 from ledger import history
@@ -19,6 +21,24 @@ def may_read(actor: Actor, service: Service) -> bool:
         return actor.service_id == service.id
     needed = () if service.members_read_content else (roles.READER,)
     return service.id in roles.services_of(actor.person, *needed)
+
+
+def readable_services(actor: Actor) -> list[int]:
+    """`may_read`, for all of an actor's services at once."""
+    if actor.person is None:
+        return roles.visible_services(actor)
+    members = Q(members_read_content=True, id__in=roles.services_of(actor.person))
+    readers = Q(members_read_content=False, id__in=roles.services_of(actor.person, roles.READER))
+    return list(Service.objects.filter(members | readers).values_list("id", flat=True))
+
+
+def screen(actor: Actor, intents: Iterable[Intent]) -> None:
+    """Blank, in memory, each summary and amount that would show content to one who may not read."""
+    if derived := [intent for intent in intents if intent.gist_is_content]:
+        readable = readable_services(actor)
+        for intent in derived:
+            if intent.service_id not in readable or (actor.person and intent.channel.sensitive):
+                intent.summary, intent.amount, intent.currency = "", None, ""
 
 
 def is_shown(actor: Actor, intent: Intent) -> bool:

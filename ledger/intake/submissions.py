@@ -14,12 +14,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
 from ledger.formats import documents, durations
+from ledger.formats.money import Amount
 from ledger.intake import keys
 from ledger.models import Channel
 from ledger.providers.kit.email.addresses import parse_address
+from ledger.providers.kit.provider import Gist
 
 MAX_KEY = 255
 MAX_RECIPIENTS = 1000
+MAX_SUMMARY = 200
 # PostgreSQL holds a megabyte of them at most.
 MAX_SEARCH_TERMS = 800
 SHORTEST_REPEAT_WITHIN = timedelta(seconds=1)
@@ -40,6 +43,10 @@ class SubmissionBody(BaseModel):
         description="One recipient or a list. An email's own recipients if absent.",
     )
     run_id: Label | None = Field(None, description="The agent run or job that is calling.")
+    summary: str | None = Field(
+        None, max_length=MAX_SUMMARY, description="For people. An email's subject if absent."
+    )
+    amount: Amount | None = Field(None, strict=False, description="For people.")
     expires_at: datetime | None = Field(None, description="When it is no longer worth sending.")
     follows: UUID | None = Field(
         None, strict=False, description="The id of a twin that this knowingly repeats."
@@ -90,6 +97,10 @@ class Submission:
     follows: UUID | None = None
     # In place of the channel's duplicate window, for the row that holds its key now.
     repeat_within: timedelta | None = None
+    summary: str = ""
+    amount: str | None = None
+    currency: str = ""
+    gist_is_content: bool = False
 
     def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:
         """Columns for the suppression log."""
@@ -164,7 +175,21 @@ def prepare(
         expires_at=sent.expires_at,
         follows=sent.follows,
         repeat_within=_repeat_within(sent, channel, key),
+        **_gist(sent, channel),
     )
+
+
+def _gist(sent: SubmissionBody, channel: Channel) -> dict[str, Any]:
+    own = Gist() if channel.sensitive else channel.adapter.gist(sent.payload)
+    given = " ".join((sent.summary or "").split())
+    summary = given or documents.storable(" ".join(own.summary.split()))[:MAX_SUMMARY]
+    amount = sent.amount or own.amount
+    return {
+        "summary": summary,
+        "amount": amount and amount.value,
+        "currency": amount.currency if amount else "",
+        "gist_is_content": (summary, amount) != (given, sent.amount),
+    }
 
 
 def _repeat_within(sent: SubmissionBody, channel: Channel, key: str) -> timedelta | None:

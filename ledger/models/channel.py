@@ -39,6 +39,7 @@ class Channel(models.Model):
     concurrency = models.PositiveIntegerField()
     rate_limit = models.FloatField(null=True, help_text="Calls a second. Empty means no limit.")
     description = models.TextField(db_default="")
+    look_here = models.TextField(db_default="", help_text="A link to the provider's log.")
     key_from = models.JSONField(default=list, db_default=[], help_text="Pointers into the payload.")
     repeat_within = models.DurationField(null=True, help_text="Empty means the duplicate window.")
     sensitive = models.BooleanField(db_default=False)

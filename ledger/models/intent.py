@@ -7,6 +7,7 @@ from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 
+from ledger.formats.money import Amount
 from ledger.models.channel import Channel
 from ledger.models.service import Service
 from ledger.states import SETTLED, ClosedReason, State
@@ -32,6 +33,12 @@ class Intent(models.Model):
     expires_at = models.DateTimeField(null=True)
     is_sensitive = models.BooleanField(db_default=False, help_text="As its channel was then.")
     follows = models.UUIDField(null=True, help_text="A twin that the caller knowingly repeats.")
+    summary = models.TextField(db_default="")
+    amount = models.DecimalField(max_digits=27, decimal_places=9, null=True)
+    currency = models.CharField(max_length=3, db_default="")
+    gist_is_content = models.BooleanField(
+        db_default=False, help_text="The summary or the amount was taken from the payload."
+    )
 
     state = models.CharField(max_length=16, choices=State, db_default=State.QUEUED)
     version = models.PositiveIntegerField(db_default=1)
@@ -135,6 +142,10 @@ class Intent(models.Model):
     @property
     def title(self) -> str:
         return self.reference or self.key
+
+    @property
+    def money(self) -> Amount | None:
+        return None if self.amount is None else Amount.of(self.amount, self.currency)
 
     @property
     def case_is_open(self) -> bool:

@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 from pydantic import Field, ValidationError
 
+from ledger.formats import documents
 from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.events import Inbound, ProviderEvent, require_fresh, require_match
@@ -16,8 +17,9 @@ from ledger.providers.kit.fields import HeaderValue
 from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.hosted import KeyedApi, segment
-from ledger.providers.kit.provider import Call
+from ledger.providers.kit.provider import Call, Gist
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.stripe import amounts
 from ledger.providers.kit.stripe.forms import flatten
 from ledger.providers.kit.stripe.forms import params_from_form as params_from_form
 from ledger.providers.kit.stripe.operation import Operation as Operation
@@ -87,6 +89,9 @@ class Stripe(KeyedApi):
     def check_payload(self, body: bytes) -> list[str]:
         customer = text(Operation.read(body, self.allowed_paths).params, "customer")
         return [customer[:255]] if customer else []
+
+    def gist(self, payload: Any) -> Gist:
+        return Gist(amount=amounts.stated(Operation.read(documents.dump(payload)).params))
 
     def payload_schema(self) -> dict[str, Any]:
         path = {

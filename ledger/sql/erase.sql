@@ -1,7 +1,7 @@
 -- Remove the content of locked rows, and record that. Keys and hashes stay.
 WITH erased AS (
     UPDATE ledger_intent
-    SET erased_at = statement_timestamp(), recipient = '',
+    SET erased_at = statement_timestamp(), recipient = '', summary = '',
         result = (result - '{refused_recipients, headers, reply_base64}'::text[])
                  || '{"reply": "", "erased": true}'
     WHERE id = ANY(%(ids)s::uuid[])

@@ -5,15 +5,15 @@ WITH submitted AS (
         id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
         fingerprint text, payload_sha256 text, twin_hash text, reference text, purpose text,
         recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid,
-        is_sensitive bool)
+        is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
         reference, purpose, recipient, run_id, caller, created_at, expires_at, follows,
-        is_sensitive, due_at)
+        is_sensitive, summary, amount, currency, gist_is_content, due_at)
     SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
-           expires_at, follows, is_sensitive,
+           expires_at, follows, is_sensitive, summary, amount, currency, gist_is_content,
            statement_timestamp() - position * interval '1 microsecond'
     FROM submitted s
     WHERE twin_hash = '' OR ledger_twin_bar(service_id, twin_hash, follows) IS NULL

@@ -68,6 +68,8 @@ def send(decision: Decision, *, actor: Actor) -> None:
         payload=email,
         reference=original.reference,
         purpose=original.purpose,
+        summary=None if original.gist_is_content else original.summary,
+        amount=original.money,
         expires_at=original.expires_at,
     )
     submission = submissions.prepare(sent, channel=original.channel, key=f"replaces:{original.id}")

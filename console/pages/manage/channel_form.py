@@ -33,6 +33,11 @@ class ChannelForm(Form):
         help_text="On a critical channel, risky decisions take two people.",
     )
     description = _optional("Description", "What it does, for agents and for support.")
+    look_here = _optional(
+        "Where to look",
+        "A link to the provider's log, shown on each case. {id}, {recipient} and {reference} in it "
+        "are filled in.",
+    )
     sensitive = forms.BooleanField(
         required=False,
         help_text="Nobody reads its payloads, and each goes once its row is accepted or closed.",
@@ -81,7 +86,7 @@ class ChannelForm(Form):
                 del self.fields[name]
 
     def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
-        first = ["name", "service", "criticality", "description", "sensitive"]
+        first = ["name", "service", "criticality", "description", "look_here", "sensitive"]
         terms = [name for name in _TERMS if name in self.fields]
         policy = [name for name in self.fields if name not in (*first, *terms, *self.settings)]
         named = {"Channel": first, "Provider": self.settings, "Guarantee": terms, "Policy": policy}

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ledger.formats.money import Amount
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import Inbound, ProviderEvent
@@ -38,6 +39,13 @@ class Call:
     def key_value(self) -> str:
         """The key as it stands in `key_header`."""
         return f'"{self.provider_key}"' if self.quote_key else self.provider_key
+
+
+class Gist(NamedTuple):
+    """What a payload says about itself, for people."""
+
+    summary: str = ""
+    amount: Amount | None = None
 
 
 def unsendable(field: str, why: str) -> ValidationError:
@@ -72,6 +80,10 @@ class Provider(BaseModel, ABC):
     def check_payload(self, body: bytes) -> list[str]:
         """Raise if the payload could never be sent. Returns the recipients that it names."""
         return []
+
+    def gist(self, payload: Any) -> Gist:
+        """Of a payload that `check_payload` has passed."""
+        return Gist()
 
     def payload_schema(self) -> dict[str, Any]:
         """A JSON Schema that every payload it takes will fit. `check_payload` has the last word."""

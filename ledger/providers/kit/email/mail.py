@@ -20,7 +20,7 @@ from ledger.providers.kit.email.addresses import Address, one_line, parse_header
 from ledger.providers.kit.email.addresses import Mailbox as Mailbox
 from ledger.providers.kit.email.addresses import Mailboxes as Mailboxes
 from ledger.providers.kit.email.raw import RawEmail, from_base64
-from ledger.providers.kit.provider import Call, Provider, unsendable
+from ledger.providers.kit.provider import Call, Gist, Provider, unsendable
 
 # In `headers`, these change what the reader sees. The fields still say where the mail goes.
 SHOWN_HEADERS = ("from", "to", "cc", "reply-to")
@@ -215,6 +215,13 @@ class MailProvider(Provider):
                 if name.lower().startswith(headers.PROVIDERS_TAGS):
                     raise unsendable("raw", f"has the header {name}, which {headers.REPLACES_TAG}")
         return mail
+
+    def gist(self, payload: Any) -> Gist:
+        if "raw" in payload:
+            fields = headers.read(from_base64(payload["raw"]))
+            subjects = (value for name, value in fields if name.lower() == "subject")
+            return Gist(words.decode(next(subjects, "")))
+        return Gist(words.as_meant(payload["subject"]))
 
     def payload_schema(self) -> dict[str, Any]:
         return schema.email(self.max_recipients)
