@@ -63,6 +63,17 @@ class SavedView(models.Model):
         constraints = [models.UniqueConstraint(name="view_names", fields=["person", "name"])]
 
 
+class Viewer(models.Model):
+    """Someone who has a row's page open."""
+
+    person = models.ForeignKey(User, models.CASCADE, related_name="+")
+    intent_id = models.UUIDField()
+    at = models.DateTimeField(db_default=Now())
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="viewers", fields=["intent_id", "person"])]
+
+
 class Identity(models.Model):
     """Who a person is at the identity provider."""
 

@@ -16,6 +16,7 @@ from ledger.formats import durations
 from ledger.intake import submissions
 from ledger.models import Attempt, Intent, Service
 from ledger.states import SETTLED
+from reconciliation import attachments
 from reconciliation.models import Decision, Notice, Status
 
 RETENTION = Actor("policy:content_retention")
@@ -97,6 +98,7 @@ def _erase(ids: Iterable[UUID], allowed: QuerySet[Intent], actor: Actor, reason:
     rows = allowed.filter(id__in=locked, erased_at=None, service__legal_hold=False)
     still = list(rows.exclude(id__in=calling).values_list("id", flat=True))
     db.run("erase", size=len(still), ids=db.array(still), actor=actor.name, reason=reason)
+    attachments.erase(still)
     Notice.objects.filter(intent__in=still).exclude(recipient="").update(recipient="")
     concerned = Q(intent__in=still) | Q(replacement__intent__in=still)
     Decision.objects.filter(concerned, action="replace").exclude(replace_to="").update(

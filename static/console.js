@@ -20,23 +20,15 @@ document.addEventListener("htmx:afterRequest", (event) => {
   else problem = `No connection since ${lastUpdate.toLocaleTimeString("en-GB")}. This page may be out of date.`;
   if (one("#connection").textContent !== problem) one("#connection").textContent = problem;
 });
+// An update never replaces a form that someone is using.
+document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
+  const fields = [...detail.target.querySelectorAll("textarea, input[type=text]")];
+  if (fields.some((field) => field.value || field === document.activeElement)) detail.shouldSwap = false;
+});
 one("[data-pause]")?.addEventListener("click", (event) => {
   paused = !paused;
   event.target.textContent = paused ? "Resume updates" : "Pause updates";
 });
-
-// A note survives a reload, until it has been saved.
-for (const form of all("form[data-draft]")) {
-  const key = `draft:${form.dataset.draft}`;
-  const fields = [...form.querySelectorAll("textarea, input[type=text]")];
-  const draft = JSON.parse(sessionStorage.getItem(key) ?? "{}");
-  for (const field of fields) field.value ||= draft[field.name] ?? "";
-  if (fields.some((field) => field.value)) form.closest("details")?.setAttribute("open", "");
-  form.addEventListener("input", () => {
-    sessionStorage.setItem(key, JSON.stringify(Object.fromEntries(fields.map((f) => [f.name, f.value]))));
-  });
-  form.addEventListener("submit", () => sessionStorage.removeItem(key));
-}
 
 // The server acts once anyway. But a second click would replace a page that shows a new token.
 document.addEventListener("submit", (event) => {
@@ -46,15 +38,23 @@ document.addEventListener("submit", (event) => {
   else form.dataset.sentAt = Date.now();
 });
 
-for (const button of all("[data-copy]")) {
-  button.addEventListener("click", async () => {
-    const source = document.getElementById(button.dataset.copy);
-    getSelection().selectAllChildren(source);
-    // Browsers offer the clipboard only over TLS or on localhost. The text is selected regardless.
-    await navigator.clipboard?.writeText(source.textContent.trim());
-    if (navigator.clipboard) button.textContent = "Copied";
-  });
-}
+document.addEventListener("click", async (event) => {
+  const button = event.target.closest("[data-copy]");
+  if (!button) return;
+  const source = document.getElementById(button.dataset.copy);
+  getSelection().selectAllChildren(source);
+  // Browsers offer the clipboard only over TLS or on localhost. The text is selected regardless.
+  await navigator.clipboard?.writeText(source.textContent.trim());
+  if (navigator.clipboard) button.firstChild.textContent = "Copied";
+});
+
+// Said before the upload, so that the rest of the form stays as it is.
+document.addEventListener("change", ({ target }) => {
+  const most = target.dataset.maxBytes;
+  if (!most) return;
+  target.setCustomValidity(target.files[0]?.size > most ? `This file is larger than ${most >> 20} MiB.` : "");
+  target.reportValidity();
+});
 
 one("[data-select-all]")?.addEventListener("change", (event) => {
   for (const box of all("[data-row] input[type=checkbox]")) box.checked = event.target.checked;
@@ -71,7 +71,9 @@ if (location.pathname === "/") {
   one("[data-queue]").search = sessionStorage.getItem("queue") ?? "";
   sessionStorage.setItem("row", location.pathname.split("/")[2]);
 }
-one("[data-focus]")?.focus();
+// An error summary comes before the reason, and is brought into view.
+const first = one("[data-focus]") ?? (location.hash === "#next" ? one("#next") : null);
+first?.focus({ preventScroll: first.matches("textarea") });
 
 // Keyboard
 function step(by) {
@@ -81,7 +83,7 @@ function step(by) {
 }
 
 const focusedRow = () => document.activeElement.closest("[data-row]");
-const hasTyped = () => all("main textarea").some((field) => field.value !== field.defaultValue);
+const hasTyped = () => all("main form[method=post] textarea").some((field) => field.value);
 const shortcuts = {
   "/": () => (one('[data-key="/"]') ? one('[data-key="/"]').select() : location.assign("/#search")),
   "?": () => one("#shortcuts").showModal(),
@@ -89,11 +91,14 @@ const shortcuts = {
   k: () => step(-1),
   x: () => focusedRow()?.querySelector("input[type=checkbox]")?.click(),
   t: () => (focusedRow() ?? document).querySelector(focusedRow() ? "[data-take]" : '[data-key="t"]')?.click(),
-  d: () => (one("#decide .stack a") ?? one('[data-key="d"]'))?.focus(),
+  d: () => (one("#decide [data-options] a") ?? one('[data-key="d"]'))?.focus(),
   e: () => {
-    one("#id_source")?.closest("details").setAttribute("open", "");
-    one("#id_source")?.focus();
+    const field = one("#settle_reason") ?? one("#id_source");
+    field?.closest("details")?.setAttribute("open", "");
+    field?.focus();
   },
+  c: () => one("#comment_text")?.focus(),
+  n: () => one('[data-key="n"]')?.click(),
   Escape: () => hasTyped() || one("[data-back]")?.click(),
 };
 
@@ -114,6 +119,10 @@ if (toggle) {
   });
 }
 
-for (const control of all("[data-pause], [data-copy], [data-open-shortcuts], [data-select-all], [data-print]")) {
-  control.hidden = false;
+function showControls() {
+  for (const control of all("[data-pause], [data-copy], [data-open-shortcuts], [data-select-all], [data-print]")) {
+    control.hidden = false;
+  }
 }
+showControls();
+document.addEventListener("htmx:afterSettle", showControls);

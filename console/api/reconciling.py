@@ -8,7 +8,7 @@ from console import visible
 from console.api import schemas, showing
 from console.api.routing import PersonToken, Request, Routes
 from ledger import transitions
-from reconciliation import cases
+from reconciliation import cases, comments
 from reconciliation.decisions import approvals, deciding
 from reconciliation.evidence import findings, look_ups, withdrawing
 
@@ -55,6 +55,13 @@ def decide(request: Request, intent_id: str, body: schemas.NewDecision) -> Any:
     """Decide, citing the latest evidence. Policy may leave it awaiting approval."""
     intent = visible.intent(request.auth, intent_id)
     return Status(201, deciding.decide(intent, actor=request.auth, **dict(body)))
+
+
+@router.post("/intents/{intent_id}/comments", response={201: schemas.Comment})
+def add_comment(request: Request, intent_id: str, body: schemas.NewComment) -> Any:
+    """Say something on the row's timeline. It stays on record."""
+    intent = visible.intent(request.auth, intent_id)
+    return Status(201, comments.add(intent, actor=request.auth, text=body.text))
 
 
 @router.post("/decisions/{decision_id}/approve", response=schemas.Decision)

@@ -39,6 +39,10 @@ class Reason(Body):
     reason: str
 
 
+class NewComment(Body):
+    text: str = Field(description="@name tells one of the service's people.")
+
+
 class Retry(Reason):
     version: int | None = None
     despite: UUID | None = Field(None, description="The twin that may stand in for this row.")
@@ -82,6 +86,14 @@ class CaseChange(Reason):
 
 class Answer(BaseModel):
     model_config = ConfigDict(from_attributes=True)
+
+
+class Comment(Answer):
+    id: int
+    intent: UUID = Field(validation_alias="intent_id")
+    by: str = Field(validation_alias="actor")
+    text: str = Field(validation_alias="reason")
+    at: datetime
 
 
 class Listed(Answer, Generic[Item]):

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterable
 from decimal import Decimal
+from urllib.parse import quote
 from uuid import UUID
 
+import orjson
 from django.db import connection
 from django.db.models import Q, QuerySet
 
 from ledger import db
-from ledger.models import Channel, Intent
+from ledger.models import Channel, Intent, Payload
+from ledger.providers.kit.email import view
 
 # The amount and currency of each payload that states them, as Stripe's and most others do.
 _AMOUNTS = r"""
@@ -33,12 +36,30 @@ def body(intent: Intent) -> bytes:
 
 
 def mention(address: str) -> Q:
-    """Rows whose payload names this address, other than as a mail's sender."""
+    """Rows whose payload names this address, other than only as a mail's sender."""
+    spellings = "|".join(map(re.escape, {address, quote(address, safe="")}))
     # Not within a longer address, though a sentence may end after it.
-    whole = rf"(^|[^\w.+-]|\\[nrtbf]){re.escape(address)}($|[^\w.-]|\.(\W|$))"
-    sender = rf'"from":"([^"]|\\")*{re.escape(address)}>?"'
+    whole = rf"(^|[^\w.+-]|\\[nrtbf]|%[23][0CD])({spellings})($|[^\w.-]|\.(\W|$))"
     mailers = [c for c in Channel.objects.all() if c.adapter.payload_kind == "email"]
-    return Q(payload__body__iregex=whole) & ~Q(payload__body__iregex=sender, channel__in=mailers)
+    # The database cannot see into raw mail.
+    mails = Payload.objects.filter(
+        Q(body__iregex=whole) | Q(body__contains='"raw":'), intent__channel__in=mailers
+    )
+    naming = [
+        intent_id
+        for intent_id, body in mails.values_list("intent", "body").iterator(chunk_size=20)
+        if re.search(whole, _without_its_sender(body), re.IGNORECASE)
+    ]
+    return Q(id__in=naming) | Q(payload__body__iregex=whole) & ~Q(channel__in=mailers)
+
+
+def _without_its_sender(body: str) -> str:
+    mail, fields = view.read(body.encode()), orjson.loads(body)
+    if not mail.is_raw:
+        headers = {n: v for n, v in (fields.get("headers") or {}).items() if n.lower() != "from"}
+        return orjson.dumps({**fields, "from": "", "headers": headers}).decode()
+    people = (address.mailbox for address in (*mail.to, *mail.cc, *mail.reply_to))
+    return "\n".join([*mail.recipients, *people, mail.subject, mail.text or "", mail.html or ""])
 
 
 def amounts(rows: QuerySet[Intent]) -> dict[str, Decimal]:

@@ -4,6 +4,7 @@ They may import `ledger`, and nothing else of `reconciliation`.
 """
 
 from reconciliation.models.alert import Alert, Alerting
+from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, Cause, Rota
 from reconciliation.models.decision import Action, Decision, Replacement, Status
@@ -19,6 +20,7 @@ __all__ = [
     "Action",
     "Alert",
     "Alerting",
+    "Attachment",
     "Callback",
     "Case",
     "Cause",

@@ -31,6 +31,7 @@ def sign_in(page, username, password):
 
 
 def record(page, source, finding):
+    page.get_by_text("Record what you checked, without deciding").click()
     page.get_by_label("What did you check?").fill(source)
     page.get_by_label(finding).check()
     page.get_by_role("button", name="Record evidence").click()

@@ -10,6 +10,7 @@ from console import tasks
 from console.audit import pack
 from console.urls import urlpatterns
 from ledger.models import Batch, Intent
+from reconciliation import attachments
 from reconciliation.imports import uploads
 from reconciliation.incidents import outages
 from reconciliation.models import Incident
@@ -38,7 +39,10 @@ PAGES = {
     "/intents/<intent_id>/reassign/": MANAGERS,
     "/intents/<intent_id>/take/": (NOBODY, MEMBERS),
     "/intents/<intent_id>/escalate/": MANAGERS,
-    "/intents/<intent_id>/check/": (NOBODY, MEMBERS),
+    "/intents/<intent_id>/check/": MEMBERS,
+    "/intents/<intent_id>/settle/": MEMBERS,
+    "/intents/<intent_id>/comment/": MANAGERS,
+    "/intents/<intent_id>/files/<attachment_id>/": MEMBERS,
     "/intents/<intent_id>/evidence/<evidence_id>/withdraw/": MEMBERS,
     "/approvals/": PEOPLE,
     "/approvals/<decision_id>/": (READERS, {"owner"}),
@@ -103,6 +107,7 @@ API = {
     "POST /intents/{intent_id}/retry": MEMBERS,
     "POST /intents/{intent_id}/evidence": MEMBERS,
     "POST /intents/{intent_id}/evidence/{evidence_id}/withdraw": MEMBERS,
+    "POST /intents/{intent_id}/comments": MANAGERS,
     "POST /intents/{intent_id}/look-up": MEMBERS,
     "POST /intents/{intent_id}/decisions": MEMBERS,
     "POST /decisions/{decision_id}/approve": {"owner"},
@@ -146,6 +151,9 @@ def world(team, mail_server, monkeypatch):
         "intent_id": intent.id,
         "decision_id": team.support.decide(intent, "resend_at_risk").json()["id"],
         "evidence_id": intent.evidence.get().id,
+        "attachment_id": attachments.add(
+            intent, actor=team.support.actor, name=MARK, data=b"%PDF-"
+        ).id,
         "incident_id": Incident.objects.get().id,
         "batch_id": Batch.objects.get().id,
         "plan_id": plan.id,
@@ -223,6 +231,7 @@ def test_api(world):
         "heartbeat": {"claim": "nobody's"},
         "outcome": {"claim": "nobody's", "outcome": "accepted"},
         "found": {},
+        "comments": {"text": "x"},
         "items": {"items": [submission]},
         "evidence": {"finding": "inconclusive", "source": "x"},
         "decisions": {"action": "hold", "reason": "x", "version": 1},

@@ -87,7 +87,7 @@ def test_every_list_exports_in_full_with_cells_that_stay_text(team, monkeypatch)
         ("554 No", None, "We were not able to send"),
         ("451 Later", None, "We have not sent"),
         (DROP, "nothing_found", "went through. We are checking"),
-        (DROP, "accepted", "Our first check suggests that it did."),
+        (DROP, "accepted", "Our check shows that"),
     ],
 )
 def test_customer_wording_claims_no_more_than_is_known(team, mail_server, fault, finding, words):

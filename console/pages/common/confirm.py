@@ -14,6 +14,7 @@ from console.pages.common.forms import Form, words_field
 from console.pages.common.frame import Request
 from console.pages.common.seen import Moved, Seen, of_a_row
 from ledger import history
+from ledger.access import content
 from ledger.errors import Refusal, StaleVersion
 from ledger.models import Event, Intent
 from reconciliation.decisions import approvals, gate
@@ -59,6 +60,8 @@ def confirm(
 ) -> HttpResponse:
     """`act` takes the form's fields, and returns what to tell the person."""
     status, intent, changes = 200, page.intent, []
+    form.fields["reason"].widget.attrs["data-focus"] = True
+    content.screen(request.actor, [intent] if intent else [])
     seen = page.seen or (Seen.on(request, intent, of_a_row) if intent else None)
     if form.is_bound and not form.is_valid():
         status = 400

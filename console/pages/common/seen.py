@@ -53,6 +53,11 @@ class Seen:
 
         return cls(request, lambda: read(intent), lock, name=name)
 
+    @staticmethod
+    def now(intent: Intent, read: Callable[[Intent], Facts]) -> str:
+        """For a form that is drawn afresh, whatever else was posted."""
+        return json.dumps(read(intent))
+
     def __str__(self) -> str:
         # A form that comes back with a typing error has still seen only what it first did.
         return self._carried or json.dumps(self._read())

@@ -10,9 +10,10 @@ from django.utils import timezone
 
 from console import visible
 from console.pages.common.confirm import Confirmation, ReasonForm, VersionedForm, confirm, posted
-from console.pages.common.forms import ListField, MomentField
+from console.pages.common.forms import MomentField
 from console.pages.common.frame import Request, page
 from console.pages.intent import decision_wording, guidance
+from console.pages.intent.forms import AddressesField, result_field
 from ledger import transitions, twins
 from ledger.access import roles
 from ledger.errors import NotFound
@@ -75,17 +76,11 @@ def _decision_form(request: Request, intent: Intent, action: Action) -> Versione
             widget=forms.RadioSelect,
         )
     if action == Action.REPLACE:
-        form.fields["to"] = ListField(
+        form.fields["to"] = AddressesField(
             label="The right address", help_text="Commas separate several."
         )
     if action == Action.MARK_ACCEPTED and intent.channel.is_callers:
-        form.fields["result"] = forms.JSONField(
-            label="What it returned, as JSON",
-            required=False,
-            max_length=60_000,
-            widget=forms.Textarea(attrs={"rows": 2}),
-            help_text="The caller gets this when it asks again. Empty gives it null.",
-        )
+        form.fields["result"] = result_field()
     form.order_fields(form.field_order)
     return form
 

@@ -67,6 +67,14 @@ class Row:
         is_failed = self.intent.state == State.FAILED
         return is_failed and self.evidence is not None and self.evidence.finding == Finding.ACCEPTED
 
+    @property
+    def is_disputed(self) -> bool:
+        """It stands as accepted, and a later check says otherwise."""
+        is_accepted, latest = self.intent.state == State.ACCEPTED, self.evidence
+        if not (is_accepted and latest and latest.finding == Finding.NOT_ACCEPTED):
+            return False
+        return latest.recorded_at > (self.intent.settled_at or latest.recorded_at)
+
     @cached_property
     def awaiting_approval(self) -> Decision | None:
         decisions = self.intent.decisions.all()
@@ -94,7 +102,7 @@ class Row:
 
     def _next_step_in_doubt(self, now: datetime) -> str:
         if self.awaiting_approval:
-            return f"Approve or reject: {self.awaiting_approval.get_action_display().lower()}"
+            return f"Awaiting approval: {self.awaiting_approval.get_action_display().lower()}"
         if self.case and (until := self.case.held_until) and self.case.is_held(now):
             return f"On hold until {in_zone(until)}"
         if self.evidence is None:
@@ -110,6 +118,8 @@ class Row:
     def sentence(self) -> str:
         intent = self.intent
         match intent.state:
+            case State.UNKNOWN if self.awaiting_approval:
+                return "It may have happened. Nothing is sent until the request below is answered."
             case State.UNKNOWN if intent.channel.is_callers and not self.evidence:
                 return "Its caller began this and may have done it. Reconcile before deciding."
             case State.UNKNOWN if self.evidence:
@@ -134,6 +144,8 @@ class Row:
                 return "The provider did not accept this, but the action has another row."
             case State.FAILED:
                 return "The provider did not accept this, so a retry cannot duplicate it."
+            case State.ACCEPTED if self.is_disputed:
+                return "This stands as accepted, but the latest finding is that it was not."
             case State.ACCEPTED if self.refused_recipients:
                 return "The provider took this for some recipients and refused the others."
             case State.ACCEPTED if (intent.result or {}).get("declared"):

@@ -1,156 +1,89 @@
-"""A row's page, where evidence is recorded."""
+"""A row's page, and the updates that keep it true while it is open."""
 
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import groupby
 from typing import Any
-from uuid import UUID
 
-from django import forms
-from django.contrib import messages
-from django.db.models import prefetch_related_objects
+from django.db.models import Max, prefetch_related_objects
 from django.http import HttpResponse
-from django.shortcuts import redirect, render
-from django.views.decorators.http import require_POST
+from django.shortcuts import render
 
 from console import visible
-from console.api.problems import status_of
-from console.pages.common.forms import Form, words_field
-from console.pages.common.frame import Request, page
-from console.pages.common.seen import Moved, Seen
-from console.pages.intent import customer, guidance
+from console.pages.common.frame import Request
+from console.pages.intent import customer, guidance, next_case, offers, presence, story, timeline
 from console.templatetags.onceward import in_zone
-from ledger import replay_cover, transitions, twins
-from ledger.access import content, roles
-from ledger.errors import Conflict, Refusal, ReplayNotCovered, TwinStandsIn
-from ledger.models import Intent
-from ledger.states import State
-from reconciliation.evidence import findings, look_ups, provider_events
+from ledger import replay_cover, twins
+from ledger.access import content
+from ledger.errors import ReplayNotCovered
+from ledger.models import Event, Intent
+from reconciliation.evidence import provider_events
 from reconciliation.incidents import journal
-from reconciliation.models import Action, Evidence, Finding
-
-HISTORY_SHOWN = 200
-# The one decision to put first: proof where there is some, and otherwise the safe resend.
-_SUGGESTED = (Action.MARK_ACCEPTED, Action.MARK_FAILED, Action.REPLAY)
+from reconciliation.models import Evidence
 
 
-class EvidenceForm(Form):
-    source = forms.CharField(
-        label="What did you check?",
-        help_text="For example the provider's activity log, or the customer by phone.",
-        max_length=500,
-    )
-    finding = forms.ChoiceField(
-        label="What did you find?",
-        widget=forms.RadioSelect,
-        choices=[
-            (Finding.ACCEPTED, "Accepted: the provider has it, or it arrived"),
-            (Finding.NOT_ACCEPTED, "Not accepted: the provider confirms that it did not act"),
-            (Finding.NOTHING_FOUND, "Nothing found: the search was empty, which is not proof"),
-            (Finding.INCONCLUSIVE, "Inconclusive: the check failed, or several things matched"),
-        ],
-    )
-    provider_id = forms.CharField(
-        label="The provider's id, if you saw one", required=False, max_length=255
-    )
-    note = words_field("Note", required=False)
+def draw(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
+    """`forms` are those that were sent and refused, with what they had seen."""
+    # What was refused may have been refused because the row has moved.
+    intent = visible.intent(request.actor, intent.id) if forms else intent
+    return render(request, "intent/page.html", _context(request, intent) | forms, status=status)
 
 
-@page
-def show(request: Request, intent_id: UUID) -> HttpResponse:
-    intent = visible.intent(request.actor, intent_id)
-    if request.htmx:
-        return _update(request, intent)
-    form, status = EvidenceForm(request.POST if request.method == "POST" else None), 200
-    seen = Seen.on(
-        request, intent, lambda row: {"The latest attempt": f"number {row.attempt_count}"}
-    )
-    if form.is_bound:
-        status = 400
-        if form.is_valid():
-            try:
-                seen.then(lambda: findings.record(intent, actor=request.actor, **form.cleaned_data))
-                messages.success(request, "Evidence recorded. Nothing changes until you decide.")
-                return redirect(intent)
-            except Refusal as refusal:
-                if not_before := refusal.facts.get("not_before"):
-                    refusal.message += f" That is at {in_zone(not_before, seconds=True)}."
-                if isinstance(refusal, Moved):
-                    refusal.message += " Check again, so that your finding speaks for it too."
-                form.refuse(refusal)
-                status = status_of(refusal)
-    context = {"form": form, "seen": seen, **_context(request, intent)}
-    return render(request, "intent/page.html", context, status=status)
-
-
-@require_POST
-@page
-def check_now(request: Request, intent_id: UUID) -> HttpResponse:
-    intent = visible.intent(request.actor, intent_id)
-    if look_ups.check_now(intent, actor=request.actor):
-        messages.success(request, "The provider's records were checked.")
-    else:
-        messages.info(request, "The provider cannot be asked just now. This row is next in line.")
-    return redirect(intent)
-
-
-def _update(request: Request, intent: Intent) -> HttpResponse:
-    """Says that the page is out of date, and leaves whatever the person is typing alone."""
-    owner_id = intent.case.owner_id if intent.case_is_open else None
-    context = {
-        "intent": intent,
+def update(request: Request, intent: Intent) -> HttpResponse:
+    """The browser leaves out any part that the person is using."""
+    if request.GET.get("mark") == _mark(intent):
+        here = {"others": presence.others(intent, request.user)}
+        return render(request, "intent/update.html", here)
+    context = _context(request, intent) | {
+        "has_news": True,
         "has_changed": request.GET.get("version") != str(intent.version),
-        "owner_changed": request.GET.get("owner") != str(owner_id or ""),
     }
     return render(request, "intent/update.html", context)
 
 
+def _mark(intent: Intent) -> str:
+    """Differs whenever the page would."""
+    entries = intent.history.exclude(event=Event.READ).aggregate(last=Max("id"))
+    return f"{entries['last']}-{intent.evidence.count()}-{intent.notices.count()}"
+
+
 def _context(request: Request, intent: Intent) -> dict[str, Any]:
+    mark = _mark(intent)
     prefetch_related_objects([intent], "attempts__permit", "evidence", "decisions__evidence")
+    content.screen(request.actor, [intent])
     row = guidance.Row(intent)
-    options = row.options()
-    if not roles.is_owner(request.user, intent.service_id):
-        only_owners = "Only one of the service's owners can do this."
-        options = [
-            o._replace(obstacle=only_owners) if o.action == Action.REOPEN else o for o in options
-        ]
     # Addresses that were refused, or that events name, may be blind copies.
     delivery = list(provider_events.about(intent)[:100])
     names_people = row.refused_recipients or any(notice.recipient for notice in delivery)
     may_read = not names_people or content.is_shown(request.actor, intent)
-    allowed = [option.action for option in options if not option.obstacle]
+    outage = intent.case.incident if hasattr(intent, "case") else None
     context: dict[str, Any] = {
         "intent": intent,
         "row": row,
-        "is_member": roles.is_member(request.user, intent.service_id),
-        "options": options,
-        "suggested": next(
-            (a for a in _SUGGESTED if a in allowed and not row.awaiting_approval), None
-        ),
-        "takes_evidence": hasattr(intent, "case") and intent.state != State.IN_FLIGHT,
-        "can_cancel": intent.has_not_left,
-        "settles_at": replay_cover.settles_at(intent) if row.case else None,
+        "mark": mark,
+        "others": presence.others(intent, request.user),
+        "what_happened": story.what_happened(intent),
+        "handover": story.handover(intent),
+        "ended_request": story.ended_request(intent),
+        "look_here": story.look_here(intent),
+        "search_terms": story.search_terms(intent),
         "twins": twins.unresolved(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
         "recipients": [name for name in intent.recipient.split(", ") if name],
-        "notices": delivery,
         "may_read": may_read,
+        "may_open_files": content.may_read(request.actor, intent.service),
         "customer_wording": customer.wording(row, delivery, may_read=may_read),
-        "outage": (outage := intent.case.incident if hasattr(intent, "case") else None),
-        "outage_notes": journal.notes(outage.id)[:3] if outage else [],
+        "outage": outage,
+        "outage_notes": journal.notes(outage.id)[:1] if outage else [],
         "steps": [
             (step, times, _why_void(intent, step))
             for step, times in _without_repeats(intent.evidence.all())
         ],
         "repeats": intent.suppressions.count(),
-        "history": intent.history.order_by("-id")[:HISTORY_SHOWN],
+        "timeline": timeline.of(intent, delivery),
         "incidents": intent.incidents.all(),
+        "next_case": next_case.after(intent, request.user),
+        **offers.to(request, row),
     }
-    try:
-        transitions.check_retry(intent)
-    except TwinStandsIn as refusal:
-        context["stand_in"] = refusal.facts["intent"]
-    except Conflict as refusal:
-        context["retry_obstacle"] = refusal.message
     if row.case:
         with suppress(ReplayNotCovered):
             context["cover"] = replay_cover.of(intent)

@@ -1,10 +1,17 @@
 from django.urls import path
 
-from console.pages.intent import approving, decision_forms, message, overview, ownership
+from console.pages.intent import approving, casework, decision_forms, message, ownership
 
 urlpatterns = [
-    path("intents/<uuid:intent_id>/", overview.show, name="intent"),
-    path("intents/<uuid:intent_id>/check/", overview.check_now, name="check_now"),
+    path("intents/<uuid:intent_id>/", casework.show, name="intent"),
+    path("intents/<uuid:intent_id>/settle/", casework.settle, name="settle"),
+    path("intents/<uuid:intent_id>/comment/", casework.comment, name="comment"),
+    path(
+        "intents/<uuid:intent_id>/files/<int:attachment_id>/",
+        casework.attachment,
+        name="attachment",
+    ),
+    path("intents/<uuid:intent_id>/check/", casework.check_now, name="check_now"),
     path("intents/<uuid:intent_id>/message/", message.show, name="message"),
     path("intents/<uuid:intent_id>/message/html/", message.html, name="message_html"),
     path("intents/<uuid:intent_id>/decide/<str:action>/", decision_forms.decide, name="decide"),

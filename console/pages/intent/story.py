@@ -1,0 +1,83 @@
+"""What someone who has just opened a row needs first: what happened, and where to look."""
+
+import re
+from urllib.parse import quote
+
+from console.templatetags.onceward import in_zone
+from ledger.models import Event, History, Intent
+from ledger.models.history import BY_A_PERSON
+from ledger.providers.kit.verdict import Outcome, Stage
+from reconciliation.models import Decision, Status
+
+TAKEN = "Took the case."
+
+
+def what_happened(intent: Intent) -> str:
+    """Its latest attempt, in a sentence."""
+    attempts = list(intent.attempts.all())
+    if not attempts:
+        return ""
+    last, is_callers = attempts[-1], intent.channel.is_callers
+    when = in_zone(last.claimed_at) + (f" (attempt {last.number})" if last.number > 1 else "")
+    began = f"Its caller began it at {when}" if is_callers else f"Onceward tried it at {when}"
+    error = last.error.rstrip(".")
+    if last.ended_at is None:
+        return f"{began}, and there is no answer yet."
+    if intent.restored_at and last.claimed_at <= intent.restored_at and not last.answered_at:
+        return "The database was restored from a backup, and this may have left since it was taken."
+    if last.outcome == Outcome.ACCEPTED:
+        return f"{began}, and {'reported success' if is_callers else 'the provider took it'}."
+    if last.outcome == Outcome.REFUSED:
+        ending = "it was refused" if last.stage == Stage.ANSWERED else "it did not leave"
+    elif last.stage == Stage.UNREPORTED:
+        return f"{began}, but {'never reported back' if is_callers else 'its worker stopped'}."
+    elif is_callers:
+        ending = "could not tell what came of it"
+    elif last.status:
+        ending = f"the provider's answer, {last.status}, proves nothing"
+    else:
+        ending = "no answer came"
+    return f"{began}, but {ending}" + (f": {error}." if error else ".")
+
+
+def handover(intent: Intent) -> History | None:
+    """What a colleague said in passing the case on, while it is still where they sent it."""
+    if not intent.case_is_open:
+        return None
+    moves = intent.history.filter(event__in=[Event.ASSIGNED, Event.ESCALATED, Event.CASE_OPENED])
+    opened = moves.filter(event=Event.CASE_OPENED).order_by("id").last()
+    said = moves.filter(BY_A_PERSON, id__gt=opened.id if opened else 0).exclude(reason=TAKEN)
+    return said.order_by("id").last()
+
+
+def ended_request(intent: Intent) -> Decision | None:
+    """The latest decision, if it was asked for and came to nothing."""
+    decisions = list(intent.decisions.all())
+    has_ended = decisions and decisions[-1].status in (Status.REJECTED, Status.LAPSED)
+    return decisions[-1] if has_ended and intent.case_is_open else None
+
+
+def look_here(intent: Intent) -> str:
+    values = {
+        "id": str(intent.id),
+        "recipient": intent.recipient.split(", ")[0],
+        "reference": intent.reference,
+    }
+    return re.sub(
+        r"\{(id|recipient|reference)\}",
+        lambda name: quote(values[name[1]], safe=""),
+        intent.channel.look_here,
+    )
+
+
+def search_terms(intent: Intent) -> list[tuple[str, str]]:
+    """What the provider's log might know it by."""
+    attempts = list(intent.attempts.all())[::-1]
+    terms = {
+        "Recipient": intent.recipient.split(", ")[0],
+        "Reference": intent.reference,
+        "Provider's id": next((a.provider_id for a in attempts if a.provider_id), ""),
+        "Message-ID": next((a.message_id for a in attempts if a.message_id), ""),
+        "Key and tag": str(intent.id),
+    }
+    return [(label, value) for label, value in terms.items() if value]

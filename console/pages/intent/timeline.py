@@ -1,0 +1,45 @@
+"""A row's one timeline: its history, with the provider's events and people's files among it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from ledger.models import Event, History, Intent
+from reconciliation.models import Attachment, Decision, Notice
+
+SHOWN = 200
+
+
+@dataclass
+class Item:
+    at: datetime
+    entry: History | None = None
+    notice: Notice | None = None
+    decision: Decision | None = None
+    attachment: Attachment | None = None
+    # One act can write several entries with one reason.
+    repeats_reason: bool = False
+
+
+def of(intent: Intent, notices: Sequence[Notice]) -> list[Item]:
+    """Newest first."""
+    decisions = {decision.id: decision for decision in intent.decisions.all()}
+    files = intent.attachments.defer("data").in_bulk()
+    items, said = [], None
+    for entry in intent.history.order_by("-id")[:SHOWN]:
+        words = entry.actor, entry.reason
+        items.append(
+            Item(
+                entry.at,
+                entry,
+                decision=decisions.get(entry.detail.get("decision")),
+                attachment=files.get(entry.detail.get("attachment")),
+                repeats_reason=words == said and entry.event != Event.COMMENTED,
+            )
+        )
+        said = words
+    for notice in notices:
+        # History keeps its own order, which is surer than its clock.
+        place = next((n for n, i in enumerate(items) if i.at <= notice.occurred_at), len(items))
+        items.insert(place, Item(notice.occurred_at, notice=notice))
+    return items

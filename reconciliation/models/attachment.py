@@ -1,0 +1,13 @@
+from django.db import models
+
+from ledger.models import Intent
+
+
+class Attachment(models.Model):
+    """A file on a row. Its history entry says who attached it, and keeps its hash for ever."""
+
+    intent = models.ForeignKey(Intent, models.PROTECT, related_name="attachments")
+    name = models.TextField()
+    media_type = models.CharField(max_length=32)
+    sha256 = models.CharField(max_length=64)
+    data = models.BinaryField()
