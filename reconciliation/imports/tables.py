@@ -106,10 +106,26 @@ def _workbook(raw: bytes) -> list[list[Line]]:
 
 
 def _sheet(sheet: Any) -> Iterator[Line]:
-    # Some programs state a sheet's size wrongly, which would cut it short.
-    sheet.reset_dimensions()
-    for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-        yield number, [_as_text(cell) for cell in row]
+    """Only the cells that the file holds. `iter_rows` would make one for every gap between them."""
+    from openpyxl.worksheet._reader import WorkSheetParser
+
+    book = sheet.parent
+    with sheet._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            sheet._shared_strings,
+            data_only=True,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        for number, cells in parser.parse():
+            filled = {c["column"]: text for c in cells if (text := _clean(_as_text(c["value"])))}
+            yield number, [filled.get(at, "") for at in range(1, max(filled, default=0) + 1)]
+
+
+def _clean(cell: str) -> str:
+    return documents.storable(_INVISIBLE.sub("", cell)).strip()
 
 
 def _as_text(cell: Any) -> str:
@@ -123,7 +139,7 @@ def _as_text(cell: Any) -> str:
 def _bounded(rows: Iterable[Line]) -> list[Line]:
     lines = []
     for number, row in rows:
-        cells = [documents.storable(_INVISIBLE.sub("", cell)).strip() for cell in row]
+        cells = list(map(_clean, row))
         while cells and not cells[-1]:
             cells.pop()
         if len(cells) > MAX_COLUMNS:
