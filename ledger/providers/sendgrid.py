@@ -42,9 +42,18 @@ FRESH_SECONDS = 26 * 3600
 _DELIVERY = {
     "delivered": Delivery.DELIVERED,
     "bounce": Delivery.BOUNCED,
+    "bounced": Delivery.BOUNCED,
+    "blocked": Delivery.BOUNCED,
+    "drop": Delivery.BOUNCED,
     "dropped": Delivery.BOUNCED,
     "spamreport": Delivery.COMPLAINED,
+    "spam_report": Delivery.COMPLAINED,
 }
+# As its events and its export spell them. Even a drop comes after SendGrid has taken the message.
+AFTER_ACCEPTANCE = frozenset(
+    {"received", "processed", "deferred", "open", "opened", "click", "clicked", *_DELIVERY}
+    | {"unsubscribe", "group_unsubscribe", "group_resubscribe"}
+)
 
 
 class SendGrid(KeyedApi, FieldsProvider):
@@ -169,7 +178,7 @@ class SendGrid(KeyedApi, FieldsProvider):
                 kind=text(event, "event"),
                 tag=text(event, TAG),
                 provider_id=_request_id(event),
-                proves_acceptance=True,
+                proves_acceptance=text(event, "event") in AFTER_ACCEPTANCE,
                 record=event,
                 at=moment(dig(event, "timestamp")),
                 delivery=_DELIVERY.get(text(event, "event")),
@@ -197,8 +206,11 @@ def _person(address: Address) -> dict[str, str]:
 
 
 def _request_id(record: Any) -> str:
+    return id_of_the_send(text(record, "sg_message_id"))
+
+
+def id_of_the_send(whole: str) -> str:
     """A recipient's `sg_message_id` begins with the id that the send was answered with."""
-    whole = text(record, "sg_message_id")
     named_host = re.match(r"(.+?)\.(?:filter|recvd)", whole)
     return named_host[1] if named_host else whole.partition(".")[0]
 
