@@ -1,6 +1,7 @@
 """Guessing which column is which, and what each status means. A person can correct both."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from reconciliation.imports import dates
@@ -16,6 +17,7 @@ ROLES = {
     "time": "Time",
     "recipient": "Recipient",
     "provider_id": "Provider's id",
+    "subject": "Subject",
 }
 # For each role, the names that exports give it, best first.
 _NAMES = {
@@ -28,6 +30,7 @@ _NAMES = {
     "receivedat received processed submittedat lasteventtime",
     "recipient": "recipient to email toemail emailaddress recipients customer destination",
     "provider_id": "providerid messageid msgid sgmessageid emailid id",
+    "subject": "subject emailsubject",
 }
 _RANKS = {role: names.split() for role, names in _NAMES.items()}
 
@@ -39,7 +42,7 @@ _NOT_ACCEPTED = "rejected refused notaccepted declined"
 
 
 def plain(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def familiarity(row: Sequence[str]) -> int:
@@ -48,14 +51,19 @@ def familiarity(row: Sequence[str]) -> int:
     return sum(bool(names.intersection(ranks)) for ranks in _RANKS.values())
 
 
+def named(header: Sequence[str], role: str) -> list[int]:
+    """The columns whose names suit a role, best first."""
+    names = list(map(plain, header))
+    return [names.index(name) for name in _RANKS[role] if name in names]
+
+
 def guess(header: Sequence[str], sample: Sequence[Sequence[str]]) -> dict[str, int]:
-    names, chosen = list(map(plain, header)), {}
+    chosen = {}
     with_ids = [sum(bool(INTENT_ID.search(row[i])) for row in sample) for i in range(len(header))]
     if any(with_ids):
         chosen["identifier"] = with_ids.index(max(with_ids))
-    for role, ranks in _RANKS.items():
-        known = [names.index(name) for name in ranks if name in names]
-        if free := [index for index in known if index not in chosen.values()]:
+    for role in _RANKS:
+        if free := [index for index in named(header, role) if index not in chosen.values()]:
             chosen.setdefault(role, free[0])
     # Whatever its name or language: without it, an old line could pass for today's.
     for index in range(len(header)):

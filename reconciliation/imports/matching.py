@@ -1,57 +1,45 @@
 """The dry run: what a file says about each of a channel's unknown rows. Nothing here writes."""
 
-import re
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from itertools import chain
-from typing import NamedTuple
-from uuid import UUID
+from datetime import datetime
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
-from django.db.models.functions import Lower
+from django.db.models import Q, QuerySet
 
-from ledger import replay_cover
-from ledger.models import Attempt, Channel, Intent
-from ledger.providers.kit.verdict import Outcome
+from ledger.models import Channel, Intent
 from ledger.states import State
-from reconciliation.decisions import gate
-from reconciliation.imports import columns, readings
+from reconciliation.imports import absence, exports, judging, readings, sent
+from reconciliation.imports.index import ROWS_AT_ONCE as ROWS_AT_ONCE
+from reconciliation.imports.index import ZONE_MARGIN as ZONE_MARGIN
+from reconciliation.imports.index import Index
+from reconciliation.imports.judging import Judged as Judged
+from reconciliation.imports.judging import Result as Result
+from reconciliation.imports.probable import Lookalikes
 from reconciliation.imports.readings import Reading, Record
 from reconciliation.imports.tables import Table
 from reconciliation.incidents.duplicates import count_ids
 from reconciliation.models import Case, Finding
+from reconciliation.models.evidence import Resemblance
 
-ROWS_AT_ONCE = 1000
-# A file's times may be read in the wrong zone.
-ZONE_MARGIN = timedelta(hours=26)
 OUTCOMES = {
     Finding.ACCEPTED: "Matched, and accepted",
     Finding.NOT_ACCEPTED: "Matched, and proven not accepted",
     Finding.INCONCLUSIVE: "Ambiguous",
     Finding.NOTHING_FOUND: "Not in the file",
 }
+_GROUPS: dict[str, str] = {
+    Finding.ACCEPTED: OUTCOMES[Finding.ACCEPTED],
+    Finding.NOT_ACCEPTED: OUTCOMES[Finding.NOT_ACCEPTED],
+    Resemblance.PROBABLE: "With a probable match, for a person to confirm",
+    Finding.INCONCLUSIVE: OUTCOMES[Finding.INCONCLUSIVE],
+    Resemblance.OUT_OF_SIGHT: "Beyond what the file could show",
+    Finding.NOTHING_FOUND: OUTCOMES[Finding.NOTHING_FOUND],
+}
 
 
-class Judged(NamedTuple):
-    """A row as it stood. There may be too many to keep each with its attempts and evidence."""
-
-    id: UUID
-    title: str
-    version: int
-    attempt_count: int
-
-    @classmethod
-    def of(cls, intent: Intent) -> "Judged":
-        return cls(intent.id, intent.title, intent.version, intent.attempt_count)
-
-
-class Result(NamedTuple):
-    intent: Judged
-    finding: Finding
-    note: str
-    provider_id: str = ""
-    several_matches: bool = False
+def outcome(finding: str, resemblance: str) -> str:
+    return _GROUPS.get(resemblance) or _GROUPS[finding]
 
 
 @dataclass(frozen=True)
@@ -63,32 +51,111 @@ class DryRun:
     period: tuple[datetime, datetime] | None
     # What it could not check, and what else in the file says otherwise.
     cautions: list[str] = field(default_factory=list)
+    export: exports.Export | None = None
 
     def count(self, finding: Finding) -> int:
         return sum(result.finding == finding for result in self.results)
 
+    @property
+    def probable(self) -> int:
+        return sum(result.resemblance == Resemblance.PROBABLE for result in self.results)
+
+    def blind_spots(self) -> list[tuple[str, int]]:
+        """Each reason why the file could not show a row, and for how many."""
+        unseen = (r.note for r in self.results if r.resemblance == Resemblance.OUT_OF_SIGHT)
+        return Counter(unseen).most_common()
+
+    def groups(self) -> dict[str, list[Result]]:
+        """Each result under the words for its outcome."""
+        groups: dict[str, list[Result]] = {words: [] for words in _GROUPS.values()}
+        for result in self.results:
+            groups[outcome(result.finding, result.resemblance)].append(result)
+        return groups
+
 
 def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime) -> DryRun:
     """`as_of` is when the file was handed in. It says nothing of any attempt that ended later."""
-    records = readings.records(table, reading)
-    has_times = "time" in readings.chosen_columns(table, reading)
     rows = _in_question(channel).exclude(attempts__ended_at__gt=as_of).order_by("id")
     ids = list(rows.values_list("id", flat=True))
-    index = _Index(channel, records, rows, as_of if has_times else None)
-    times = [record.at for record in records if record.at]
-    period = (min(times), max(times)) if times else None
-    results = []
+    file = _File(channel, table, reading, rows, as_of)
+    results: list[Result] = []
     for start in range(0, len(ids), ROWS_AT_ONCE):
-        some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE])
-        for intent in some.select_related("case").prefetch_related("attempts", "evidence"):
-            intent.channel = channel
-            result = _judge(intent, *index.about(intent), period=period, as_of=as_of)
-            if intent.state == State.UNKNOWN or _shows_another_copy(result, intent):
-                results.append(result)
-    unmatched = [record for record in records if record.line not in index.used]
-    without_a_time = has_times * (len(records) - len(times))
+        some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE]).select_related("case")
+        results += file.judge(list(some.prefetch_related("attempts", "evidence")))
+    unmatched = [record for record in file.records if record.line not in file.used]
+    without_a_time = file.has_times * sum(record.at is None for record in file.records)
     cautions = list(readings.cautions(table, reading, without_a_time))
-    return DryRun(results, len(records), unmatched, without_a_time, period, cautions)
+    if file.wrong_provider:
+        cautions.insert(0, f"This may be the wrong file: {file.wrong_provider}.")
+    if file.lacks:
+        cautions.append(f"No column is read as the {file.lacks}, so no match can be probable.")
+    return DryRun(
+        results, len(file.records), unmatched, without_a_time, file.period, cautions, file.export
+    )
+
+
+class _File:
+    """Asks for each row in turn: does a line name it, does one look like it, could one have?"""
+
+    def __init__(
+        self,
+        channel: Channel,
+        table: Table,
+        reading: Reading,
+        rows: QuerySet[Intent],
+        as_of: datetime,
+    ) -> None:
+        self._channel, self._as_of = channel, as_of
+        self.records, self.used = readings.records(table, reading), set[int]()
+        self.export = exports.recognise(table.header)
+        self._provider = self.export.provider if self.export else ""
+        self.wrong_provider = absence.wrong_provider(channel, self.export)
+        chosen = readings.chosen_columns(table, reading)
+        self.has_times = "time" in chosen
+        times = [record.at for record in self.records if record.at]
+        self.period = (min(times), max(times)) if times else None
+        self._index = Index(channel, self.records, rows, as_of if self.has_times else None)
+        self._absence = absence.Absence(self._index, self.period, has_times=self.has_times)
+        self._one_id_a_send = readings.export_for("provider_id", table, chosen) is not None
+        self._lookalikes, self.lacks = None, ""
+        if channel.adapter.payload_kind != "email":
+            return
+        if missing := {"recipient", "subject", "time"} - chosen.keys():
+            self.lacks = "" if "identifier" in chosen else " or the ".join(sorted(missing))
+        else:
+            self._lookalikes = Lookalikes(
+                channel, self.records, self._index, rows, provider=self._provider
+            )
+
+    def judge(self, intents: Sequence[Intent]) -> Iterator[Result]:
+        for intent in intents:
+            intent.channel = self._channel
+        untagged = [intent for intent in intents if not self._index.tagged(intent)]
+        mails = sent.mails(untagged)
+        others = sent.other_than_payments(untagged) if self._provider == "stripe" else set()
+        for intent in intents:
+            if self.wrong_provider and not self._index.tagged(intent):
+                result = absence.out_of_sight(intent, self.wrong_provider)
+            elif intent.id in others:
+                # The payment that it refunds may well bear its reference.
+                result = absence.out_of_sight(intent, absence.NOT_A_PAYMENT)
+            else:
+                result, records = self._compare(intent, mails.get(intent.id))
+                self.used.update(record.line for record in records)
+            if intent.state == State.UNKNOWN or _shows_another_copy(result, intent):
+                yield result
+
+    def _compare(self, intent: Intent, mail: sent.Mail | None) -> tuple[Result, list[Record]]:
+        sure, maybe = self._index.about(intent, mail.recipients if mail else ())
+        if sure:
+            one_id = self._one_id_a_send
+            return judging.judge(intent, sure, as_of=self._as_of, one_id_a_send=one_id), sure
+        if mail and self._lookalikes and (alike := self._lookalikes.judge(intent, mail)):
+            return alike
+        if maybe:
+            words = "it may be this row, but nothing there is unique to it."
+            return Result.citing(intent, Finding.INCONCLUSIVE, maybe, words), maybe
+        return self._absence.judge(intent, mail), []
 
 
 def _in_question(channel: Channel) -> QuerySet[Intent]:
@@ -103,149 +170,3 @@ def _shows_another_copy(result: Result, intent: Intent) -> bool:
     known = [(intent.result or {}).get("id") or ""]
     is_another = result.finding == Finding.ACCEPTED and count_ids([*known, result.provider_id]) > 1
     return result.several_matches or is_another
-
-
-class _Index:
-    def __init__(
-        self,
-        channel: Channel,
-        records: list[Record],
-        unknown: QuerySet[Intent],
-        until: datetime | None,
-    ) -> None:
-        """`until` is when the file was handed in, or None if it has no times."""
-        self._until = until
-        self.used: set[int] = set()
-        self._by: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
-        for record in records:
-            ids = {found.lower() for found in columns.INTENT_ID.findall(record.identifier)}
-            names = [("id", found) for found in ids] or [("name", record.identifier.casefold())]
-            if not ids:
-                names += [("provider_id", record.provider_id), ("recipient", record.recipient)]
-            for name in names:
-                if name[1]:
-                    self._by[name].append(record)
-        # A key or reference is a sure match only if no other row sent there goes by it.
-        known_as = chain.from_iterable(unknown.values_list("key", "reference"))
-        named = {word for word in known_as if ("name", word.casefold()) in self._by}
-        self._namesakes: Counter[str] = Counter()
-        if named:
-            wanted = [name.lower() for name in named]
-            rows = _sent_to_the_same_place(channel, unknown).alias(
-                k=Lower("key"), r=Lower("reference")
-            )
-            for key, reference in rows.filter(Q(k__in=wanted) | Q(r__in=wanted)).values_list(
-                "key", "reference"
-            ):
-                self._namesakes.update({key.casefold(), reference.casefold()})
-
-    def about(self, intent: Intent) -> tuple[list[Record], list[Record]]:
-        """The records that surely are this row's, and those that only might be."""
-        sure = [*self._find("id", str(intent.id))]
-        maybe: list[Record] = []
-        for attempt in intent.attempts.all():
-            sure += self._find("provider_id", attempt.provider_id)
-        for name in {intent.key.casefold(), intent.reference.casefold()}:
-            for record in self._find("name", name):
-                is_sure = self._namesakes[name] == 1 and _fits(record, intent, self._until)
-                (sure if is_sure else maybe).append(record)
-        for recipient in intent.recipient.casefold().split(", "):
-            maybe += self._find("recipient", recipient)[:3]
-        self.used.update(record.line for record in sure or maybe)
-        return list(dict.fromkeys(sure)), list(dict.fromkeys(maybe))
-
-    def _find(self, kind: str, value: str) -> list[Record]:
-        return self._by.get((kind, value), [])
-
-
-def _sent_to_the_same_place(channel: Channel, unknown: QuerySet[Intent]) -> QuerySet[Intent]:
-    theirs = Attempt.objects.filter(intent__in=unknown).order_by()
-    addresses = list(theirs.values_list("address", flat=True).distinct())
-    there = Attempt.objects.filter(intent=OuterRef("id"), address__in=addresses)
-    return Intent.objects.filter(Q(channel=channel) | Exists(there))
-
-
-def _fits(record: Record, intent: Intent, until: datetime | None) -> bool:
-    """Other systems reuse keys and references, so the line's recipient and time must agree."""
-    named = _recipients(record)
-    if named and named.isdisjoint(intent.recipient.casefold().split(", ")):
-        return False
-    if until is None or record.at is None:
-        return until is None
-    return intent.created_at - ZONE_MARGIN <= record.at <= until + ZONE_MARGIN
-
-
-def _shows_several(intent: Intent, accepted: list[Record]) -> bool:
-    if count_ids(record.provider_id for record in accepted) > intent.recipient.count(", ") + 1:
-        return True
-    # With no ids, the same thing said at two times is two copies, if two requests may have left.
-    once = {r._replace(line=0) for r in accepted if columns.happens_once(r.status)}
-    said = Counter((r.status.casefold(), r.recipient) for r in once if not r.provider_id)
-    may_have_left = [a for a in intent.attempts.all() if a.outcome != Outcome.REFUSED]
-    is_each_named = ", " not in intent.recipient or all(recipient for _, recipient in said)
-    return len(may_have_left) > 1 and is_each_named and max(said.values(), default=0) > 1
-
-
-def _recipients(record: Record) -> set[str]:
-    return {record.recipient, *re.split(r"[\s,;<>]+", record.recipient)} - {""}
-
-
-def _attempts_refused(intent: Intent, refusals: list[Record]) -> int:
-    """A line speaks for one attempt, and for the recipients that it names. A copy adds nothing."""
-    distinct = {record._replace(line=0) for record in refusals}
-    recipients = intent.recipient.casefold().split(", ")
-    if len(recipients) == 1:
-        return min(Counter(record.recipient for record in distinct).values())
-    named = Counter(chain.from_iterable(map(_recipients, distinct)))
-    return min(named[recipient] for recipient in recipients)
-
-
-def _judge(
-    intent: Intent,
-    sure: list[Record],
-    maybe: list[Record],
-    *,
-    period: tuple[datetime, datetime] | None,
-    as_of: datetime,
-) -> Result:
-    def result(
-        finding: Finding, records: list[Record], words: str, provider_id: str = ""
-    ) -> Result:
-        lines = ", ".join(str(record.line) for record in records[:5])
-        return Result(Judged.of(intent), finding, f"Line {lines}: {words}", provider_id)
-
-    if accepted := [record for record in sure if record.finding == Finding.ACCEPTED]:
-        if _shows_several(intent, accepted):
-            several = result(Finding.INCONCLUSIVE, accepted, "several records, of several copies.")
-            return several._replace(several_matches=True)
-        refusals = [record for record in sure if record.finding == Finding.NOT_ACCEPTED]
-        if refusals and _attempts_refused(intent, refusals) >= intent.attempt_count:
-            return result(Finding.INCONCLUSIVE, sure, "one says accepted, and another refused.")
-        words = f"{accepted[0].status[:60] or 'listed'}."
-        return result(Finding.ACCEPTED, accepted, words, accepted[0].provider_id)
-    if any(record.finding != Finding.NOT_ACCEPTED for record in sure):
-        return result(
-            Finding.INCONCLUSIVE, sure, "the status does not say whether it was accepted."
-        )
-    if sure:
-        refused = _attempts_refused(intent, sure)
-        if refused < intent.attempt_count or replay_cover.may_lack_attempts(intent):
-            return result(
-                Finding.INCONCLUSIVE, sure, "refused, but not for every attempt and recipient."
-            )
-        if as_of < replay_cover.settles_at(intent):
-            return result(
-                Finding.INCONCLUSIVE, sure, "refused, but the settle time has not passed."
-            )
-        standing = gate.standing_evidence(intent)
-        if standing and standing.finding == Finding.ACCEPTED:
-            return result(Finding.NOT_ACCEPTED, sure, "refused, but it was found to be accepted.")
-        return result(Finding.NOT_ACCEPTED, sure, f"{sure[0].status[:60]}.")
-    if maybe:
-        return result(
-            Finding.INCONCLUSIVE, maybe, "it may be this row, but nothing there is unique to it."
-        )
-    sent_at = [attempt.claimed_at for attempt in intent.attempts.all()]
-    is_outside = period and sent_at and not period[0] <= sent_at[-1] <= period[1]
-    outside = " It was sent outside the period that the file's rows span." if is_outside else ""
-    return Result(Judged.of(intent), Finding.NOTHING_FOUND, f"It is not in the file.{outside}")

@@ -1,13 +1,15 @@
 """Reading a table's lines as a provider's records."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from typing import NamedTuple
 
 from ledger.errors import Invalid
-from reconciliation.imports import columns, dates
+from ledger.intake import submissions
+from reconciliation.imports import columns, dates, exports
 from reconciliation.imports.tables import Table
 from reconciliation.models import Finding
 
@@ -32,20 +34,53 @@ class Record(NamedTuple):
     recipient: str
     provider_id: str
     at: datetime | None
+    subject: str = ""
+
+    @property
+    def names(self) -> set[str]:
+        """Whatever in its recipient's cell may be an address or a customer's id."""
+        words = re.split(r"[\s,;<>]+", self.recipient)
+        return {self.recipient, *words, *self.addresses} - {""}
+
+    @property
+    def addresses(self) -> frozenset[str]:
+        """Without display names, which may hold commas or look like addresses."""
+        bare = re.sub(r'"[^"]*" ?<', "<", self.recipient)
+        return mailboxes(word for word in re.split(r'[\s,;<>"\[\]{}()]+', bare) if "@" in word)
+
+
+def mailboxes(addresses: Iterable[str]) -> frozenset[str]:
+    return frozenset(address.casefold() for address in submissions.normalise(addresses))
 
 
 def chosen_columns(table: Table, reading: Reading) -> dict[str, int]:
-    guessed = columns.guess(table.header, [cells for _, cells in table.lines[:2000]])
+    export = exports.recognise(table.header)
+    guess = export.guess if export else columns.guess
+    guessed = guess(table.header, [cells for _, cells in table.lines[:2000]])
     return {role: at for role, at in {**guessed, **reading.columns}.items() if at is not None}
+
+
+def export_for(role: str, table: Table, chosen: dict[str, int]) -> exports.Export | None:
+    """What is known of an export's column does not hold for one that a person chose instead."""
+    export = exports.recognise(table.header)
+    if (
+        export
+        and role in chosen
+        and columns.plain(table.header[chosen[role]]) == export.roles[role]
+    ):
+        return export
+    return None
 
 
 def statuses(table: Table, reading: Reading) -> dict[str, tuple[Finding, int]]:
     """Each status in the file, with its meaning and how often. With no column, it is empty."""
-    at = chosen_columns(table, reading).get("status")
+    chosen = chosen_columns(table, reading)
+    at, export = chosen.get("status"), export_for("status", table, chosen)
+    meaning = export.meaning if export else columns.meaning
     seen = Counter("" if at is None else cells[at].casefold() for _, cells in table.lines)
     if len(seen) > MAX_STATUSES:
         raise Invalid.about("status", f"has more than {MAX_STATUSES} different values")
-    return {s: (reading.meanings.get(s) or columns.meaning(s), n) for s, n in sorted(seen.items())}
+    return {s: (reading.meanings.get(s) or meaning(s), n) for s, n in sorted(seen.items())}
 
 
 def cautions(table: Table, reading: Reading, without_a_time: int) -> Iterator[str]:
@@ -79,12 +114,25 @@ def records(table: Table, reading: Reading) -> list[Record]:
     def column(role: str) -> list[str]:
         return [cells[chosen[role]] if role in chosen else "" for _, cells in table.lines]
 
+    def beside(role: str) -> list[str]:
+        export = export_for(role, table, chosen)
+        names = export.beside.get(role, "").split() if export else []
+        others = [at for at, name in enumerate(table.header) if columns.plain(name) in names]
+        return [_joined(cells[at] for at in others) for _, cells in table.lines]
+
     lines = [line for line, _ in table.lines]
-    times = dates.read(
-        list(zip(lines, column("time"), strict=True)), reading.date_order, reading.zone
-    )
+    zone = UTC if export_for("time", table, chosen) else reading.zone
+    times = dates.read(list(zip(lines, column("time"), strict=True)), reading.date_order, zone)
     findings = [meanings[status.casefold()][0] for status in column("status")]
-    recipients = [recipient.casefold() for recipient in column("recipient")]
-    ids = [provider_id.strip("<>")[:255] for provider_id in column("provider_id")]
+    named = zip(column("recipient"), beside("recipient"), strict=True)
+    recipients = [_joined(cells).casefold() for cells in named]
+    ids = column("provider_id")
+    if export := export_for("provider_id", table, chosen):
+        ids = list(map(export.id_of_the_send, ids, beside("provider_id")))
+    ids = [provider_id.strip("<>")[:255] for provider_id in ids]
     fields = (lines, column("identifier"), column("status"), findings, recipients, ids, times)
-    return [Record(*record) for record in zip(*fields, strict=True)]
+    return [Record(*record) for record in zip(*fields, column("subject"), strict=True)]
+
+
+def _joined(cells: Iterable[str]) -> str:
+    return ", ".join(filter(None, cells))

@@ -18,6 +18,7 @@ from reconciliation.errors import NotWithdrawable
 from reconciliation.evidence import findings, withdrawing
 from reconciliation.imports import matching, readings, tables
 from reconciliation.models import Evidence, Finding, Import, Origin
+from reconciliation.models.evidence import Resemblance
 
 
 def receive(channel: Channel, filename: str, raw: bytes, *, actor: Actor) -> Import:
@@ -69,6 +70,7 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
                 )
                 step.finding, step.provider_id = result.finding, result.provider_id
                 step.several_matches = result.several_matches
+                step.resemblance, step.probable_id = result.resemblance, result.probable_id
                 news[_is_news(step)].append(step)
                 counts[result.finding] += 1
         findings.add(news[True], actor=actor)
@@ -78,6 +80,8 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
     summary = ", ".join(
         f"{count:,} {Finding(name).label.lower()}" for name, count in counts.items()
     )
+    if run.probable:
+        summary += f", of which {run.probable:,} with a probable match"
     period = [moment.isoformat() for moment in run.period or ()]
     history.record_for_channel(
         file.channel,
@@ -99,16 +103,19 @@ def recorded_before(file: Import) -> Import | None:
 
 @transaction.atomic
 def withdraw(file: Import, *, actor: Actor, reason: str) -> int:
-    """All of its evidence or none. Returns how many settled rows are in doubt again."""
+    """With its confirmed matches, all or none. Returns how many rows are in doubt again."""
     roles.require_member(actor, file.channel.service_id)
     reason = history.words(reason)
     file = Import.objects.select_for_update().get(id=file.id)
     if file.applied_at is None or file.withdrawn_at:
         raise NotWithdrawable("This file was never recorded, or is withdrawn already.")
-    steps, in_doubt = list(file.evidence.order_by("intent")), 0
+    steps, in_doubt = list(file.evidence.filter(origin=Origin.IMPORT).order_by("intent")), 0
+    confirmations = file.evidence.filter(origin=Origin.PERSON, withdrawal=None)
     for start in range(0, len(steps), matching.ROWS_AT_ONCE):
         some = steps[start : start + matching.ROWS_AT_ONCE]
         in_doubt += withdrawing.withdraw_all(some, actor=actor, reason=reason)
+        if confirmed := list(confirmations.filter(intent__in=[step.intent_id for step in some])):
+            in_doubt += withdrawing.withdraw_all(confirmed, actor=actor, reason=reason)
     file.withdrawn_at, file.withdrawn_by, file.withdrawal_reason = db.now(), actor.name, reason
     file.save()
     history.record_for_channel(
@@ -135,10 +142,10 @@ def _still_holds(result: matching.Result, intent: Intent) -> bool:
 def _is_news(step: Evidence) -> bool:
     """A file that says nothing, or what is known already, must not void a request or a plan."""
     known = [each for each in step.intent.evidence.all() if gate.counts(step.intent, each)]
-    said = attrgetter("finding", "provider_id", "several_matches")
+    said = attrgetter("finding", "provider_id", "several_matches", "resemblance", "probable_id")
     if step.is_conclusive:
         standing = gate.standing_evidence(step.intent)
         return standing is None or said(standing) != said(step)
-    return not known or (
-        step.finding != Finding.NOTHING_FOUND and said(step) not in map(said, known)
-    )
+    if step.finding == Finding.NOTHING_FOUND or step.resemblance == Resemblance.OUT_OF_SIGHT:
+        return not known
+    return said(step) not in map(said, known)

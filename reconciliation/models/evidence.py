@@ -27,6 +27,14 @@ class Origin(models.TextChoices):
         return [cls.LATE_ANSWER, cls.LOOK_UP, cls.EVENT, cls.CALLER]
 
 
+class Resemblance(models.TextChoices):
+    """Why an import's finding is inconclusive, where no line names the row."""
+
+    PROBABLE = "probable", "Probable match, for a person to confirm"
+    CONTESTED = "contested", "Like a line, but not a probable match"
+    OUT_OF_SIGHT = "out_of_sight", "The file could not have shown it"
+
+
 class EvidenceManager(models.Manager["Evidence"]):
     def get_queryset(self) -> models.QuerySet["Evidence"]:
         # Whoever reads a step must know whether it still counts.
@@ -45,6 +53,9 @@ class Evidence(models.Model):
     provider_id = models.TextField(default="")
     several_matches = models.BooleanField(default=False, help_text="Each bears the row's tag.")
     file = models.ForeignKey("Import", models.PROTECT, null=True, related_name="evidence")
+    resemblance = models.CharField(max_length=16, choices=Resemblance, db_default="", default="")
+    # Apart from `provider_id`, which look-ups and events would follow to a proof.
+    probable_id = models.TextField(db_default="", default="")
     recorded_by = models.TextField()
     recorded_at = models.DateTimeField(db_default=Now())
 
@@ -65,6 +76,11 @@ class Evidence(models.Model):
     @property
     def is_a_persons_word(self) -> bool:
         return self.origin not in Origin.of_the_provider()
+
+    @property
+    def cited_lines(self) -> str:
+        """Where an imported file speaks of the row. Such a note begins "Line 4, 5: "."""
+        return self.note.partition(":")[0]
 
     @property
     def is_withdrawn(self) -> bool:

@@ -22,6 +22,9 @@ class Import(models.Model):
     def get_absolute_url(self) -> str:
         return reverse("import", args=[self.id])
 
+    def get_confirm_url(self) -> str:
+        return reverse("probable_matches", args=[self.id])
+
     @property
     def source(self) -> str:
         return f"{self.filename} (SHA-256 {self.sha256})"

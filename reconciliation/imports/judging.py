@@ -1,0 +1,99 @@
+"""What the lines that name a row say about it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import chain
+from typing import NamedTuple
+from uuid import UUID
+
+from ledger import replay_cover
+from ledger.models import Intent
+from ledger.providers.kit.verdict import Outcome
+from reconciliation.decisions import gate
+from reconciliation.imports import columns
+from reconciliation.imports.index import LINES_IN_A_NOTE
+from reconciliation.imports.readings import Record
+from reconciliation.incidents.duplicates import count_ids
+from reconciliation.models import Finding
+
+
+class Judged(NamedTuple):
+    """A row as it stood. There may be too many to keep each with its attempts and evidence."""
+
+    id: UUID
+    title: str
+    version: int
+    attempt_count: int
+
+    @classmethod
+    def of(cls, intent: Intent) -> "Judged":
+        return cls(intent.id, intent.title, intent.version, intent.attempt_count)
+
+
+class Result(NamedTuple):
+    intent: Judged
+    finding: Finding
+    note: str
+    provider_id: str = ""
+    several_matches: bool = False
+    resemblance: str = ""
+    probable_id: str = ""
+
+    @classmethod
+    def citing(
+        cls, intent: Intent, finding: Finding, records: Sequence[Record], words: str
+    ) -> "Result":
+        lines = ", ".join(str(record.line) for record in records[:LINES_IN_A_NOTE])
+        return cls(Judged.of(intent), finding, f"Line {lines}: {words}")
+
+
+def judge(intent: Intent, sure: list[Record], *, as_of: datetime, one_id_a_send: bool) -> Result:
+    """`one_id_a_send` is false where each recipient may have an id of its own."""
+
+    def unclear(words: str, records: list[Record] = sure) -> Result:
+        return Result.citing(intent, Finding.INCONCLUSIVE, records, words)
+
+    if accepted := [record for record in sure if record.finding == Finding.ACCEPTED]:
+        if _shows_several(intent, accepted, one_id_a_send):
+            several = unclear("several records, of several copies.", accepted)
+            return several._replace(several_matches=True)
+        refusals = [record for record in sure if record.finding == Finding.NOT_ACCEPTED]
+        if refusals and _attempts_refused(intent, refusals) >= intent.attempt_count:
+            return unclear("one says accepted, and another refused.")
+        words = f"{accepted[0].status[:60] or 'listed'}."
+        result = Result.citing(intent, Finding.ACCEPTED, accepted, words)
+        return result._replace(provider_id=accepted[0].provider_id)
+    if any(record.finding != Finding.NOT_ACCEPTED for record in sure):
+        return unclear("the status does not say whether it was accepted.")
+    refused = _attempts_refused(intent, sure)
+    if refused < intent.attempt_count or replay_cover.may_lack_attempts(intent):
+        return unclear("refused, but not for every attempt and recipient.")
+    if as_of < replay_cover.settles_at(intent):
+        return unclear("refused, but the settle time has not passed.")
+    standing, words = gate.standing_evidence(intent), f"{sure[0].status[:60]}."
+    if standing and standing.finding == Finding.ACCEPTED:
+        words = "refused, but it was found to be accepted."
+    return Result.citing(intent, Finding.NOT_ACCEPTED, sure, words)
+
+
+def _shows_several(intent: Intent, accepted: list[Record], one_id_a_send: bool) -> bool:
+    ids_of_one_copy = 1 if one_id_a_send else intent.recipient.count(", ") + 1
+    if count_ids(record.provider_id for record in accepted) > ids_of_one_copy:
+        return True
+    # With no ids, the same thing said at two times is two copies, if two requests may have left.
+    once = {r._replace(line=0) for r in accepted if columns.happens_once(r.status)}
+    said = Counter((r.status.casefold(), r.recipient) for r in once if not r.provider_id)
+    may_have_left = [a for a in intent.attempts.all() if a.outcome != Outcome.REFUSED]
+    is_each_named = ", " not in intent.recipient or all(recipient for _, recipient in said)
+    return len(may_have_left) > 1 and is_each_named and max(said.values(), default=0) > 1
+
+
+def _attempts_refused(intent: Intent, refusals: list[Record]) -> int:
+    """A line speaks for one attempt, and for the recipients that it names. A copy adds nothing."""
+    distinct = {record._replace(line=0) for record in refusals}
+    recipients = intent.recipient.casefold().split(", ")
+    if len(recipients) == 1:
+        return min(Counter(record.recipient for record in distinct).values())
+    named = Counter(chain.from_iterable(record.names for record in distinct))
+    return min(named[recipient] for recipient in recipients)
