@@ -8,10 +8,11 @@ from django.conf import settings
 from console.management import base
 from console.runtime import schema
 from console.templatetags.onceward import in_zone
+from ledger import history
 from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.models import Channel
-from reconciliation.imports import columns, dates, matching, readings, tables, uploads
+from reconciliation.imports import columns, confirming, dates, matching, readings, tables, uploads
 from reconciliation.models import Finding
 
 
@@ -24,6 +25,11 @@ class Command(base.Command):
         command.add_argument("--channel", required=True)
         command.add_argument("--person", required=True, help="who vouches for the file")
         command.add_argument("--apply", action="store_true", help="record the evidence")
+        command.add_argument(
+            "--confirm-probable",
+            metavar="REASON",
+            help="with --apply, take the probable matches as this person's own findings",
+        )
         repeatable: dict[str, Any] = {"action": "append", "default": []}
         roles = ", ".join(columns.ROLES)
         command.add_argument(
@@ -35,6 +41,11 @@ class Command(base.Command):
         command.add_argument("--zone", default=settings.TIME_ZONE, help="for times that state none")
 
     def handle(self, *, file: Path, channel: str, person: str, apply: bool, **options: Any) -> None:
+        reason = options.get("confirm_probable")
+        if reason is not None:
+            reason = history.words(reason, "--confirm-probable")
+            if not apply:
+                raise Invalid.about("--confirm-probable", "needs --apply")
         try:
             with file.open("rb") as opened:
                 raw = opened.read(tables.MAX_BYTES + 1)
@@ -61,10 +72,16 @@ class Command(base.Command):
             self.say(
                 f"Recorded evidence for {sum(counts.values())} rows. SHA-256 {received.sha256}"
             )
+            if run.probable and reason:
+                self.say(str(confirming.confirm(received, actor=actor, reason=reason)))
+            elif run.probable:
+                self.say(f"Confirm the probable matches at {received.get_confirm_url()}")
         else:
             self.say("This was a dry run. Add --apply to record it.")
 
     def _report(self, table: tables.Table, reading: readings.Reading, run: matching.DryRun) -> None:
+        if run.export:
+            self.say(f"Recognised as {run.export.label}, with times in UTC.")
         for role, at in sorted(readings.chosen_columns(table, reading).items()):
             self.say(f"Column {role}: {table.header[at]}")
         for status, (finding, count) in readings.statuses(table, reading).items():
@@ -73,8 +90,10 @@ class Command(base.Command):
             self.say(f"Period: {in_zone(run.period[0])} to {in_zone(run.period[1])}")
         for caution in run.cautions:
             self.say(caution)
-        for finding, words in matching.OUTCOMES.items():
-            self.say(f"{words}: {run.count(finding)}")
+        for words, results in run.groups().items():
+            self.say(f"{words}: {len(results)}")
+        for note, count in run.blind_spots():
+            self.say(f"{note} Rows: {count}")
         self.say(f"Lines that match no unknown row: {len(run.unmatched)} of {run.records}")
 
 

@@ -1,6 +1,7 @@
 """Importing a provider's export: upload, dry run with corrections, then record."""
 
 import hashlib
+from collections import Counter
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -18,9 +19,8 @@ from console.pages.common.forms import Form, choices
 from console.pages.common.frame import Request, page
 from ledger.access import roles
 from ledger.errors import Refusal
-from reconciliation.imports import columns, dates, matching, readings, tables, uploads
-from reconciliation.incidents import figures
-from reconciliation.models import Decision, Finding, Import, Incident, Status
+from reconciliation.imports import columns, confirming, dates, matching, readings, tables, uploads
+from reconciliation.models import Decision, Finding, Import, Incident, Origin, Status
 
 MEANINGS = [
     (Finding.ACCEPTED, "The provider accepted it"),
@@ -98,6 +98,7 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
     }
     form = ReadingForm(request.POST or {name: str(value) for name, value in guessed.items()}, table)
     context: dict[str, Any] = {"file": file, "form": form, "table": table, "meanings": MEANINGS}
+    context["first_lines"] = _first_lines(table)
     context["earlier"], status = uploads.recorded_before(file), 400
     if form.is_valid():
         reading = form.reading()
@@ -107,11 +108,9 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
             # Only what the person was just shown is recorded. A changed setting is shown first.
             if "record" in request.POST and request.POST.get("shown") == shown:
                 counts = uploads.record_run(file, run, actor=request.actor)
-                messages.success(
-                    request,
-                    f"Evidence recorded for {sum(counts.values()):,} rows. Now decide.",
-                )
-                return _onward(file)
+                recorded = f"Evidence recorded for {sum(counts.values()):,} rows."
+                messages.success(request, recorded if run.probable else f"{recorded} Now decide.")
+                return redirect(file.get_confirm_url() if run.probable else where_to_decide(file))
             context["statuses"] = readings.statuses(table, reading).items()
             context |= _outcome(run)
             context["shown"], status = shown, 200
@@ -133,10 +132,12 @@ def _recorded(request: Request, file: Import) -> HttpResponse:
 
     cited = Decision.objects.filter(evidence__file=file, status=Status.APPLIED)
     consequence = (
-        "Its findings stay on record, and no longer count. Plans skip its rows, and a row that was "
-        "marked accepted or failed on this file alone goes back to unknown. Nothing is unsent."
+        "Its findings, and any confirmations of its probable matches, stay on record and no longer "
+        "count. Plans skip its rows, and a row that was marked accepted or failed on this file "
+        "alone goes back to unknown. Nothing is unsent."
     )
-    findings = figures.tally(file.evidence.all(), "finding")
+    steps = file.evidence.filter(origin=Origin.IMPORT).values_list("finding", "resemblance")
+    findings = Counter(matching.outcome(*step) for step in steps)
     shown = Confirmation(
         f"Import of {file.filename[:60]}",
         consequence,
@@ -145,7 +146,9 @@ def _recorded(request: Request, file: Import) -> HttpResponse:
         template="imports/recorded.html",
         extra={
             "file": file,
-            "findings": [(matching.OUTCOMES[Finding(f)], n) for f, n in findings.items()],
+            "findings": findings.most_common(),
+            "waiting": confirming.waiting(file).count(),
+            "confirmed": file.evidence.filter(origin=Origin.PERSON).count(),
             "decided": cited.count(),
         },
     )
@@ -163,16 +166,24 @@ def _settings(table: tables.Table, reading: readings.Reading, earlier: Import | 
     return hashlib.sha256(repr(settings).encode()).hexdigest()
 
 
+def _first_lines(table: tables.Table) -> list[list[str]]:
+    """A subject is content, which not everyone who can open this page may read."""
+    hidden = columns.named(table.header, "subject")
+    return [
+        ["(hidden)" if at in hidden else cell for at, cell in enumerate(cells)]
+        for _, cells in table.lines[:3]
+    ]
+
+
 def _outcome(run: matching.DryRun) -> dict[str, Any]:
-    groups = [(finding, [r for r in run.results if r.finding == finding]) for finding in Finding]
-    return {
-        "run": run,
-        "groups": [(matching.OUTCOMES[f], len(found), found[:20]) for f, found in groups],
-    }
+    groups = [(words, len(found), found[:20]) for words, found in run.groups().items()]
+    return {"run": run, "groups": groups}
 
 
-def _onward(file: Import) -> HttpResponse:
+def where_to_decide(file: Import) -> str:
     outages = Incident.objects.filter(
         channel=file.channel, kind=Incident.Kind.OUTAGE, resolved_at=None
     )
-    return redirect(outages.last() or reverse("queue", query={"channel": file.channel.name}))
+    if outage := outages.last():
+        return outage.get_absolute_url()
+    return reverse("queue", query={"channel": file.channel.name})

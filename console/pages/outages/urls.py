@@ -1,6 +1,6 @@
 from django.urls import path
 
-from console.pages.outages import channels, importing, incidents, plans
+from console.pages.outages import channels, importing, incidents, plans, probable
 
 urlpatterns = [
     path("incidents/", incidents.index, name="incidents"),
@@ -15,6 +15,7 @@ urlpatterns = [
     path("plans/<int:plan_id>/", plans.show, name="plan"),
     path("plans/<int:plan_id>/cancel/", plans.cancel, name="cancel_plan"),
     path("imports/<int:import_id>/", importing.dry_run, name="import"),
+    path("imports/<int:import_id>/probable/", probable.show, name="probable_matches"),
     path("channels/", channels.index, name="channels"),
     path("channels/<str:name>/", channels.show, name="channel"),
     path("channels/<str:name>/import/", importing.upload, name="new_import"),
