@@ -75,7 +75,8 @@ def findings(run):
 def test_a_file_means_the_same_however_it_was_saved(outage, way):
     channel, _, rows = outage
     run = dry_run(channel, SAVED[way](rows))
-    assert findings(run) == ["accepted", "not_accepted", "inconclusive", "nothing_found"]
+    assert findings(run) == ["accepted", "not_accepted", "inconclusive", "inconclusive"]
+    assert "does not cover the attempt" in run.results[3].note
     assert [record.recipient for record in run.unmatched] == ["zoë@example.com"]
     assert run.period[0] == datetime(2026, 1, 31, 14, 30, tzinfo=UTC)
 
@@ -216,11 +217,11 @@ def test_the_page_asks_corrects_records_once_and_keeps_the_hash(team, outage):
     for _ in range(2):
         assert browser.post(path, {**form, "shown": shown}).status_code == 302
     imported = Evidence.objects.filter(origin="import").order_by("intent")
-    assert [e.finding for e in imported] == [
+    assert [e.resemblance or e.finding for e in imported] == [
         "accepted",
         "inconclusive",
-        "nothing_found",
-        "nothing_found",
+        "out_of_sight",
+        "out_of_sight",
     ]
     assert hashlib.sha256(raw).hexdigest() in imported[0].source
     assert Import.objects.get().content is None
@@ -240,8 +241,35 @@ def test_the_command_is_a_dry_run_until_told(team, outage, tmp_path):
     with pytest.raises(CommandError, match="support staff and owners"):
         call_command(*command, "admin1", "--apply")
     assert not Evidence.objects.exists()
-    call_command(*command, "support1", "--apply", "--column", "recipient=", stdout=printed)
+    call_command(
+        *command,
+        "support1",
+        "--apply",
+        "--column",
+        "recipient=",
+        "--column",
+        "time=",
+        stdout=printed,
+    )
     assert Evidence.objects.filter(finding="nothing_found", recorded_by="support1").count() == 2
+
+
+def test_a_workbooks_gaps_cost_nothing(monkeypatch):
+    book, saved, read = openpyxl.Workbook(), io.BytesIO(), []
+    book.active.append(["Key", None, "Status"])
+    for row in (2, 3, 1_000_000):
+        book.active.cell(row, 1, "k")
+        book.active.cell(row, 16_384).number_format = "0.00"
+    book.save(saved)
+    as_text = tables._as_text
+    monkeypatch.setattr(tables, "_as_text", lambda cell: read.append(cell) or as_text(cell))
+    table = tables.read(saved.getvalue())
+    assert table.lines == [(row, ["k", "", ""]) for row in (2, 3, 1_000_000)]
+    assert len(read) == 8
+    book.active.cell(3, 16_384, "far")
+    book.save(saved := io.BytesIO())
+    with pytest.raises(Refusal, match="line 3 has more than 200 columns"):
+        tables.read(saved.getvalue())
 
 
 def zip_bomb():
