@@ -8,6 +8,7 @@ from typing import Any
 
 from ledger.errors import InvalidPayload
 from ledger.formats import documents
+from ledger.intake import forms
 
 # The client's own keys from content begin the same way.
 _OF_CONTENT = re.compile(r"content\d:")
@@ -16,6 +17,8 @@ _MISSING: tuple[object, ...] = (None, "", [], {})
 
 
 def from_values(payload: Any, pointers: Sequence[str]) -> str:
+    if any(pointer.startswith("/body") for pointer in pointers):
+        payload = forms.opened(payload)
     return "v2:" + _sha256([_plain(_at(payload, pointer)) for pointer in pointers])
 
 

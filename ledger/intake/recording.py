@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NoReturn
 from uuid import UUID
 
 import orjson
@@ -49,17 +49,34 @@ def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt
         repeat_limit.note_repeat(submission, UUID(recorded.facts["intent"]), actor)
     if isinstance(recorded, Refusal):
         raise recorded
+    if not recorded.is_repeat:
+        (wakeups.hurry if wait else wakeups.after_commit)(channel.id)
+    return conclude(submission, recorded, actor=actor, wait=wait), recorded.is_repeat
+
+
+def conclude(submission: Submission, recorded: Recorded, *, actor: Actor, wait: bool) -> Receipt:
+    """The receipt for a committed row. A repeat is logged with it."""
     if recorded.is_repeat:
         repeat_limit.note_repeat(submission, recorded.intent_id, actor)
-    else:
-        (wakeups.hurry if wait else wakeups.after_commit)(channel.id)
     receipt = recorded.receipt
     if wait and receipt["state"] in (State.QUEUED, State.IN_FLIGHT):
-        receipt = waiting.outcome(recorded.intent_id, channel)
+        receipt = waiting.outcome(recorded.intent_id, submission.channel)
     receipt = receipts.readable(actor, receipt)
     if recorded.is_repeat:
         suppress([(submission, receipt)], actor=actor)
-    return receipt, recorded.is_repeat
+    return receipt
+
+
+def repeat_of(submission: Submission, *, actor: Actor) -> Recorded | None:
+    """The row that its key still names, if there is one. No row is made."""
+    holder = _holders([submission]).get((submission.channel.id, submission.key))
+    if holder is None:
+        return None
+    holder.channel = submission.channel
+    if holder.settled_at and _why_free(holder, submission, db.now()):
+        return None
+    _refuse_other_content(holder, submission, actor)
+    return Recorded(holder.id, True, receipts.of(holder))
 
 
 def record(submissions: Sequence[Submission], *, actor: Actor) -> list[Recorded | Refusal]:
@@ -220,11 +237,14 @@ def _why_free(holder: Intent, submission: Submission, now: datetime) -> str:
 
 
 def _refuse_other_content(holder: Intent, submission: Submission, actor: Actor) -> None:
-    if holder.fingerprint == submission.fingerprint:
-        return
-    Suppression.objects.create(**submission.as_repeat(holder.id, KeyReused.code, actor))
+    if holder.fingerprint != submission.fingerprint:
+        refuse_reused_key(holder.id, submission, actor)
+
+
+def refuse_reused_key(intent_id: UUID, submission: Submission, actor: Actor) -> NoReturn:
+    Suppression.objects.create(**submission.as_repeat(intent_id, KeyReused.code, actor))
     raise KeyReused(
-        f"This key already names intent {holder.id}, whose payload, reference, purpose or "
+        f"This key already names intent {intent_id}, whose payload, reference, purpose or "
         "recipient differs. Nothing was sent for this request.",
-        intent=str(holder.id),
+        intent=str(intent_id),
     )

@@ -4,7 +4,7 @@ import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from uuid import UUID
 
 from ledger import db
@@ -26,7 +26,7 @@ IDS_IN_A_NOTIFICATION = 200
 def outcome(intent_id: UUID, channel: Channel) -> Receipt:
     """The receipt once an attempt has ended, or as it stands when there is no time or no room."""
     deadline = time.monotonic() + channel.timeout.total_seconds() + GRACE_SECONDS
-    with _room.seat(str(intent_id), channel.id) as bell:
+    with seat(intent_id, channel) as bell:
         progress = receipts.fetch(intent_id)
         while bell and progress.outcome_is_near and (left := deadline - time.monotonic()) > 0:
             db.release()
@@ -36,6 +36,13 @@ def outcome(intent_id: UUID, channel: Channel) -> Receipt:
             with suppress(*db.AWAY):
                 progress = receipts.fetch(intent_id)
     return progress.receipt
+
+
+def seat(
+    intent_id: UUID | None, channel: Channel
+) -> AbstractContextManager[threading.Event | None]:
+    """Leave to hold a web thread, with a bell that rings for the row. None if there is no room."""
+    return _room.seat(str(intent_id or ""), channel.id)
 
 
 def ring(intent_ids: Sequence[UUID]) -> None:
@@ -62,7 +69,7 @@ class _WaitingRoom:
             if has_room:
                 self._seated[channel_id] += 1
                 self._bells[intent_id].add(bell)
-                if not self._listening:
+                if intent_id and not self._listening:
                     self._listening = True
                     threading.Thread(target=self._listen, name="outcomes", daemon=True).start()
         if not has_room:

@@ -9,6 +9,7 @@ from ledger.models.channel import Channel, Criticality, Flow
 from ledger.models.history import Event, Heartbeat, History, Suppression
 from ledger.models.intent import Intent, Payload
 from ledger.models.service import Service, ServiceRole
+from ledger.models.unanswered import Unanswered
 
 __all__ = [
     "Attempt",
@@ -27,4 +28,5 @@ __all__ = [
     "Service",
     "ServiceRole",
     "Suppression",
+    "Unanswered",
 ]

@@ -112,6 +112,11 @@ class Stripe(KeyedApi):
         paths = {"POST": self.allowed_paths, "GET": [*self.allowed_paths, *under]}.get(method, [])
         return len(path) <= 500 and re.fullmatch(pattern(paths), path) is not None
 
+    def is_for_its_account(self, headers: Mapping[str, str]) -> bool:
+        """Leaving a caller's choice out in silence would act on another account than it named."""
+        naming = ("stripe-account", "stripe-context")
+        return all(v == self.connected_account for n, v in headers.items() if n.lower() in naming)
+
     def fetch(
         self, path: str, query: str, headers: Mapping[str, str], deadline: Deadline
     ) -> web.Response:
@@ -125,9 +130,7 @@ class Stripe(KeyedApi):
             raise ValueError("The path is not one of this channel's allowed_paths, or under one.")
         if not re.fullmatch(r'[!"$-~]*', query) or not re.fullmatch(r"[ -~]*", version):
             raise ValueError("The query must be percent-encoded, and Stripe-Version plain ASCII.")
-        # Leaving these out in silence would answer for another account than the one asked for.
-        accounts = {given.get("stripe-account"), given.get("stripe-context")}
-        if accounts - {None, self.connected_account}:
+        if not self.is_for_its_account(headers):
             raise ValueError("The request names an account that is not this channel's.")
         own = {"Stripe-Version": version} if version else {}
         target = f"{path}?{query}" if query else path
