@@ -6,6 +6,7 @@ about to be told. A web process that dies therefore leaves the note behind.
 """
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -85,11 +86,12 @@ def submit(
         wakeups.hurry(channel.id)
     receipt = recording.conclude(submission, recorded, actor=actor, wait=True)
 
-    if _tells_the_outcome(receipt):
-        Unanswered.objects.filter(intent=recorded.intent_id, awaited_until__isnull=False).delete()
-    else:
+    if not _tells_the_outcome(receipt):
         request.note(recorded.intent_id, None)
-    waiting.ring([recorded.intent_id])
+    # An error after the note has gone would bring its caller back to a second action.
+    with suppress(*db.AWAY):
+        Unanswered.objects.filter(intent=recorded.intent_id).exclude(awaited_until=None).delete()
+        waiting.ring([recorded.intent_id])
     return receipt, recorded.is_repeat
 
 
