@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import resolve
 
 from console.api import bodies, problems
+from console.doors import through, through_answers
 from console.pages.common import errors
 from ledger.errors import Invalid, TooLarge
 from reconciliation.imports import tables
@@ -32,7 +33,8 @@ class RequestChecks:
         # Before the host and TLS checks, because a load balancer asks by IP address.
         if request.path == "/healthz":
             return _health()
-        is_api = request.path.startswith(("/api/", "/events/", "/metrics"))
+        is_door = request.path_info.startswith(through.PREFIX)
+        is_api = is_door or request.path.startswith(("/api/", "/events/", "/metrics"))
         response: HttpResponseBase
         if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
             refusal = Invalid.about("address", "contains a NUL character")
@@ -42,7 +44,7 @@ class RequestChecks:
         else:
             response = self.get_response(request)
         if is_api:
-            response = problems.ensure(response)
+            response = (through_answers.finish if is_door else problems.ensure)(response)
             if isinstance(response, HttpResponse):
                 response["Content-Length"] = len(response.content)
             return response
@@ -51,14 +53,14 @@ class RequestChecks:
 
 
 class ApiShortcut:
-    """Sends the API straight to its views: it has no use for sessions, CSRF or static files."""
+    """Sends the API and `/through/` to their views, past sessions, CSRF and static files."""
 
     def __init__(self, get_response: Respond) -> None:
         self.get_response = get_response
         self.get_api_response: Any = convert_exception_to_response(_call_view)
 
     def __call__(self, request: HttpRequest) -> HttpResponseBase:
-        is_api = request.path_info.startswith("/api/")
+        is_api = request.path_info.startswith(("/api/", through.PREFIX))
         respond: Respond = self.get_api_response if is_api else self.get_response
         return respond(request)
 

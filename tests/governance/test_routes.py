@@ -84,6 +84,8 @@ PAGES = {
     "/accounts/sso/callback/": NOBODY,
     "/events/<name>": NOBODY,
     "/metrics": (PEOPLE | APPS, NOBODY),
+    "/through/<name>/": APP,
+    "/through/<name>/<path>": APP,
 }
 API = {
     "POST /intents": MEMBERS | APP,
@@ -157,7 +159,10 @@ def world(team, mail_server, monkeypatch):
         "name": "mail",
         "key": MARK,
         "action": "hold",
+        "path": "orders",
     }
+    shop = {"base_url": team.provider.url, "allowed": ["PUT /orders"]}
+    team.channel("shop", provider="api", settings=shop)
     roles = {
         name: getattr(team, name)
         for name in ("support", "owner", "admin", "auditor", "outsider", "app")
@@ -198,6 +203,7 @@ def test_pages(world, monkeypatch):
     cookies = {person: {"sessionid": person.browser.session.session_key} for person in people}
     for route, expected in PAGES.items():
         path = re.sub(r"<(\w+)>", lambda found: str(ids[found[1]]), route)
+        path = path.replace("/through/mail/", "/through/shop/")
         for method, who in zip(
             ("get", "post"),
             expected if isinstance(expected, tuple) else (expected,) * 2,

@@ -1,0 +1,118 @@
+"""`/through/{channel}/{path}`: a base URL for a provider's own SDK."""
+
+import base64
+from urllib.parse import quote
+
+from django.http import HttpResponse
+from pydantic import ValidationError
+
+from console import tokens, visible
+from console.api import bodies, intents, problems
+from console.api.routing import Request
+from console.doors import through_answers, through_requests
+from console.doors.through_requests import Asked
+from ledger import db
+from ledger.errors import Forbidden, Invalid, InvalidPayload, NotFound, Refusal
+from ledger.intake import unanswered, waiting
+from ledger.models import Channel
+from ledger.providers.api import Api
+from ledger.providers.kit.environment import NotConfigured
+from ledger.providers.kit.transport import web
+from ledger.providers.kit.transport.deadline import Deadline
+from ledger.providers.stripe import Stripe
+
+PREFIX = "/through/"
+
+
+def receive(request: Request, name: str, path: str = "") -> HttpResponse:
+    try:
+        return _receive(request, name, path)
+    except Refusal as refusal:
+        return problems.of(refusal)
+    except db.AWAY:
+        return _unavailable("Onceward's database is not answering.")
+
+
+def _receive(request: Request, name: str, path: str) -> HttpResponse:
+    token = _token(request.META.get("HTTP_AUTHORIZATION", ""))
+    if not (actor := tokens.actor_for(token)):
+        return _unauthenticated()
+    channel = visible.channel_to_submit_to(actor, name)
+    if actor.person:
+        # A person's reading of replies is a permission, and is logged row by row.
+        raise Forbidden("Only a service's token can be used in place of an API key.")
+    provider = channel.adapter
+    if not isinstance(provider, Api | Stripe):
+        raise NotFound(f"channel: '{name}' is not an api or stripe channel", field="channel")
+    asked = Asked(
+        method=request.method or "",
+        # The web server has undone the path's encoding.
+        path=quote(f"/{path}", safe="/!$&'()+,=:@"),
+        query=request.META.get("QUERY_STRING", ""),
+        headers=request.headers,
+        body=bodies.read(request),
+    )
+    _keep_back(token, asked, provider)
+    if asked.method == "GET":
+        return _pass_on(asked, channel, provider)
+    payload, key = through_requests.payload(asked, provider), intents.key_of(request)
+    return through_answers.of(*unanswered.submit(payload, channel=channel, key=key, actor=actor))
+
+
+def _token(authorization: str) -> str:
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() != "basic":
+        return credentials.strip() if scheme.lower() == "bearer" else ""
+    try:
+        user, _, password = base64.b64decode(credentials).decode().partition(":")
+    except ValueError:
+        return ""
+    return password or user
+
+
+def _keep_back(token: str, asked: Asked, provider: Api | Stripe) -> None:
+    """Some SDKs put their key in the request as well, where it would be stored and sent on."""
+    headers = provider.passed(asked.headers) if isinstance(provider, Api) else {}
+    texts = {"path": asked.path, "query": asked.query, **headers}
+    places = {name: text.encode() for name, text in texts.items()} | {"body": asked.body}
+    for name, content in places.items():
+        if token.encode() in content:
+            raise Invalid.about(name, "holds the Onceward token, which no provider may be sent")
+
+
+def _pass_on(asked: Asked, channel: Channel, provider: Api | Stripe) -> HttpResponse:
+    if asked.body:
+        raise InvalidPayload.about("body", "cannot be sent with GET")
+    deadline = Deadline.after(channel.timeout.total_seconds())
+    db.release()
+    with waiting.seat(None, channel) as seat:
+        if not seat:
+            return _unavailable("Too many callers are waiting for this channel.")
+        try:
+            reply = provider.fetch(asked.path, asked.query, asked.headers, deadline)
+            reply = reply.redacted(provider.redactions())
+        except ValidationError as error:
+            raise InvalidPayload.from_pydantic(error) from None
+        except ValueError as error:
+            raise InvalidPayload(str(error)) from None
+        except NotConfigured as error:
+            return _unavailable(str(error))
+        except web.NoAnswer as silence:
+            return problems.respond(502, "no_answer", f"The provider gave no answer: {silence}.")
+    if reply.truncated:
+        return problems.respond(502, "reply_incomplete", "The reply was too long or cut.")
+    return through_answers.Relayed(reply.status, reply.headers, reply.body)
+
+
+def _unauthenticated() -> HttpResponse:
+    detail = "Send a live Onceward token in place of the API key: as Bearer, or Basic's password."
+    response = problems.respond(401, "unauthenticated", detail)
+    # Never Basic: a browser would remember it, and this path has no CSRF check.
+    response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _unavailable(why: str) -> HttpResponse:
+    response = problems.respond(503, "unavailable", f"{why} It is safe to repeat this request.")
+    response["Retry-After"] = "2"
+    return response

@@ -1,0 +1,92 @@
+"""A receipt as the answer that an SDK expects, and our own errors in a shape that it can read."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+from django.http import HttpResponse, HttpResponseBase
+
+from console.api import problems
+from ledger.intake.receipts import Receipt
+from ledger.states import State
+
+_JSON = {"content-type": "application/json"}
+
+
+class Relayed(HttpResponse):
+    """The provider's own answer, which nothing may reword."""
+
+    def __init__(self, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        super().__init__(body, status=status)
+        del self["Content-Type"]
+        for name, value in headers.items():
+            # Whether this is a repeat is the ledger's to say.
+            if name != "idempotent-replayed" and value.isascii():
+                self[name] = value
+
+
+def of(receipt: Receipt, is_repeat: bool) -> HttpResponse:
+    response = _answer(receipt)
+    response["Onceward-Intent-Id"] = receipt["id"]
+    response["Onceward-State"] = receipt["state"]
+    if is_repeat:
+        response["Idempotent-Replayed"] = "true"
+    return response
+
+
+def _answer(receipt: Receipt) -> HttpResponse:
+    state, result = receipt["state"], receipt["result"] or {}
+    is_in_doubt = receipt["next_action"] == "do_not_resend"
+
+    def problem(status: int, code: str, words: str) -> HttpResponse:
+        detail = f"Onceward intent {receipt['id']} {words}"
+        return problems.respond(status, code, detail, intent=receipt["id"], state=state)
+
+    if state == State.CLOSED and is_in_doubt:
+        return problem(410, "closed_in_doubt", "was closed. The provider may have acted on it.")
+    if state == State.CLOSED:
+        return problem(410, "closed", "was closed, and the provider did not act on it.")
+    if is_in_doubt:
+        words = "may have been carried out. The same request gets the outcome once that is known."
+        return problem(504, "outcome_unknown", words)
+    if state in (State.QUEUED, State.IN_FLIGHT):
+        words = "is recorded and has no outcome yet. The same request gets it once there is one."
+        return problem(504, "outcome_pending", words)
+    if state == State.FAILED and not result.get("status"):
+        words = f"failed, and the provider did not act on it. {result.get('error', '')}"
+        return problem(424, "not_accepted", words.strip())
+    outcome = "was carried out" if state == State.ACCEPTED else "was refused by the provider"
+    if result.get("erased"):
+        return problem(410, "reply_erased", f"{outcome}, and its reply has been erased.")
+    if result.get("truncated"):
+        return problem(502, "reply_incomplete", f"{outcome}, but its reply was too long or cut.")
+    return _reply(result)
+
+
+def _reply(result: dict[str, Any]) -> Relayed:
+    body = base64.b64decode(result.get("reply_base64", "")) or result["reply"].encode()
+    if result["status"]:
+        return Relayed(result["status"], result.get("headers", {}), body)
+    # A look-up, an event or a person settled it, so there was no reply to take a status from.
+    return Relayed(200, _JSON, body or orjson.dumps({"id": result["id"]}))
+
+
+def finish(response: HttpResponseBase) -> HttpResponseBase:
+    """For every answer under the door's path, including those that Django makes."""
+    if not isinstance(response, Relayed) and response.status_code >= 400:
+        response = problems.ensure(response)
+        assert isinstance(response, HttpResponse)
+        problem = orjson.loads(response.content)
+        kind = "api_error" if response.status_code >= 500 else "invalid_request_error"
+        # Stripe's SDKs read `error`. Twilio's, GitHub's and many others read `message`.
+        error = {"type": kind, "code": problem["code"], "message": problem["detail"]}
+        response.content = orjson.dumps({**problem, "message": problem["detail"], "error": error})
+        if "intent" in problem:
+            response["Onceward-Intent-Id"] = problem["intent"]
+    # A provider's page must not run as the console's own, nor its reply stay in a cache.
+    response["Content-Security-Policy"] = "default-src 'none'; sandbox"
+    response["Cache-Control"] = "no-store"
+    # Django would log the path of each error, and here the path is part of a payload.
+    response._has_been_logged = True  # type: ignore[attr-defined]
+    return response

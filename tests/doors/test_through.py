@@ -1,0 +1,413 @@
+"""The door in this process: what is sent, what is answered, and what counts as a repeat."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+from uuid import uuid4
+
+import pytest
+from django.db import OperationalError
+from django.test import Client
+
+from console import tokens
+from ledger import db
+from ledger.formats import documents
+from ledger.intake import recording, unanswered, waiting
+from ledger.models import Intent, Suppression, Unanswered
+from ledger.sending import dispatch
+from reconciliation import erasure
+from tests.support import database
+from tests.support.apis import basic
+from tests.support.endpoint import LOSE_REPLY, STALL
+from tests.support.hosted import API_KEY, FakeStripe
+from tests.support.server import Reply, free_port
+from tests.support.team import problem
+from tests.support.waiting import eventually, together
+
+JSON, FORM = "application/json", "application/x-www-form-urlencoded"
+ORDER = b'{"order":7,"total":19.90}'
+
+
+class Door:
+    def __init__(self, team):
+        self.team, self.token = team, team.app.token
+        self.configure()
+
+    def configure(self, settings=None, **policy):
+        allowed = ["POST /orders", "PUT /orders/*", "GET /orders/*", "POST /"]
+        usual = {"base_url": self.team.provider.url, "allowed": allowed}
+        settings = {**usual, "pass_headers": ["If-Match"], **(settings or {})}
+        policy = {"provider": "api", "timeout": "60s", **policy}
+        self.channel = self.team.channel("shop", settings=settings, **policy)
+
+    def __call__(self, body=ORDER, kind=JSON, *, to="POST /orders", key="new", **headers):
+        method, path = to.split()
+        headers = {"Authorization": f"Bearer {self.token}", **headers}
+        if key is not None:
+            headers["Idempotency-Key"] = str(uuid4()) if key == "new" else key
+        browser = Client(enforce_csrf_checks=True)
+        try:
+            return browser.generic(method, f"/through/shop{path}", body, kind, headers=headers)
+        finally:
+            db.release()
+
+    def lost(self, **options):
+        self.team.provider.will(LOSE_REPLY)
+        response = self(**options)
+        assert problem(response) == (504, "outcome_unknown")
+        return row(response)
+
+    def settle(self, intent, finding="accepted", action="mark_accepted", **more):
+        self.team.owner.post(
+            f"/intents/{intent}/evidence", finding=finding, source="The log", provider_id="o_1"
+        )
+        assert self.team.owner.decide(intent, action, **more).json()["status"] == "applied"
+
+
+@pytest.fixture
+def door(team, worker):
+    return Door(team)
+
+
+@pytest.fixture
+def fake_stripe(door, monkeypatch):
+    monkeypatch.setenv("API_KEY", API_KEY)
+    with FakeStripe() as fake:
+        settings = {"base_url": fake.url, "api_key_env": "API_KEY"}
+        key_from = ["/params/charge", "/params/amount"]
+        door.team.channel("shop", provider="stripe", settings=settings, key_from=key_from)
+        yield fake
+
+
+def row(response):
+    return response["Onceward-Intent-Id"]
+
+
+def is_replay(response):
+    return response.get("Idempotent-Replayed") == "true"
+
+
+# What is sent.
+
+
+def test_the_request_reaches_the_provider_without_the_token(door, provider):
+    to = "PUT /orders/caf%C3%A9%207?notify=true&tag=a&tag=b"
+    assert door(to=to, **{"If-Match": '"v3"', "Cookie": "a=b"}).status_code == 201
+    [sent] = provider.effects
+    assert (f"{sent.method} {sent.target}", sent.body) == (to, ORDER)
+    assert (sent.headers["If-Match"], sent.headers["Cookie"]) == ('"v3"', None)
+    assert door.token not in str(sent.headers)
+
+
+@pytest.mark.parametrize("encoding", ["json", "form"])
+def test_bodies_arrive_as_they_were_written(door, provider, encoding):
+    door.configure({"encoding": encoding})
+    bodies = [
+        (ORDER, JSON),
+        (b"null", JSON),
+        (b'{"a": 1}', "application/merge-patch+json"),
+        (b"To=%2B1555&n=007&m=1&m=2&b%5Bc%5D=true&d%5B%5D=x&empty=", FORM),
+        (b"a=1&b=2&a=3", FORM),
+        (b"a=%E9&bare", FORM),
+        (b"\x00\xff", "image/png"),
+    ]
+    for body, kind in bodies:
+        assert door(body, kind, to="POST /").status_code == 201
+    assert [(e.body, e.headers["Content-Type"]) for e in provider.effects] == bodies
+
+
+def test_a_multipart_upload_is_the_same_under_a_new_boundary(door, provider):
+    def upload(boundary):
+        part = 'Content-Disposition: form-data; name="file"\r\n\r\nText'
+        body = f"--{boundary}\r\n{part}\r\n--{boundary}--\r\n"
+        return body.encode(), f"multipart/form-data; boundary={boundary}"
+
+    provider.will(LOSE_REPLY)
+    assert row(door(*upload("one"))) == row(door(*upload("two")))
+    [sent] = provider.effects
+    assert (sent.body, sent.headers["Content-Type"]) == upload(sent.headers.get_boundary())
+
+
+def test_who_gets_in(door, team, provider):
+    for credentials in (f"AC1:{door.token}", f"{door.token}:"):
+        assert door(Authorization=basic(credentials)).status_code == 201
+    for header in ("", "Basic !", basic(f"{door.token}:wrong"), "Bearer wrong"):
+        assert problem(door(Authorization=header)) == (401, "unauthenticated")
+    limited = tokens.create(team.service, channels=[team.channel("crm")])
+    assert problem(door(Authorization=f"Bearer {limited}")) == (404, "not_found")
+    assert problem(door(Authorization=f"Bearer {team.owner.token}")) == (403, "forbidden")
+    other_kind = Client().post("/through/crm/x", headers={"Authorization": f"Bearer {limited}"})
+    assert "not an api or stripe channel" in other_kind.json()["error"]["message"]
+    assert len(provider.requests) == 2
+
+
+def test_bad_input_names_its_cause_and_records_nothing(door, provider):
+    for response, code, cause in [
+        (door(to="DELETE /orders/7"), "invalid_payload", "not among those allowed"),
+        (door(to="PUT /orders/%2E%2E"), "invalid_payload", "only dots"),
+        (door(b"", to="GET /customers/7"), "invalid_payload", "not among those allowed"),
+        (door(to="GET /orders/7"), "invalid_payload", "with GET"),
+        (door(to="PUT /orders/%00"), "invalid_request", "NUL"),
+        (door(b"{"), "malformed_json", "is not JSON"),
+        (door(b"x", ""), "invalid_request", "Content-Type"),
+        (door(key=" "), "invalid_key", "Idempotency-Key"),
+        (door(**{"Content-Encoding": "gzip"}), "invalid_payload", "Content-Encoding"),
+        (door(f"token={door.token}", FORM), "invalid_request", "holds the Onceward token"),
+        (door(b"", to=f"GET /orders/7?k={door.token}"), "invalid_request", "query: holds"),
+        (door(b"x" * (documents.MAX_BYTES + 1)), "too_large", "25 MiB"),
+        (Client().post("/through/shop"), "not_found", "Nothing matches"),
+    ]:
+        assert problem(response)[1] == response.json()["error"]["code"] == code
+        assert cause in response.json()["error"]["message"]
+    assert (provider.requests, Intent.objects.count()) == ([], 0)
+
+
+def test_a_get_is_passed_on_unrecorded(door, provider, monkeypatch):
+    def get():
+        return door(b"", to="GET /orders/7?expand=a")
+
+    monkeypatch.setenv("SHOP_KEY", "the-shops-secret")
+    door.configure({"secret_headers": {"Authorization": "SHOP_KEY"}})
+    provider.status_of = lambda request: Reply(404, b"No the-shops-secret", {"Set-Cookie": "a=b"})
+    response = get()
+    assert (response.status_code, response.content) == (404, b"No [secret]")
+    assert not response.has_header("Set-Cookie")
+    assert [request.target for request in provider.requests] == ["/orders/7?expand=a"]
+    provider.status_of = lambda request: Reply(200, b"half", {"Content-Length": 8})
+    assert problem(get()) == (502, "reply_incomplete")
+    provider.status_of = lambda request: None
+    assert problem(get()) == (502, "no_answer")
+    monkeypatch.setattr(waiting, "MAX_WAITERS_PER_CHANNEL", 0)
+    assert problem(get()) == (503, "unavailable")
+    assert Intent.objects.count() == 0
+
+
+def test_nothing_is_sent_unless_the_row_and_its_note_commit(door, provider, monkeypatch):
+    def away(*_):
+        raise OperationalError
+
+    monkeypatch.setattr(unanswered._Request, "note", away)
+    assert problem(door()) == (503, "unavailable")
+    assert (provider.requests, Intent.objects.count()) == ([], 0)
+
+
+def test_an_outcome_is_given_even_if_the_database_goes_away_after_it(door, provider, monkeypatch):
+    def conclude_then_lose_the_database(*arguments, **options):
+        receipt = conclude(*arguments, **options)
+        monkeypatch.setattr(unanswered, "waiting", Mock(**{"ring.side_effect": OperationalError}))
+        return receipt
+
+    conclude = recording.conclude
+    monkeypatch.setattr(recording, "conclude", conclude_then_lose_the_database)
+    assert (door().status_code, len(provider.effects)) == (201, 1)
+
+
+# Keys.
+
+
+@pytest.mark.parametrize("encoding", ["json", "form"])
+def test_key_from_is_the_same_by_every_way_in(door, team, provider, encoding):
+    door.configure({"encoding": encoding}, key_from=["/body/order/id", "/query/shop"])
+    payload = {"method": "POST", "path": "/orders", "query": {"shop": 2}}
+    first = team.app.submit("shop", {**payload, "body": {"order": {"id": 7}}}, wait=True).json()
+    bodies = {"json": (b'{"order": {"id": 7}}', JSON), "form": (b"order[id]=7", FORM)}
+    for name, body in bodies.items():
+        response = door(*body, to="POST /orders?shop=2")
+        assert (row(response), response.status_code) == (
+            first["id"],
+            201 if name == encoding else 422,
+        )
+    assert "payload.body.order.id" in door(b"{}", to="POST /orders?shop=2").json()["message"]
+    assert len(provider.effects) == 1
+
+
+def test_stripes_form_is_the_apis_payload(door, team, fake_stripe):
+    def refund(body=b"amount=1850&charge=ch_1", to="POST /v1/refunds", **headers):
+        return door(body, FORM, to=to, **headers)
+
+    assert problem(refund(**{"Stripe-Account": "acct_2"})) == (422, "invalid_payload")
+    assert problem(refund(to="DELETE /v1/refunds")) == (422, "invalid_payload")
+    assert problem(refund(to="POST /v1/payouts")) == (422, "invalid_payload")
+    assert "two values" in refund(to="POST /v1/refunds?amount=1").json()["message"]
+    first = refund()
+    assert team.app.submit("shop", FakeStripe.payload).json()["id"] == row(first)
+    as_json = door(json.dumps(FakeStripe.payload["params"]), to="POST /v1/refunds")
+    assert as_json.content == first.content
+    assert [effect.id for effect in fake_stripe.effects] == [first.json()["id"]]
+
+
+def test_content_is_the_key_when_there_is_none(door, team, provider):
+    door.configure(repeat_within="10m")
+    first, again = door(b'{"a":1,"b":2}', key=None), door(b'{"b": 2, "a": 1}', key=None)
+    payload = {"method": "POST", "path": "/orders", "body": {"a": 1, "b": 2}}
+    assert row(first) == row(again) == team.app.submit("shop", payload, key=None).json()["id"]
+    database.pass_time(minutes=11)
+    assert row(door(b'{"a":1,"b":2}', key=None)) != row(first)
+    assert len(provider.effects) == 2
+
+
+# Answers.
+
+
+@pytest.mark.parametrize(
+    ("status", "kind", "body"),
+    [
+        (202, "text/csv", b"x" * 256 * 1024),
+        (200, "application/pdf", b"%PDF\x00\xff"),
+        (404, "text/html", b"<p>No</p>"),
+        (422, "application/problem+json", b'{"why": 1.10}'),
+    ],
+    ids=["largest", "binary", "refused", "a problem"],
+)
+def test_the_providers_reply_is_given_whole(door, provider, status, kind, body):
+    headers = {"Content-Type": kind, "Request-Id": "r1", "Idempotent-Replayed": "true"}
+    provider.will(Reply(status, body, headers))
+    first, again = door(key="k"), door(key="k")
+    for response in (first, again):
+        assert (response.status_code, response["Content-Type"]) == (status, kind)
+        assert (response.content, response["Request-Id"]) == (body, "r1")
+        assert "sandbox" in response["Content-Security-Policy"]
+    assert (is_replay(first), is_replay(again), len(provider.requests)) == (False, True, 1)
+
+
+def test_a_cut_reply_is_an_error_that_cannot_be_retried_into_a_second(door, provider):
+    provider.will(Reply(200, b"x" * (256 * 1024 + 1)))
+    for response in (door(), door()):
+        assert problem(response) == (502, "reply_incomplete")
+        assert response["Onceward-State"] == "accepted"
+    assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("decided", "answer"), [({"result": {"id": "o_9"}}, {"id": "o_9"}), ({}, {"id": "o_1"})]
+)
+def test_a_persons_acceptance(door, provider, decided, answer):
+    door.settle(door.lost(), **decided)
+    response = door()
+    assert (response.status_code, response.json(), len(provider.effects)) == (200, answer, 1)
+
+
+def test_failures_with_no_reply(door):
+    door.settle(door.lost(), "not_accepted", "mark_failed")
+    assert problem(door()) == (424, "not_accepted")
+    door.configure({"base_url": f"http://127.0.0.1:{free_port()}"}, max_attempts=1)
+    response = door(b"{}")
+    assert problem(response) == (424, "not_accepted")
+    assert "Nothing was sent" in response.json()["message"]
+
+
+def test_an_erased_reply(door, team, provider):
+    team.configure(content_retention="7d")
+    door(key="k")
+    database.pass_time(days=8)
+    assert erasure.apply_retention() == 1
+    response = door(key="k")
+    assert (problem(response), response.json()["state"]) == ((410, "reply_erased"), "accepted")
+    assert len(provider.effects) == 1
+
+
+def test_a_waiting_row_is_pending_and_goes_once(door, team, provider):
+    team.owner.post("/channels/shop/pause", reason="Wait.")
+    first, second, other = door(), door(), door(b"{}")
+    assert problem(first) == problem(second) == (504, "outcome_pending")
+    team.app.post(f"/intents/{row(other)}/cancel", reason="No.")
+    assert problem(door(b"{}")) == (410, "closed")
+    team.owner.post("/channels/shop/resume", reason="Go.")
+    dispatch.drain(door.channel.id)
+    last = door()
+    assert (last.status_code, row(last), len(provider.effects)) == (201, row(first), 1)
+
+
+# The same content under another key.
+
+
+def test_answered_requests_stay_apart(door, provider):
+    answers = [door(), *together(4, lambda _: door())]
+    assert {(r.status_code, is_replay(r)) for r in answers} == {(201, False)}
+    assert (len(provider.effects), Unanswered.objects.count()) == (5, 0)
+
+
+def test_racing_keys_make_one_effect_of_a_lost_reply(door, provider):
+    provider.otherwise = LOSE_REPLY
+    answers = together(6, lambda _: door())
+    assert {problem(response) for response in answers} == {(504, "outcome_unknown")}
+    assert (len(set(map(row, answers))), sum(map(is_replay, answers))) == (1, 5)
+    assert (len(provider.effects), Suppression.objects.count()) == (1, 5)
+
+
+def test_only_the_same_request_is_a_repeat(door, provider):
+    earlier = row(door(key="earlier"))
+    intent = door.lost()
+    assert row(door(b'{"total": 19.90, "order": 7}')) == row(door(key=None)) == intent
+    assert row(door(key="earlier")) == earlier
+    others = [door(b"{}"), door(to="POST /orders?a=1"), door(to="PUT /orders/7")]
+    assert ([r.status_code for r in others], len(provider.effects)) == ([201] * 3, 5)
+
+
+@pytest.mark.parametrize(("policy", "hours"), [({"repeat_within": "2h"}, 2), ({}, 30 * 24)])
+def test_how_long_it_is_a_repeat(door, provider, policy, hours):
+    door.configure(**policy)
+    intent = door.lost()
+    database.pass_time(days=400)
+    assert row(door()) == intent
+    door.settle(intent)
+    database.pass_time(hours=hours - 1)
+    assert row(door()) == row(door()) == intent
+    database.pass_time(hours=2)
+    assert row(door()) != intent
+    assert len(provider.effects) == 2
+
+
+def test_a_key_that_was_a_repeat_keeps_naming_that_row(door, provider):
+    door.configure(repeat_within="1m")
+    intent = door.lost()
+    assert row(door(key="second")) == intent
+    door.settle(intent)
+    database.pass_time(hours=1)
+    assert row(door(key="second")) == intent
+    assert problem(door(b"{}", key="second")) == (422, "key_reused")
+    assert (len(provider.effects), Suppression.objects.count()) == (1, 3)
+
+
+def test_closed_in_doubt_is_a_repeat_for_ever(door, provider):
+    door.configure(repeat_within="1m")
+    door.settle(door.lost(), "nothing_found", "close")
+    database.pass_time(days=4000)
+    assert (problem(door()), len(provider.effects)) == ((410, "closed_in_doubt"), 1)
+
+
+def test_a_request_that_dies_unanswered_leaves_its_note(door, provider, monkeypatch):
+    def die(*_, **__):
+        raise SystemExit
+
+    provider.will(LOSE_REPLY)
+    with monkeypatch.context() as patch:
+        patch.setattr(recording, "conclude", die)
+        with pytest.raises(SystemExit):
+            door()
+    eventually(Intent.objects.filter(state="unknown").exists)
+    assert (problem(door()), len(provider.effects)) == ((504, "outcome_unknown"), 1)
+
+
+def test_a_caller_that_gave_up_and_came_back_waits_for_its_first_request(door, provider):
+    provider.will(lambda connection: provider.release.wait())
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(door)
+        eventually(lambda: provider.effects)
+        second = pool.submit(door)
+        eventually(lambda: waiting._room._seated.total() == 2)
+        provider.release.set()
+    assert problem(second.result()) == (504, "outcome_unknown")
+    assert (row(second.result()), len(provider.effects)) == (row(first.result()), 1)
+
+
+def test_with_no_room_to_wait_nothing_is_recorded(door, provider, monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_WAITERS_PER_CHANNEL", 1)
+    provider.will(STALL)
+    with ThreadPoolExecutor(1) as pool:
+        first = pool.submit(door)
+        eventually(lambda: provider.effects and waiting._room._seated.total())
+        second = door()
+        provider.release.set()
+    assert (first.result().status_code, problem(second)) == (201, (409, "request_in_progress"))
+    assert Intent.objects.count() == 1
