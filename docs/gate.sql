@@ -190,17 +190,47 @@ BEGIN
     RETURN NULL;
 END $$;
 
--- Whether a row may be claimed: no twin is in flight, has an open case or is being claimed.
+-- The twin whose failure this row was recorded or retried upon, if that failure no longer holds:
+-- it has been found accepted, or its proof was withdrawn. `follows` and `despite` ask for both.
+CREATE FUNCTION ledger_twin_came_back(own uuid) RETURNS uuid
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT t.id FROM ledger_intent i JOIN ledger_intent t USING (service_id, twin_hash),
+        LATERAL (SELECT id, detail FROM ledger_history
+                 WHERE intent_id = i.id AND to_state = 'queued' AND from_state IN ('', 'failed')
+                 ORDER BY id DESC LIMIT 1) queued
+        WHERE i.id = own AND i.follows IS NULL AND queued.detail -> 'despite' IS NULL
+          AND t.id <> own AND t.twin_hash <> '' AND t.bars_twins AND t.holds_key
+          AND (t.in_doubt OR NOT EXISTS (SELECT FROM ledger_channel WHERE id = t.channel_id
+                                            AND t.settled_at + duplicate_window <= i.created_at))
+          AND (SELECT max(id) FILTER (WHERE to_state = 'failed' AND id < queued.id)
+                      > coalesce(max(id) FILTER (WHERE from_state = 'failed' AND to_state = 'queued'), 0)
+               FROM ledger_history WHERE intent_id = t.id)
+        LIMIT 1);
+END $$;
+
+-- Whether a row may be claimed: no twin is in flight, has an open case or is being claimed, and
+-- none has come back from `failed`. A row in doubt answers to its permit for that.
 CREATE FUNCTION ledger_twin_is_clear(own uuid, service bigint, action text) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    must_wait boolean;
+    is_barred boolean;
 BEGIN
     IF NOT pg_try_advisory_xact_lock(2, hashtext(action)) THEN
         RETURN false;
     END IF;
-    RETURN (SELECT bool_or(id <> own AND service_id = service AND state <> 'closed')
-            FROM ledger_intent
-            WHERE twin_hash = action AND twin_hash <> '' AND (state = 'in_flight' OR in_doubt))
-           IS NOT TRUE;
+    SELECT bool_or(id <> own AND service_id = service AND state <> 'closed'
+                   AND (state = 'in_flight' OR in_doubt)), bool_or(id <> own AND bars_twins)
+    INTO must_wait, is_barred FROM ledger_intent
+    WHERE twin_hash = action AND twin_hash <> ''
+      AND (state = 'in_flight' OR in_doubt OR bars_twins);
+    IF is_barred AND NOT must_wait THEN
+        RETURN (SELECT in_doubt OR ledger_twin_came_back(own) IS NULL
+                FROM ledger_intent WHERE id = own);
+    END IF;
+    RETURN must_wait IS NOT TRUE;
 END $$;
 
 -- The newest twin that may have the effect which this row failed to have. One that was settled
@@ -211,7 +241,7 @@ BEGIN
     RETURN (SELECT max(id::text COLLATE "C") FROM ledger_intent t
             WHERE twin_hash = own.twin_hash AND twin_hash <> '' AND service_id = own.service_id
               AND id <> own.id AND id IS DISTINCT FROM own.follows
-              AND CASE WHEN state = 'closed' AND NOT in_doubt THEN false
+              AND CASE WHEN state = 'closed' AND NOT in_doubt THEN bars_twins
                        WHEN state = 'failed' AND NOT bars_twins THEN even_failed AND id > own.id
                        ELSE id > own.id OR settled_at IS NULL OR settled_at > own.created_at
                             OR state = 'failed' END);
@@ -313,6 +343,9 @@ BEGIN
         step IN ('in_flight>queued', 'in_flight>failed', 'queued>closed', 'queued>failed')
         OR (NOT NEW.in_doubt AND NEW.state <> 'accepted' AND step <> 'unknown>failed')) THEN
         PERFORM onceward_refuse('doubt sticks until it is reconciled');
+    ELSIF NOT NEW.bars_twins AND (loses_proof AND NOT OLD.in_doubt
+                                  OR step = 'failed>closed' AND OLD.bars_twins) THEN
+        PERFORM onceward_refuse('a failure that no longer holds bars new twins');
     END IF;
 
     -- Nested, because a condition with a subquery costs a query even when it is not reached.
@@ -429,7 +462,9 @@ CREATE FUNCTION reconciliation_is_proven(intent ledger_intent) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     IF EXISTS (SELECT FROM ledger_attempt WHERE intent_id = intent.id AND outcome = 'accepted'
-                  AND number > intent.withdrawn_through) THEN
+                  AND (number > intent.withdrawn_through OR answered_at > (
+                      SELECT max(at) FROM ledger_history WHERE intent_id = intent.id
+                         AND from_state = 'accepted' AND version <= intent.version))) THEN
         RETURN true;
     END IF;
     RETURN EXISTS (SELECT FROM reconciliation_evidence WHERE intent_id = intent.id
@@ -531,6 +566,14 @@ BEGIN
         WHERE i.id = NEW.intent_id AND a.number > i.cleared_through AND a.outcome <> 'refused'
           AND a.guarantee ->> 'key_retention' IS NULL) THEN
         PERFORM onceward_refuse('a replay needs a guarantee');
+    ELSIF NEW.route = 'replay' AND (ledger_twin_came_back(NEW.intent_id) IS NOT NULL OR EXISTS (
+        SELECT FROM ledger_intent i JOIN ledger_intent t USING (service_id, twin_hash)
+        WHERE i.id = NEW.intent_id AND i.bars_twins AND t.twin_hash <> '' AND t.id <> i.id
+          AND (t.state = 'accepted' OR t.in_doubt OR t.bars_twins)
+          AND t.follows IS DISTINCT FROM i.id
+          AND t.settled_at > (SELECT max(at) FROM ledger_history WHERE intent_id = i.id AND (
+              to_state = 'failed' OR from_state = 'failed' AND to_state = 'queued')))) THEN
+        PERFORM onceward_refuse('a replay does not cover a twin under another key');
     END IF;
     RETURN NULL;
 END $$;

@@ -2,14 +2,17 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q
 
+from ledger import db
 from ledger.errors import ReplayNotCovered
 from ledger.models import Attempt, Channel, Intent
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.guarantee import Terms
 from ledger.providers.kit.verdict import Outcome
+from ledger.states import State
 
 # The share of the provider's retention that is never relied on.
 MARGIN = 0.1
@@ -32,7 +35,14 @@ def doubtful_attempts(intent: Intent) -> list[Attempt]:
 
 
 def proves_acceptance(intent: Intent, attempt: Attempt) -> bool:
-    return attempt.outcome == Outcome.ACCEPTED and attempt.number > intent.withdrawn_through
+    if attempt.outcome != Outcome.ACCEPTED:
+        return False
+    if attempt.number > intent.withdrawn_through:
+        return True
+    # A reopening takes back only the answers that had come by then.
+    return not intent.history.filter(
+        from_state=State.ACCEPTED, at__gte=attempt.answered_at
+    ).exists()
 
 
 def may_lack_attempts(intent: Intent) -> bool:
@@ -90,13 +100,41 @@ def require(intent: Intent, now: datetime) -> Cover:
         raise ReplayNotCovered("The provider may have forgotten this key by now.")
     if cover.opens_at >= cover.ends_at:
         raise ReplayNotCovered("The key would be forgotten before the settle time has passed.")
+    if intent.twin_hash and (twin := _came_back(intent) or _went_in_its_place(intent)):
+        raise ReplayNotCovered(f"Intent {twin} may have had the same effect, under another key.")
     return cover
+
+
+def _came_back(intent: Intent) -> UUID | None:
+    """A twin that this row was to stand in for, and whose failure no longer holds."""
+    twin: UUID | None = db.run("twins_came_back", id=intent.id)[0]["twin"]
+    return twin
+
+
+def _went_in_its_place(intent: Intent) -> UUID | None:
+    """A twin that may have had the effect since this row last failed, or was retried from there."""
+    # A row that has been failed and is in doubt again always bars its twins.
+    if not intent.bars_twins:
+        return None
+    failure = intent.history.filter(
+        Q(to_state=State.FAILED) | Q(from_state=State.FAILED, to_state=State.QUEUED)
+    )
+    went = Intent.objects.filter(
+        Q(state=State.ACCEPTED) | Q(in_doubt=True) | Q(bars_twins=True),
+        service=intent.service_id,
+        twin_hash=intent.twin_hash,
+        settled_at__gt=failure.order_by("-id").values("at")[:1],
+    )
+    return (
+        went.exclude(id=intent.id).exclude(follows=intent.id).values_list("id", flat=True).first()
+    )
 
 
 def surely_holds(channel: Channel, now: datetime) -> Q:
     """For counting many rows: those covered under terms that have not changed since they left.
 
-    `require` alone decides a replay, and may allow a few that this leaves out.
+    `require` alone decides a replay, and may allow a few that this leaves out, or refuse one
+    for its twin.
     """
     terms = channel.guarantee.terms
     account, address = channel.destination()

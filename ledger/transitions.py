@@ -10,12 +10,12 @@ from uuid import UUID
 
 import orjson
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
 from ledger import db, doubt_hook, history, twins
 from ledger.access import roles
-from ledger.actors import Actor
+from ledger.actors import SWEEP, Actor
 from ledger.errors import NotCancellable, NotRetryable, ReconciliationRequired, StaleVersion
 from ledger.models import Event, Intent, Permit
 from ledger.states import SETTLED, ClosedReason, State
@@ -68,6 +68,8 @@ def cancel(intent: Intent, *, actor: Actor, reason: str) -> Intent:
                 f"This row is {intent.state}{' and in doubt' if intent.in_doubt else ''}. "
                 "Only a queued or failed row that has certainly not left can be cancelled."
             )
+        if intent.state == State.FAILED and intent.bars_twins:
+            raise NotCancellable("A finding says that the provider accepted this after all.")
         close([intent], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
     return intent
 
@@ -159,18 +161,15 @@ def accept(
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))
     for intent in once_failed:
-        _cancel_resubmissions(intent, actor)
+        cancel_overtaken(twins.of(intent), actor=actor)
 
 
-def _cancel_resubmissions(intent: Intent, actor: Actor) -> None:
-    """What the caller made of a failure that was none. One that names it in `follows` stays."""
-    failed = intent.history.filter(to_state=State.FAILED).order_by("id").values("at")[:1]
-    waiting = twins.of(intent).filter(
-        state=State.QUEUED, in_doubt=False, bars_twins=False, follows=None, created_at__gt=failed
-    )
-    locked = list(waiting.select_for_update(no_key=True, skip_locked=True))
-    reason = f"Intent {intent.id}, which this was to stand in for, was accepted after all."
-    close(locked, why=ClosedReason.CANCELLED, actor=actor, reason=reason)
+def cancel_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> None:
+    """Cancel what was queued on a failure that no longer holds. A busy row is left to its claim."""
+    for row in twins.overtaken(rows).select_for_update(no_key=True, skip_locked=True):
+        twin = vars(row)["came_back"]
+        reason = f"Intent {twin}, which this was to stand in for, may have been accepted after all."
+        close([row], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
 
 
 def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
@@ -185,21 +184,27 @@ def close(intents: Sequence[Intent], *, why: ClosedReason, actor: Actor, reason:
     event = events.get(why, Event.CLOSED)
 
     def changes(intent: Intent) -> dict[str, Any]:
-        return {"closed_reason": why, "bars_twins": intent.bars_twins and intent.in_doubt}
+        may_have_arrived = intent.in_doubt or intent.state == State.FAILED
+        return {"closed_reason": why, "bars_twins": intent.bars_twins and may_have_arrived}
 
     move(intents, State.CLOSED, event, actor, reason, changes)
 
 
 def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, reason: str) -> None:
     """A row that was not in doubt loses whatever had settled it."""
+    cleared = {i.id: i for i in intents if i.has_not_left}
 
     def changes(intent: Intent) -> dict[str, Any]:
         if intent.state == State.ACCEPTED:
             return {"in_doubt": True, "withdrawn_through": intent.attempt_count}
-        is_cleared = intent.state in (State.FAILED, State.QUEUED) and not intent.in_doubt
-        return {"in_doubt": True, "cleared_through": 0 if is_cleared else intent.cleared_through}
+        if intent.id in cleared:
+            # Its caller may have been told `failed`, and may act on that after the case is closed.
+            return {"in_doubt": True, "cleared_through": 0, "bars_twins": True}
+        return {"in_doubt": True}
 
     move(intents, State.UNKNOWN, event, actor, reason, changes)
+    for intent in cleared.values():
+        cancel_overtaken(twins.of(intent), actor=actor)
     doubt_hook.announce(
         doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, [intent.id for intent in intents])
     )
@@ -220,6 +225,7 @@ def bar_twins(intent: Intent, *, barred: bool) -> None:
     intent.bars_twins = barred
     Intent.objects.filter(id=intent.id).update(bars_twins=barred)
     if barred:
+        cancel_overtaken(twins.of(intent), actor=SWEEP)
         doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.NO_LONGER_FAILED, [intent.id]))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Func, QuerySet, UUIDField
 
 from ledger import db
 from ledger.errors import TwinRetried, TwinStandsIn, TwinUnresolved
@@ -84,6 +84,13 @@ def refuse_if_stood_in_for(intent: Intent, despite: UUID | None) -> None:
             "this one, a retry makes the action happen twice.",
             intent=str(twin),
         )
+
+
+def overtaken(rows: QuerySet[Intent]) -> QuerySet[Intent]:
+    """Those that wait to stand in for a twin whose failure no longer holds. No claim takes them."""
+    came_back = Func("id", function="ledger_twin_came_back", output_field=UUIDField())
+    waiting = rows.filter(state=State.QUEUED, in_doubt=False).exclude(twin_hash="")
+    return waiting.annotate(came_back=came_back).filter(came_back__isnull=False)
 
 
 def put_off_waiting(channel_id: int) -> None:

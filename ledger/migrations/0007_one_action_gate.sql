@@ -37,16 +37,42 @@ BEGIN
     RETURN NULL;
 END $$;
 
+CREATE FUNCTION ledger_twin_came_back(own uuid) RETURNS uuid
+LANGUAGE plpgsql SET enable_seqscan = off AS $$
+BEGIN
+    RETURN (
+        SELECT t.id FROM ledger_intent i JOIN ledger_intent t USING (service_id, twin_hash),
+        LATERAL (SELECT id, detail FROM ledger_history
+                 WHERE intent_id = i.id AND to_state = 'queued' AND from_state IN ('', 'failed')
+                 ORDER BY id DESC LIMIT 1) queued
+        WHERE i.id = own AND i.follows IS NULL AND queued.detail -> 'despite' IS NULL
+          AND t.id <> own AND t.twin_hash <> '' AND t.bars_twins AND t.holds_key
+          AND (t.in_doubt OR NOT EXISTS (SELECT FROM ledger_channel WHERE id = t.channel_id
+                                            AND t.settled_at + duplicate_window <= i.created_at))
+          AND (SELECT max(id) FILTER (WHERE to_state = 'failed' AND id < queued.id)
+                      > coalesce(max(id) FILTER (WHERE from_state = 'failed' AND to_state = 'queued'), 0)
+               FROM ledger_history WHERE intent_id = t.id)
+        LIMIT 1);
+END $$;
 CREATE FUNCTION ledger_twin_is_clear(own uuid, service bigint, action text) RETURNS boolean
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    must_wait boolean;
+    is_barred boolean;
 BEGIN
     IF NOT pg_try_advisory_xact_lock(2, hashtext(action)) THEN
         RETURN false;
     END IF;
-    RETURN (SELECT bool_or(id <> own AND service_id = service AND state <> 'closed')
-            FROM ledger_intent
-            WHERE twin_hash = action AND twin_hash <> '' AND (state = 'in_flight' OR in_doubt))
-           IS NOT TRUE;
+    SELECT bool_or(id <> own AND service_id = service AND state <> 'closed'
+                   AND (state = 'in_flight' OR in_doubt)), bool_or(id <> own AND bars_twins)
+    INTO must_wait, is_barred FROM ledger_intent
+    WHERE twin_hash = action AND twin_hash <> ''
+      AND (state = 'in_flight' OR in_doubt OR bars_twins);
+    IF is_barred AND NOT must_wait THEN
+        RETURN (SELECT in_doubt OR ledger_twin_came_back(own) IS NULL
+                FROM ledger_intent WHERE id = own);
+    END IF;
+    RETURN must_wait IS NOT TRUE;
 END $$;
 
 CREATE FUNCTION ledger_stand_in(own ledger_intent, even_failed boolean) RETURNS uuid
@@ -55,7 +81,7 @@ BEGIN
     RETURN (SELECT max(id::text COLLATE "C") FROM ledger_intent t
             WHERE twin_hash = own.twin_hash AND twin_hash <> '' AND service_id = own.service_id
               AND id <> own.id AND id IS DISTINCT FROM own.follows
-              AND CASE WHEN state = 'closed' AND NOT in_doubt THEN false
+              AND CASE WHEN state = 'closed' AND NOT in_doubt THEN bars_twins
                        WHEN state = 'failed' AND NOT bars_twins THEN even_failed AND id > own.id
                        ELSE id > own.id OR settled_at IS NULL OR settled_at > own.created_at
                             OR state = 'failed' END);
@@ -148,6 +174,9 @@ BEGIN
         step IN ('in_flight>queued', 'in_flight>failed', 'queued>closed', 'queued>failed')
         OR (NOT NEW.in_doubt AND NEW.state <> 'accepted' AND step <> 'unknown>failed')) THEN
         PERFORM onceward_refuse('doubt sticks until it is reconciled');
+    ELSIF NOT NEW.bars_twins AND (loses_proof AND NOT OLD.in_doubt
+                                  OR step = 'failed>closed' AND OLD.bars_twins) THEN
+        PERFORM onceward_refuse('a failure that no longer holds bars new twins');
     END IF;
 
     -- Nested, because a condition with a subquery costs a query even when it is not reached.

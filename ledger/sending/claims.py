@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from ledger import db, permits, twins
+from ledger import db, permits, transitions, twins
 from ledger.access import payloads
 from ledger.actors import WORKER, Actor
 from ledger.models import Channel, Flow, Intent
@@ -68,6 +68,8 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
             channel_flow, room, permitted, worker=worker, now=now, started=started
         )
         if not claims:
+            due = Intent.objects.filter(channel=channel_id, due_at__lte=now)
+            transitions.cancel_overtaken(due, actor=WORKER)
             twins.put_off_waiting(channel_id)
         throttle.spend(channel_flow, calls=len(claims), now=now)
     # Due rows that were not claimed are locked, waiting for a twin, or about to expire.
@@ -89,6 +91,8 @@ def claim_for_caller(flow: Flow, intent_id: UUID, *, actor: Actor, claim_sha256:
         permitted = _permitted(flow.channel, 1, now, id=intent_id)
     who = {"worker": actor.name, "actor": actor.name, "claim_sha256": claim_sha256}
     rows = db.run_for_one("claim", intent_id, room=1, **who, **_terms(flow.channel, permitted, now))
+    if not rows:
+        transitions.cancel_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
     throttle.spend(flow, calls=len(rows), now=now)
     return bool(rows)
 

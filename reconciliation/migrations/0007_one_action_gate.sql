@@ -156,6 +156,14 @@ BEGIN
         WHERE i.id = NEW.intent_id AND a.number > i.cleared_through AND a.outcome <> 'refused'
           AND a.guarantee ->> 'key_retention' IS NULL) THEN
         PERFORM onceward_refuse('a replay needs a guarantee');
+    ELSIF NEW.route = 'replay' AND (ledger_twin_came_back(NEW.intent_id) IS NOT NULL OR EXISTS (
+        SELECT FROM ledger_intent i JOIN ledger_intent t USING (service_id, twin_hash)
+        WHERE i.id = NEW.intent_id AND i.bars_twins AND t.twin_hash <> '' AND t.id <> i.id
+          AND (t.state = 'accepted' OR t.in_doubt OR t.bars_twins)
+          AND t.follows IS DISTINCT FROM i.id
+          AND t.settled_at > (SELECT max(at) FROM ledger_history WHERE intent_id = i.id AND (
+              to_state = 'failed' OR from_state = 'failed' AND to_state = 'queued')))) THEN
+        PERFORM onceward_refuse('a replay does not cover a twin under another key');
     END IF;
     RETURN NULL;
 END $$;

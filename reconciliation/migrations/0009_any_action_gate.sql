@@ -4,7 +4,9 @@ CREATE OR REPLACE FUNCTION reconciliation_is_proven(intent ledger_intent) RETURN
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     IF EXISTS (SELECT FROM ledger_attempt WHERE intent_id = intent.id AND outcome = 'accepted'
-                  AND number > intent.withdrawn_through) THEN
+                  AND (number > intent.withdrawn_through OR answered_at > (
+                      SELECT max(at) FROM ledger_history WHERE intent_id = intent.id
+                         AND from_state = 'accepted' AND version <= intent.version))) THEN
         RETURN true;
     END IF;
     RETURN EXISTS (SELECT FROM reconciliation_evidence WHERE intent_id = intent.id

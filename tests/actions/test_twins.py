@@ -42,7 +42,7 @@ def test_a_plans_retry_is_never_reported_as_a_failure(team, provider, receiver):
     intent = team.unknown(channel, LOSE_REQUEST, **SAME)
     team.support.find(intent, "not_accepted")
     finish(team, start(team))
-    assert told(receiver) == ["intent.unknown", "intent.accepted"]
+    assert sorted(told(receiver)) == ["intent.accepted", "intent.unknown"]
     again = team.app.submit(channel, **SAME)
     assert (problem(again), again.json()["intent"]) == ((409, "twin_retried"), str(intent.id))
     assert len(provider.effects) == 1

@@ -1,0 +1,1 @@
+SELECT ledger_twin_came_back(%(id)s) AS twin
