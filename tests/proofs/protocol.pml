@@ -34,7 +34,7 @@ mtype = { claimed, checked, sent, acted, refused };
 /* The ledger. `doubtful` has a bit for each attempt that no answer or proof has cleared. */
 mtype state = queued, evidence = none, permit = none, asked = none;
 byte count, decisions, doubtful;
-bool in_doubt, was_cleared, declared, reopened, stopped;
+bool in_doubt, was_cleared, declared, reopened, stopped, withdrew;
 
 /* The world. `call` says how far each attempt really got. */
 mtype call[ATTEMPTS + 1];
@@ -180,6 +180,9 @@ end:
     :: atomic { state == failed && decisions < DECISIONS -> decisions++; move(failed, queued) }
     :: atomic { state == queued && !in_doubt && was_cleared && !stopped ->
         stopped = true; move(queued, failed) }
+    :: atomic { state == failed && was_cleared && !withdrew ->
+        withdrew = true; was_cleared = false; in_doubt = true; evidence = none;
+        doubtful = (1 << count + 1) - 2; move(failed, unknown) }
     :: atomic { state == failed -> move(failed, closed) }
     od
 }
