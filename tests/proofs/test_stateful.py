@@ -9,11 +9,16 @@ from tests.proofs.world import World, channels
 
 WALKS, LENGTH = int(os.environ.get("PROOF_WALKS", 8)), 24
 # What each kind of channel's walks must come to, or they show less than they seem to.
+EVERYWHERE = {"queued", "accepted", "failed", "unknown", "closed", "a plan", "a second effect"}
 MUST_REACH = {
-    "critical": set(),
-    "keys": set(),
-    "caller": set(),
-    "mail": set(),
+    "critical": {
+        *("in_flight", "a twin that waits", "a resubmission", "a resubmission refused", "follows"),
+        *("a retry refused", "despite", "an approval", "a permit to risk", "hold", "a stale form"),
+        *("reopen", "withdrawn from accepted", "withdrawn from failed"),
+    },
+    "keys": {"a permit to replay"},
+    "caller": {"a caller's report", "a heartbeat", "a late answer"},
+    "mail": {"replace"},
 }
 
 
@@ -25,5 +30,4 @@ def test_the_promise_holds_in_any_order(team, receiver, request, kind):
         reached |= walks.walk(
             lambda: World(team, ways_out, receiver, mail_server), f"{kind} {seed}", LENGTH
         )
-    print(kind, sorted(reached))
-    assert MUST_REACH[kind] - reached == set()
+    assert (EVERYWHERE | MUST_REACH[kind]) - reached == set()
