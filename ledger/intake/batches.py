@@ -1,6 +1,7 @@
 """Recording many submissions in order, with a checkpoint that commits with them."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,7 +45,9 @@ def add(
         answers = iter(_record(good, actor))
         outcomes = [next(answers) if isinstance(p, Submission) else p for p in prepared]
         rows: dict[str, dict[str, Any]] = {}
-        for row in map(_row, items, outcomes):
+        alike: Counter[str] = Counter()
+        for item, outcome in zip(items, outcomes, strict=True):
+            row = _row(item, outcome, alike)
             if not rows.get(row["identity"], {}).get("intent_id"):
                 rows[row["identity"]] = row
         db.run("batch_items", batch_id=batch.id, rows=orjson.dumps(list(rows.values())).decode())
@@ -83,7 +86,8 @@ def _record(good: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal
     return outcomes
 
 
-def _row(item: Any, outcome: Recorded | Refusal) -> dict[str, Any]:
+def _row(item: Any, outcome: Recorded | Refusal, alike: Counter[str]) -> dict[str, Any]:
+    """`alike` counts the refused items without a key that this call has had so far."""
     if isinstance(outcome, Recorded):
         channel, key = outcome.receipt["channel"], outcome.receipt["key"]
         row = {"intent_id": outcome.receipt["id"], "code": "", "detail": ""}
@@ -93,7 +97,17 @@ def _row(item: Any, outcome: Recorded | Refusal) -> dict[str, Any]:
             v if isinstance(v := fields.get(n), str) else "" for n in ("channel", "key")
         )
         row = {"code": outcome.code, "detail": outcome.message}
-        # With no key, the same refusal again is taken for the same item.
-        channel += "" if key else outcome.message
+        if not key:
+            # Known by its content and by how many like it came before, so a repeat adds nothing.
+            digest = _digest(item)
+            alike[digest] += 1
+            channel = f"{digest} {alike[digest]}"
     identity = hashlib.sha256(ascii([channel, key]).encode()).hexdigest()[:32]
     return {**row, "identity": identity, "key": documents.storable(key[:255])}
+
+
+def _digest(item: Any) -> str:
+    try:
+        return hashlib.sha256(documents.dump(item, canonical=True)).hexdigest()
+    except (TypeError, ValueError):
+        return "unreadable"
