@@ -17,10 +17,14 @@ from django.db.models import (
     IntegerField,
     Q,
     QuerySet,
+    Sum,
     Value,
 )
 
-from ledger.models import Suppression
+from ledger.access import content
+from ledger.actors import Actor
+from ledger.formats.money import Amount
+from ledger.models import Intent, Suppression
 from reconciliation.models import Case
 
 AGES = {
@@ -61,6 +65,28 @@ class Reconciled:
     @property
     def share_without_a_person(self) -> float | None:
         return self.without_a_person / self.count if self.count else None
+
+
+@dataclass(frozen=True)
+class Money:
+    sums: list[Amount]
+    # Rows with no amount, or with one that this reader may not see.
+    left_out: int
+
+
+def money(rows: QuerySet[Intent], actor: Actor) -> Money:
+    """By currency. It counts only the amounts that `content.screen` would leave."""
+    readable = Q(service__in=content.readable_services(actor), channel__sensitive=False)
+    shown = rows.filter(Q(gist_is_content=False) | readable).exclude(amount=None)
+    found = list(
+        shown.values_list("currency").annotate(Sum("amount"), Count("id")).order_by("currency")
+    )
+    # Unchecked, because a sum may be longer than any one amount can be.
+    sums = [
+        Amount.model_construct(value=f"{total.normalize():f}", currency=currency)
+        for currency, total, _ in found
+    ]
+    return Money(sums, rows.count() - sum(count for *_, count in found))
 
 
 def backlog(cases: QuerySet[Case], now: datetime) -> Backlog:

@@ -11,7 +11,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.models import Event, History
 from reconciliation.incidents.outages import GAP
-from reconciliation.models import Incident
+from reconciliation.models import Incident, Plan, PlanItem
 
 
 @transaction.atomic
@@ -34,6 +34,13 @@ def notes(incident_id: int) -> QuerySet[History]:
     return History.objects.filter(event=Event.NOTE, detail__incident=incident_id).order_by("-id")
 
 
+def plans(incident: Incident) -> QuerySet[Plan]:
+    """Those with any of its rows, wherever they were made. Newest first."""
+    listing = PlanItem.objects.filter(intent__case__incident=incident).values("plan")
+    found = Plan.objects.filter(Q(incident=incident) | Q(id__in=listing))
+    return found.exclude(status=Plan.Status.CANCELLED, reason="").order_by("-id")
+
+
 def timeline(incident: Incident) -> QuerySet[History]:
     """What was done to the incident, and to its channel while it lasted. Newest first."""
     during = Q(channel=incident.channel_id, at__gte=incident.opened_at - timedelta(minutes=1))
@@ -42,8 +49,9 @@ def timeline(incident: Incident) -> QuerySet[History]:
     channel_events = (
         Q(event__in=[Event.PAUSED, Event.RESUMED, Event.IMPORTED, Event.IMPORT_WITHDRAWN]) & during
     )
-    own = Q(event__in=[Event.INCIDENT, Event.ACKNOWLEDGED, Event.NOTE, Event.PLAN])
+    own = Q(event__in=[Event.INCIDENT, Event.ACKNOWLEDGED, Event.NOTE])
     own &= Q(detail__incident=incident.id)
+    own |= Q(event=Event.PLAN, detail__plan__in=[plan.id for plan in plans(incident)])
     return History.objects.filter(channel_events | own).order_by("-id")
 
 

@@ -5,14 +5,14 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Count, Max, Min, Q
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q
 
 from ledger import db, replay_cover
 from ledger.access import payloads
 from ledger.errors import ReplayNotCovered
-from ledger.models import Intent
+from ledger.models import Intent, Permit
 from ledger.states import State
-from reconciliation.incidents import buckets, figures
+from reconciliation.incidents import buckets, figures, outages
 from reconciliation.models import Decision, Incident
 
 
@@ -23,6 +23,7 @@ class Report:
     open: int
     customers: int
     by_purpose: dict[str, int]
+    # Of rows with no amount of their own, as their payloads state it, in units that we cannot know.
     money_in_doubt: dict[str, Decimal]
     never_sent: int
     first_cover_ends_at: datetime | None
@@ -31,6 +32,10 @@ class Report:
     closed_in_doubt: int
     reconciled: figures.Reconciled
     wrongly_failed: list[Incident] = field(default_factory=list)
+    # Of the open rows, those that are failed and wait for a retry or a dismissal.
+    failed: int = 0
+    unknown: int = 0
+    sent_again: int = 0
 
 
 def of(incident: Incident) -> Report:
@@ -39,22 +44,34 @@ def of(incident: Incident) -> Report:
         customers=Count("recipient", distinct=True, filter=~Q(recipient="")),
         closed_in_doubt=Count("id", filter=Q(state=State.CLOSED, in_doubt=True)),
     )
+    permit = Permit.objects.filter(decision_id=OuterRef("id"))
     decided = (
         Decision.objects.filter(intent__in=rows)
         .values("action", "status", "decided_by", "reviewed_by", "reason", "review_reason", "plan")
         .annotate(rows=Count("id"), first=Min("decided_at"), last=Max("decided_at"))
+        .annotate(
+            sent=Count("id", filter=Q(Exists(permit.exclude(used_at=None)))),
+            stopped=Count("id", filter=Q(Exists(permit.exclude(revoked_at=None)))),
+            queued=Count("id", filter=Q(Exists(permit.filter(used_at=None, revoked_at=None)))),
+        )
         .order_by("first")
     )
     waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
     on_its_rows = Incident.objects.filter(intent__in=rows, is_retracted=False).select_related(
         "intent"
     )
+    unfinished = figures.tally(outages.unfinished(incident), "state")
+    unstated = rows.filter(amount=None, is_sensitive=False, channel__sensitive=False)
+    sent_again = rows.filter(attempts__claimed_at__gt=F("case__opened_at"))
     return Report(
         buckets=counted,
         total=sum(each.rows for each in counted),
-        open=sum(each.rows for each in counted if each.is_open),
+        open=sum(unfinished.values()),
+        failed=unfinished.get(State.FAILED, 0),
+        unknown=unfinished.get(State.UNKNOWN, 0),
+        sent_again=sent_again.values("id").distinct().count(),
         by_purpose=dict(list(figures.tally(rows, "purpose").items())[:10]),
-        money_in_doubt=payloads.amounts(rows.filter(case__closed_at=None)),
+        money_in_doubt=payloads.amounts(unstated.filter(case__closed_at=None)),
         never_sent=waiting.count(),
         first_cover_ends_at=_first_cover_end(incident),
         decided=[dict(group) for group in decided],

@@ -4,6 +4,7 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from ledger.models import Intent, Service
+from ledger.states import ClosedReason
 
 
 class Step(models.TextChoices):
@@ -44,6 +45,9 @@ class Plan(models.Model):
     needs_second_person = models.BooleanField()
     reason = models.TextField(default="")
     sends_per_second = models.FloatField(default=20)
+    closed_reason = models.CharField(
+        max_length=32, db_default=ClosedReason.ABANDONED, default=ClosedReason.ABANDONED
+    )
     approved_by = models.TextField(default="")
     approval_credential = models.JSONField(default=dict, db_default={})
     approved_at = models.DateTimeField(null=True)
@@ -60,6 +64,19 @@ class Plan(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("plan", args=[self.id])
+
+    @property
+    def has_ended(self) -> bool:
+        return self.status in (self.Status.DONE, self.Status.CANCELLED, self.Status.REJECTED)
+
+    @property
+    def is_discarded(self) -> bool:
+        """It ended as a preview. Submitting takes a reason."""
+        return self.status == self.Status.CANCELLED and not self.reason
+
+    @property
+    def standing(self) -> str:
+        return "Discarded" if self.is_discarded else self.get_status_display()
 
 
 class PlanItem(models.Model):
@@ -81,6 +98,7 @@ class PlanItem(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(name="plan_places", fields=["plan", "place"])]
         indexes = [
+            models.Index(name="plan_items_of_intent", fields=["intent"]),
             models.Index(
                 name="plan_next", fields=["plan", "place"], condition=Q(outcome="waiting")
             ),

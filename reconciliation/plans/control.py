@@ -1,4 +1,4 @@
-"""What people do to a plan: submit, approve, reject, pause, go on and cancel."""
+"""What people do to a plan: submit, discard, approve, reject, pause, go on and cancel."""
 
 from datetime import timedelta
 
@@ -10,9 +10,9 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid
 from ledger.models import Channel, Event, History, Intent
-from ledger.states import State
+from ledger.states import ClosedReason, State
 from ledger.workers import wakeups
-from reconciliation.decisions import approvals
+from reconciliation.decisions import approvals, deciding
 from reconciliation.errors import PlanMovedOn
 from reconciliation.models import SENDING_STEPS, Plan, PlanItem
 
@@ -26,7 +26,9 @@ _runners = wakeups.Publisher("reconciliation.run_plan")
 
 
 @transaction.atomic
-def submit(plan: Plan, *, actor: Actor, reason: str, sends_per_second: float) -> Plan:
+def submit(
+    plan: Plan, *, actor: Actor, reason: str, sends_per_second: float, closed_reason: str = ""
+) -> Plan:
     """An owner's own plan starts at once, unless one of its rows takes two people."""
     plan = _lock(plan, actor, Status.DRAFT)
     if actor.name != plan.created_by:
@@ -35,10 +37,23 @@ def submit(plan: Plan, *, actor: Actor, reason: str, sends_per_second: float) ->
         raise Invalid("Every row is skipped, so there is nothing to do.")
     if not 0.01 <= sends_per_second <= MAX_SENDS_PER_SECOND:
         raise Invalid.about("sends_per_second", f"must be from 0.01 to {MAX_SENDS_PER_SECOND}")
+    if closed_reason and closed_reason not in deciding.CLOSED_REASONS:
+        raise Invalid.about("closed_reason", f"must be {' or '.join(deciding.CLOSED_REASONS)}")
+    plan.closed_reason = closed_reason or ClosedReason.ABANDONED
     plan.reason, plan.sends_per_second = history.words(reason), sends_per_second
     plan.credential = actor.credential
     change(plan, Status.AWAITING_APPROVAL, actor, plan.reason, "submitted")
     return plan if plan.needs_second_person else _start(plan, actor, plan.reason)
+
+
+@transaction.atomic
+def discard(plan: Plan, *, actor: Actor) -> Plan:
+    """A preview has touched no row, so dropping it takes no reason."""
+    plan = _lock(plan, actor, Status.DRAFT)
+    if actor.name != plan.created_by:
+        raise Forbidden("Only the person who made this preview can discard it.")
+    _skip_the_rest(plan, "The preview was discarded.")
+    return change(plan, Status.CANCELLED, actor, "", "discarded")
 
 
 @transaction.atomic
@@ -57,6 +72,7 @@ def approve(plan: Plan, *, actor: Actor, reason: str) -> Plan:
 def reject(plan: Plan, *, actor: Actor, reason: str) -> Plan:
     approvals.require_reviewer(actor, service_id=plan.service_id, requested_by=plan.created_by)
     plan = _lock(plan, actor, Status.AWAITING_APPROVAL)
+    _skip_the_rest(plan, "The plan was rejected.")
     return change(plan, Status.REJECTED, actor, history.words(reason), "rejected")
 
 
@@ -83,7 +99,7 @@ def cancel(plan: Plan, *, actor: Actor, reason: str) -> Plan:
     """Rows not yet reached are left alone, and its unused permits are revoked."""
     plan = _lock(plan, actor, Status.DRAFT, Status.AWAITING_APPROVAL, Status.RUNNING, Status.PAUSED)
     reason = history.words(reason)
-    waiting(plan).update(outcome=PlanItem.Outcome.SKIPPED, why_skipped="The plan was cancelled.")
+    _skip_the_rest(plan, "The plan was cancelled.")
     own = plan.decisions.values("id")
     queued = sent(plan).filter(state=State.QUEUED, in_doubt=True).values_list("id", flat=True)
     for intent in transitions.lock_all(list(queued)):
@@ -124,6 +140,10 @@ def change(plan: Plan, status: Plan.Status, actor: Actor, reason: str, verb: str
     return plan
 
 
+def _skip_the_rest(plan: Plan, why: str) -> None:
+    waiting(plan).update(outcome=PlanItem.Outcome.SKIPPED, why_skipped=why)
+
+
 def _start(plan: Plan, approver: Actor, reason: str) -> Plan:
     plan.approved_by, plan.approved_at, plan.approval_reason = approver.name, db.now(), reason
     plan.approval_credential, plan.run_through = approver.credential, STAGES[0]
@@ -134,5 +154,5 @@ def _lock(plan: Plan, actor: Actor, *expected: Plan.Status) -> Plan:
     roles.require_member(actor, plan.service_id)
     plan = Plan.objects.select_for_update(no_key=True).get(id=plan.id)
     if plan.status not in expected:
-        raise PlanMovedOn(f"The plan is already {plan.get_status_display().lower()}.")
+        raise PlanMovedOn(f"The plan is already {plan.standing.lower()}.")
     return plan

@@ -17,6 +17,7 @@ from ledger.models import Intent
 from ledger.states import State
 from reconciliation.decisions import gate
 from reconciliation.errors import Expired
+from reconciliation.incidents import outages
 from reconciliation.models import Action, Finding, Incident, Plan, PlanItem, Step
 
 MAX_ROWS = 100_000
@@ -45,6 +46,7 @@ def draft(
     by_step: defaultdict[str, list[PlanItem]] = defaultdict(list)
     unsent = rows.filter(Q(state=State.FAILED) | Q(evidence__finding=Finding.NOT_ACCEPTED))
     stand_ins = twins.stand_ins(list(unsent))
+    dismissed = set(rows.filter(outages.is_dismissed()).values_list("id", flat=True))
     loaded = rows.order_by("id").select_related("case")
     loaded = loaded.prefetch_related("channel", "evidence", "attempts", "decisions")
     for intent in loaded.iterator(chunk_size=1000):
@@ -53,6 +55,8 @@ def draft(
         )
         try:
             gate.refuse_unattended(intent, now)
+            if step is None and intent.id in dismissed:
+                raise Conflict("Somebody dismissed it. To send it, choose the step yourself.")
             chosen = step or _safe_step(intent, now, has_stand_in=intent.id in stand_ins)
             if chosen in RETRYING_STEPS:
                 gate.refuse_if_stood_in_for(intent, stand_ins)
@@ -64,9 +68,16 @@ def draft(
     skipped = by_step.pop("", [])
     # Dealt out in turn, so that the trial of ten tries every kind of step.
     items = [*filter(None, chain.from_iterable(zip_longest(*by_step.values()))), *skipped]
-    plan = Plan(service_id=services[0], incident=incident, created_by=actor.name)
+    plan = Plan(
+        service_id=services[0], incident=incident or _shared_incident(rows), created_by=actor.name
+    )
     plan.needs_second_person = needs_second_person
     return _save(plan, items)
+
+
+def _shared_incident(rows: QuerySet[Intent]) -> Incident | None:
+    found = list(rows.order_by().values_list("case__incident", flat=True).distinct()[:2])
+    return Incident.objects.filter(id__in=found).first() if len(found) == 1 else None
 
 
 def _safe_step(intent: Intent, now: datetime, *, has_stand_in: bool) -> Step:

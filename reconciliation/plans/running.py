@@ -20,7 +20,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Conflict
 from ledger.models import Intent
-from ledger.states import ClosedReason, State
+from ledger.states import State
 from ledger.workers import shutdown
 from reconciliation.decisions import deciding, gate
 from reconciliation.models import SENDING_STEPS, Action, Plan, PlanItem, Status, Step
@@ -89,7 +89,7 @@ def _obstacle(plan: Plan, now: datetime) -> str:
     if not (signed <= team and signed & owners):
         return "The people who signed it no longer hold their roles. Make a new plan."
     if (errors := control.errors(plan)) >= plan.errors_seen + ERRORS_THAT_PAUSE:
-        return f"{errors} of its sends ended unknown or failed."
+        return f"{errors} of its rows ended unknown or failed."
     return ""
 
 
@@ -146,7 +146,7 @@ def _take_step(plan: Plan, step: Step, intents: list[Intent]) -> dict[UUID, str]
             plan.reason,
             actor,
             by_owner=roles.is_owner(author, plan.service_id),
-            closed_reason=ClosedReason.ABANDONED if ACTIONS[step] == Action.CLOSE else "",
+            closed_reason=plan.closed_reason if ACTIONS[step] == Action.CLOSE else "",
             plan=plan,
         )
         for intent, outcome in zip(intents, deciding.make(intents, choice), strict=True):

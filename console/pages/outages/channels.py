@@ -41,9 +41,11 @@ def show(request: Request, name: str) -> HttpResponse:
         roles.require_member(request.actor, channel.service_id, or_admin=True)
         db.release()
         found = channel_test.run(channel)
+    is_member = roles.is_member(request.user, channel.service_id)
     context = {
         "checks": found,
-        "is_member": roles.is_member(request.user, channel.service_id),
+        "is_member": is_member,
+        "may_steer": is_member or request.user.is_superuser,
         "events_url": (settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1])
         + reverse("events", args=[channel.name]),
         "channel": channel,

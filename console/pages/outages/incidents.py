@@ -13,9 +13,10 @@ from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, words_field
 from console.pages.common.frame import Request, page
 from ledger.access import content, roles
-from ledger.models import Attempt
+from ledger.models import Attempt, Intent
 from reconciliation.incidents import figures, journal, report
 from reconciliation.models import Case, Incident
+from reconciliation.plans import progress
 
 COLUMNS: exports.Columns[Incident] = {
     name: attrgetter(name)
@@ -46,14 +47,20 @@ def show(request: Request, incident_id: int, template: str = "incidents/page.htm
     if form.is_valid():
         journal.add_note(incident, actor=request.actor, note=form.cleaned_data["note"])
         return redirect(incident)
+    if incident.intent:
+        content.screen(request.actor, [incident.intent])
+    in_doubt = Intent.objects.filter(case__incident=incident, case__closed_at=None)
     context = {
+        "money": figures.money(in_doubt, request.actor),
         "incident": incident,
         "form": form,
         "is_member": roles.is_member(request.user, incident.service_id),
         "may_read": content.may_read(request.actor, incident.service),
         "report": report.of(incident) if incident.kind == Incident.Kind.OUTAGE else None,
         "timeline": journal.timeline(incident)[:500],
-        "plans": incident.plans.order_by("-id"),
+        "plans": [
+            (plan, progress.in_all(progress.count(plan))) for plan in journal.plans(incident)
+        ],
         "open_calls": Attempt.objects.filter(channel=incident.channel, ended_at=None).count(),
     }
     return render(request, template, context, status=400 if form.errors else 200)
@@ -64,5 +71,9 @@ def show(request: Request, incident_id: int, template: str = "incidents/page.htm
 def acknowledge(request: Request, incident_id: int) -> HttpResponse:
     incident = visible.incident(request.actor, incident_id)
     journal.acknowledge(incident, actor=request.actor)
-    messages.success(request, "Acknowledged.")
+    incident.refresh_from_db()
+    if incident.acknowledged_by == request.actor.name:
+        messages.success(request, "Acknowledged.")
+    else:
+        messages.info(request, f"{incident.acknowledged_by} had already acknowledged it.")
     return redirect(incident)

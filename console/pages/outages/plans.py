@@ -16,13 +16,15 @@ from console.pages.common.confirm import Confirmation, ReasonForm, confirm, post
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Seen
 from console.pages.intent import decision_wording
-from ledger.access import roles
+from ledger.access import content, roles
 from ledger.errors import Invalid
-from reconciliation.decisions import approvals
+from ledger.models import Intent
+from ledger.states import ClosedReason
+from reconciliation.decisions import approvals, deciding
 from reconciliation.errors import PlanMovedOn
 from reconciliation.incidents import figures
 from reconciliation.models import Action, Evidence, Plan, PlanItem, Step
-from reconciliation.plans import control
+from reconciliation.plans import control, progress
 
 COLUMNS: exports.Columns[PlanItem] = {
     "intent": attrgetter("intent_id"),
@@ -30,6 +32,7 @@ COLUMNS: exports.Columns[PlanItem] = {
     "recipient": attrgetter("intent.recipient"),
     **{name: attrgetter(name) for name in ("version", "step", "outcome", "why_skipped")},
     "state": attrgetter("intent.state"),
+    "result": attrgetter("result"),
 }
 
 
@@ -41,10 +44,18 @@ class SubmitForm(ReasonForm):
     )
 
 
+class ClosingForm(SubmitForm):
+    closed_reason = forms.ChoiceField(
+        label="Close its rows as",
+        choices=[(why.value, why.label) for why in deciding.CLOSED_REASONS],
+        required=False,
+    )
+
+
 @page
 def show(request: Request, plan_id: int) -> HttpResponseBase:
     plan = visible.plan(request.actor, plan_id)
-    items = plan.items.select_related("intent")
+    items = progress.items(plan).select_related("intent__channel")
     if exports.is_wanted(request):
         return exports.respond(
             f"plan-{plan.id}", COLUMNS, lambda *at: paging.page(items, ["place"], *at)
@@ -54,13 +65,14 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         if request.GET.get("seen") != f"{plan.status}{plan.run_through}":
             return HttpResponseClientRefresh()
         return render(request, "plans/progress.html", {"is_update": True, **_progress(plan)})
-    if (answer := request.POST.get("answer")) in ("pause", "go_on"):
+    if (answer := request.POST.get("answer")) in ("pause", "go_on", "discard"):
         return _steer(request, plan, answer)
     if request.GET.get("only") == "skipped":
         items = items.filter(outcome=PlanItem.Outcome.SKIPPED)
-    form = (SubmitForm if answer == "submit" or plan.status == Plan.Status.DRAFT else ReasonForm)(
-        posted(request)
-    )
+    closes = plan.items.filter(step=Step.CLOSE).exists()
+    is_submitting = answer == "submit" or (plan.status == Plan.Status.DRAFT and not answer)
+    submit_form = ClosingForm if closes else SubmitForm
+    form = (submit_form if is_submitting else ReasonForm)(posted(request))
 
     def act(**fields: Any) -> str:
         answers: dict[str | None, Any] = {
@@ -74,8 +86,14 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         return f"The plan is {changed.get_status_display().lower()}."
 
     is_risky = plan.items.filter(step=Step.RESEND_AT_RISK).exists()
+    listed = paging.page(items, ["place"], request.GET.get("cursor"), 25)
+    content.screen(request.actor, [item.intent for item in listed.items])
+    with_a_step = Intent.objects.filter(id__in=plan.items.exclude(step="").values("intent"))
     extra = {
-        "items": paging.page(items, ["place"], request.GET.get("cursor"), 25),
+        "items": listed,
+        "money": figures.money(with_a_step, request.actor),
+        "closed_as": ClosedReason(plan.closed_reason).label if closes and plan.reason else "",
+        "ending": progress.ending(plan),
         "is_member": roles.is_member(request.user, plan.service_id),
         "obstacle": approvals.why_not_reviewer(
             request.actor,
@@ -105,6 +123,10 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
 def cancel(request: Request, plan_id: int) -> HttpResponse:
     plan = visible.plan(request.actor, plan_id)
     roles.require_member(request.actor, plan.service_id)
+
+    if plan.has_ended and request.method != "POST":
+        messages.info(request, f"The plan is already {plan.standing.lower()}.")
+        return redirect(plan)
 
     def act(reason: str) -> str:
         control.cancel(plan, actor=request.actor, reason=reason)
@@ -138,6 +160,8 @@ def _steer(request: Request, plan: Plan, answer: str) -> HttpResponse:
     try:
         if answer == "pause":
             control.pause(plan, actor=request.actor)
+        elif answer == "discard":
+            control.discard(plan, actor=request.actor)
         else:
             seen = request.POST.get("seen_through", "")
             control.go_on(
@@ -162,16 +186,12 @@ def _sources(plan: Plan) -> list[Any]:
 
 
 def _progress(plan: Plan) -> dict[str, Any]:
-    counts = {
-        (s, o): n for s, o, n in plan.items.values_list("step", "outcome").annotate(Count("id"))
-    }
-    steps = [
-        {"label": step.label, **{o: counts.get((step, o), 0) for o in PlanItem.Outcome.values}}
-        for step in Step
-        if any(name == step for name, _ in counts)
-    ]
-    listed = sum(n for (step, _), n in counts.items() if step)
-    waiting = sum(n for (_, outcome), n in counts.items() if outcome == PlanItem.Outcome.WAITING)
+    counts = progress.count(plan)
+    totals = progress.in_all(counts)
+    steps = [(step.label, counts[step]) for step in Step if step in counts]
+    listed = sum(sum(results.values()) for _, results in steps)
+    waiting = totals.get(progress.Result.WAITING, 0)
+    sent = progress.items(plan).filter(result=progress.Result.SENT)
     is_between_stages = listed - waiting >= plan.run_through
     rest = (
         f"the next {min(waiting, control.STAGES[1] - control.STAGES[0])}"
@@ -181,12 +201,13 @@ def _progress(plan: Plan) -> dict[str, Any]:
     return {
         "plan": plan,
         "steps": steps,
-        "total": sum(counts.values()),
+        "total": sum(totals.values()),
         "listed": listed,
-        "reached": listed - waiting,
+        "reached": listed - waiting - totals.get(progress.Result.QUEUED, 0),
+        "totals": totals,
         "skipped": figures.tally(
             plan.items.filter(outcome=PlanItem.Outcome.SKIPPED), "why_skipped"
         ).items(),
-        "sent": figures.tally(control.sent(plan), "state").items(),
+        "sent": figures.tally(sent, "intent__state").items(),
         "go_on": f"Run {rest}" if is_between_stages else "Go on",
     }

@@ -11,6 +11,8 @@ from console.pages.common.frame import Request, page
 from console.pages.reports import charts
 from console.templatetags.onceward import roughly
 from ledger.access import roles
+from ledger.models import Channel, Intent
+from ledger.states import State
 from reconciliation.incidents import figures
 from reconciliation.models import Alert, Case
 
@@ -31,13 +33,20 @@ def show(request: Request) -> HttpResponse:
         Case.objects.filter(service__in=services),
         figures.suppressions(services, since),
     )
-    backlog = figures.backlog(cases, timezone.now())
+    resending = Intent.objects.filter(
+        channel__in=list(Channel.objects.filter(service__in=services).values_list("id", flat=True)),
+        state__in=[State.QUEUED, State.IN_FLIGHT],
+        in_doubt=True,
+    )
+    backlog = figures.backlog(cases.exclude(pk__in=resending.values("id")), timezone.now())
     by_caller = figures.tally(repeats, "caller")
     alerts = Alert.objects.filter(service__in=services, resolved_at=None)
     context = {
         "periods": [(name, words) for name, (words, *_) in PERIODS.items()],
         "period": period,
         "backlog": backlog,
+        "resending": resending.count(),
+        "since": since,
         "reconciled": figures.reconciled(cases, since),
         "suppressed": sum(by_caller.values()),
         "by_caller": list(by_caller.items())[:10],
