@@ -36,6 +36,9 @@ SELECT id, body, array_to_tsvector(ARRAY[
     'customer' || n, 'example.com'])
 FROM seed;
 
+INSERT INTO ledger_searchtext (intent_id, channel_id, labels, content, is_indexed)
+SELECT id, channel_id, lower(reference) || E'\n\n' || recipient, E'\n', true FROM seed;
+
 INSERT INTO ledger_attempt (
     intent_id, channel_id, number, worker, claimed_at, lease_until, account, address, guarantee,
     ended_at, answered_at, outcome, stage, status, provider_id)

@@ -8,14 +8,22 @@ from django.contrib.postgres.search import SearchVectorField
 from django.db import connection
 from django.db.models import Lookup, Q, QuerySet
 
+from ledger.access import content
+from ledger.actors import Actor
+from ledger.formats import search_text
 from ledger.intake.submissions import listing, search_term
-from ledger.models import Attempt, Payload
+from ledger.models import Attempt, Channel, Payload, SearchText
+from ledger.models.search import TRIGRAMS
 from ledger.providers.kit.email.addresses import parse_address
 from reconciliation.models import Evidence
 
 # Up to this many matches are fetched first. The planner expects a prefix to match far more, and
 # would look for them by reading the ledger from its newest row.
 FEW = 2000
+# From this many, reading from the newest row is the quicker way to fill a page.
+MANY = 30_000
+# A shorter one could be anybody's mailbox.
+SHORTEST_ID_IN_A_MESSAGE_ID = 16
 
 
 @SearchVectorField.register_lookup
@@ -25,25 +33,49 @@ class HasTermStarting(Lookup):
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         column, params = self.process_lhs(compiler, connection)
-        quoted = self.rhs.replace("\\", "\\\\").replace("'", "''")
-        return f"{column} @@ %s::tsquery", [*params, f"'{quoted}':*"]
+        return f"{column} @@ %s::tsquery", [*params, f"{_quoted(self.rhs)}:*"]
 
 
-def anything(text: str) -> Q:
-    """An address, reference, key or run by its start; an id of ours or the provider's, whole."""
+@SearchVectorField.register_lookup
+class HasTrigramsOf(Lookup):
+    lookup_name = "has_trigrams_of"
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        column, params = self.process_lhs(compiler, connection)
+        trigrams = {self.rhs[start : start + 3] for start in range(len(self.rhs) - 2)}
+        return f"{column} @@ %s::tsquery", [*params, " & ".join(map(_quoted, sorted(trigrams)))]
+
+
+def anything(text: str, actor: Actor | None = None) -> Q:
+    """Any part of an address, reference or summary; a key, purpose or run by its start; a whole id.
+
+    What came from a payload is searched only where `actor` may read it.
+    """
     with suppress(ValueError):
         text = parse_address(text).mailbox
-    spellings = {text, text.strip("<>"), f"<{text}>"} - {""}
-    attempts, evidence = (
-        model.objects.filter(provider_id__in=spellings).order_by().values_list("intent")
-        for model in (Attempt, Evidence)
-    )
-    by_id = attempts.union(evidence, all=True)
-    with suppress(ValueError):
-        by_id = by_id.union(Payload.objects.filter(pk=UUID(text)).values_list("pk"), all=True)
-    if by_id.exists():
-        return _among(_with_term(text).union(by_id, all=True))
-    return _among(_with_term(text))
+    if not (part := search_text.fold(text)):
+        return Q(pk__in=[])
+    channels = dict(Channel.objects.filter(sensitive=False).values_list("id", "service"))
+    readable = content.readable_services(actor) if actor else []
+
+    def holding(at: str) -> Q:
+        open_to_them = [channel for channel, service in channels.items() if service in readable]
+        message_id = f"{search_text.bracketed(part) or '<>'}\n"
+        return (
+            Q(**{f"{at}labels__contains": part})
+            | Q(**{f"{at}content__contains": part, f"{at}channel__in": open_to_them})
+            | Q(**{f"{at}content__startswith": message_id, f"{at}channel__in": list(channels)})
+        )
+
+    by_id = Q(id__in=_first(_with_id(text), FEW))
+    ids = _with_term(text).union(*_with_part(part, holding("")), all=True)
+    if len(few := _first(ids, FEW + 1)) <= FEW:
+        return by_id | Q(id__in=few)
+    if _has_at_least(ids, MANY):
+        by_term = Q(payload__search_terms__has_term_starting=search_term(text))
+        return by_id | by_term | holding("search_text__")
+    return Q(id__in=ids.union(_with_id(text), all=True))
 
 
 def key(text: str) -> Q:
@@ -58,16 +90,58 @@ def recipient(text: str) -> Q:
     return _among(_with_term(text)) & Q(recipient__regex=listing(text))
 
 
+def _with_id(text: str) -> QuerySet[Any]:
+    """Ours or the provider's, alone or as the start of a Message-ID that one of us made."""
+    bare = text.strip().strip("<>")
+    before_domain = bare.partition("@")[0]
+    spellings = {text, bare, f"<{bare}>"} - {""}
+    if len(before_domain) >= SHORTEST_ID_IN_A_MESSAGE_ID:
+        spellings.add(before_domain)
+    attempts, evidence = (
+        model.objects.filter(provider_id__in=spellings).order_by().values_list("intent")
+        for model in (Attempt, Evidence)
+    )
+    found = attempts.union(evidence, all=True)
+    with suppress(ValueError):
+        own = Payload.objects.filter(pk=UUID(before_domain))
+        return found.union(own.values_list("pk"), all=True)
+    return found
+
+
 def _with_term(text: str) -> QuerySet[Any]:
     # No term is a lone space, and an empty one is no query.
     found = Payload.objects.filter(search_terms__has_term_starting=search_term(text) or " ")
     return found.values_list("pk")
 
 
+def _with_part(part: str, holding: Q) -> list[QuerySet[Any]]:
+    found = SearchText.objects.filter(holding).values_list("pk")
+    if len(part) < 3:
+        return [found]
+    indexed = found.alias(trigrams=TRIGRAMS).filter(is_indexed=True, trigrams__has_trigrams_of=part)
+    return [indexed, found.filter(is_indexed=False)]
+
+
 def _among(ids: QuerySet[Any]) -> Q:
+    few = _first(ids, FEW + 1)
+    return Q(id__in=few if len(few) <= FEW else ids)
+
+
+def _first(ids: QuerySet[Any], most: int) -> list[UUID]:
+    return _read(ids, f"TABLE found LIMIT {most}")
+
+
+def _has_at_least(ids: QuerySet[Any], count: int) -> bool:
+    return bool(_read(ids, f"TABLE found OFFSET {count - 1} LIMIT 1"))
+
+
+def _read(ids: QuerySet[Any], how: str) -> list[UUID]:
     sql, params = ids.query.sql_with_params()
     with connection.cursor() as cursor:
         # With a bare LIMIT the planner would hope to come upon them, and not use the index.
-        cursor.execute(f"WITH found AS MATERIALIZED ({sql}) TABLE found LIMIT {FEW + 1}", params)
-        few = [intent_id for [intent_id] in cursor.fetchall()]
-    return Q(id__in=few if len(few) <= FEW else ids)
+        cursor.execute(f"WITH found AS MATERIALIZED ({sql}) {how}", params)
+        return [intent_id for [intent_id] in cursor.fetchall()]
+
+
+def _quoted(term: str) -> str:
+    return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"

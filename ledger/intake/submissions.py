@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
-from ledger.formats import documents, durations
+from ledger.formats import documents, durations, search_text
 from ledger.formats.money import Amount
 from ledger.intake import keys
 from ledger.models import Channel
@@ -101,6 +101,8 @@ class Submission:
     amount: str | None = None
     currency: str = ""
     gist_is_content: bool = False
+    search_labels: str = ""
+    search_content: str = ""
 
     def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:
         """Columns for the suppression log."""
@@ -175,20 +177,31 @@ def prepare(
         expires_at=sent.expires_at,
         follows=sent.follows,
         repeat_within=_repeat_within(sent, channel, key),
-        **_gist(sent, channel),
+        **_for_people(sent, channel, recipients, own_recipients),
     )
 
 
-def _gist(sent: SubmissionBody, channel: Channel) -> dict[str, Any]:
+def _for_people(
+    sent: SubmissionBody, channel: Channel, recipients: list[str], envelope: list[str]
+) -> dict[str, Any]:
+    """What the row is shown and found by. Nothing is taken from a sensitive payload."""
     own = Gist() if channel.sensitive else channel.adapter.gist(sent.payload)
     given = " ".join((sent.summary or "").split())
     summary = given or documents.storable(" ".join(own.summary.split()))[:MAX_SUMMARY]
     amount = sent.amount or own.amount
+    is_content = (summary, amount) != (given, sent.amount)
+    unlisted = [] if channel.sensitive else [a for a in envelope if a.lower() not in recipients]
     return {
         "summary": summary,
         "amount": amount and amount.value,
         "currency": amount.currency if amount else "",
-        "gist_is_content": (summary, amount) != (given, sent.amount),
+        "gist_is_content": is_content,
+        "search_labels": search_text.labels(
+            sent.reference or "", recipients, "" if is_content else summary
+        ),
+        "search_content": search_text.content(
+            documents.storable(own.message_id), unlisted, summary if is_content else ""
+        ),
     }
 
 

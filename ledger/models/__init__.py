@@ -8,6 +8,7 @@ from ledger.models.batch import Batch, BatchItem
 from ledger.models.channel import Channel, Criticality, Flow
 from ledger.models.history import Event, Heartbeat, History, Suppression
 from ledger.models.intent import Intent, Payload
+from ledger.models.search import SearchText
 from ledger.models.service import Service, ServiceRole
 
 __all__ = [
@@ -24,6 +25,7 @@ __all__ = [
     "Payload",
     "Permit",
     "Route",
+    "SearchText",
     "Service",
     "ServiceRole",
     "Suppression",

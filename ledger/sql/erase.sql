@@ -11,6 +11,9 @@ WITH erased AS (
         SELECT lower(left(term, 255)) FROM ledger_intent i, unnest(ARRAY[i.key, i.reference]) term
         WHERE i.id = intent_id AND term <> ''))
     WHERE intent_id = ANY(%(ids)s::uuid[])
+), searchable AS (
+    UPDATE ledger_searchtext SET labels = split_part(labels, E'\n', 1), content = ''
+    WHERE intent_id = ANY(%(ids)s::uuid[])
 ), attempts AS (
     UPDATE ledger_attempt SET reply = '', refused_recipients = NULL
     WHERE intent_id = ANY(%(ids)s::uuid[]) AND (reply <> '' OR refused_recipients IS NOT NULL)

@@ -5,7 +5,8 @@ WITH submitted AS (
         id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
         fingerprint text, payload_sha256 text, twin_hash text, reference text, purpose text,
         recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid,
-        is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool)
+        is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool,
+        search_labels text, search_content text)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
@@ -24,6 +25,10 @@ WITH submitted AS (
 ), payloads AS (
     INSERT INTO ledger_payload (intent_id, body, search_terms)
     SELECT id, body, array_to_tsvector(search_terms) FROM submitted JOIN recorded USING (id)
+), searchable AS (
+    INSERT INTO ledger_searchtext (intent_id, channel_id, labels, content)
+    SELECT id, s.channel_id, coalesce(search_labels, ''), coalesce(search_content, '')
+    FROM submitted s JOIN recorded USING (id)
 ), noted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, to_state, actor, detail)

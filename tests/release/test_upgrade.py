@@ -106,6 +106,13 @@ def test_rows_and_lists_read_as_before(upgraded):
     assert changed_readings(upgraded) == []
 
 
+def test_an_old_mail_has_its_summary_and_is_found_by_any_part(upgraded):
+    service = client(upgraded, "service")
+    assert service.row(IDS["email"])["summary"] == "Your quote"
+    for part in ("ur quot", "stomer@example"):
+        assert IDS["email"] in service.get(f"/intents?q={part}").text, part
+
+
 def test_tokens_work_and_a_revoked_one_does_not(upgraded):
     for holder in OLD["tokens"]:
         token = client(upgraded, holder)

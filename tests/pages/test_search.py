@@ -1,0 +1,104 @@
+import base64
+from types import SimpleNamespace
+
+import pytest
+from django.db import connection, transaction
+
+from console import searching
+from ledger.intake import search_index
+from ledger.migrations import _old_rows
+from ledger.models import Channel, Intent, SearchText
+from ledger.sending import dispatch
+from reconciliation import erasure
+from tests.support.mail import email
+
+RAW = b"Subject: =?utf-8?q?Gr=C3=BC=C3=9Fe?=\r\nMessage-Id: <Raw.1@shop.example>\r\n\r\nHello\r\n"
+
+
+def found(person, text):
+    return set(Intent.objects.filter(searching.anything(text, person.actor)))
+
+
+@pytest.fixture
+def mailer(team, mail_server):
+    return team.channel("mail", provider="smtp", settings=mail_server.settings)
+
+
+@pytest.fixture
+def wanted(team, mailer):
+    """What each search should find."""
+    order = team.queue(
+        team.channel(),
+        key="a",
+        reference="ORD-2026-004417",
+        recipient="Zoë.O'Neil@example.org",
+        summary="100% ÄRGER refund",
+    )
+    own = email(bcc=["hidden@elsewhere.example"], headers={"Message-ID": "<Own.7@shop.example>"})
+    mail = team.queue(mailer, own, key="b", recipient="cus_81")
+    raw = {"raw": base64.b64encode(RAW).decode(), "from": "a@b.example", "to": ["raw@c.example"]}
+    raw = team.queue(mailer, raw, key="c", recipient="cus_82")
+    return {
+        **{key: {order} for key in ("4417", "2026-004417", "17", "o'neil@ex", "0% ärger", "%")},
+        **{key: {mail} for key in ("dden@else", "Jo <customer@example.com>", "your  QUOTE")},
+        **{key: {mail} for key in ("<Own.7@shop.example>", "Own.7@shop.example")},
+        **{key: {raw} for key in ("raw@c.example", "grüße", "<Raw.1@shop.example>")},
+        f"<{raw.id}@b.example>": {raw},
+        "us_8": {mail, raw},
+        **{key: set() for key in ("4418", "4_17", "\\'&", "Thank you", " ", "<>")},
+    }
+
+
+def test_any_part_is_found_before_and_after_indexing_however_many_match(team, wanted, monkeypatch):
+    def answers():
+        return {text: found(team.support, text) for text in wanted}
+
+    assert (search_index.is_behind(), answers()) == (True, wanted)
+    search_index.catch_up()
+    assert (search_index.is_behind(), answers()) == (False, wanted)
+    monkeypatch.setattr(searching, "FEW", 1)
+    for many in (100, 1):
+        monkeypatch.setattr(searching, "MANY", many)
+        assert answers() == wanted
+    assert len(team.support.browser.get("/?q=dden@else").context["rows"]) == 1
+    assert '"b"' in team.app.get("/intents?q=dden@else").text
+
+
+def test_an_upgrade_gives_old_rows_what_new_ones_get(team, wanted, monkeypatch):
+    monkeypatch.setenv("STRIPE_KEY", "sk_test_1")
+    stripe = team.channel("pay", provider="stripe", settings={"api_key_env": "STRIPE_KEY"})
+    team.queue(stripe, {"path": "/v1/refunds", "params": {"amount": 4750000, "currency": "gbp"}})
+    names = ("summary", "amount", "currency", "gist_is_content", "version")
+    rows = Intent.objects.order_by("id")
+    rows = rows.values_list(*names, "search_text__labels", "search_text__content")
+    as_new = list(rows.all())
+    SearchText.objects.all().delete()
+    derived = Intent.objects.filter(gist_is_content=True)
+    derived.update(summary="", amount=None, currency="", gist_is_content=False)
+    with transaction.atomic():
+        _old_rows.describe(None, SimpleNamespace(connection=connection))
+    assert list(rows.all()) == as_new
+
+
+def test_content_is_searched_only_by_those_who_may_read_it(team, mailer, wanted):
+    probes = ("your quote", "hidden@", "own.7")
+    assert [found(team.auditor, text) for text in probes] == [set()] * 3
+    for text in ("4417", "0% ärger", "Own.7@shop.example"):
+        assert found(team.auditor, text) == wanted[text]
+    Channel.objects.filter(id=mailer.id).update(sensitive=True)
+    assert not any(found(team.support, text) for text in (*probes, "Own.7@shop.example"))
+    secret = team.queue(mailer, email(headers={"Message-ID": "<s@t.example>"}), recipient="cus_9")
+    assert secret.search_text.content.strip() == ""
+
+
+def test_erasure_leaves_only_the_reference(team, mailer):
+    mail = team.queue(mailer, email(), reference="ORD-004417", recipient="cus_81")
+    dispatch.drain(mailer.id)
+    search_index.catch_up()
+    erasure.erase_person("cus_81", actor=team.admin.actor, reason="They asked.")
+    assert SearchText.objects.values_list("labels", "content").get() == ("ord-004417", "")
+    assert [found(team.support, text) for text in ("4417", "us_81", "r quote")] == [
+        {mail},
+        set(),
+        set(),
+    ]
