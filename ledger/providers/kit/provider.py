@@ -46,6 +46,8 @@ class Gist(NamedTuple):
 
     summary: str = ""
     amount: Amount | None = None
+    # One that the caller chose.
+    message_id: str = ""
 
 
 def unsendable(field: str, why: str) -> ValidationError:

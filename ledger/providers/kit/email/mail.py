@@ -220,8 +220,12 @@ class MailProvider(Provider):
         if "raw" in payload:
             fields = headers.read(from_base64(payload["raw"]))
             subjects = (value for name, value in fields if name.lower() == "subject")
-            return Gist(words.decode(next(subjects, "")))
-        return Gist(words.as_meant(payload["subject"]))
+            subject = words.decode(next(subjects, ""))
+        else:
+            fields = list(payload.get("headers", {}).items())
+            subject = words.as_meant(payload["subject"])
+        ids = (value for name, value in fields if name.lower() == "message-id")
+        return Gist(subject, message_id=next(ids, ""))
 
     def payload_schema(self) -> dict[str, Any]:
         return schema.email(self.max_recipients)
