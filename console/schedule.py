@@ -12,6 +12,7 @@ from typing import NamedTuple
 from console.audit import sealing
 from console.celery import app
 from ledger import db
+from ledger.intake import search_index
 from ledger.sending import sweep
 from ledger.workers import shutdown
 from reconciliation import sweep as case_sweep
@@ -33,6 +34,7 @@ JOBS = {
     "cases": Job("reconciliation.sweep", 2, 30, case_sweep.is_needed),
     "alerts": Job("reconciliation.alerts", 5, 30, raising.may_have_news),
     "seals": Job("console.seal", 5, 60, sealing.is_needed),
+    "search": Job("ledger.index_search", 10, 60, search_index.is_behind),
     "retention": Job("reconciliation.retention", 30, 30),
     "tidy": Job("console.tidy", 3600, 3600),
 }

@@ -9,6 +9,7 @@ from typing import Any
 from celery import shared_task, signals
 
 from ledger import db
+from ledger.intake import search_index
 from ledger.sending import dispatch, sweep
 from ledger.workers import shutdown
 
@@ -42,6 +43,12 @@ def drain(channel_id: int) -> None:
 @periodic
 def sweep_ledger() -> None:
     sweep.sweep()
+
+
+@shared_task(name="ledger.index_search")
+@periodic
+def index_search() -> None:
+    search_index.catch_up()
 
 
 @signals.worker_shutting_down.connect
