@@ -95,7 +95,7 @@ def list_intents(
     for find, text in (
         (searching.key, key),
         (searching.reference, reference),
-        (searching.anything, q),
+        (lambda text: searching.anything(text, request.auth), q),
     ):
         rows = rows.filter(find(text)) if text else rows
     page = paging.page(rows, ["-id"], position.cursor, position.limit)

@@ -80,7 +80,7 @@ class Selection:
             filters.keys() & {"q", "state", "reference", "recipient", "incident"}
         )
         view = filters.pop("view", "all" if looks_everywhere else "needs_action")
-        matching = _matching(filters, channels) if is_valid else Q(pk__in=[])
+        matching = _matching(filters, channels, actor) if is_valid else Q(pk__in=[])
         incident = visible.incident(actor, filters["incident"]) if "incident" in filters else None
         if incident:
             matching &= Q(case__incident=incident)
@@ -143,7 +143,7 @@ class Selection:
         }
 
 
-def _matching(filters: dict[str, Any], channels: list[Channel]) -> Q:
+def _matching(filters: dict[str, Any], channels: list[Channel], actor: Actor) -> Q:
     matching = Q()
     if state := filters.get("state"):
         # Naming the channels lets the index of states serve.
@@ -155,5 +155,5 @@ def _matching(filters: dict[str, Any], channels: list[Channel]) -> Q:
     if recipient := filters.get("recipient"):
         matching &= searching.recipient(recipient)
     if text := filters.get("q"):
-        matching &= searching.anything(text)
+        matching &= searching.anything(text, actor)
     return matching
