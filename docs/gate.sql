@@ -670,3 +670,13 @@ BEGIN
 END $$;
 CREATE TRIGGER seal_review AFTER INSERT OR UPDATE OF status ON reconciliation_decision FOR EACH ROW
     WHEN (NEW.status <> 'awaiting_approval') EXECUTE FUNCTION console_list_unsealed_review();
+
+-- Not a rule: what the search index is built from.
+
+-- Every run of three characters, for search. Line by line, because substr counts from the start.
+CREATE FUNCTION ledger_trigrams(labels text, content text) RETURNS tsvector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE COST 1000 AS $$
+    SELECT array_to_tsvector(ARRAY(
+        SELECT substr(line, generate_series(1, length(line) - 2), 3)
+        FROM unnest(string_to_array(labels || E'\n' || content, E'\n')) line))
+$$;
