@@ -4,7 +4,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from console.pages.queue import searching
+from console import searching
 from ledger.sending import dispatch
 from reconciliation.models import Case
 from tests.support.database import pass_time
