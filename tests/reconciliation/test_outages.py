@@ -63,7 +63,7 @@ def test_buckets_add_up_agree_with_the_gate_and_lead_to_their_rows(team):
     pass_time(minutes=6)
     outages.group()
     incident = Incident.objects.get()
-    assert [each.rows for each in buckets.count(incident)] == [1] * 10
+    assert [each.rows for each in buckets.count(incident)] == [1] * len(buckets.Bucket)
     for intent, bucket in expected.items():
         page = team.support.browser.get(f"/?incident={incident.id}&bucket={bucket}")
         assert [row.intent for row in page.context["rows"]] == [intent]
