@@ -60,6 +60,7 @@ def test_erasing_one_person(team, provider, mail_server):
             [wrong.id],
         )
         cursor.execute("UPDATE ledger_intent SET recipient = '' WHERE id = %s", [wrong.id])
+        cursor.execute("DELETE FROM ledger_searchtext WHERE intent_id = %s", [wrong.id])
     assert anywhere(HERS) == []
     assert verifying.verify(by="test").problem == ""
     repeat = team.app.submit(mail, email(to=[HERS, "gone@example.com"]), key="k", reference="Q-1")
