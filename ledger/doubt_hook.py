@@ -1,4 +1,4 @@
-"""The one way the ledger tells the layer above about doubt, inside the same transaction."""
+"""The one way the ledger tells the layer above about doubt and failure, in the same transaction."""
 
 import enum
 from collections.abc import Callable, Sequence
@@ -16,6 +16,9 @@ class Kind(enum.Enum):
     ABOUT_TO_RETRY = enum.auto()
     # A caller must not now be told that these rows failed.
     NO_LONGER_FAILED = enum.auto()
+    BECAME_FAILED = enum.auto()
+    # For any other state, even `closed`, which leaves the failure true.
+    LEFT_FAILED = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,8 @@ class Change:
     intent_ids: Sequence[UUID]
     attempt: Attempt | None = None
     previous_state: str = ""
+    # The name of whoever made the change, where that may be a person.
+    by: str = ""
 
 
 _handler: Callable[[Change], None] | None = None

@@ -3,7 +3,7 @@
 from ledger import doubt_hook
 from ledger.actors import WORKER
 from ledger.models import Intent
-from reconciliation import callbacks, cases
+from reconciliation import callbacks, cases, failures
 from reconciliation.decisions import approvals, gate
 from reconciliation.evidence import findings, look_up_schedule
 
@@ -24,3 +24,7 @@ def on_change(change: doubt_hook.Change) -> None:
                 gate.refuse_if_found_accepted(intent)
         case doubt_hook.Kind.NO_LONGER_FAILED:
             callbacks.take_back_failures(change.intent_ids)
+        case doubt_hook.Kind.BECAME_FAILED:
+            failures.open_for(change.intent_ids, by=change.by)
+        case doubt_hook.Kind.LEFT_FAILED:
+            failures.close(change.intent_ids)

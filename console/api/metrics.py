@@ -17,6 +17,7 @@ from ledger import db
 from ledger.models import Channel, Intent
 from ledger.states import State
 from ledger.workers import heartbeats
+from reconciliation import failures
 from reconciliation.incidents import figures
 from reconciliation.models import Case
 
@@ -25,6 +26,8 @@ _PER_CHANNEL = {
     "unknown_intents": "Rows with an open case.",
     "unknown_oldest_age_seconds": "The age of the oldest open case.",
     "overdue_cases": "Open cases past their deadline.",
+    "failed_intents": "Failed rows that nobody has retried or dismissed.",
+    "credential_refusals": "Calls in a row that failed on the channel's credentials.",
     "queued_intents": "Rows waiting for a worker.",
     "channel_paused": "1 while the channel is paused.",
     "reconciled_cases": "Cases settled in the last 24 hours.",
@@ -64,6 +67,8 @@ class _Figures(Collector):
                 backlog.count,
                 backlog.oldest or 0,
                 backlog.overdue,
+                failures.waiting().filter(channel=channel).count(),
+                channel.flow.refusals_in_a_row,
                 Intent.objects.filter(channel=channel, state=State.QUEUED).count(),
                 channel.flow.paused_at is not None,
                 settled.count,

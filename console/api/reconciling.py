@@ -1,5 +1,6 @@
-"""Routes for people: retry, evidence, decisions, approvals and cases."""
+"""Routes for people: retry, evidence, decisions, approvals, cases and failed rows."""
 
+from datetime import datetime
 from typing import Any
 
 from ninja import Status
@@ -8,11 +9,21 @@ from console import visible
 from console.api import schemas, showing
 from console.api.routing import PersonToken, Request, Routes
 from ledger import transitions
-from reconciliation import cases
+from reconciliation import cases, failures
 from reconciliation.decisions import approvals, deciding
 from reconciliation.evidence import findings, look_ups, withdrawing
 
 router = Routes(auth=PersonToken(), tags=["For people only"])
+
+
+class Dismiss(schemas.Reason):
+    version: int | None = None
+
+
+class Dismissal(schemas.Answer):
+    dismissed_at: datetime
+    dismissed_by: str
+    reason: str
 
 
 @router.post("/intents/{intent_id}/retry", response=schemas.IntentDetail)
@@ -20,6 +31,13 @@ def retry_intent(request: Request, intent_id: str, body: schemas.Retry) -> Any:
     """Send a queued row sooner, or a failed row again. Never an unknown one."""
     intent = visible.intent(request.auth, intent_id)
     return showing.detail(transitions.retry(intent, actor=request.auth, **dict(body)), request.auth)
+
+
+@router.post("/intents/{intent_id}/dismiss", response=Dismissal)
+def dismiss_intent(request: Request, intent_id: str, body: Dismiss) -> Any:
+    """Take a failed row off the list of work. It stays failed. A repeat gets the first answer."""
+    intent = visible.intent(request.auth, intent_id)
+    return failures.dismiss(intent, actor=request.auth, **dict(body))
 
 
 @router.post("/intents/{intent_id}/evidence", response={201: schemas.Evidence})

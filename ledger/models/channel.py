@@ -92,6 +92,7 @@ class Flow(models.Model):
 
     channel = models.OneToOneField(Channel, models.CASCADE, primary_key=True)
     unknowns_in_a_row = models.PositiveIntegerField(default=0)
+    refusals_in_a_row = models.PositiveIntegerField(db_default=0, help_text="Of its credentials.")
     paused_at = models.DateTimeField(null=True)
     paused_by = models.TextField(default="")
     pause_reason = models.TextField(default="")

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -34,6 +34,8 @@ class Answer:
     verdict: Verdict
     is_probe: bool = False
     retry_in_seconds: float | None = None
+    # The refusal was the channel's fault, so it does not count to `max_attempts`.
+    is_spared: bool = False
 
     @classmethod
     def to(cls, claim: Claim, verdict: Verdict) -> "Answer":
@@ -44,6 +46,10 @@ class Answer:
             claim.is_probe,
             backoff(claim.channel, claim.tries, verdict),
         )
+
+    def spared(self) -> "Answer":
+        """To the back of the queue, so that each probe tries another row."""
+        return replace(self, is_spared=True, retry_in_seconds=self.retry_in_seconds or 0)
 
 
 def write(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) -> None:
@@ -85,13 +91,17 @@ def _end_routine_claims(channel_id: int, answers: Sequence[Answer], actor: Actor
 def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> list[Answer]:
     """Returns the answers whose attempts no longer hold the claim."""
     channel_flow = throttle.lock(channel_id)
-    moved = _move(channel_id, answers, actor, routine_only=False)
+    spared = throttle.spares(channel_flow, [answer.verdict for answer in answers])
+    judged = [a.spared() if is_spared else a for a, is_spared in zip(answers, spared, strict=True)]
+    moved = _move(channel_id, judged, actor, routine_only=False)
     held = {(row["id"], row["number"]) for row in moved}
     throttle.observe(
         channel_flow, [(a.verdict, a.is_probe) for a in answers if (a.intent_id, a.number) in held]
     )
     unknown = [row["id"] for row in moved if row["state"] == State.UNKNOWN]
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, unknown))
+    failed = [row["id"] for row in moved if row["state"] == State.FAILED]
+    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_FAILED, failed))
     accepted = [r["id"] for r in moved if r["was_in_doubt"] and r["state"] == State.ACCEPTED]
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, accepted))
     return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
@@ -106,6 +116,7 @@ def _move(
             "number": answer.number,
             "retry_in_seconds": answer.retry_in_seconds,
             "temporary": answer.verdict.temporary,
+            "is_spared": answer.is_spared,
             "result": answer.verdict.result(),
             **_columns(answer.verdict),
         }

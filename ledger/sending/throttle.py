@@ -66,10 +66,26 @@ def spend(flow: Flow, *, calls: int, now: datetime) -> None:
         flow.save(update_fields=["next_slot_at"])
 
 
+def spares(flow: Flow, verdicts: Iterable[Verdict]) -> list[bool]:
+    """Which of these leave their rows waiting, with no attempt counted against them.
+
+    Once `pause_after` rows have met bad credentials, the fault is known to be the channel's. That
+    covers the calls that were already open, and every probe.
+    """
+    limit, count, spared = flow.channel.pause_after, flow.refusals_in_a_row, []
+    has_stopped = flow.paused_at is not None
+    for verdict in verdicts:
+        has_stopped = has_stopped or count >= limit
+        spared.append(bool(limit) and has_stopped and verdict.blames_credentials)
+        count = _refusals_after(count, verdict)
+    return spared
+
+
 def observe(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
-    """Count unknowns in a row. Each verdict comes with whether its call was a probe."""
-    before = flow.unknowns_in_a_row
+    """Count unknowns, and refusals of the credentials. Each verdict says if it was a probe's."""
+    before = flow.unknowns_in_a_row, flow.refusals_in_a_row
     for verdict, is_probe in verdicts:
+        flow.refusals_in_a_row = _refusals_after(flow.refusals_in_a_row, verdict)
         if verdict.outcome == Outcome.UNKNOWN:
             flow.unknowns_in_a_row += 1
         elif verdict.status is not None or verdict.outcome == Outcome.ACCEPTED:
@@ -80,11 +96,29 @@ def observe(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
             else:
                 flow.probes += 1
                 _schedule_probe(flow)
-        elif not flow.paused_at and 0 < flow.channel.pause_after <= flow.unknowns_in_a_row:
-            _pause(flow, BREAKER, f"{flow.unknowns_in_a_row} outcomes in a row were unknown.")
+        elif not flow.paused_at and (reason := _reason_to_pause(flow, verdict)):
+            _pause(flow, BREAKER, reason)
             _schedule_probe(flow)
-    if flow.unknowns_in_a_row != before:
-        flow.save(update_fields=["unknowns_in_a_row"])
+    if (flow.unknowns_in_a_row, flow.refusals_in_a_row) != before:
+        flow.save(update_fields=["unknowns_in_a_row", "refusals_in_a_row"])
+
+
+def _refusals_after(count: int, verdict: Verdict) -> int:
+    """Only the provider's answer ends a run. A resume does not, so a hasty one fails no more."""
+    if verdict.blames_credentials:
+        return count + 1
+    was_let_in = verdict.outcome == Outcome.REFUSED and verdict.status and not verdict.temporary
+    return 0 if was_let_in or verdict.outcome == Outcome.ACCEPTED else count
+
+
+def _reason_to_pause(flow: Flow, verdict: Verdict) -> str:
+    limit, refusals = flow.channel.pause_after, flow.refusals_in_a_row
+    if 0 < limit <= flow.unknowns_in_a_row:
+        return f"{flow.unknowns_in_a_row} outcomes in a row were unknown."
+    if 0 < limit <= refusals and verdict.blames_credentials:
+        calls = "A call" if refusals == 1 else f"{refusals} calls in a row"
+        return f"{calls} failed on the channel's credentials. {verdict.error}".strip()
+    return ""
 
 
 @transaction.atomic

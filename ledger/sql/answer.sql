@@ -4,7 +4,7 @@ WITH answers AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS a(
         intent_id uuid, number int, outcome text, stage text, status int, provider_id text,
         message_id text, reply text, error text, result jsonb, retry_in_seconds float8,
-        temporary bool, refused_recipients jsonb)
+        temporary bool, is_spared bool, refused_recipients jsonb)
 ), held AS MATERIALIZED (
     SELECT a.*, i.in_doubt AS was_in_doubt,
            CASE WHEN a.outcome = 'accepted' THEN 'accepted'
@@ -15,7 +15,8 @@ WITH answers AS (
     FROM answers a JOIN ledger_intent i ON i.id = a.intent_id
     WHERE i.id = ANY(%(ids)s::uuid[]) AND i.state = 'in_flight' AND i.attempt_count = a.number
       AND (NOT %(routine_only)s OR NOT i.in_doubt AND (
-          SELECT unknowns_in_a_row = 0 FROM ledger_flow WHERE channel_id = %(channel_id)s))
+          SELECT unknowns_in_a_row = 0 AND refusals_in_a_row = 0
+          FROM ledger_flow WHERE channel_id = %(channel_id)s))
     ORDER BY i.id
     FOR NO KEY UPDATE OF i
 ), ended AS (
@@ -30,6 +31,7 @@ WITH answers AS (
     UPDATE ledger_intent i
     SET state = h.next_state, version = i.version + 1, in_doubt = h.next_state = 'unknown',
         bars_twins = i.bars_twins AND h.next_state <> 'failed',
+        retried_after = i.retried_after + h.is_spared::int,
         result = CASE WHEN h.next_state IN ('accepted', 'failed') THEN h.result END,
         settled_at = CASE WHEN h.next_state IN ('accepted', 'failed') THEN statement_timestamp() END,
         due_at = CASE WHEN h.next_state = 'queued'

@@ -2,7 +2,7 @@
 -- freezes, which would otherwise stop the channel. The queue's statistics are always stale, and only
 -- a plain index scan marks finished rows so that the next one skips them.
 SELECT f.channel_id, unknowns_in_a_row, paused_at, paused_by, pause_reason, next_probe_at, probes,
-       resumed_at, next_slot_at, site AS known_database, c::text AS channel,
+       resumed_at, next_slot_at, refusals_in_a_row, site AS known_database, c::text AS channel,
        set_config('idle_in_transaction_session_timeout', %(patience)s, true)
        || set_config('enable_seqscan', 'off', true)
        || set_config('enable_bitmapscan', 'off', true) AS settings

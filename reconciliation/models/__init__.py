@@ -8,6 +8,7 @@ from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, Cause, Rota
 from reconciliation.models.decision import Action, Decision, Replacement, Status
 from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
+from reconciliation.models.failure import Failure, FailureRota
 from reconciliation.models.imported import Import
 from reconciliation.models.incident import Incident
 from reconciliation.models.look_up import LookUp, LookUpTurn
@@ -24,6 +25,8 @@ __all__ = [
     "Cause",
     "Decision",
     "Evidence",
+    "Failure",
+    "FailureRota",
     "Finding",
     "Import",
     "Incident",

@@ -1,11 +1,14 @@
 import threading
+from collections import Counter
 from contextlib import suppress
 from datetime import timedelta
 from itertools import pairwise
 
+import pytest
 from django.db import DatabaseError, transaction
 
 from ledger.models import Attempt, Flow, History, Intent
+from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending import answers, calls, claims, dispatch, sweep, throttle
 from tests.support.database import pass_time
 from tests.support.endpoint import ACCEPT, LOSE_REPLY
@@ -114,3 +117,77 @@ def test_a_frozen_worker_does_not_hold_its_channel_for_ever(team, monkeypatch):
     monkeypatch.setattr(throttle, "FROZEN_AFTER", "500ms")
     together(2, act)
     assert team.app.state(intent) == "accepted"
+
+
+def states():
+    return Counter(Intent.objects.values_list("state", flat=True))
+
+
+def test_bad_credentials_pause_a_channel_and_the_rest_wait(team, provider):
+    channel = team.channel(pause_after=5, concurrency=16, retry_delay="1m", max_attempts=2)
+    provider.otherwise = 401
+    for _ in range(40):
+        team.queue(channel)
+    dispatch.drain(channel.id)
+    flow = Flow.objects.get()
+    assert (flow.paused_by, states()) == ("policy:pause_after", {"failed": 5, "queued": 35})
+    assert flow.pause_reason == (
+        "5 calls in a row failed on the channel's credentials. The provider refused it with 401."
+    )
+    provider.otherwise = ACCEPT
+    pass_time(minutes=1)
+    assert step(channel) == 1
+    pass_time(minutes=1)
+    dispatch.drain(channel.id)
+    assert (states(), set(provider.copies.values())) == ({"failed": 5, "accepted": 35}, {1})
+    assert Flow.objects.get().refusals_in_a_row == 0
+
+
+def test_probes_and_a_hasty_resume_cost_a_waiting_row_none_of_its_attempts(team, provider):
+    channel = team.channel(pause_after=1, retry_delay="1m", max_attempts=2)
+    provider.otherwise = 401
+    team.send(channel)
+    waiting = team.queue(channel)
+    for _ in range(3):
+        pass_time(minutes=5)
+        assert step(channel) == 1
+    team.support.post("/channels/crm/resume", reason="Fixed, I think.")
+    assert step(channel) == 1
+    assert (Flow.objects.get().paused_by, team.app.state(waiting)) == (
+        "policy:pause_after",
+        "queued",
+    )
+    provider.will(429, ACCEPT)
+    for _ in range(2):
+        pass_time(minutes=5)
+        assert step(channel) == 1
+    assert provider.copies == {str(waiting.id): 1}
+
+
+@pytest.mark.parametrize(
+    ("pause_after", "replies"), [(2, [401, ACCEPT, 401, 422, 401, 403, 403]), (0, [401] * 3)]
+)
+def test_other_refusals_do_not_pause(team, provider, pause_after, replies):
+    channel = team.channel(pause_after=pause_after)
+    provider.will(*replies)
+    for _ in replies:
+        team.send(channel)
+    assert (Flow.objects.get().paused_at, states()["queued"]) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    ("verdict", "expected"),
+    [
+        (Verdict.refused(Stage.SIGNING_IN, status=535), True),
+        (Verdict.refused(Stage.ENVELOPE, status=530), True),
+        (Verdict.refused(Stage.SIGNING_IN, temporary=True), True),
+        (Verdict.refused(Stage.NOT_STARTED, temporary=True), True),
+        (Verdict.refused(Stage.ANSWERED, status=403, bad_credentials=True), True),
+        (Verdict.refused(Stage.ENVELOPE, status=550), False),
+        (Verdict.refused(Stage.CONNECTING, temporary=True), False),
+        (Verdict.refused(Stage.NOT_STARTED), False),
+        (Verdict.unknown(Stage.ANSWERED, status=401), False),
+    ],
+)
+def test_which_refusals_blame_the_credentials(verdict, expected):
+    assert verdict.blames_credentials is expected

@@ -55,6 +55,19 @@ class Verdict:
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     # The reply's own bytes, when they are not text that can be stored.
     reply_base64: str = field(default="", repr=False)
+    # The provider's own words blame the credentials, though its status does not.
+    bad_credentials: bool = False
+
+    @property
+    def blames_credentials(self) -> bool:
+        """Whether any other row would be refused too. A bare 403 may be about this row alone."""
+        if self.outcome != Outcome.REFUSED:
+            return False
+        if self.stage == Stage.ANSWERED:
+            return self.bad_credentials or self.status == 401
+        # Before a call starts, all that time can mend is a secret that could not be read.
+        lacks_a_secret = self.stage == Stage.NOT_STARTED and self.temporary
+        return lacks_a_secret or self.stage == Stage.SIGNING_IN or self.status in (530, 535)
 
     @classmethod
     def accepted(cls, **facts: Any) -> "Verdict":
