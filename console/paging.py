@@ -1,12 +1,14 @@
 """Paging by position, so that a late page costs no more than the first and no row is skipped."""
 
 import base64
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
 import orjson
 from django.core.exceptions import ValidationError
+from django.db import DataError
 from django.db.models import Model, Q, QuerySet
 
 from ledger.errors import Invalid
@@ -22,7 +24,7 @@ class Page(Generic[Item]):
 
 
 def encode(position: list[Any]) -> str:
-    return base64.urlsafe_b64encode(orjson.dumps(position)).decode().rstrip("=")
+    return base64.urlsafe_b64encode(orjson.dumps(position, default=str)).decode().rstrip("=")
 
 
 def decode(cursor: str, length: int) -> list[Any]:
@@ -58,8 +60,34 @@ def page(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: int) 
             rows = rows.filter(after, **{f"{fields[0]}__{past}e": position[0]})
         except (ValidationError, ValueError, TypeError, OverflowError):
             raise bad_cursor() from None
-    items = list(rows.order_by(*order)[: limit + 1])
+    try:
+        items = list(rows.order_by(*order)[: limit + 1])
+    except DataError:
+        if cursor:
+            raise bad_cursor() from None
+        raise
     if len(items) <= limit:
         return Page(items, None)
     last = [reduce(getattr, name.split("__"), items[limit - 1]) for name in fields]
     return Page(items[:limit], encode(last))
+
+
+def in_parts(
+    parts: Sequence[tuple[QuerySet[Row], list[str]]], cursor: str | None, limit: int
+) -> Page[Row]:
+    """Several lists as one, each in its own order. So rows that lack a sort's field can follow."""
+    first, _, within = cursor.partition(".") if cursor and "." in cursor else ("0", "", cursor)
+    if first not in map(str, range(len(parts))):
+        raise bad_cursor()
+    items: list[Row] = []
+    for index in range(int(first), len(parts)):
+        rows, order = parts[index]
+        if len(items) == limit:
+            if rows.exists():
+                return Page(items, f"{index}.")
+            continue
+        found = page(rows, order, within, limit - len(items))
+        items, within = items + found.items, None
+        if found.next_cursor:
+            return Page(items, f"{index}.{found.next_cursor}")
+    return Page(items, None)

@@ -1,15 +1,21 @@
 import re
+from datetime import timedelta
+from uuid import uuid4
 
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
 
-from console.pages.queue import searching
+from console import paging, searching
+from console.pages.queue import listing
+from ledger.models import Intent
 from ledger.sending import dispatch
 from reconciliation.models import Case
-from tests.support.database import pass_time
+from tests.support.database import pass_time, without_triggers
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.mail import email
+from tests.support.tabs import Tab, words
 
 
 def shown(person, query=""):
@@ -34,6 +40,7 @@ def test_views_are_counted_and_sorted_by_deadline(team):
         "unowned": ["unowned"],
         "overdue": ["overdue"],
         "awaiting_approval": ["asked"],
+        "failed": [],
         "all": ["resending", "fine", "unowned", "asked", "overdue"],
     }
     assert {view: shown(team.support, f"view={view}") for view in expected} == expected
@@ -120,12 +127,139 @@ def test_users_text_stays_text_and_times_carry_their_zone(team):
 
 
 @pytest.mark.parametrize(
-    ("query", "words"),
+    ("query", "heading"),
     [("", "Nothing here needs a person"), ("q=absent", "No rows match"), ("state=x", "not valid")],
 )
-def test_empty_queues_say_why(team, query, words):
+def test_empty_queues_say_why(team, query, heading):
     assert "Nothing has been submitted yet" in team.support.browser.get("/").text
     team.send(team.channel())
     page = team.support.browser.get(f"/?{query}").text
-    assert words in page
+    assert heading in page
     assert "The worker and the sweep are silent" in page
+
+
+def walked(person, query):
+    """Every page's references."""
+    found, cursor = [], ""
+    while cursor is not None:
+        page = person.browser.get(f"/?{query}&cursor={cursor}").context
+        found += [row.intent.reference for row in page["rows"]]
+        cursor = page["next_cursor"]
+    return found
+
+
+def update(person, page):
+    return person.browser.get(page.context["update_url"], headers={"HX-Request": "true"})
+
+
+@pytest.mark.parametrize("size", [1, 2, 50])
+def test_sorting_by_amount_or_deadline_across_pages(team, provider, monkeypatch, size):
+    monkeypatch.setattr(listing, "PAGE_SIZE", size)
+    channel = team.channel()
+    team.unknown(channel, reference="none")
+    team.unknown(channel, reference="nine", amount={"value": "9.5", "currency": "GBP"})
+    provider.will(422)
+    for name in ("failed", "fine"):
+        team.send(channel, reference=name, amount={"value": "47500.00", "currency": "GBP"})
+    assert walked(team.support, "view=all&sort=amount") == ["fine", "failed", "nine", "none"]
+    assert walked(team.support, "view=all&sort=deadline") == ["none", "nine", "fine", "failed"]
+    assert walked(team.support, "view=mine") == ["none", "failed"]
+    assert walked(team.support, "view=mine&sort=amount") == ["failed", "none"]
+
+
+def test_a_cursor_that_was_not_given_out_is_refused(team):
+    team.send(team.channel())
+    huge = paging.encode(["1e999999", str(uuid4())])
+    for cursor in ("7.", "x.y", "0.x", f"0.{huge}", paging.encode([[], {}])):
+        answer = team.support.browser.get("/", {"view": "all", "sort": "amount", "cursor": cursor})
+        assert answer.status_code == 400, cursor
+
+
+def test_a_summary_or_amount_from_the_payload_is_for_those_who_may_read_it(team):
+    channel, money = team.channel(), {"value": "47500.00", "currency": "GBP"}
+    intent = team.unknown(channel, reference="large", summary="<b>Refund</b>", amount=money)
+    team.unknown(channel, reference="small", amount=money | {"value": "1"})
+    with without_triggers():
+        Intent.objects.filter(id=intent.id).update(gist_is_content=True)
+    for person, may_read in ((team.support, True), (team.auditor, False)):
+        page, export = person.browser.get("/").text, person.browser.get("/?format=csv").getvalue()
+        assert ("£47,500.00" in page, "&lt;b&gt;Refund" in page) == (may_read, may_read)
+        assert (b'"47500"' in export, b"Refund" in export) == (may_read, may_read)
+        assert (shown(person, "sort=amount") == ["large", "small"]) is may_read
+
+
+def test_filters_by_state_owner_and_day(team, provider):
+    channel = team.channel()
+    team.unknown(channel, reference="old")
+    pass_time(days=3)
+    provider.will(422)
+    team.send(channel, reference="failed")
+    team.send(channel, reference="fine")
+    day = (timezone.localdate() - timedelta(days=1)).isoformat()
+    assert shown(team.owner, "view=needs_action&state=failed") == ["failed"]
+    assert shown(team.owner, "view=needs_action&state=accepted") == ["fine"]
+    assert shown(team.owner, "view=all&owner=support1") == ["failed", "old"]
+    assert shown(team.owner, f"view=all&from_day={day}") == ["fine", "failed"]
+    page = team.owner.browser.get(f"/?view=all&to_day={day}&state=unknown").context
+    assert shown(team.owner, page["selection"].query()) == ["old"]
+    assert "not valid" in team.owner.browser.get("/?from_day=soon").text
+
+
+def test_an_open_empty_view_says_when_it_is_given_rows(team):
+    channel = team.channel()
+    rows = [team.unknown(channel) for _ in range(2)]
+    page = team.owner.browser.get("/?view=mine")
+    assert "Nothing here needs a person" in words(update(team.owner, page))
+    for intent in rows:
+        team.support.request("PATCH", f"/intents/{intent}/case", {"owner": "owner1", "reason": "x"})
+    now = words(update(team.owner, page))
+    assert ("2 rows have arrived" in now, "Nothing here" in now) == (True, False)
+
+
+@pytest.mark.parametrize("reply", [LOSE_REPLY, 422])
+def test_take_goes_once_it_is_taken_or_settled_and_says_why_it_failed(team, provider, reply):
+    provider.will(reply)
+    intent, query = team.send(team.channel()), "/?view=all"
+    first, second = (Tab(person, query, "Reassign") for person in (team.owner, team.owner2))
+
+    def take(tab):
+        path = f"/intents/{intent}/take/"
+        return tab.person.browser.post(path, tab.fields, headers={"HX-Request": "true"})
+
+    assert "data-take" in first.page.text
+    for answer in (take(first), take(first), update(team.owner, first.page)):
+        assert ("data-take" in answer.text, "not taken" in answer.text) == (False, False)
+    assert "Its owner was support1, and is now owner1" in words(take(second))
+    if reply == 422:
+        team.owner.post(f"/intents/{intent}/dismiss", reason="A test.")
+    else:
+        team.owner.find(intent, "accepted")
+        team.owner.decide(intent, "mark_accepted")
+    assert "data-take" not in update(team.owner2, second.page).text
+    assert "You have not taken it." in words(take(second))
+
+
+def test_signing_in_after_a_button_leads_to_a_page(team):
+    intent = team.unknown()
+    for path in (f"/intents/{intent}/take/", "/cases/reassign/", "/plans/new/", "/views/"):
+        assert "Nothing was changed" in team.owner.browser.get(path, follow=True).text
+    assert Case.objects.get().owner.username == "support1"
+
+
+def test_nobody_is_offered_what_they_may_not_do(team, provider):
+    provider.will(422)
+    team.send(team.channel())
+    controls = ['name="row"', "Reassign", "data-take", "Dismiss", "Preview a plan"]
+    for person, count in ((team.auditor, 0), (team.admin, 2), (team.owner, 5)):
+        page = person.browser.get("/?view=failed").text
+        assert [control for control in controls if control in page] == controls[:count]
+
+
+def test_saving_a_view_over_another_asks_first(team):
+    saved = team.support.holder.saved_views
+    Tab(team.support, "/?q=a", "Save the view").submit(name="Big")
+    tab = Tab(team.support, "/?q=b", "Save the view")
+    asked = tab.submit(name="Big")
+    assert ("Replace the view Big?" in asked.text, saved.get().query) == (True, "view=all&q=a")
+    tab.after(asked, "Replace it").submit()
+    assert saved.get().query == "view=all&q=b"

@@ -1,4 +1,4 @@
-"""Who has a row's case: reassign, take and escalate."""
+"""Who has a row's case, or a failed row: reassign, take and escalate."""
 
 from datetime import datetime
 from typing import Any
@@ -9,28 +9,38 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
-from django.views.decorators.http import require_POST
 
 from console import visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.forms import MomentField, choices
 from console.pages.common.frame import Request, page
-from console.pages.common.seen import Moved, Seen, of_a_case, of_a_form
+from console.pages.common.seen import Facts, Seen, of_a_case, of_a_form
 from console.pages.intent import guidance
 from ledger.access import roles
+from ledger.errors import Conflict
 from ledger.models import Intent
-from reconciliation import cases
+from ledger.states import State
+from reconciliation import cases, failures
 from reconciliation.errors import NotInDoubt
 
 
-class CaseForm(ReasonForm):
+class OwnerForm(ReasonForm):
     owner = forms.ChoiceField(label="Owner")
+
+
+class CaseForm(OwnerForm):
     due_at = MomentField()
 
 
 @page
 def reassign(request: Request, intent_id: UUID) -> HttpResponse:
-    intent = _with_open_case(request, intent_id)
+    intent = visible.intent(request.actor, intent_id)
+    roles.require_member(request.actor, intent.service_id, or_admin=True)
+    # Only a case's form has a deadline. A failed row's keeps its words if the row has moved on.
+    was_failed = "seen" in request.POST and "due_at" not in request.POST
+    if intent.state == State.FAILED or (was_failed and not intent.case_is_open):
+        return _reassign_failed(request, intent)
+    _require_open_case(intent)
     form = _case_form(intent, posted(request))
 
     def act(reason: str, owner: str, due_at: datetime) -> str:
@@ -52,31 +62,72 @@ def _case_form(intent: Intent, data: Any) -> CaseForm:
     return form
 
 
-@require_POST
+def _reassign_failed(request: Request, intent: Intent) -> HttpResponse:
+    if request.method != "POST":
+        failures.require_waiting(intent)
+    form = OwnerForm(posted(request), initial={"owner": _owner(intent)})
+    form.fields["owner"].choices = choices(roles.people(intent.service_id))  # type: ignore[attr-defined]
+
+    def act(reason: str, owner: str) -> str:
+        failures.reassign(intent, actor=request.actor, owner=owner, reason=reason)
+        return f"The row is with {owner}."
+
+    consequence = "The new owner answers for this row until it is retried or dismissed."
+    seen = Seen.on(request, intent, _ownership)
+    shown = Confirmation.about(intent, "Reassign", consequence, "Reassign this row", seen=seen)
+    return confirm(request, shown, form, act)
+
+
 @page
 def take(request: Request, intent_id: UUID) -> HttpResponse:
-    intent = _with_open_case(request, intent_id)
+    intent = visible.intent(request.actor, intent_id)
     roles.require_member(request.actor, intent.service_id)
-    # The queue's one form carries this for each of its rows.
-    seen = Seen.on(request, intent, of_a_case, name=f"seen-{intent.id}")
-    reason, refusal = "Took the case.", ""
+    if request.method != "POST":
+        # Signing in comes back here, without the form.
+        messages.info(request, "Nothing was changed. Take the row here if you still want it.")
+        return redirect(intent)
+    refusal = ""
     try:
-        seen.then(
-            lambda: cases.change(
-                intent, actor=request.actor, owner=request.actor.name, reason=reason
-            )
-        )
-    except Moved as moved:
-        refusal = moved.message
+        # The queue's one form carries this for each of its rows.
+        seen = Seen.on(request, intent, _ownership, name=f"seen-{intent.id}")
+        seen.then(lambda: _take(request, intent))
+    except Conflict as conflict:
+        if _owner(intent) != request.actor.name:
+            refusal = f"You have not taken it. {conflict.message}"
     if request.htmx:
-        row = guidance.Row(visible.intent(request.actor, intent_id))
-        context = {"row": row, "cells": ["owner"], "was_taken_first": bool(refusal)}
-        return render(request, "queue/row_update.html", context)
+        context = {
+            "row": guidance.Row(visible.intent(request.actor, intent_id)),
+            "cells": ["state", "owner", "take", "due", "next"],
+            "own_services": [intent.service_id],
+            "refusal": refusal,
+        }
+        return render(request, "queue/taken.html", context)
     if refusal:
-        messages.warning(request, f"You have not taken it. {refusal}")
+        messages.warning(request, refusal)
     else:
-        messages.success(request, "The case is yours.")
+        messages.success(request, f"The {'case' if intent.case_is_open else 'row'} is yours.")
     return redirect(intent)
+
+
+def _take(request: Request, intent: Intent) -> None:
+    actor = request.actor
+    if _owner(intent) == actor.name:
+        return
+    if intent.state == State.FAILED:
+        failures.reassign(intent, actor=actor, owner=actor.name, reason="Took the row.")
+    else:
+        cases.change(intent, actor=actor, owner=actor.name, reason="Took the case.")
+
+
+def _owner(intent: Intent) -> str:
+    work = intent.case if intent.case_is_open else failures.waiting().filter(pk=intent.id).first()
+    return str(work.owner or "") if work else ""
+
+
+def _ownership(intent: Intent) -> Facts:
+    """A row that is no longer work has no facts, so that its refusal gives the real reason."""
+    is_work = intent.case_is_open or failures.waiting().filter(pk=intent.id).exists()
+    return {"Its owner": _owner(intent)} if is_work else {}
 
 
 @page
@@ -103,6 +154,10 @@ def escalate(request: Request, intent_id: UUID) -> HttpResponse:
 def _with_open_case(request: Request, intent_id: UUID) -> Intent:
     intent = visible.intent(request.actor, intent_id)
     roles.require_member(request.actor, intent.service_id, or_admin=True)
+    _require_open_case(intent)
+    return intent
+
+
+def _require_open_case(intent: Intent) -> None:
     if not intent.case_is_open:
         raise NotInDoubt(f"This row is {intent.state} and has no open case.")
-    return intent

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from console.pages.intent import approving, decision_forms, message, overview, ownership
+from console.pages.intent import approving, decision_forms, dismissing, message, overview, ownership
 
 urlpatterns = [
     path("intents/<uuid:intent_id>/", overview.show, name="intent"),
@@ -12,6 +12,7 @@ urlpatterns = [
     path("intents/<uuid:intent_id>/cancel/", decision_forms.cancel, name="cancel"),
     path("intents/<uuid:intent_id>/reassign/", ownership.reassign, name="reassign"),
     path("intents/<uuid:intent_id>/take/", ownership.take, name="take"),
+    path("intents/<uuid:intent_id>/dismiss/", dismissing.dismiss, name="dismiss"),
     path("intents/<uuid:intent_id>/escalate/", ownership.escalate, name="escalate"),
     path(
         "intents/<uuid:intent_id>/evidence/<int:evidence_id>/withdraw/",

@@ -1,32 +1,36 @@
-"""Acting on many of the queue's rows: handing them over, or planning for them."""
+"""Acting on many of the queue's rows: handing them over, dismissing them, or planning for them."""
 
+from collections import Counter
 from uuid import UUID
 
 from django import forms
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Q, QuerySet, Sum
 from django.http import HttpResponse
 from django.shortcuts import redirect
-from django.views.decorators.http import require_POST
 
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm
 from console.pages.common.forms import choices
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen
-from console.pages.queue import selections
+from console.pages.queue import posting, selections
+from console.pages.queue.selections import OPEN_CASE, OPEN_FAILURE
 from ledger import transitions
 from ledger.access import roles
 from ledger.errors import Invalid, NotFound
 from ledger.models import Intent
-from reconciliation import cases
+from reconciliation import cases, failures
 from reconciliation.models import Case, Step
 from reconciliation.plans import drafting
 
 MAX_HANDED_OVER = 10_000
 
 
-class HandOverForm(ReasonForm):
-    owner = forms.ChoiceField(label="New owner")
+class ListedForm(ReasonForm):
     listed = forms.CharField(widget=forms.HiddenInput)
+
+
+class HandOverForm(ListedForm):
+    owner = forms.ChoiceField(label="New owner")
 
 
 def _chosen(request: Request) -> tuple[selections.Selection, QuerySet[Intent]]:
@@ -47,19 +51,15 @@ def _chosen(request: Request) -> tuple[selections.Selection, QuerySet[Intent]]:
     return selection, chosen
 
 
-@require_POST
 @page
+@posting.only
 def hand_over(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
-    with_cases = chosen.filter(case__isnull=False, case__closed_at=None)
-    found = dict(with_cases.values_list("id", "service")[: MAX_HANDED_OVER + 1])
-    if len(found) > MAX_HANDED_OVER or not (found or "listed" in request.POST):
-        raise Invalid(f"Choose from 1 to {MAX_HANDED_OVER:,} rows with open cases.")
+    found = _listed(request, chosen, OPEN_CASE | OPEN_FAILURE, "open cases or failed rows")
     for service_id in set(found.values()):
         roles.require_member(request.actor, service_id, or_admin=True)
-    is_confirmed = "listed" in request.POST
-    listed = " ".join(intent_id.hex for intent_id in found)
-    form = HandOverForm(request.POST.copy() if is_confirmed else None, initial={"listed": listed})
+    form = _form(request, HandOverForm, found)
+    noun = "row" if failures.waiting().filter(pk__in=found).exists() else "case"
     teams = [roles.people(service_id) for service_id in set(found.values()) or selection.services]
     in_every_team = (
         [person for person in teams[0] if all(person in team for team in teams)] if teams else []
@@ -68,23 +68,76 @@ def hand_over(request: Request) -> HttpResponse:
 
     def act(owner: str, reason: str, listed: str) -> str:
         count = cases.hand_over(list(found), actor=request.actor, owner=owner, reason=reason)
-        return f"{count:,} {'case is' if count == 1 else 'cases are'} now with {owner}."
+        count += failures.hand_over(list(found), actor=request.actor, owner=owner, reason=reason)
+        return f"{_many(count, noun)} {'is' if count == 1 else 'are'} now with {owner}."
 
-    title = f"Reassign {len(found):,} case{'' if len(found) == 1 else 's'}"
+    title = f"Reassign {_many(len(found), noun)}"
     consequence = "Your reason is added to each row as a handover note. No deadline moves."
 
     def owners() -> Facts:
-        theirs = Case.objects.filter(pk__in=found).values_list("owner__username")
-        counts = theirs.annotate(Count("pk")).order_by("owner__username")
-        return {"Who has them": ", ".join(f"{owner or 'nobody'} {n}" for owner, n in counts)}
+        counts: Counter[str] = Counter()
+        for work in (Case.objects.filter(closed_at=None), failures.waiting()):
+            theirs = work.filter(pk__in=found).values_list("owner__username").annotate(Count("pk"))
+            counts.update({owner or "nobody": n for owner, n in theirs})
+        return {"Who has them": ", ".join(f"{owner} {n}" for owner, n in sorted(counts.items()))}
 
     seen = Seen(request, owners, lambda: transitions.lock_all(found))
     shown = Confirmation(title, consequence, "Reassign", selection.address(), seen=seen)
     return confirm(request, shown, form, act)
 
 
-@require_POST
 @page
+@posting.only
+def dismiss(request: Request) -> HttpResponse:
+    selection, chosen = _chosen(request)
+    found = _listed(request, chosen, OPEN_FAILURE, "failed rows that are not yet dismissed")
+    for service_id in set(found.values() or chosen.values_list("service", flat=True)):
+        roles.require_member(request.actor, service_id)
+
+    def act(reason: str, listed: str) -> str:
+        count = failures.dismiss_all(list(found), actor=request.actor, reason=reason)
+        return f"Dismissed {_many(count, 'failed row')}."
+
+    def standing() -> Facts:
+        theirs = failures.waiting().filter(pk__in=found)
+        totals = theirs.aggregate(rows=Count("pk"), attempts=Sum("intent__attempt_count"))
+        return {
+            "The number of failed rows": str(totals["rows"]),
+            "The number of their attempts": str(totals["attempts"] or 0),
+        }
+
+    consequence = (
+        "Nothing is sent, and the rows leave everyone's list. They stay failed, so they can still "
+        "be retried. Any that fails again comes back. Rows in other states are left alone."
+    )
+    title = f"Dismiss {_many(len(found), 'failed row')}"
+    seen = Seen(request, standing, lambda: transitions.lock_all(found))
+    shown = Confirmation(title, consequence, "Dismiss", selection.address(), seen=seen)
+    return confirm(request, shown, _form(request, ListedForm, found), act)
+
+
+def _listed(request: Request, chosen: QuerySet[Intent], kind: Q, words: str) -> dict[UUID, int]:
+    """The chosen rows of this kind, with their services."""
+    found = dict(chosen.filter(kind).values_list("id", "service")[: MAX_HANDED_OVER + 1])
+    if len(found) > MAX_HANDED_OVER or not (found or "listed" in request.POST):
+        raise Invalid(f"Choose from 1 to {MAX_HANDED_OVER:,} {words}.")
+    return found
+
+
+def _form(request: Request, kind: type[ListedForm], found: dict[UUID, int]) -> ListedForm:
+    """It carries the list, so that rows which arrive while a person types are left alone."""
+    listed = " ".join(intent_id.hex for intent_id in found)
+    return kind(
+        request.POST.copy() if "listed" in request.POST else None, initial={"listed": listed}
+    )
+
+
+def _many(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+@page
+@posting.only
 def plan(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
     step = request.POST.get("step")

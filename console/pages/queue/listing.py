@@ -7,34 +7,39 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
+from django.contrib.auth.models import User
+from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils import timezone
-from django.views.decorators.http import require_POST
 
 from console.pages.common import exports
 from console.pages.common.frame import Request, page
 from console.pages.intent import guidance
-from console.pages.queue import selections
+from console.pages.queue import posting, selections
 from ledger import history
 from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.models import Intent
-from ledger.states import STATE_TABLE
+from ledger.states import STATE_TABLE, State
 from reconciliation.models import Case, Step
 
 PAGE_SIZE = 50
 MAX_SAVED_VIEWS = 20
-LIVE_CELLS = ("state", "owner", "due", "evidence", "next")
+LIVE_CELLS = ("state", "owner", "take", "due", "evidence", "next")
 _FIELDS = "id state channel reference purpose recipient key run_id created_at settled_at"
 COLUMNS: exports.Columns[guidance.Row] = {
     **{name: attrgetter(f"intent.{name}") for name in _FIELDS.split()},
-    "owner": lambda row: row.case and row.case.owner,
+    "owner": lambda row: _owner(row),
     "review_due": lambda row: row.case and row.case.due_at,
     "latest_evidence": lambda row: row.evidence and row.evidence.finding,
-    "next_step": attrgetter("next_step"),
+    "next_step": lambda row: "None" if _is_dismissed(row) else row.next_step,
+    "summary": attrgetter("intent.summary"),
+    "amount": lambda row: row.intent.money and row.intent.money.value,
+    "currency": attrgetter("intent.currency"),
 }
-_CHIPS = {"q": "search"}
+_CHIPS = {"q": "search", "from_day": "from", "to_day": "to"}
+_MAY_HOLD_FAILED = (*selections.WITH_FAILURES, "all")
 
 
 @page
@@ -47,22 +52,37 @@ def queue(request: Request) -> HttpResponseBase:
         "selection": selection,
         "title": selections.VIEWS[selection.view],
         "views": [
-            {"name": name, "label": label, "count": _shown(name, counts[name])}
+            {
+                "name": name,
+                "label": label,
+                "count": _shown(name, counts[name]),
+                "address": selection.address_of(name),
+            }
             for name, label in selections.VIEWS.items()
             if counts[name] or name != "partly_refused" or name == selection.view
         ],
         "now": timezone.now(),
         "cells": LIVE_CELLS,
+        "own_services": roles.services_of(request.user),
+        "failed": counts["failed"],
+        "address_of_all": selection.address_of("all"),
+        "is_first_use": not counts["all"] and not selection.is_narrowed,
     }
     if request.htmx:
-        return _update(request, selection, context)
+        return _update(request, selection, context, counts[selection.view])
     found = selection.page(request.GET.get("cursor"), PAGE_SIZE)
+    selection.form.offer_owners(selection.services)
+    is_whole = not (found.next_cursor or request.GET.get("cursor"))
+    own = [row for row in found.items if row.intent.service_id in context["own_services"]]
     context.update(
         rows=found.items,
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
         steps=Step.choices,
-        own_services=roles.services_of(request.user),
+        hidden_filters=["q", *(field.name for field in selection.form.hidden_fields())],
+        may_decide=bool(own),
+        may_pick=bool(own) or request.user.is_superuser,
+        may_dismiss=bool(own) and bool(counts["failed"]) and selection.view in _MAY_HOLD_FAILED,
         saved_views=(saved := list(request.user.saved_views.all())),
         saved_as=next((view for view in saved if view.query == selection.query()), None),
         since_last_visit=_since_last_visit(request, selection),
@@ -73,14 +93,15 @@ def queue(request: Request) -> HttpResponseBase:
         update_url=selection.address(
             shown=" ".join(row.intent.id.hex for row in found.items),
             since=context["now"].timestamp(),
+            whole=int(is_whole),
+            counted=counts[selection.view],
         ),
-        is_first_use=not counts["all"] and not selection.filters,
     )
     return render(request, "queue/page.html", context)
 
 
-@require_POST
 @page
+@posting.only
 def save_view(request: Request) -> HttpResponse:
     selection, own = selections.Selection.read(request.actor, request.GET), request.user.saved_views
     name = history.words(request.POST.get("name", ""), "name")[:40]
@@ -88,6 +109,10 @@ def save_view(request: Request) -> HttpResponse:
         own.filter(name=name).delete()
     elif own.exclude(name=name).count() >= MAX_SAVED_VIEWS:
         raise Invalid(f"You can save {MAX_SAVED_VIEWS} views. Forget one first.")
+    elif (
+        other := own.filter(name=name).exclude(query=selection.query()).first()
+    ) and request.POST.get("replaces") != other.query:
+        return render(request, "queue/replace_view.html", {"selection": selection, "other": other})
     else:
         own.update_or_create(name=name, defaults={"query": selection.query()})
         messages.success(request, f"Saved the view {name}.")
@@ -103,27 +128,44 @@ def _since_last_visit(request: Request, selection: selections.Selection) -> dict
     return {"at": at, "opened": opened, "settled": settled}
 
 
+def _owner(row: guidance.Row) -> User | None:
+    work = row.case or getattr(row.intent, "failure", None)
+    return work.owner if work and not work.closed_at else None
+
+
+def _is_dismissed(row: guidance.Row) -> bool:
+    failure = getattr(row.intent, "failure", None)
+    is_failed = row.intent.state == State.FAILED and not row.is_found_accepted
+    return bool(is_failed and failure and failure.dismissed_at)
+
+
 def _shown(view: str, count: int) -> str:
-    is_capped = view in selections.NOT_CASES and count > selections.COUNT_AT_MOST
+    is_bounded = view in (*selections.NOT_CASES, *selections.WITH_FAILURES)
+    is_capped = is_bounded and count > selections.COUNT_AT_MOST
     return f"{selections.COUNT_AT_MOST:,}+" if is_capped else f"{count:,}"
 
 
 def _update(
-    request: Request, selection: selections.Selection, context: dict[str, Any]
+    request: Request, selection: selections.Selection, context: dict[str, Any], count: int
 ) -> HttpResponse:
     """New contents for the cells already on the page. Rows are never added, moved or removed."""
-    ids, since = [], timezone.now()
+    ids, since, counted = [], timezone.now(), count
     with suppress(ValueError, OverflowError, OSError):
         ids = [UUID(text) for text in request.GET.get("shown", "").split()[:PAGE_SIZE]]
         since = datetime.fromtimestamp(float(request.GET.get("since", "")), UTC)
+        counted = int(request.GET.get("counted", ""))
     shown = Intent.objects.filter(id__in=ids, service__in=selection.services)
-    if selection.order == ["-id"]:
-        new = selection.rows().filter(id__gt=max(ids, default=UUID(int=0)), created_at__gt=since)
-    else:
-        new = selection.rows().filter(case__opened_at__gt=since).exclude(id__in=ids)
+    new = selection.rows().exclude(id__in=ids)
+    # Where the page had the whole view, any other row is new to it, however it came.
+    if ids and request.GET.get("whole") != "1":
+        if selection.view in ("all", "partly_refused"):
+            new = new.filter(id__gt=max(ids), created_at__gt=since)
+        else:
+            new = new.filter(Q(case__opened_at__gt=since) | Q(failure__opened_at__gt=since))
     context.update(
-        rows=guidance.Row.many(list(shown.select_related("case"))),
-        new=new[: selections.COUNT_AT_MOST].count(),
+        rows=guidance.Row.many(list(shown.select_related("case", "failure__owner"))),
+        new=max(new[: selections.COUNT_AT_MOST].count(), count - counted),
+        noun="row" if selection.view in (*_MAY_HOLD_FAILED, "partly_refused") else "case",
         is_update=True,
     )
     return render(request, "queue/update.html", context)

@@ -6,18 +6,20 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django import forms
+from django.contrib.auth.models import User
 from django.db.models import Count, Q, QuerySet
 from django.urls import reverse
 from django.utils import timezone
 
 from console import paging, searching, visible
-from console.pages.common.forms import Form, choices
+from console.pages.common.forms import DayField, Form, choices
 from console.pages.intent import guidance
-from ledger.access import roles
+from ledger.access import content, roles
 from ledger.actors import Actor
-from ledger.models import Attempt, Channel, Intent
+from ledger.models import Attempt, Channel, Event, History, Intent, ServiceRole
 from ledger.models.attempt import PARTLY_REFUSED
 from ledger.states import State
+from reconciliation import failures
 from reconciliation.decisions import approvals
 from reconciliation.incidents import buckets
 from reconciliation.models import Case, Incident
@@ -28,13 +30,29 @@ VIEWS = {
     "unowned": "Unowned",
     "overdue": "Overdue",
     "awaiting_approval": "Awaiting approval",
+    "failed": "Failed",
     "partly_refused": "Partly refused",
     "all": "All",
 }
 # Counting a whole ledger would make the queue slower with every row.
 COUNT_AT_MOST = 10_000
 PARTLY_REFUSED_FOR = timedelta(days=14)
-NOT_CASES = ("all", "partly_refused")
+NOT_CASES = ("all", "partly_refused", "failed")
+WITH_FAILURES = ("mine", "unowned", "failed")
+_IN_DOUBT = (State.UNKNOWN, State.QUEUED, State.IN_FLIGHT)
+_STATES_OF = {
+    "needs_action": (State.UNKNOWN,),
+    "mine": (*_IN_DOUBT, State.FAILED),
+    "unowned": (*_IN_DOUBT, State.FAILED),
+    "overdue": _IN_DOUBT,
+    "awaiting_approval": tuple(State),
+    "failed": (State.FAILED,),
+    "partly_refused": (State.ACCEPTED,),
+    "all": tuple(State),
+}
+OPEN_CASE = Q(case__isnull=False, case__closed_at=None)
+OPEN_FAILURE = Q(failure__isnull=False, failure__closed_at=None)
+_BY_DEADLINE, _NEWEST_FIRST = ["case__due_at", "id"], ["-id"]
 
 
 class FilterForm(Form):
@@ -42,7 +60,14 @@ class FilterForm(Form):
     view = forms.ChoiceField(choices=list(VIEWS.items()), required=False, widget=forms.HiddenInput)
     channel = forms.ChoiceField(required=False)
     state = forms.ChoiceField(choices=[("", "Any state"), *State.choices], required=False)
-    owner = forms.CharField(required=False, max_length=150, widget=forms.HiddenInput)
+    owner = forms.CharField(required=False, max_length=150, widget=forms.Select)
+    # Not `since`, which live updates use.
+    from_day = DayField("From")
+    to_day = DayField("To", ends=True)
+    sort = forms.ChoiceField(
+        choices=[("", "Usual order"), ("deadline", "By deadline"), ("amount", "By amount")],
+        required=False,
+    )
     reference = forms.CharField(required=False, max_length=255, widget=forms.HiddenInput)
     incident = forms.IntegerField(required=False, widget=forms.HiddenInput)
     bucket = forms.ChoiceField(
@@ -53,6 +78,15 @@ class FilterForm(Form):
     def __init__(self, data: Any, channels: list[Channel]) -> None:
         super().__init__(data)
         self.fields["channel"].choices = choices(channels, "Any channel")  # type: ignore[attr-defined]
+
+    def offer_owners(self, services: list[int]) -> None:
+        held = ServiceRole.objects.filter(
+            content_object_id__in=services,
+            permission__codename__in=roles.MEMBERS,
+            user__is_active=True,
+        )
+        names = {*held.values_list("user__username", flat=True), self.cleaned_data.get("owner")}
+        self.fields["owner"].widget.choices = choices(sorted(filter(None, names)), "Any owner")
 
 
 @dataclass(frozen=True)
@@ -80,7 +114,11 @@ class Selection:
             filters.keys() & {"q", "state", "reference", "recipient", "incident"}
         )
         view = filters.pop("view", "all" if looks_everywhere else "needs_action")
-        matching = _matching(filters, channels) if is_valid else Q(pk__in=[])
+        if "state" in filters and filters["state"] not in _STATES_OF[view]:
+            view = "all"
+        matching = _matching(filters) if is_valid else Q(pk__in=[])
+        # From here on the filters make addresses, so days are as they were typed.
+        filters |= {name: query[name] for name in filters.keys() & {"from_day", "to_day"}}
         incident = visible.incident(actor, filters["incident"]) if "incident" in filters else None
         if incident:
             matching &= Q(case__incident=incident)
@@ -97,34 +135,100 @@ class Selection:
     def address(self, without: str = "", **more: Any) -> str:
         return f"{reverse('queue')}?{self.query(without, **more)}"
 
+    def address_of(self, view: str) -> str:
+        """Another view with these filters, less a state that it cannot hold."""
+        return self.address("" if self._state(view) else "state", view=view)
+
     @property
-    def order(self) -> list[str]:
-        return ["-id"] if self.view in NOT_CASES else ["case__due_at", "id"]
+    def is_narrowed(self) -> bool:
+        return bool(self.filters.keys() - {"sort"})
 
     def rows(self, view: str = "") -> QuerySet[Intent]:
         view = view or self.view
-        rows = Intent.objects.filter(self.matching, self._channel(), service__in=self.services)
+        rows = self._filtered(view)
         if view == "partly_refused":
             since = timezone.now() - PARTLY_REFUSED_FOR
             attempts = Attempt.objects.filter(PARTLY_REFUSED, ended_at__gte=since)
             return rows.filter(id__in=attempts.values("intent"))
         if view == "all":
+            # Intents have no index by time, and their history has.
+            if days := _days(self.form.cleaned_data, "at"):
+                recorded = History.objects.filter(days, event=Event.RECORDED)
+                return rows.filter(id__in=recorded.values("intent"))
             return rows
-        open_cases = Q(case__isnull=False, case__closed_at=None)
-        return rows.filter(open_cases, self._case_views("case__")[view])
+        if view == "failed":
+            return self._failed(view)
+        if view in WITH_FAILURES:
+            return rows.filter(id__in=_work_of(owner=self._owner(view)))
+        return self._in_doubt(view)
 
     def page(self, cursor: str | None, limit: int) -> paging.Page[guidance.Row]:
-        found = paging.page(self.rows().select_related("case"), self.order, cursor, limit)
-        return paging.Page(guidance.Row.many(found.items), found.next_cursor)
+        parts = [(rows.select_related("case", "failure__owner"), by) for rows, by in self._parts()]
+        found = paging.in_parts(parts, cursor, limit)
+        shown = guidance.Row.many(found.items)
+        content.screen(self.actor, found.items)
+        return paging.Page(shown, found.next_cursor)
 
     def counts(self) -> dict[str, int]:
         cases = Case.objects.filter(self._channel(), service__in=self.services, closed_at=None)
         if self.matching:
             cases = cases.filter(intent__in=Intent.objects.filter(self.matching))
-        views = self._case_views("")
-        counts = cases.aggregate(**{name: Count("pk", filter=q) for name, q in views.items()})
-        others = {name: self.rows(name)[: COUNT_AT_MOST + 1].count() for name in NOT_CASES}
-        return {**counts, **others}
+        counts = cases.aggregate(
+            **{
+                name: Count("pk", filter=q & self._state(name, "intent__"))
+                for name, q in self._case_views("").items()
+            }
+        )
+        for name in NOT_CASES:
+            counts[name] = self.rows(name)[: COUNT_AT_MOST + 1].count()
+        for name in ("mine", "unowned"):
+            counts[name] += self._failed(name)[: COUNT_AT_MOST + 1].count()
+        return counts
+
+    def _parts(self) -> list[tuple[QuerySet[Intent], list[str]]]:
+        """The view in its order. Rows with no deadline or no amount come last, newest first."""
+        sort, view = self.filters.get("sort"), self.view
+        if sort == "amount":
+            rows, priced = self.rows(), self._shows_its_amount()
+            return [
+                (rows.filter(priced), ["-amount", "-id"]),
+                (rows.exclude(priced), _NEWEST_FIRST),
+            ]
+        if view == "all" and sort == "deadline":
+            rows = self.rows()
+            settled = rows.filter(Q(in_doubt=False) | Q(state=State.CLOSED))
+            return [(rows.filter(OPEN_CASE), _BY_DEADLINE), (settled, _NEWEST_FIRST)]
+        if view in NOT_CASES:
+            return [(self.rows(), _NEWEST_FIRST)]
+        failed = [(self._failed(view), _NEWEST_FIRST)] if view in WITH_FAILURES else []
+        return [(self._in_doubt(view), _BY_DEADLINE), *failed]
+
+    def _shows_its_amount(self) -> Q:
+        """As `content.screen` decides. The order, and the cursor, would give away any other."""
+        readable = content.readable_services(self.actor)
+        open_to_read = [c for c in self.channels if c.service_id in readable and not c.sensitive]
+        return Q(amount__isnull=False) & (Q(gist_is_content=False) | Q(channel__in=open_to_read))
+
+    def _filtered(self, view: str) -> QuerySet[Intent]:
+        rows = Intent.objects.filter(self.matching, self._channel(), service__in=self.services)
+        # Naming the channels lets the index of states serve.
+        return (
+            rows.filter(state, channel__in=self.channels) if (state := self._state(view)) else rows
+        )
+
+    def _in_doubt(self, view: str) -> QuerySet[Intent]:
+        return self._filtered(view).filter(OPEN_CASE, self._case_views("case__")[view])
+
+    def _failed(self, view: str) -> QuerySet[Intent]:
+        whose = Q() if view == "failed" else Q(failure__owner=self._owner(view))
+        return self._filtered(view).filter(OPEN_FAILURE, whose)
+
+    def _owner(self, view: str) -> User | None:
+        return self.actor.person if view == "mine" else None
+
+    def _state(self, view: str, intent: str = "") -> Q:
+        state = self.filters.get("state")
+        return Q(**{f"{intent}state": state}) if state in _STATES_OF[view] else Q()
 
     def _channel(self) -> Q:
         """Apart from `matching`, because cases can be counted by it without their rows."""
@@ -143,13 +247,21 @@ class Selection:
         }
 
 
-def _matching(filters: dict[str, Any], channels: list[Channel]) -> Q:
-    matching = Q()
-    if state := filters.get("state"):
-        # Naming the channels lets the index of states serve.
-        matching &= Q(state=state, channel__in=channels)
+def _work_of(**whose: Any) -> QuerySet[Any]:
+    """The ids of the open cases and failed rows that someone owns."""
+    cases = Case.objects.filter(closed_at=None, **whose).values("pk")
+    return cases.union(failures.waiting().filter(**whose).values("pk"), all=True)
+
+
+def _days(filters: dict[str, Any], field: str) -> Q:
+    bounds = {f"{field}__gte": filters.get("from_day"), f"{field}__lt": filters.get("to_day")}
+    return Q(**{name: moment for name, moment in bounds.items() if moment})
+
+
+def _matching(filters: dict[str, Any]) -> Q:
+    matching = _days(filters, "created_at")
     if owner := filters.get("owner"):
-        matching &= Q(case__owner__username=owner, case__closed_at=None)
+        matching &= Q(id__in=_work_of(owner__username=owner))
     if reference := filters.get("reference"):
         matching &= searching.reference(reference)
     if recipient := filters.get("recipient"):

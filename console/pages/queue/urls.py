@@ -6,5 +6,6 @@ urlpatterns = [
     path("", listing.queue, name="queue"),
     path("views/", listing.save_view, name="save_view"),
     path("cases/reassign/", bulk.hand_over, name="hand_over"),
+    path("failures/dismiss/", bulk.dismiss, name="dismiss_many"),
     path("plans/new/", bulk.plan, name="new_plan"),
 ]

@@ -1,0 +1,140 @@
+"""A failed row is in somebody's list until it is retried or dropped."""
+
+from django.db import connection
+from django.template.loader import render_to_string
+
+from ledger.access import roles
+from ledger.models import History
+from ledger.sending import dispatch
+from reconciliation import cases
+from reconciliation.models import Failure
+from tests.support.processes import ROOT
+from tests.support.tabs import Tab, words
+from tests.support.team import problem
+
+
+def failed(team, count=1):
+    channel = team.channel()
+    team.provider.will(*[422] * count)
+    return [team.send(channel, reference=f"F-{number}") for number in range(count)]
+
+
+def shown(person, view):
+    return [row.intent for row in person.browser.get("/", {"view": view}).context["rows"]]
+
+
+def marked_failed(team, person):
+    intent = team.unknown(reference="marked")
+    person.find(intent, "not_accepted")
+    assert person.decide(intent, "mark_failed").status_code == 201
+    return intent
+
+
+def test_failed_rows_are_shared_out_and_counted(team):
+    first, second = failed(team, 2)
+    assert (shown(team.support, "mine"), shown(team.support2, "mine")) == ([first], [second])
+    assert shown(team.owner, "failed") == [second, first]
+    assert team.support.row(first)["case"] is None
+    page = words(team.support.browser.get("/"))
+    assert ("Mine 1" in page, "Failed 2" in page, "Nothing here needs" in page) == (
+        True,
+        True,
+        False,
+    )
+    bearer = {"Authorization": f"Bearer {team.app.token}"}
+    metrics = team.support.browser.get("/metrics", headers=bearer).text
+    assert 'onceward_failed_intents{channel="crm",service="quotes"} 2.0' in metrics
+
+
+def test_a_row_stays_with_whoever_marked_it_failed_until_it_is_retried_or_dropped(team):
+    retried, dropped = marked_failed(team, team.owner), failed(team)[0]
+    assert shown(team.owner, "mine") == [retried]
+    team.owner.retry(retried)
+    team.app.post(f"/intents/{dropped}/cancel", reason="Not needed.")
+    assert shown(team.owner, "mine") == shown(team.owner, "failed") == []
+
+
+def test_a_dismissed_row_that_fails_again_is_work_again(team, provider):
+    [intent] = failed(team)
+    path = f"/intents/{intent}/dismiss"
+    assert team.owner.post(path, reason=" ").status_code == 400
+    first = team.owner.post(path, reason="A test order.").json()
+    assert team.support.post(path, reason="Me too.").json() == first
+    assert (shown(team.owner, "failed"), team.app.state(intent)) == ([], "failed")
+    assert History.objects.get(event="dismissed").actor == first["dismissed_by"] == "owner1"
+    version = team.owner.row(intent)["version"]
+    team.owner.retry(intent)
+    assert problem(team.owner.post(path, reason="x")) == (409, "not_failed")
+    provider.will(422)
+    dispatch.drain(intent.channel_id)
+    assert problem(team.owner.post(path, reason="x", version=version)) == (409, "stale_version")
+    assert (shown(team.support, "mine"), provider.effects) == ([intent], [])
+
+
+def test_an_older_tab_dismisses_and_reassigns_nothing_and_keeps_its_words(team):
+    [intent] = failed(team)
+    tabs = [Tab(team.support, f"/intents/{intent}/{verb}/") for verb in ("dismiss", "reassign")]
+    Tab(team.owner, f"/intents/{intent}/reassign/").submit(owner="owner2", reason="Yours.")
+    team.owner2.retry(intent)
+    for tab in tabs:
+        answer = tab.submit(reason="My words.")
+        assert (answer.status_code, "My words." in answer.text) == (409, True)
+    failure = Failure.objects.get()
+    assert (failure.owner.username, failure.dismissed_at) == ("owner2", None)
+
+
+def test_many_are_reassigned_and_dismissed_at_once_but_not_later_arrivals(team):
+    failed(team, 3)
+    in_doubt = team.unknown()
+
+    def tab(path):
+        opened = team.owner.browser.post(path, {"scope": "all"})
+        return Tab(team.owner, path, response=opened)
+
+    tab("/cases/reassign/?view=all").submit(owner="owner1", reason="My shift.")
+    assert len(shown(team.owner, "mine")) == 4
+    dismissing = tab("/failures/dismiss/?view=mine")
+    team.support.retry(shown(team.owner, "failed")[0])
+    team.provider.will(422)
+    [late] = failed(team)
+    stale = dismissing.submit(reason="Test orders.")
+    assert stale.status_code == 409
+    again = dismissing.after(stale)
+    assert [again.submit(reason="Test orders.").status_code for _ in range(2)] == [302, 302]
+    assert (shown(team.owner, "failed"), shown(team.owner, "mine")) == ([late], [in_doubt])
+    assert History.objects.filter(event="dismissed").count() == 3
+
+
+def test_a_leavers_failed_rows_are_shared_out(team):
+    [intent] = failed(team)
+    roles.set_people(team.service, roles.SUPPORT, [team.support2.holder])
+    cases.hand_back(actor=team.admin.actor)
+    assert shown(team.support2, "mine") == [intent]
+
+
+def test_the_upgrade_gives_older_failed_rows_their_owners(team):
+    rows = [*failed(team, 2), marked_failed(team, team.owner2)]
+    Failure.objects.all().delete()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            next((ROOT / "reconciliation/migrations").glob("*_failures.sql")).read_text()
+        )
+    owners = [Failure.objects.get(intent=intent).owner.username for intent in rows]
+    assert owners == ["support1", "support2", "owner2"]
+
+
+def test_the_rows_panel_offers_only_what_its_reader_may_do(team):
+    [intent] = failed(team)
+
+    def panel(person, is_member):
+        intent.refresh_from_db()
+        context = {"intent": intent, "user": person.holder, "is_member": is_member}
+        text = render_to_string("intent/failure.html", context | {"csrf_token": "x"})
+        return text, [word for word in ("Take it", "Reassign", "Dismiss<") if word in text]
+
+    assert panel(team.owner, True)[1] == ["Take it", "Reassign", "Dismiss<"]
+    assert panel(team.support, True)[1] == ["Reassign", "Dismiss<"]
+    assert panel(team.auditor, False)[1] == []
+    team.owner.post(f"/intents/{intent}/dismiss", reason="<b>Test</b>")
+    text, offered = panel(team.owner, True)
+    assert ("owner1 dismissed" in text, "&lt;b&gt;Test" in text, offered) == (True, True, [])
