@@ -262,6 +262,10 @@ def move(
         raise RuntimeError("An intent changed without its row lock.")
     for intent, row in zip(intents, rows, strict=True):
         vars(intent).update(row, state=to, version=intent.version + 1, **moved[0])
+    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.LEFT_FAILED, were_failed))
+    if to == State.FAILED:
+        ids = [intent.id for intent in intents]
+        doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_FAILED, ids, by=actor.name))
     if to != State.CLOSED:
         doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.NO_LONGER_FAILED, were_failed))
     if to == State.QUEUED:

@@ -17,6 +17,7 @@ from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
 from ledger.models import Attempt, Event, Intent
 from ledger.providers.kit.verdict import Stage
+from reconciliation import failures
 from reconciliation.errors import NotInDoubt
 from reconciliation.models import Action, Case, Cause, Decision, Rota, Status
 
@@ -147,6 +148,7 @@ def escalate_overdue(limit: int = 500) -> None:
 
 def hand_back(*, actor: Actor) -> None:
     """Share out the open cases of anyone who has left their service or been deactivated."""
+    failures.hand_back(actor=actor)
     open_cases = Case.objects.filter(closed_at=None)
     for service_id, owner_id in open_cases.values_list("service", "owner").distinct():
         team = roles.people(service_id)

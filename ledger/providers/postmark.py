@@ -86,7 +86,8 @@ class Postmark(KeyedApi, FieldsProvider):
         if response.is_success and provider_id and code in ("", "0"):
             return response.accepted(provider_id, refused_recipients=_inactive(reply, call))
         if response.status in (401, 422, 429) and code not in ("", "0"):
-            return response.refused(f"error {code}", temporary=response.status == 429)
+            refusal = response.refused(f"error {code}", temporary=response.status == 429)
+            return refusal.but(bad_credentials=code == "10")
         # These two come from in front of its API, with no ErrorCode. A web page is not its 429.
         if response.status == 413 or (response.status == 429 and b"<" not in response.body):
             return response.refused(temporary=response.status == 429)

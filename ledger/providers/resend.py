@@ -106,7 +106,7 @@ class Resend(KeyedApi, FieldsProvider):
             return response.refused(name, temporary=True)
         # Either 409 shows that Resend has seen this key before, so it is not here.
         if response.status in (400, 401, 403, 404, 405, 422, 451) and name:
-            return response.refused(name)
+            return response.refused(name).but(bad_credentials=name == "invalid_api_key")
         return response.unknown(name)
 
     def judge_check(self, response: web.Response) -> Check:

@@ -36,6 +36,7 @@ from ledger.providers.kit.verdict import Verdict
 MODEL = "https://github.com/boto/botocore"
 
 _EXPIRED = {"ExpiredToken", "ExpiredTokenException"}
+_BAD_CREDENTIALS = {"InvalidSignatureException", "UnrecognizedClientException", *_EXPIRED}
 _TEMPORARY = {
     "TooManyRequestsException",
     "ThrottlingException",
@@ -155,7 +156,8 @@ class Ses(Api, MailProvider):
         if self.use_role and name in (*_EXPIRED, "UnrecognizedClientException"):
             aws_role.forget()
         if 400 <= response.status < 500 and name in _TEMPORARY | _PERMANENT:
-            return response.refused(name, temporary=name in _TEMPORARY)
+            refusal = response.refused(name, temporary=name in _TEMPORARY)
+            return refusal.but(bad_credentials=name in _BAD_CREDENTIALS)
         return response.unknown(name)
 
     def judge_check(self, response: web.Response) -> Check:
