@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, field_validator
 
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
@@ -46,7 +46,10 @@ class SubmissionBody(BaseModel):
     summary: str | None = Field(
         None, max_length=MAX_SUMMARY, description="For people. An email's subject if absent."
     )
-    amount: Amount | None = Field(None, strict=False, description="For people.")
+    # Written out, since this schema is set into others where a reference would dangle.
+    amount: Annotated[Amount, WithJsonSchema(Amount.model_json_schema())] | None = Field(
+        None, strict=False, description="For people."
+    )
     expires_at: datetime | None = Field(None, description="When it is no longer worth sending.")
     follows: UUID | None = Field(
         None, strict=False, description="The id of a twin that this knowingly repeats."

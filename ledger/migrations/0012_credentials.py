@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ledger", "0010_summaries"),
+        ("ledger", "0011_unanswered"),
     ]
 
     operations = [

@@ -8,7 +8,7 @@ from ledger.migrations import _old_rows, _sql
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ledger", "0010_summaries"),
+        ("ledger", "0012_credentials"),
     ]
 
     operations = [

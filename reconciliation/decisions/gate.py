@@ -10,6 +10,7 @@ from ledger.models import Intent
 from ledger.states import State
 from reconciliation.errors import Expired, NotInDoubt, NotReopenable, NotReplaceable, ProofRequired
 from reconciliation.models import Action, Evidence, Finding, Origin, Status
+from reconciliation.models.evidence import Resemblance
 
 RESENDS = (Action.REPLAY, Action.RESEND_AT_RISK)
 AT_RISK = (Action.RESEND_AT_RISK, Action.REPLACE)
@@ -60,6 +61,16 @@ def is_contradicted(intent: Intent) -> bool:
     standing = standing_evidence(intent)
     is_disputed = Finding.NOT_ACCEPTED in found or (standing and not standing.is_conclusive)
     return Finding.ACCEPTED in found and bool(is_disputed)
+
+
+def has_probable_match(intent: Intent) -> bool:
+    """Whether a file probably shows it, and nobody has confirmed that or found otherwise."""
+    if intent.state != State.UNKNOWN:
+        return False
+    steps = [step for step in intent.evidence.all() if counts(intent, step)]
+    compared = (Resemblance.PROBABLE, Resemblance.CONTESTED)
+    said = [s.resemblance for s in steps if s.resemblance in compared or s.origin == Origin.PERSON]
+    return said[-1:] == [Resemblance.PROBABLE] and not any(step.is_conclusive for step in steps)
 
 
 def check(intent: Intent, action: Action, now: datetime) -> Evidence | None:
@@ -116,6 +127,8 @@ def refuse_unattended(intent: Intent, now: datetime) -> None:
         raise Conflict(
             "Its record is contradicted. Withdraw what is wrong, or decide it by itself."
         )
+    if has_probable_match(intent):
+        raise Conflict("An export probably shows it. Confirm that, or decide it by itself.")
 
 
 def refuse_if_held(intent: Intent, now: datetime) -> None:

@@ -8,7 +8,7 @@ from ledger.migrations import _sql
 class Migration(migrations.Migration):
     dependencies = [
         ("ledger", "0012_credentials"),
-        ("reconciliation", "0009_any_action_gate"),
+        ("reconciliation", "0011_inbox"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]
 

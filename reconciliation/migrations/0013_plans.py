@@ -9,7 +9,7 @@ SKIP_WHAT_WAS_REJECTED = """
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("reconciliation", "0009_any_action_gate"),
+        ("reconciliation", "0012_failures"),
     ]
 
     operations = [

@@ -58,6 +58,7 @@ PAGES = {
     "/plans/<plan_id>/": (READERS, {"owner"}),
     "/plans/<plan_id>/cancel/": MEMBERS,
     "/imports/<import_id>/": MEMBERS,
+    "/imports/<import_id>/probable/": MEMBERS,
     "/dashboard/": PEOPLE,
     "/channels/": PEOPLE,
     "/channels/<name>/": (READERS, MANAGERS),

@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("reconciliation", "0009_any_action_gate"),
+        ("reconciliation", "0013_plans"),
     ]
 
     operations = [
