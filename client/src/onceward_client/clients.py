@@ -5,12 +5,14 @@ import os
 import time
 from collections.abc import Callable, Coroutine
 from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 import httpx
 
 from onceward_client import operations
 from onceward_client.errors import OncewardError
+from onceward_client.guard import Options
+from onceward_client.once import AsyncOnce, Once
 from onceward_client.operations import Policy, Request, Steps
 
 Arguments = ParamSpec("Arguments")
@@ -35,12 +37,7 @@ def _blocking(
 ) -> Callable[Concatenate["Client", Arguments], Result]:
     @wraps(operation)
     def method(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        steps, answer = operation(self._policy, *args, **kwargs), None
-        try:
-            while True:
-                answer = self._take(steps.send(answer))
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
+        return self._run(operation(self._policy, *args, **kwargs))
 
     return method
 
@@ -52,12 +49,7 @@ def _awaitable(
     async def method(
         self: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        steps, answer = operation(self._policy, *args, **kwargs), None
-        try:
-            while True:
-                answer = await self._take(steps.send(answer))
-        except StopIteration as end:
-            return end.value  # type: ignore[no-any-return]
+        return await self._run(operation(self._policy, *args, **kwargs))
 
     return method
 
@@ -73,10 +65,8 @@ class Client:
         timeout: float = 30,
         retry_for: float = 60,
     ) -> None:
-        self._http, self._policy = (
-            httpx.Client(**_connection(url, token, timeout)),
-            Policy(retry_for),
-        )
+        self._connection = _connection(url, token, timeout)
+        self._http, self._policy = httpx.Client(**self._connection), Policy(retry_for)
 
     submit = _blocking(operations.submit)
     send_email = _blocking(operations.send_email)
@@ -84,7 +74,21 @@ class Client:
     get = _blocking(operations.get)
     wait = _blocking(operations.wait)
     cancel = _blocking(operations.cancel)
+    find = _blocking(operations.find)
+    channels = _blocking(operations.channels)
     request = _blocking(operations.request)
+
+    def once(self, channel: str, **options: Unpack[Options]) -> Once:
+        """Decorate a function, so that it runs once for each action."""
+        return Once(self._run, self._policy, self._connection, channel, options)
+
+    def _run(self, steps: Steps[Result]) -> Result:
+        answer = None
+        try:
+            while True:
+                answer = self._take(steps.send(answer))
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
 
     def _take(self, step: Request | float) -> Any:
         if not isinstance(step, Request):
@@ -117,10 +121,8 @@ class AsyncClient:
         timeout: float = 30,
         retry_for: float = 60,
     ) -> None:
-        self._http, self._policy = (
-            httpx.AsyncClient(**_connection(url, token, timeout)),
-            Policy(retry_for),
-        )
+        self._connection = _connection(url, token, timeout)
+        self._http, self._policy = httpx.AsyncClient(**self._connection), Policy(retry_for)
 
     submit = _awaitable(operations.submit)
     send_email = _awaitable(operations.send_email)
@@ -128,7 +130,21 @@ class AsyncClient:
     get = _awaitable(operations.get)
     wait = _awaitable(operations.wait)
     cancel = _awaitable(operations.cancel)
+    find = _awaitable(operations.find)
+    channels = _awaitable(operations.channels)
     request = _awaitable(operations.request)
+
+    def once(self, channel: str, **options: Unpack[Options]) -> AsyncOnce:
+        """Decorate a coroutine function, so that it runs once for each action."""
+        return AsyncOnce(self._run, self._policy, self._connection, channel, options)
+
+    async def _run(self, steps: Steps[Result]) -> Result:
+        answer = None
+        try:
+            while True:
+                answer = await self._take(steps.send(answer))
+        except StopIteration as end:
+            return end.value  # type: ignore[no-any-return]
 
     async def _take(self, step: Request | float) -> Any:
         if not isinstance(step, Request):

@@ -1,6 +1,8 @@
-"""What can go wrong with a call to Onceward. An `unknown` outcome is not among them."""
+"""What can go wrong with a call to Onceward. Only `once` raises for an `unknown` outcome."""
 
 from typing import Any
+
+from onceward_client.shapes import Receipt
 
 
 class OncewardError(Exception):
@@ -58,6 +60,32 @@ class TwinUnresolved(Conflict):
 
 class TwinRetried(Conflict):
     """`intent_id` is the same action under another key, and has been sent again. Read that row."""
+
+
+class NoResult(OncewardError):
+    """This call did not run its `once` function, and has no earlier result to return."""
+
+    def __init__(self, message: str, receipt: Receipt | None = None) -> None:
+        # Task queues rebuild an exception from its `args`, so those hold only the message.
+        super().__init__(message)
+        self.receipt = receipt
+        self.intent_id = receipt.id if receipt else None
+
+
+class InDoubt(NoResult):
+    """An earlier call may have had its effect. A person decides."""
+
+
+class NotDone(NoResult):
+    """The row is failed or closed."""
+
+
+class StillWaiting(NoResult):
+    """The row was still queued, or in another call's hands, when the time was up. Call again."""
+
+
+class ResultNotKept(NoResult):
+    """It was done earlier, but the ledger cannot give back what it returned."""
 
 
 _BY_CODE = {

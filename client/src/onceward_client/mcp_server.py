@@ -1,14 +1,16 @@
 """Tools for agents, over stdio. None of them can retry, reconcile or approve."""
 
+import asyncio
 import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 from uuid import uuid4
 
 from onceward_client import (
+    Channel,
     Client,
     KeyReused,
     OncewardError,
@@ -16,12 +18,16 @@ from onceward_client import (
     TwinRetried,
     TwinUnresolved,
     Unreachable,
+    mcp_options,
 )
 
 try:
     from mcp.server.mcpserver import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
     from mcp.types import ToolAnnotations
+
+    from onceward_client import mcp_wrap
+    from onceward_client.mcp_channels import ChannelServer
 except ImportError:
     sys.exit("onceward-mcp needs the package's mcp extra.")
 
@@ -34,8 +40,8 @@ If an outcome is unknown, a person is checking. Do not do the action by any othe
 _RUN_ID = os.environ.get("ONCEWARD_RUN_ID") or f"mcp-{uuid4().hex[:12]}"
 
 
-def build(client: Client) -> MCPServer:
-    server = MCPServer("onceward", instructions=INSTRUCTIONS, log_level="WARNING")
+def build(client: Client, channels: Sequence[Channel] = ()) -> MCPServer:
+    server = ChannelServer("onceward", instructions=INSTRUCTIONS, log_level="WARNING")
     acts = ToolAnnotations(idempotent_hint=True, open_world_hint=True)
 
     @server.tool(annotations=acts)
@@ -70,6 +76,23 @@ def build(client: Client) -> MCPServer:
         """Say what became of an earlier email or action. This sends nothing."""
         return _report(client, lambda: replace(client.get(id), replayed=True))
 
+    def submit_to(channel: Channel) -> Callable[..., dict[str, Any]]:
+        def keyed_by_labels(
+            payload: Any, reference: str, purpose: str, recipient: str
+        ) -> dict[str, Any]:
+            labels: dict[str, Any] = _labels(reference, purpose) | {"recipient": recipient}
+            return _report(client, lambda: client.submit(channel.name, payload, **labels))
+
+        def keyed_by_payload(payload: Any, reference: str = "") -> dict[str, Any]:
+            labels: dict[str, Any] = {"reference": reference or None, "run_id": _RUN_ID}
+            return _report(client, lambda: client.submit(channel.name, payload, **labels))
+
+        return keyed_by_payload if channel.key_from else keyed_by_labels
+
+    for channel in channels:
+        # Nothing would ever perform what an agent submitted to a `caller` channel.
+        if channel.provider != "caller":
+            server.add_channel(channel, submit_to(channel), acts)
     return server
 
 
@@ -118,10 +141,23 @@ def _in_words(receipt: Receipt) -> tuple[str, str]:
     return "not_done", f"This did not happen: it is {receipt.state}. Tell a person."
 
 
-def main() -> None:
+def _channels() -> list[Channel]:
+    """One short try, since an agent's host gives a server only so long to start."""
+    with Client(timeout=5, retry_for=0) as client:
+        try:
+            return client.channels()
+        except OncewardError as error:
+            print(f"onceward-mcp: starting without tools for channels. {error}", file=sys.stderr)
+            return []
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    wrapping = mcp_options.read(arguments)
     try:
+        if wrapping:
+            return asyncio.run(mcp_wrap.serve(wrapping, _RUN_ID))
         client = Client(retry_for=20)
     except OncewardError as error:
         sys.exit(f"onceward-mcp: {error}")
     with client:
-        build(client).run("stdio")
+        build(client, _channels()).run("stdio")

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any, TypedDict, TypeVar, Unpack
 from urllib.parse import quote, urlencode
+from uuid import UUID
 
 import httpx
 import simplejson
 
 from onceward_client.errors import Refused, Unreachable, refusal
-from onceward_client.shapes import Attachment, Item, Receipt, present
+from onceward_client.shapes import Attachment, Channel, Item, Key, Receipt, key_text, present
 
 ITEMS_IN_A_CALL, BYTES_IN_A_CALL = 1000, 20 * 1024 * 1024
 LONGEST_BACKOFF_SECONDS = 5
@@ -41,7 +42,7 @@ Steps = Generator[Request | float, Any, Result]
 class Labels(TypedDict, total=False):
     """Give a key, or a reference from which Onceward makes one."""
 
-    key: str | None
+    key: Key | None
     reference: str | None
     purpose: str | None
     recipient: str | Sequence[str] | None
@@ -58,12 +59,7 @@ def submit(
     fields: dict[str, Any] = present(dict(labels))
     headers = {} if wait else {"Prefer": "respond-async"}
     if "key" in fields:
-        key = fields.pop("key")
-        if not (key.isascii() and key.isprintable()):
-            raise refusal(
-                {"code": "invalid_key", "status": 400, "detail": "must be printable ASCII"}
-            )
-        headers["Idempotency-Key"] = simplejson.dumps(key)
+        headers |= _key_header(fields.pop("key"))
     body = _encode({"channel": channel, "payload": payload, **fields})
     response = yield from _call(policy, Request("POST", "/intents", body, headers))
     receipt = Receipt.read(response.json(), replayed="Idempotent-Replayed" in response.headers)
@@ -100,6 +96,31 @@ def get(policy: Policy, intent_id: str) -> Steps[Receipt]:
     return Receipt.read((yield from request(policy, "GET", f"/intents/{quote(intent_id, '')}")))
 
 
+def find(
+    policy: Policy,
+    *,
+    key: Key | None = None,
+    reference: Key | None = None,
+    channel: str | None = None,
+) -> Steps[list[Receipt]]:
+    """The rows with this key or reference, newest first. It records nothing."""
+    given = present({"key": key, "reference": reference})
+    filters = {name: key_text(value, name) for name, value in given.items()}
+    if not filters or not all(value.strip() for value in filters.values()):
+        raise ValueError("Give a key or a reference that is not blank.")
+    # A server that cannot list channels ignores these filters, and would answer with every row.
+    yield from request(policy, "GET", "/channels?limit=1")
+    rows = yield from _pages(policy, "/intents", filters | present({"channel": channel}))
+    return [Receipt.read(row) for row in rows]
+
+
+def channels(policy: Policy) -> Steps[list[Channel]]:
+    """The channels that this token can use."""
+    names = ("name", "provider", "description", "key_from", "payload")
+    rows = yield from _pages(policy, "/channels", {})
+    return [Channel(**{name: row[name] for name in names}) for row in rows]
+
+
 def wait(policy: Policy, intent_id: str, *, timeout: float = 60) -> Steps[Receipt]:
     """The row once it is settled or unknown, or as it stands when the time is up."""
     give_up_at, pause = time.monotonic() + timeout, 0.05
@@ -117,10 +138,12 @@ def cancel(policy: Policy, intent_id: str, *, reason: str) -> Steps[Receipt]:
 
 
 def submit_batch(
-    policy: Policy, key: str, items: Iterable[Item], *, resume: bool = True
+    policy: Policy, key: Key, items: Iterable[Item], *, resume: bool = True
 ) -> Steps[list[Receipt | Refused]]:
     """One outcome for each item. `resume` skips the keys that the batch has already recorded."""
-    path, listed = f"/batches/{quote(key, '')}/items", list(items)
+    path = f"/batches/{quote(key_text(key), '')}/items"
+    # An item with no key is keyed by its reference.
+    listed = [i if i.key is None else replace(i, key=key_text(i.key)) for i in items]
     recorded = (yield from _checkpoint(policy, path)) if resume else {}
     fresh = [
         _encode(present(vars(i)) | {"payload": i.payload})
@@ -155,22 +178,36 @@ def request(policy: Policy, method: str, path: str, body: Any = None) -> Steps[A
     return (yield from _call(policy if method == "GET" else Policy(0), asking)).json()
 
 
-def _checkpoint(policy: Policy, path: str) -> Steps[dict[tuple[str, str], Receipt]]:
-    recorded: dict[tuple[str, str], Receipt] = {}
+def _checkpoint(policy: Policy, path: str) -> Steps[dict[tuple[str, Key], Receipt]]:
+    try:
+        items = yield from _pages(policy, path, {})
+    except Refused as refused:
+        if refused.code != "not_found":
+            raise
+        return {}
+    return {
+        (item["channel"], item["key"]): Receipt.read(item, replayed=True)
+        for item in items
+        if "code" not in item
+    }
+
+
+def _pages(policy: Policy, path: str, filters: dict[str, str]) -> Steps[list[dict[str, Any]]]:
+    rows: list[dict[str, Any]] = []
     cursor: str | None = ""
     while cursor is not None:
-        try:
-            page = yield from request(
-                policy, "GET", f"{path}?{urlencode({'limit': 500, 'cursor': cursor})}"
-            )
-        except Refused as refused:
-            if refused.code != "not_found":
-                raise
-            break
-        for item in (item for item in page["items"] if "code" not in item):
-            recorded[item["channel"], item["key"]] = Receipt.read(item, replayed=True)
+        query = urlencode({**filters, "limit": 500, "cursor": cursor})
+        page = yield from request(policy, "GET", f"{path}?{query}")
+        rows += page["items"]
         cursor = page["next_cursor"]
-    return recorded
+    return rows
+
+
+def _key_header(key: Key) -> dict[str, str]:
+    text = key_text(key)
+    if not (text.isascii() and text.isprintable()):
+        raise refusal({"code": "invalid_key", "status": 400, "detail": "must be printable ASCII"})
+    return {"Idempotency-Key": simplejson.dumps(text)}
 
 
 def _chunks(items: list[bytes]) -> Iterator[list[bytes]]:
@@ -224,4 +261,6 @@ def _encode(document: Any) -> bytes:
 def _as_text(value: object) -> str:
     if isinstance(value, date):
         return value.isoformat()
+    if isinstance(value, UUID):
+        return str(value)
     raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
+from uuid import UUID
 
 State = Literal["queued", "in_flight", "accepted", "failed", "unknown", "closed"]
+Key = str | int | UUID
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class Attachment:
 class Item:
     """One submission of a batch."""
 
-    key: str
+    key: Key
     channel: str
     payload: Any
     reference: str | None = None
@@ -60,6 +62,26 @@ class Item:
     expires_at: datetime | None = None
     follows: str | None = None
     repeat_within: str | None = None
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    provider: str
+    description: str
+    # JSON Pointers to the values from which the server makes every key, if it does.
+    key_from: list[str]
+    # The payload's JSON Schema.
+    payload: dict[str, Any] = field(repr=False)
+
+
+def key_text(key: object, name: str = "key") -> str:
+    """Only kinds whose text is the same in every process."""
+    if isinstance(key, str):
+        return key
+    if isinstance(key, bool) or not isinstance(key, int | UUID):
+        raise TypeError(f"A {name} is a string, an integer or a UUID, not {type(key).__name__}.")
+    return str(key)
 
 
 def present(fields: dict[str, Any]) -> dict[str, Any]:

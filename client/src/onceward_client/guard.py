@@ -1,0 +1,189 @@
+"""What a call to a guarded function means: which action it is, and what came of it."""
+
+import inspect
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypedDict
+
+from onceward_client import results, values
+from onceward_client.claims import Action
+from onceward_client.errors import InDoubt, NotDone, StillWaiting, Unreachable
+from onceward_client.shapes import Key, Receipt, key_text, present
+
+WAIT_SECONDS = 60
+# What frameworks hand to a tool. Each holds things that differ from one run to the next.
+_CONTEXT_CLASSES = {
+    ("agents", "RunContextWrapper"),
+    ("langgraph", "Runtime"),
+    ("langgraph", "ToolRuntime"),
+    ("mcp", "Context"),
+    ("pydantic_ai", "RunContext"),
+}
+_CONTEXT_ANNOTATIONS = re.compile(r"\b(RunnableConfig|Injected(State|Store|ToolCallId))\b")
+
+Exceptions = type[Exception] | tuple[type[Exception], ...]
+
+
+class Options(TypedDict, total=False):
+    """A function given here takes the call's arguments: any of them by name, or all in order."""
+
+    key: Key | Callable[..., Key] | None
+    strict: bool
+    name: str
+    ignore: Collection[str]
+    refused: Exceptions
+    temporary: Exceptions
+    look_up: Callable[..., Any] | None
+    restore: Callable[[Any], Any] | None
+    wait_for: float
+    reference: Key | Callable[..., Key | None] | None
+    purpose: str | Callable[..., str] | None
+    recipient: str | Sequence[str] | Callable[..., str | Sequence[str] | None] | None
+    run_id: Key | Callable[..., Key | None] | None
+    repeat_within: str | None
+
+
+class Guard:
+    def __init__(self, function: Callable[..., Any], channel: str, options: Options) -> None:
+        self.channel, self.options = channel, options
+        self.signature = inspect.signature(function)
+        self.name: str = options.get("name") or getattr(function, "__qualname__", "<lambda>")
+        self.wait_for = options.get("wait_for", WAIT_SECONDS)
+        self._ignored = options.get("ignore", ())
+        self._check(function)
+
+    def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        call = self.signature.bind(*args, **kwargs)
+        call.apply_defaults()
+        return call
+
+    def action(self, call: inspect.BoundArguments) -> Action:
+        payload = {"function": self.name, "arguments": self._recorded(call)}
+        if self.options.get("key") is None:
+            key = "content1:" + values.digest(payload)
+        else:
+            key = key_text(self.ask("key", call))
+        labels = {
+            "reference": self.ask("reference", call),
+            "purpose": self.ask("purpose", call) or self.name,
+            "run_id": self.ask("run_id", call) or os.environ.get("ONCEWARD_RUN_ID"),
+        }
+        submission = {
+            "channel": self.channel,
+            "payload": payload,
+            "recipient": self.ask("recipient", call),
+            "repeat_within": self.options.get("repeat_within"),
+            **{name: key_text(value, name) for name, value in present(labels).items()},
+        }
+        return Action(key, present(submission), self.options.get("strict", False))
+
+    def ask(self, option: str, call: inspect.BoundArguments) -> Any:
+        given = self.options.get(option)
+        if not callable(given):
+            return given
+        named, wanted = _by_name(call), inspect.signature(given).parameters.values()
+        if any(p.kind in (p.VAR_POSITIONAL, p.POSITIONAL_ONLY) for p in wanted) or any(
+            p.name not in named and p.kind != p.VAR_KEYWORD and p.default is p.empty for p in wanted
+        ):
+            return given(*call.args, **call.kwargs)
+        if any(p.kind == p.VAR_KEYWORD for p in wanted):
+            return given(**named)
+        return given(**{p.name: named[p.name] for p in wanted if p.name in named})
+
+    def to_store(self, value: Any) -> Any:
+        return results.to_store(value, can_restore=self.options.get("restore") is not None)
+
+    def outcome_of(self, error: BaseException) -> dict[str, Any]:
+        # Only its class is named: a message can hold content or a secret, and all staff see this.
+        said = {"error": f"{self.name} raised {type(error).__name__}."}
+        # Doubt about an inner action is doubt about this one, however wide `refused` is.
+        if isinstance(error, Exception) and not isinstance(error, InDoubt | Unreachable):
+            if isinstance(error, self.options.get("temporary", ())):
+                return {"outcome": "refused", "temporary": True, **said}
+            if isinstance(error, self.options.get("refused", ())):
+                return {"outcome": "refused", **said}
+        return {"outcome": "unknown", **said}
+
+    def answer_from(self, receipt: Receipt) -> Any:
+        """What a call that did not run the function returns, or raises."""
+        it = f"{self.name} (intent {receipt.id})"
+        if receipt.state == "accepted":
+            if self.signature.return_annotation in (None, "None"):
+                return None
+            stored, restore = results.stored_in(receipt), self.options.get("restore")
+            return restore(stored) if restore else stored
+        if receipt.state == "unknown" or receipt.next_action == "do_not_resend":
+            who = "A person has closed it" if receipt.state == "closed" else "It is with a person"
+            raise InDoubt(
+                f"It is unknown whether {it} happened. {who}. Do not try it another way.", receipt
+            )
+        if receipt.state == "queued":
+            raise StillWaiting(
+                f"{it} has not run: its channel is paused or full, a twin is in the way, or a "
+                "backoff has not passed. Call again later with the same arguments.",
+                receipt,
+            )
+        if receipt.state == "in_flight":
+            raise StillWaiting(
+                f"Another call is running {it}. Call again later with the same arguments.", receipt
+            )
+        if receipt.state == "closed":
+            raise NotDone(f"{it} was closed, and will not run under this key.", receipt)
+        raise NotDone(f"{it} failed, and runs again only if a person retries it.", receipt)
+
+    def _recorded(self, call: inspect.BoundArguments) -> dict[str, Any]:
+        recorded = {}
+        for name, value in _by_name(call).items():
+            if name in self._ignored:
+                continue
+            try:
+                if self._is_context(name, value):
+                    raise TypeError("it may or may not tell one action from another")
+                recorded[name] = values.as_json(value)
+            except TypeError as error:
+                if self.options.get("key") is None:
+                    raise TypeError(
+                        f"{self.name} was not run. No key can be made from its argument {name!r}: "
+                        f"{error}. Give `once` a key, or ignore=[{name!r}] if it plays no part."
+                    ) from None
+        return recorded
+
+    def _is_context(self, name: str, value: Any) -> bool:
+        parameter = self.signature.parameters.get(name)
+        classes = {(kind.__module__.split(".")[0], kind.__name__) for kind in type(value).__mro__}
+        return bool(
+            classes & _CONTEXT_CLASSES
+            or (parameter and name in ("self", "cls"))
+            or (parameter and _CONTEXT_ANNOTATIONS.search(str(parameter.annotation)))
+        )
+
+    def _check(self, function: Callable[..., Any]) -> None:
+        if not isinstance(self.channel, str):
+            raise TypeError('`once` takes the name of a channel, as in @onceward.once("sms").')
+        if unknown := self.options.keys() - Options.__optional_keys__:
+            raise TypeError(f"`once` has no option {min(unknown)!r}.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{self.name} is a generator, which returns before it has acted.")
+        if self.name.endswith("<lambda>"):
+            raise TypeError("This function has no name of its own. Give `once` a name.")
+        parameters = self.signature.parameters
+        takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
+        if isinstance(self._ignored, str) or not (takes_any or {*self._ignored} <= {*parameters}):
+            raise TypeError(f"`ignore` must be a list of the names of {self.name}'s arguments.")
+        # Found out later, this would turn a refusal into an unknown.
+        for option in ("refused", "temporary"):
+            given = self.options.get(option, ())
+            for kind in given if isinstance(given, tuple) else (given,):
+                if not (isinstance(kind, type) and issubclass(kind, Exception)):
+                    raise TypeError(f"`{option}` must be a tuple of subclasses of Exception.")
+
+
+def _by_name(call: inspect.BoundArguments) -> dict[str, Any]:
+    """The arguments, with those of `**kwargs` among the rest unless a name would be lost."""
+    named = dict(call.arguments)
+    for name, parameter in call.signature.parameters.items():
+        if parameter.kind == parameter.VAR_KEYWORD:
+            more = named.pop(name)
+            named |= more if named.keys().isdisjoint(more) else {f"**{name}": more}
+    return named
