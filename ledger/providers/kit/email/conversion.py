@@ -85,8 +85,9 @@ def _own_content(email: Email) -> dict[str, Any]:
 def _content(mail: RawEmail) -> dict[str, Any]:
     contents = parts.read(mail.data)
     bodies = {"text": contents.text, "html": contents.html}
+    page = contents.html.data if contents.html else b""
     for part in filter(None, [*bodies.values(), *contents.others]):
-        _check(part)
+        _check(part, page)
     if contents.text and contents.html and "multipart/alternative" not in contents.text.within:
         raise _Lost("a text part that is shown beside the HTML, and not instead of it")
     texts = {name: _text(part) for name, part in bodies.items() if part} or {"text": ""}
@@ -100,14 +101,15 @@ def _content(mail: RawEmail) -> dict[str, Any]:
     }
 
 
-def _check(part: parts.Part) -> None:
+def _check(part: parts.Part, page: bytes) -> None:
     if any(map(_SEALED.fullmatch, part.within or [part.media_type])):
         raise _Lost("its signature or encryption")
     if unknown := [kind for kind in part.within if kind not in _CONTAINERS]:
         raise _Lost(f"its {unknown[0][:80]!a} structure")
     if part.is_damaged:
         raise _Lost(f"a malformed {part.media_type[:80]!a} part")
-    if part.location:
+    # It matters only to a page that finds the part by it, or that takes it as its own address.
+    if part.location and (part.data == page or part.location.rpartition("/")[2].encode() in page):
         raise _Lost("a part's Content-Location")
 
 

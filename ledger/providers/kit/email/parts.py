@@ -65,6 +65,9 @@ def read(mail: bytes) -> Contents:
     shown = [part for part in found if not (part.is_attached or part.filename)]
     text = next((part for part in shown if part.media_type == "text/plain"), None)
     html = next((part for part in shown if part.media_type == "text/html"), None)
+    if text and html and "multipart/alternative" not in text.within:
+        # After the HTML, and not instead of it, a text is an attachment that has no name.
+        text = text if shown.index(text) < shown.index(html) else None
     return Contents(text, html, [part for part in found if part is not text and part is not html])
 
 
