@@ -1,6 +1,7 @@
-"""A small Django project with a Celery task. Run as a script, it prints what it saw."""
+"""A small Django project with a Celery task or allauth. As a script, it prints what it saw."""
 
 import json
+import runpy
 import sys
 from email.message import MIMEPart
 from email.mime.image import MIMEImage
@@ -12,7 +13,43 @@ from django.core import mail
 from onceward_client import Unreachable
 
 BACKEND = "onceward_client.django.EmailBackend"
-if django.VERSION >= (6, 1):
+if sys.argv[1] == "accounts":
+    settings.configure(
+        SECRET_KEY="only for this test",
+        ALLOWED_HOSTS=["testserver"],
+        ROOT_URLCONF="allauth.urls",
+        DATABASES={
+            "default": {
+                "ENGINE": "django.db.backends.sqlite3",
+                "NAME": ":memory:",
+                "ATOMIC_REQUESTS": True,
+            }
+        },
+        INSTALLED_APPS=[
+            *(
+                f"django.contrib.{name}"
+                for name in ("auth", "contenttypes", "sessions", "messages")
+            ),
+            "allauth",
+            "allauth.account",
+        ],
+        MIDDLEWARE=[
+            "django.contrib.sessions.middleware.SessionMiddleware",
+            "django.contrib.auth.middleware.AuthenticationMiddleware",
+            "django.contrib.messages.middleware.MessageMiddleware",
+            "allauth.account.middleware.AccountMiddleware",
+        ],
+        TEMPLATES=[
+            {"BACKEND": "django.template.backends.django.DjangoTemplates", "APP_DIRS": True}
+        ],
+        PASSWORD_HASHERS=["django.contrib.auth.hashers.MD5PasswordHasher"],
+        ACCOUNT_EMAIL_VERIFICATION="mandatory",
+        ACCOUNT_LOGIN_METHODS={"email"},
+        ACCOUNT_SIGNUP_FIELDS=["email*", "password1*"],
+        ACCOUNT_RATE_LIMITS=False,
+        **{name: value for name, value in runpy.run_path(sys.argv[2]).items() if name.isupper()},
+    )
+elif django.VERSION >= (6, 1):
     settings.configure(
         MAILERS={
             "default": {
@@ -91,6 +128,17 @@ def forwarded(subject):
 
     patiently(send)
     return patiently(send)
+
+
+def accounts(_):
+    """Posts allauth's form at each path that it reads, and prints the status."""
+    from django.core.management import call_command
+    from django.test import Client
+
+    call_command("migrate", verbosity=0)
+    form = {"email": "reader@example.com", "password1": "correct horse battery"}
+    for path in sys.stdin:
+        print(Client().post(path.strip(), form).status_code, flush=True)
 
 
 if __name__ == "__main__":

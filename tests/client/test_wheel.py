@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 
 from tests.client.helpers import mails, run
+from tests.client.test_django import manual_settings
 from tests.support.mail import STALL
 from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
-from tests.support.waiting import missing, program
+from tests.support.waiting import eventually, missing, program
 
 pytestmark = pytest.mark.slow
 
@@ -50,7 +51,7 @@ def environment(folder, python, *requirements):
 def test_the_wheel_works_alone_and_so_do_the_manuals_examples(live, client, wheel, tmp_path):
     python = environment(tmp_path / "venv", sys.executable, wheel)
     assert subprocess.run([python, "-c", "import django"], capture_output=True).returncode == 1
-    email, batch, _ = blocks(page("clients.md"), "python")
+    email, batch, *_ = blocks(page("clients.md"), "python")
     assert run(live, python, "-c", email).stdout == "accepted none\n"
     assert run(live, python, "-c", batch).stdout == "100 recorded\n"
 
@@ -88,11 +89,11 @@ def test_the_django_backend(live, client, wheel, tmp_path, python, django):
     again, sent, _ = do("forwarded")
     assert (again, len(sent)) == (0, 1)
 
-    (tmp_path / "example.py").write_text(blocks(page("clients.md"), "python")[2])
+    (tmp_path / "example.py").write_text(manual_settings("quote-mail"))
     arguments = (f"example {tmp_path.name}", "", "a@example.com", ["b@example.com"])
     send = f"from django.core import mail; mail.send_mail{arguments!r}"
     run(live, python, "-c", send, PYTHONPATH=str(tmp_path), DJANGO_SETTINGS_MODULE="example")
-    assert len(mails(live, f"example {tmp_path.name}")) == 1
+    assert len(eventually(lambda: mails(live, f"example {tmp_path.name}"))) == 1
 
     live.mail.faults["."] = STALL
     tries, sent, _ = do("task")

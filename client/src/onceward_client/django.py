@@ -1,30 +1,34 @@
 """A Django mail backend. Only this module needs Django."""
 
-import hashlib
-import json
+import copy
+import email.policy
 import logging
-import mimetypes
+import math
 import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from email import message_from_bytes
-from email.message import Message
-from email.utils import formataddr, getaddresses
+from datetime import timedelta
+from email.utils import parseaddr
+from functools import partial
 from typing import Any
 
+import django
 from django.conf import settings
-from django.core.mail import EmailMessage
+from django.core.mail import EmailMessage, EmailMultiAlternatives
+from django.core.mail import message as django_message
+from django.core.mail.backends import smtp
 from django.core.mail.backends.base import BaseEmailBackend
+from django.db import transaction
+from django.utils.module_loading import import_string
 
-from onceward_client import Attachment, Client, KeyReused, OncewardError, Receipt, Unreachable
+from onceward_client import OncewardError, Unreachable, mail_fields, mail_headers, mail_sameness
+from onceward_client.mail_handover import Mail, MailClient
 
 logger = logging.getLogger("onceward")
 
-# Headers that speak to Onceward, and are not sent on.
-_LABELS = {"onceward-key": "key", "onceward-reference": "reference", "onceward-purpose": "purpose"}
-# Code that sets these usually makes them afresh each time it runs.
-_CHANGING = ("date", "message-id")
+# For a project that does not wait for the outcome, and names no limit of its own.
+_SHORT_SECONDS = 5
 
 
 class NotSent(OncewardError):
@@ -47,12 +51,12 @@ class EmailBackend(BaseEmailBackend):
         with self._failing_as_asked(), self._client() as client:
             for message in (message for message in email_messages if message.recipients()):
                 with self._failing_as_asked():
-                    sent += self._send(client, message)
+                    sent += self._send_or_hold(client, message)
         return sent
 
-    def _client(self) -> Client:
+    def _client(self) -> MailClient:
         names = ("url", "token", "timeout", "retry_for")
-        return Client(**{name: self._options[name] for name in names if name in self._options})
+        return MailClient(**{name: self._options[name] for name in names if name in self._options})
 
     @contextmanager
     def _failing_as_asked(self) -> Iterator[None]:
@@ -66,106 +70,123 @@ class EmailBackend(BaseEmailBackend):
             else:
                 logger.error("A mail was not handed over: %s", type(error).__name__)
 
-    def _send(self, client: Client, message: EmailMessage) -> bool:
-        channel = self._options.get("channel") or os.environ.get("ONCEWARD_EMAIL_CHANNEL")
-        if not channel:
-            raise OncewardError('Name the channel in ONCEWARD["CHANNEL"].')
-        email, labels = _translate(message)
-        is_by_content = not labels.keys() & {"key", "reference"}
-        if is_by_content:
-            labels["key"] = _content_key(email)
-        try:
-            receipt = client.send_email(channel, **email, **labels)
-        except KeyReused as reused:
-            if not is_by_content:
-                raise
-            receipt = Receipt.read(client.get(reused.intent_id or "").detail, replayed=True)
-        message.onceward_receipt = receipt  # type: ignore[attr-defined]
-        if receipt.next_action == "fix_and_resubmit" or (receipt.state, receipt.next_action) == (
-            "closed",
-            "none",
-        ):
-            raise NotSent(
-                f"Intent {receipt.id} is {receipt.state}. {(receipt.result or {}).get('error', '')}"
-            )
-        if is_by_content and receipt.replayed and receipt.after_silence:
-            logger.warning("Intent %s is this mail, from a try that went unanswered.", receipt.id)
-        elif is_by_content and receipt.replayed:
-            logger.warning(
-                "Intent %s is the same mail, so it was not sent again. To send a second copy on "
-                "purpose, give it its own Onceward-Key header.",
-                receipt.id,
-            )
-            return False
-        return True
+    def _send_or_hold(self, client: MailClient, message: EmailMessage) -> bool:
+        # Both come first, so that a mistake is raised while the transaction can still roll back.
+        terms, mail = _terms(self._options), _write(message, self._options.get("key"))
+        if on_commit := self._options.get("on_commit"):
+            database = on_commit if isinstance(on_commit, str) else None
+            if transaction.get_connection(database).in_atomic_block:
+                transaction.on_commit(partial(self._send_held, message, mail, terms), database)
+                return True
+        return _send(client, message, mail, terms)
+
+    def _send_held(self, message: EmailMessage, mail: Mail, terms: dict[str, Any]) -> None:
+        with self._failing_as_asked(), self._client() as client:
+            _send(client, message, mail, terms)
 
 
-def _translate(message: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-    given = {name.lower(): (name, str(value)) for name, value in message.extra_headers.items()}
-    labels = {label: given.pop(name)[1] for name, label in _LABELS.items() if name in given}
-    email: dict[str, Any] = {
-        "sender": given.pop("from", ("", str(message.from_email)))[1],
-        "subject": str(message.subject),
-        "html" if message.content_subtype == "html" else "text": str(message.body),
-        **{
-            name: list(map(str, getattr(message, name))) for name in ("to", "cc", "bcc", "reply_to")
-        },
-        "attachments": list(map(_attachment, message.attachments)),
-    }
-    if "reply-to" in given:
-        email["reply_to"] = [formataddr(pair) for pair in getaddresses([given.pop("reply-to")[1]])]
-    for content, media_type in getattr(message, "alternatives", ()):
-        if media_type == "text/html" and "html" not in email:
-            email["html"] = _bytes(content).decode()
-        else:
-            name = "alternative" + (mimetypes.guess_extension(media_type.partition(";")[0]) or "")
-            email["attachments"].append(_attachment((name, content, media_type)))
-    return {**email, "headers": dict(given.values())}, labels
+def _terms(options: dict[str, Any]) -> dict[str, Any]:
+    channel = options.get("channel") or os.environ.get("ONCEWARD_EMAIL_CHANNEL")
+    if not channel:
+        raise OncewardError('Name the channel in ONCEWARD["CHANNEL"].')
+    if not isinstance(wait := options.get("wait", True), bool):
+        raise OncewardError('ONCEWARD["WAIT"] must be True or False.')
+    is_patient = wait or options.keys() & {"timeout", "retry_for"}
+    seconds = options.get("give_up_after", None if is_patient else _SHORT_SECONDS)
+    within = options.get("repeat_within")
+    if not isinstance(within, str | None):
+        within = f"{_seconds('REPEAT_WITHIN', within):.3f}s"
+    seconds = math.inf if seconds is None else _seconds("GIVE_UP_AFTER", seconds)
+    return {"channel": channel, "wait": wait, "repeat_within": within, "seconds": seconds}
 
 
-def _attachment(given: Any) -> Attachment:
-    if isinstance(given, Message):
-        content = given.get_payload(decode=True)
-        content_id = str(given.get("Content-ID", "")).strip("<> ") or None
-        name = given.get_filename() or content_id or "attachment"
-        data = content if isinstance(content, bytes) else given.as_bytes()
-        return Attachment(name, data, given.get_content_type(), content_id)
-    name, content, media_type = given
-    return Attachment(
-        name or "attachment", _bytes(content), media_type and media_type.partition(";")[0]
+def _seconds(name: str, value: Any) -> float:
+    value = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(value, bool) or not isinstance(value, int | float) or not value > 0:
+        raise OncewardError(f'ONCEWARD["{name}"] must be a timedelta, or seconds, above zero.')
+    return float(value)
+
+
+def _send(client: MailClient, message: EmailMessage, mail: Mail, terms: dict[str, Any]) -> bool:
+    receipt = client.hand_over(mail=mail, **terms)
+    message.onceward_receipt = receipt  # type: ignore[attr-defined]
+    if receipt.next_action == "fix_and_resubmit" or (receipt.state, receipt.next_action) == (
+        "closed",
+        "none",
+    ):
+        raise NotSent(
+            f"Intent {receipt.id} is {receipt.state}. {(receipt.result or {}).get('error', '')}"
+        )
+    if mail.is_by_content and receipt.replayed and receipt.after_silence:
+        logger.warning("Intent %s is this mail, from a try that went unanswered.", receipt.id)
+    elif mail.is_by_content and receipt.replayed:
+        logger.warning(
+            "Intent %s is the same mail, so it was not sent again. To send a second copy on "
+            "purpose, give it its own Onceward-Key header.",
+            receipt.id,
+        )
+        return False
+    return True
+
+
+def _write(message: EmailMessage, make_key: Any) -> Mail:
+    # A Celery task keeps its id when it is retried.
+    running = getattr(sys.modules.get("celery"), "current_task", None)
+    task = running.request.id if running else None
+    sender = _mailbox(message.from_email, message)
+    recipients = [_mailbox(address, message) for address in message.recipients()]
+    # These come before `message()`, which in a subclass may change the message.
+    fields, spare = mail_fields.read(message, task), _spare(message)
+    given = {name.lower(): str(value) for name, value in message.extra_headers.items()}
+    labels = {label: given[name] for name, label in mail_fields.LABELS.items() if name in given}
+    if make_key and not labels.keys() & {"key", "reference"}:
+        labels |= _key(make_key, message)
+
+    attributes = spare and mail_sameness.of_attributes(spare)
+    written, data = mail_headers.take_labels(_as_bytes(message))
+    content = mail_sameness.of_bytes(data)
+    if spare and attributes:
+        left = vars(message).keys() - vars(spare).keys()
+        vars(message).setdefault(mail_sameness.LEFT_BY_BUILDING, []).extend(left)
+        if mail_sameness.is_encrypted(data) or content != mail_sameness.of_bytes(_as_bytes(spare)):
+            content = attributes
+    digest = mail_sameness.digest(sender, sorted(recipients), fields and fields.digest, content)
+    return Mail(data, sender, recipients, written | labels, digest, fields, task)
+
+
+def _key(make_key: Any, message: EmailMessage) -> dict[str, str]:
+    try:
+        make_key = import_string(make_key) if isinstance(make_key, str) else make_key
+    except ImportError as error:
+        raise OncewardError(f'ONCEWARD["KEY"] cannot be imported: {error}') from error
+    if not callable(make_key):
+        raise OncewardError('ONCEWARD["KEY"] must be a function of the message, or its path.')
+    key = make_key(message)
+    return {} if key is None else {"key": str(key)}
+
+
+def _spare(message: EmailMessage) -> EmailMessage | None:
+    """A copy to build a second time, unless only Django's code builds it, which never varies."""
+    if type(message) in (EmailMessage, EmailMultiAlternatives) and "message" not in vars(message):
+        return None
+    spare = copy.copy(message)
+    vars(spare).update(
+        {n: copy.copy(v) for n, v in vars(message).items() if type(v) in (list, dict)}
     )
+    return spare
 
 
-def _bytes(content: Any) -> bytes:
-    content = content.message() if isinstance(content, EmailMessage) else content
-    if isinstance(content, Message):
-        return content.as_bytes()
-    return content if isinstance(content, bytes) else str(content).encode()
+def _as_bytes(message: Any) -> bytes:
+    """As Django's SMTP backend writes it."""
+    if django.VERSION >= (6, 0):
+        return bytes(message.message(policy=email.policy.SMTP).as_bytes())
+    return bytes(message.message().as_bytes(linesep="\r\n"))
 
 
-def _content_key(email: dict[str, Any]) -> str:
-    """The content, and the Celery task if there is one. A task keeps its id when it is retried."""
-    task = getattr(sys.modules.get("celery"), "current_task", None)
-    steady = {
-        **email,
-        "headers": {k: v for k, v in email["headers"].items() if k.lower() not in _CHANGING},
-        "attachments": list(map(_steady, email["attachments"])),
-        "task": task.request.id if task else None,
-    }
-    return "content1:" + hashlib.sha256(json.dumps(steady, sort_keys=True).encode()).hexdigest()
-
-
-def _steady(attachment: Attachment) -> Any:
-    """An attached mail gets a new date, id and boundaries each time it is built."""
-    if not (attachment.content_type or "").startswith(("message/", "multipart/")):
-        return attachment.as_json()
-    parts = []
-    for part in message_from_bytes(attachment.content).walk():
-        boundary = part.get_boundary() or ""
-        headers = [
-            (name, str(value).replace(boundary, ""))
-            for name, value in part.items()
-            if name.lower() not in _CHANGING
-        ]
-        parts.append([headers, repr(part.get_payload(decode=True))])
-    return [attachment.filename, parts]
+def _mailbox(address: Any, message: EmailMessage) -> str:
+    """As Django's SMTP backend, and then smtplib, put it in the envelope."""
+    if prepare := getattr(smtp.EmailBackend, "prep_address", None):
+        # It uses nothing of the backend, which is not to be made without its settings.
+        return str(prepare(None, address))
+    encoding = message.encoding or settings.DEFAULT_CHARSET
+    return parseaddr(django_message.sanitize_address(address, encoding))[1]

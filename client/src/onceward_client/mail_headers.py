@@ -1,0 +1,23 @@
+"""The headers that speak to Onceward."""
+
+import re
+from email.header import decode_header, make_header
+
+from onceward_client.mail_fields import LABELS
+
+_LABEL = re.compile(rb"(?im)^(%b):(.*\n(?:[ \t].*\n)*)" % "|".join(LABELS).encode())
+
+
+def take_labels(mail: bytes) -> tuple[dict[str, str], bytes]:
+    """Their values, and the mail without them. Every other byte stays as it is."""
+    blank = re.search(rb"(?m)^\r?\n", mail)
+    end = blank.start() if blank else len(mail)
+    labels = {
+        LABELS[name.decode().lower()]: _text(value) for name, value in _LABEL.findall(mail[:end])
+    }
+    return labels, _LABEL.sub(b"", mail[:end]) + mail[end:]
+
+
+def _text(value: bytes) -> str:
+    unfolded = re.sub(r"\r?\n", "", value.decode(errors="replace")).strip()
+    return str(make_header(decode_header(unfolded)))
