@@ -15,6 +15,6 @@ RUN UV_PROJECT_ENVIRONMENT=/opt/onceward \
 ENV PATH=/opt/onceward/bin:$PATH ONCEWARD_HOME=/var/lib/onceward
 USER 10001
 VOLUME /var/lib/onceward
-EXPOSE 8000
+EXPOSE 8000 2525
 ENTRYPOINT ["onceward"]
 CMD ["serve", "--host", "0.0.0.0"]

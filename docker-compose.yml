@@ -75,6 +75,20 @@ services:
       interval: 10s
       start_period: 30s
 
+  smtp:
+    <<: *onceward
+    # A certificate of your own, named in onceward.env, is used instead. See docs/smtp.md.
+    command: [smtp, --host, 0.0.0.0, --port, "2525", --self-signed, smtp]
+    ports: ["127.0.0.1:2525:2525"]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - import smtplib; smtplib.SMTP("127.0.0.1", 2525, "localhost", 5).quit()
+      interval: 10s
+      start_period: 30s
+
   worker:
     <<: *onceward
     command: [worker]

@@ -27,6 +27,7 @@ usage: onceward COMMAND
   ready      Exit 0 if work is flowing
   web, worker, schedule
              Run one part of serve by itself
+  smtp       Take mail over SMTP, as `serve --smtp-port` does
 
 `onceward COMMAND --help` says more. `onceward help` also lists Django's commands."""
 

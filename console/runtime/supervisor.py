@@ -1,4 +1,4 @@
-"""Running web, worker and schedule as child processes, and starting again any that dies."""
+"""Running the parts of `serve` as child processes, and starting again any that dies."""
 
 import logging
 import os
@@ -24,7 +24,8 @@ _WEB_START_SECONDS = 90
 
 
 class Supervisor:
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: str, port: int, smtp_port: int | None = None) -> None:
+        self._smtp_port = smtp_port
         self._host, self._port, self._has_begun = host, port, False
         self.stopping = threading.Event()
         self._children: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
@@ -35,6 +36,8 @@ class Supervisor:
                 signal.signal(number, lambda *_: self.stopping.set())
         self._start("worker")
         self._start("schedule")
+        if self._smtp_port:
+            self._smtp = self._start("smtp", "--host", self._host, "--port", str(self._smtp_port))
         address = ("--host", self._host, "--port", str(self._port))
         self._web = self._start("web", *address, "--wait-for-worker")
         return self
@@ -68,9 +71,11 @@ class Supervisor:
     def begin_web(self) -> str:
         """Returns its address once it answers."""
         self._has_begun, web, host, port = True, self._web, self._host, self._port
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        if self._smtp_port:
+            self._await_smtp(reachable, self._smtp_port)
         assert web.stdin is not None
         web.stdin.close()
-        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         address = f"http://{f'[{reachable}]' if ':' in reachable else reachable}:{port}"
         give_up_at = time.monotonic() + _WEB_START_SECONDS
         while not self.stopping.wait(0.05):
@@ -83,6 +88,17 @@ class Supervisor:
                 raise StartupError("the web server did not start")
         return address
 
+    def _await_smtp(self, host: str, port: int) -> None:
+        """Before the web server, so that whoever waits for that finds both."""
+        give_up_at = time.monotonic() + _WEB_START_SECONDS
+        while not self.stopping.wait(0.05):
+            with suppress(OSError), socket.create_connection((host, port), timeout=1):
+                return
+            if not self.stopping.is_set() and (
+                self._smtp.poll() is not None or time.monotonic() > give_up_at
+            ):
+                raise StartupError("the SMTP server did not start")
+
     def watch(self) -> None:
         database = postgres.Server(home.path()) if settings.EMBEDDED_DATABASE else None
         while not self.stopping.wait(1):
@@ -94,10 +110,10 @@ class Supervisor:
                     self._start(*command)
 
 
-def require_free_port(host: str, port: int) -> str:
+def require_free_port(host: str, port: int, option: str = "--port") -> str:
     """The address to bind. The web server would share a busy port without a word."""
     if not 0 < port < 65536:
-        raise StartupError("--port must be from 1 to 65535")
+        raise StartupError(f"{option} must be from 1 to 65535")
     give_up_at = time.monotonic() + _PORT_WAIT_SECONDS
     while True:
         try:

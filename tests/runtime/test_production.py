@@ -3,6 +3,8 @@
 import json
 import os
 import shutil
+import smtplib
+import ssl
 import subprocess
 
 import psycopg
@@ -12,7 +14,7 @@ from tests.support.brokers import redis
 from tests.support.cluster import PASSWORD, Cluster
 from tests.support.endpoint import STALL
 from tests.support.processes import ROOT, Installation
-from tests.support.server import free_port
+from tests.support.server import free_port, is_listening
 from tests.support.waiting import eventually, program
 
 SECRETS = {"POSTGRES_PASSWORD": PASSWORD, "ONCEWARD_ROLE_PASSWORD": "the-roles-password"}
@@ -30,17 +32,19 @@ def test_there_is_no_default_secret(tmp_path):
         assert "set it in .env" in compose_config(tmp_path, **{name: value}).stderr
 
 
-def test_the_services_work_under_a_role_that_cannot_go_around_the_triggers(tmp_path, provider):
+def test_the_services_work_under_a_role_that_cannot_go_around_the_triggers(
+    tmp_path, provider, mail_server
+):
     services, port = json.loads(compose_config(tmp_path, **SECRETS).stdout)["services"], free_port()
     with Cluster() as cluster, redis(port, tmp_path), Installation(tmp_path) as installed:
-        usual = dict(installed.env)
+        usual, smtp_port = dict(installed.env), free_port()
         here = {"postgres:5432": f"127.0.0.1:{cluster.port}", "redis:6379": f"127.0.0.1:{port}"}
         here |= {"0.0.0.0": "127.0.0.1"}
 
         def local(text):
             for there, replacement in here.items():
                 text = text.replace(there, replacement)
-            return str(installed.port) if text == "8000" else text
+            return str({"8000": installed.port, "2525": smtp_port}.get(text, text))
 
         def command(name):
             service = services[name]
@@ -51,7 +55,11 @@ def test_the_services_work_under_a_role_that_cannot_go_around_the_triggers(tmp_p
         installed.run(*prepare)
         assert "switch triggers off" in installed.run(*prepare[:-1], "owner", check=False).stderr
         installed.server = installed.start(*command("web"))
-        installed.apply({"name": "crm", "settings": {"url": provider.url}})
+        installed.apply(
+            {"name": "crm", "settings": {"url": provider.url}},
+            {"name": "mail", "provider": "smtp", "settings": mail_server.settings},
+        )
+        installed.start(*command("smtp"))
         check = services["worker"]["healthcheck"]["test"][2:]
         assert "no sweep" in installed.run(*check, check=False).stderr
         workers = [installed.start(*command("worker")) for _ in range(2)]
@@ -61,6 +69,13 @@ def test_the_services_work_under_a_role_that_cannot_go_around_the_triggers(tmp_p
         eventually(installed.answers)
         eventually(lambda: installed.run(*check, check=False).returncode == 0)
         app.reaches(app.submit("crm").json()["id"], "accepted")
+
+        eventually(lambda: is_listening(smtp_port))
+        with smtplib.SMTP("127.0.0.1", smtp_port, "test") as door:
+            door.starttls(context=ssl.create_default_context(cafile=installed.home / "smtp.crt"))
+            door.login("mail", app.token)
+            door.sendmail("a@example.com", "b@example.com", "Subject: Hello\n\nHello.\n")
+        assert len(eventually(lambda: mail_server.envelopes)) == 1
 
         provider.otherwise = STALL
         open_calls = [app.submit("crm", wait=False).json()["id"] for _ in range(4)]

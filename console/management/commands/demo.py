@@ -5,6 +5,7 @@ from django.conf import settings
 
 from console.demo import cast, provider, samples
 from console.demo.outage import stage
+from console.doors import smtp
 from console.management import base
 from console.runtime import schema
 from console.runtime.errors import StartupError
@@ -17,6 +18,7 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--port", type=int, default=base.DEFAULT_PORT)
+        parser.add_argument("--smtp-port", type=int, help="default: any that is free")
         parser.add_argument(
             "--outage",
             type=int,
@@ -27,15 +29,24 @@ class Command(base.Command):
             help="also stage an outage that leaves this many unknowns (5,000 if not said)",
         )
 
-    def handle(self, *, port: int, outage: int, **_: Any) -> None:
+    def handle(self, *, port: int, outage: int, smtp_port: int | None = None, **_: Any) -> None:
         if not settings.DEMO:
             raise StartupError("the demo runs only as `onceward demo`, in a home of its own")
         if not 0 <= outage <= 50_000:
             raise StartupError("--outage must be at most 50,000")
         require_free_port(provider.LOOPBACK, port)
+        if smtp_port is not None:
+            if smtp_port == port:
+                raise StartupError("--smtp-port must differ from --port")
+            require_free_port(provider.LOOPBACK, smtp_port, "--smtp-port")
         self.say("Starting the demo and sending its samples...")
         # The provider closes first, which ends the call that it keeps hanging.
-        with Supervisor(provider.LOOPBACK, port) as supervisor, provider.running(port + 1) as local:
+        with (
+            Supervisor(provider.LOOPBACK, port) as supervisor,
+            # In this process, since another would slow the start.
+            smtp.running(provider.LOOPBACK, smtp_port or 0) as smtp_port,
+            provider.running(port + 1) as local,
+        ):
             schema.migrate()
             supervisor.begin_work()
             samples.configure(local)
@@ -49,5 +60,9 @@ class Command(base.Command):
             self.say(f"\nConsole            {address}/\nProvider's inbox   {local.url}/\n")
             for username, role in cast.PEOPLE.items():
                 self.say(f"Sign in as {username:<9} password {cast.PASSWORD}   ({role})")
-            self.say(f"\nAPI token for the quotes service: {cast.TOKEN}\nCtrl-C stops it.")
+            self.say(f"\nAPI token for the quotes service: {cast.TOKEN}")
+            self.say(
+                f"SMTP for any application: {provider.LOOPBACK}, port {smtp_port}, no TLS, "
+                f"username quote-mail, password {cast.TOKEN}\nCtrl-C stops it."
+            )
             supervisor.watch()

@@ -3,8 +3,10 @@ from typing import Any
 
 from django.contrib.auth.models import User
 
+from console.doors import smtp, smtp_tls
 from console.management import base
 from console.runtime import schema
+from console.runtime.errors import StartupError
 from console.runtime.supervisor import Supervisor, require_free_port
 from ledger import db
 
@@ -14,10 +16,16 @@ class Command(base.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         base.add_address(parser)
+        parser.add_argument("--smtp-port", type=int, help="also take mail over SMTP on this port")
 
-    def handle(self, *, host: str, port: int, **_: Any) -> None:
+    def handle(self, *, host: str, port: int, smtp_port: int | None = None, **_: Any) -> None:
         host = require_free_port(host, port)
-        with Supervisor(host, port) as supervisor:
+        if smtp_port is not None:
+            if smtp_port == port:
+                raise StartupError("--smtp-port must differ from --port")
+            smtp.needs_tls(host, smtp_tls.context())
+            require_free_port(host, smtp_port, "--smtp-port")
+        with Supervisor(host, port, smtp_port) as supervisor:
             schema.migrate()
             supervisor.begin_work()
             has_admin = User.objects.filter(is_superuser=True, is_active=True).exists()
