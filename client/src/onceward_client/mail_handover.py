@@ -4,7 +4,7 @@ import base64
 import math
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from urllib.parse import urlencode
 
@@ -90,8 +90,7 @@ class MailClient(Client):
             while row.state == "in_flight" or (row.is_pending and not row.detail.get("attempts")):
                 self._take(pause := min(pause * 1.5, 0.5))
                 row = self.get(receipt.id)
-        how = {"replayed": receipt.replayed, "after_silence": receipt.after_silence}
-        return Receipt(**vars(row) | how)
+        return replace(row, replayed=receipt.replayed, after_silence=receipt.after_silence)
 
     def _take(self, step: Request | float) -> Any:
         left = self._give_up_at - time.monotonic()
