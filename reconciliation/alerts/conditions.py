@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, Max, Q, QuerySet
 from django.urls import reverse
 
-from ledger.actors import ALERTS
+from ledger.actors import ALERTS, Actor
 from ledger.formats import durations
-from ledger.models import Channel, Event, History, Intent, Service
+from ledger.models import Channel, Event, Flow, History, Intent, Service
 from ledger.sending import throttle
 from ledger.states import State
 from ledger.workers import heartbeats
@@ -23,12 +23,13 @@ ACKNOWLEDGE_WITHIN = timedelta(minutes=30)
 APPROVE_WITHIN = timedelta(minutes=1)
 QUEUED_TOO_LONG = timedelta(minutes=10)
 LATELY = timedelta(hours=1)
+BY_ITSELF = "by itself"
 
 
 def other_than_incidents(now: datetime) -> list[Alert]:
     """Unsaved alerts, the most telling first."""
     channels = Channel.objects.select_related("flow", "service__alerting").in_bulk()
-    cases = Case.objects.exclude(intent__in=Alert.objects.exclude(message=None).values("message"))
+    cases = Case.objects.exclude(intent__caller=ALERTS.name)
     return [
         *_pauses(channels, cases),
         *_cases(channels, cases, now),
@@ -51,32 +52,60 @@ def on(channel: Channel, kind: Kind, summary: str, path: str, about: object = ""
 
 
 def incidents(now: datetime) -> Iterator[Alert]:
-    for incident in Incident.objects.filter(resolved_at=None).select_related("channel"):
+    yield from _duplicates()
+    outages = Incident.objects.filter(kind=Incident.Kind.OUTAGE, resolved_at=None)
+    for incident in outages.select_related("channel__flow").order_by("id"):
         channel, path = incident.channel, incident.get_absolute_url()
-        if incident.kind != Incident.Kind.OUTAGE:
-            yield on(
-                channel, Kind.DUPLICATE, "an action may have happened twice.", reverse("incidents")
-            )
-            continue
-        yield on(
-            channel,
-            Kind.INCIDENT,
-            f"rows are becoming unknown. {incident.summary}.",
-            path,
-            incident.id,
-        )
+        summary = f"rows are becoming unknown. {incident.summary}."
+        if channel.flow.paused_at:
+            summary += f" Now {_stopped(channel.flow)}"
+        yield on(channel, Kind.INCIDENT, summary, path, incident.id)
         if not incident.acknowledged_at and incident.opened_at + ACKNOWLEDGE_WITHIN <= now:
             summary = f"nobody has acknowledged incident {incident.id}."
             yield on(channel, Kind.UNACKNOWLEDGED, summary, path, incident.id)
 
 
+def _duplicates() -> Iterator[Alert]:
+    """Each is about its channel's latest, so that a new one is news and acknowledging is not."""
+    every = Incident.objects.exclude(kind=Incident.Kind.OUTAGE)
+    for channel_id, count in figures.tally(every.filter(resolved_at=None), "channel").items():
+        latest = every.filter(channel=channel_id).aggregate(id=Max("id"))["id"]
+        what = "an action" if count == 1 else f"{count:,} actions"
+        summary = f"{what} may have happened twice."
+        channel = Channel.objects.get(id=channel_id)
+        yield on(channel, Kind.DUPLICATE, summary, reverse("incidents"), latest)
+
+
 def _pauses(channels: dict[int, Channel], cases: QuerySet[Case]) -> Iterator[Alert]:
     for channel in channels.values():
-        if paused_at := channel.flow.paused_at:
-            recent = cases.filter(Q(closed_at=None) | Q(closed_at__gte=paused_at), channel=channel)
-            if channel.flow.paused_by != throttle.BREAKER.name or recent.exists():
-                summary = f"it is paused by {channel.flow.paused_by}. New rows wait in queued."
-                yield on(channel, Kind.PAUSED, summary, channel.get_absolute_url())
+        flow, path = channel.flow, channel.get_absolute_url()
+        if not flow.paused_at:
+            continue
+        if flow.paused_by != throttle.BREAKER.name:
+            yield on(channel, Kind.PAUSED, _stopped(flow), path)
+        elif _has_rows_at_stake(channel, cases, flow.paused_at):
+            # Whoever resumed it believes that it is sending, so the next pause is news.
+            resumed = History.objects.filter(channel=channel, event=Event.RESUMED)
+            by_hand = resumed.exclude(actor=throttle.BREAKER.name).aggregate(id=Max("id"))["id"]
+            yield on(channel, Kind.PAUSED, _stopped(flow), path, f"{BY_ITSELF} {by_hand or 0}")
+
+
+def _has_rows_at_stake(channel: Channel, cases: QuerySet[Case], paused_at: datetime) -> bool:
+    """Refused credentials open no case: their rows fail or wait."""
+    recent = cases.filter(Q(closed_at=None) | Q(closed_at__gte=paused_at), channel=channel)
+    rows = Intent.objects.filter(channel=channel).exclude(caller=ALERTS.name)
+    failed = rows.filter(state=State.FAILED, settled_at__gte=paused_at - LATELY)
+    return recent.exists() or rows.filter(state=State.QUEUED).exists() or failed.exists()
+
+
+def _stopped(flow: Flow) -> str:
+    if Actor(flow.paused_by).is_a_person:
+        # Their reason is free text, which stays in the console.
+        why = f"It is paused by {flow.paused_by}."
+    else:
+        why = f"It paused itself: {flow.pause_reason.rstrip('.')}."
+    until = "a trial send is accepted" if flow.next_probe_at else "a person resumes it"
+    return f"sending has stopped. {why} New rows wait in queued until {until}."
 
 
 def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -> Iterator[Alert]:

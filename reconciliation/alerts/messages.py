@@ -1,5 +1,6 @@
 """An alert as an intent, on the first of its service's routes that is not itself in trouble."""
 
+import html
 from typing import Any
 
 from django.conf import settings
@@ -65,8 +66,7 @@ def _payload(alert: Alert, route: dict[str, Any]) -> dict[str, Any]:
             "text": f"{alert.summary}\n\n{link}\n",
         }
     if route["format"] == "slack":
-        # Names and counts only, so the link's ampersand is all that Slack needs escaped.
-        return {"text": f"*Onceward: {title}*\n{alert.summary}\n{link.replace('&', '&amp;')}"}
+        return {"text": html.escape(f"*Onceward: {title}*\n{alert.summary}\n{link}", quote=False)}
     return {
         "type": f"alert.{alert.kind}",
         "service": alert.service.name,

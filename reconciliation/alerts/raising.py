@@ -18,6 +18,12 @@ Kind = Alert.Kind
 # A condition that comes back within this time is the same trouble, and sends nothing new.
 SAME_TROUBLE = timedelta(minutes=15)
 FOLD_WITHIN = timedelta(hours=1)
+# An incident is news of its own, unless it comes this soon after another message on its channel.
+SAME_OUTAGE = timedelta(minutes=5)
+# Within `SAME_TROUBLE`, on one channel. Those that follow share the next message.
+MOST_DUPLICATE_MESSAGES = 3
+# For a route to take a message, before the next is tried too. A repeat is better than silence.
+PATIENCE = timedelta(seconds=20)
 LATELY = timedelta(seconds=15)
 # These are symptoms of an incident on their channel, or of one another.
 _SYMPTOMS = (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG, Kind.OVERDUE, Kind.SLOW, Kind.EXHAUSTED)
@@ -45,20 +51,38 @@ def check() -> None:
         known = {(a.service_id, a.kind, a.about): a for a in recent.order_by("id")}
         standing: list[Alert] = []
         for found in (*conditions.incidents(now), *others):
-            alert = known.setdefault((found.service_id, found.kind, found.about), found)
+            key = (found.service_id, found.kind, found.about)
+            alert = known.get(key) or _enough_duplicates(found, known.values(), now)
+            alert = alert or known.setdefault(key, found)
             if alert.id is None:
                 alert.opened_at, alert.folded_into = now, _already_told(alert, known.values(), now)
                 alert.save()
             elif alert.resolved_at or alert.summary != found.summary:
                 Alert.objects.filter(id=alert.id).update(resolved_at=None, summary=found.summary)
+            alert.resolved_at = None
             standing.append(alert)
         live = Alert.objects.filter(resolved_at=None)
         live.exclude(id__in=[alert.id for alert in standing]).update(resolved_at=now)
         unsent = Q(folded_into__message=None, folded_into__resolved_at__isnull=False)
         live.filter(unsent).update(folded_into=None)
-        untold = live.filter(Q(message=None) | Q(message__state=State.FAILED), folded_into=None)
+        lost = Q(message__state__in=[State.FAILED, State.UNKNOWN])
+        slow = Q(
+            message__state__in=[State.QUEUED, State.IN_FLIGHT],
+            message__created_at__lte=now - PATIENCE,
+        )
+        untold = live.filter(Q(message=None) | lost | slow, folded_into=None)
         for alert in untold.select_related("service__alerting", "channel"):
             messages.send(alert)
+
+
+def _enough_duplicates(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
+    """The open alert that stands for this one, while duplicates come too fast to tell singly."""
+    if new.kind != Kind.DUPLICATE:
+        return None
+    alike = [a for a in others if (a.kind, a.channel_id) == (new.kind, new.channel_id)]
+    if sum(now - alert.opened_at < SAME_TROUBLE for alert in alike) < MOST_DUPLICATE_MESSAGES:
+        return None
+    return next((alert for alert in alike if not alert.resolved_at), None)
 
 
 def _already_told(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
@@ -67,8 +91,16 @@ def _already_told(new: Alert, others: Iterable[Alert], now: datetime) -> Alert |
     for other in others:
         if other is new or other.folded_into_id or other.resolved_at:
             continue
-        if other.channel_id == new.channel_id and other.kind in _SYMPTOMS:
-            explains_it = other.kind == Kind.INCIDENT and new.kind != Kind.INCIDENT
-            if explains_it or now - other.opened_at < FOLD_WITHIN:
-                return other
+        is_alike = other.channel_id == new.channel_id and other.kind in _SYMPTOMS
+        if is_alike and _speaks_for(other, new, now):
+            return other
     return None
+
+
+def _speaks_for(other: Alert, new: Alert, now: datetime) -> bool:
+    if new.kind == Kind.INCIDENT:
+        return now - other.opened_at < SAME_OUTAGE
+    if new.kind == Kind.PAUSED and conditions.BY_ITSELF in new.about:
+        # Only an incident's message that has yet to go can say that sending has stopped.
+        return other.kind == Kind.INCIDENT and other.message_id is None
+    return other.kind == Kind.INCIDENT or now - other.opened_at < FOLD_WITHIN
