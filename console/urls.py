@@ -10,6 +10,7 @@ urlpatterns = [
     path("metrics", metrics.show, name="metrics"),
     path("", include("console.pages.queue.urls")),
     path("", include("console.pages.intent.urls")),
+    path("", include("console.pages.inbox.urls")),
     path("", include("console.pages.outages.urls")),
     path("", include("console.pages.reports.urls")),
     path("", include("console.pages.manage.urls")),

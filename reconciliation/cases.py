@@ -1,7 +1,7 @@
 """Who owns each row in doubt, and by when."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from uuid import UUID
 
@@ -15,12 +15,14 @@ from ledger import db, history, transitions, twins
 from ledger.access import roles
 from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
-from ledger.models import Attempt, Event, Intent
+from ledger.models import Attempt, Channel, Event, Intent
 from ledger.providers.kit.verdict import Stage
+from reconciliation import inbox
 from reconciliation.errors import NotInDoubt
 from reconciliation.models import Action, Case, Cause, Decision, Rota, Status
 
 ROTA = Actor("system:rota")
+_WHO_AND_WHEN = ["owner", "due_at", "escalated_at", "escalate_after"]
 
 
 def open_for(intent_ids: Sequence[UUID]) -> None:
@@ -52,9 +54,10 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
             opened,
             update_conflicts=True,
             unique_fields=["intent"],
-            update_fields=["owner", "due_at", "escalated_at", "held_until", "closed_at"],
+            update_fields=[*_WHO_AND_WHEN, "held_until", "closed_at"],
         )
         history.write(_entry(case, Event.CASE_OPENED, ROTA, "") for case in opened)
+        _tell(opened, inbox.Kind.ASSIGNED, ROTA, "It is your turn on the rota.")
 
 
 def _cause(attempt: Attempt) -> Cause:
@@ -91,10 +94,15 @@ def change(
     if owner is None and due_at is None:
         raise Invalid.about("owner", "give a new owner, a new due_at or both")
     case = _lock(intent.id)
+    before = case.owner
     if owner is not None:
-        case.owner = _member(intent.service_id, owner)
-    case.due_at = due_at or case.due_at
+        _give([case], _member(intent.service_id, owner))
+    if due_at:
+        case.due_at, case.escalate_after = due_at, None
     _save(case, Event.ASSIGNED, actor, reason)
+    # A form that only moves the deadline names the owner too.
+    if case.owner != before or due_at is None:
+        _tell([case], inbox.Kind.ASSIGNED, actor, reason)
     return case
 
 
@@ -107,12 +115,36 @@ def hand_over(intent_ids: Sequence[UUID], *, actor: Actor, owner: str, reason: s
         roles.require_member(actor, service_id, or_admin=True)
         person = _member(service_id, owner)
         theirs = Case.objects.filter(pk__in=intents, service=service_id)
-        theirs.update(owner=person)
-        moved = list(theirs)
+        moved = list(theirs.order_by("pk"))
         for case in moved:
-            case.intent, case.owner = intents[case.pk], person
+            case.intent = intents[case.pk]
+        handed_back = _give(moved, person)
+        theirs.update(owner=person)
+        for after in {case.escalate_after for case in handed_back}:
+            alike = [case.pk for case in handed_back if case.escalate_after == after]
+            Case.objects.filter(pk__in=alike).update(escalated_at=None, escalate_after=after)
         history.write(_entry(case, Event.ASSIGNED, actor, reason) for case in moved)
+        _tell(moved, inbox.Kind.ASSIGNED, actor, reason)
     return len(intents)
+
+
+def _give(given: Sequence[Case], person: User | None) -> list[Case]:
+    """Change the owner of one service's cases, unsaved. Returns those no longer escalated.
+
+    One that leaves the service's owners while it is overdue stays overdue. But the next sweep
+    must not undo the handover, so its new owner has one review period before it escalates again.
+    """
+    handed_back = [case for case in given if case.escalated_at]
+    for case in given:
+        case.owner = person
+    if not handed_back or (person and roles.is_owner(person, given[0].service_id)):
+        return []
+    now = db.now()
+    channels = Channel.objects.in_bulk({case.channel_id for case in handed_back})
+    for case in handed_back:
+        period = channels[case.channel_id].review_within
+        case.escalated_at, case.escalate_after = None, now + period if case.due_at <= now else None
+    return handed_back
 
 
 def _member(service_id: int, username: str) -> User:
@@ -131,13 +163,17 @@ def escalate(intent: Intent, *, actor: Actor, reason: str) -> Case:
 
 
 def overdue() -> QuerySet[Case]:
-    """Those that have not been escalated yet."""
-    return Case.objects.filter(closed_at=None, escalated_at=None, due_at__lte=Now())
+    """Those that are due to be escalated."""
+    late = Case.objects.filter(closed_at=None, escalated_at=None, due_at__lte=Now())
+    return late.exclude(escalate_after__gt=Now())
 
 
 def escalate_overdue(limit: int = 500) -> None:
     for intent_id in overdue().order_by("due_at").values_list("pk", flat=True)[:limit]:
         with transaction.atomic():
+            # Two sweeps side by side would each start an inbox entry.
+            if not db.try_lock("escalating"):
+                return
             intent = transitions.lock(intent_id)
             # Read again under the lock, so that two sweeps escalate once.
             if case := overdue().filter(pk=intent_id).first():
@@ -157,9 +193,11 @@ def hand_back(*, actor: Actor) -> None:
             rows = Intent.objects.filter(id__in=stranded.values("pk")).order_by("id")
             locked = list(rows.select_for_update(no_key=True).values_list("id", flat=True))
             found = list(stranded.filter(pk__in=locked).select_related("intent"))
+            reason = "Its owner is no longer on the team."
             for case, owner in zip(found, _take_turns(service_id, len(found)), strict=True):
-                case.owner = owner
-                _save(case, Event.ASSIGNED, actor, "Its owner is no longer on the team.")
+                _give([case], owner)
+                _save(case, Event.ASSIGNED, actor, reason)
+            _tell(found, inbox.Kind.ASSIGNED, actor, reason)
 
 
 def _lock(intent_id: UUID) -> Case:
@@ -175,8 +213,9 @@ def _escalate(case: Case, actor: Actor, reason: str) -> Case:
         case.owner = owners[(owners.index(case.owner) + 1) % len(owners)]
     elif owners and case.owner not in owners:
         case.owner = owners[case.intent_id.int % len(owners)]
-    case.escalated_at = db.now()
+    case.escalated_at, case.escalate_after = db.now(), None
     _save(case, Event.ESCALATED, actor, reason)
+    _tell([case], inbox.Kind.ESCALATED, actor, reason)
     return case
 
 
@@ -192,8 +231,17 @@ def _take_turns(service_id: int, count: int) -> Sequence[User | None]:
 
 def _save(case: Case, event: Event, actor: Actor, reason: str) -> None:
     with set_actor(actor.person):
-        case.save(update_fields=["owner", "due_at", "escalated_at"])
+        case.save(update_fields=_WHO_AND_WHEN)
     history.write([_entry(case, event, actor, reason)])
+
+
+def _tell(given: Iterable[Case], kind: inbox.Kind, actor: Actor, reason: str) -> None:
+    """One entry for each owner, however many of one service's cases they were given."""
+    shares: defaultdict[User | None, list[Intent]] = defaultdict(list)
+    for case in given:
+        shares[case.owner].append(case.intent)
+    for owner, intents in shares.items():
+        inbox.tell([owner], kind=kind, by=actor, text=reason, intents=intents)
 
 
 def _entry(case: Case, event: Event, actor: Actor, reason: str) -> history.Entry:

@@ -1,4 +1,4 @@
-"""A person's own account page, where they set up a second factor."""
+"""A person's own account page, with their second factor and their choice of email."""
 
 import base64
 from typing import Any
@@ -17,6 +17,9 @@ from django_otp.plugins.otp_totp.models import TOTPDevice
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
+from ledger.access import roles
+from ledger.models import Service
+from reconciliation.inbox import mailing
 
 RECOVERY_CODES = 8
 
@@ -39,6 +42,9 @@ def account(request: Request) -> HttpResponse:
             code = segno.make(device.config_url).svg_inline(scale=4, light="#fff", title="QR code")
             secret = base64.b32encode(device.bin_key).decode()
             context.update(form=form, qr_code=mark_safe(code), secret=secret)
+    services = Service.objects.filter(id__in=roles.services_of(request.user))
+    context["by_email"] = mailing.is_wanted(request.user)
+    context["without_mail"] = [service.name for service in services if not mailing.routes(service)]
     return render(request, "accounts/account.html", context)
 
 

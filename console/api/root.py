@@ -2,7 +2,7 @@ from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
 
-from console.api import batches, bodies, claims, intents, oversight, problems, reconciling
+from console.api import batches, bodies, claims, inbox, intents, oversight, problems, reconciling
 from ledger import db
 from ledger.errors import Invalid, Refusal, printable
 
@@ -16,7 +16,7 @@ api = NinjaAPI(
     parser=bodies.Parser(),
     renderer=bodies.Renderer(),
 )
-for module in (intents, claims, batches, reconciling, oversight):
+for module in (intents, claims, batches, reconciling, oversight, inbox):
     api.add_router("", module.router)
 
 

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from ledger import db, history, transitions
@@ -14,16 +14,24 @@ from ledger.access import roles
 from ledger.actors import SWEEP, Actor
 from ledger.errors import Forbidden
 from ledger.models import Event, Intent
+from reconciliation import inbox
 from reconciliation.errors import NotAwaitingApproval
-from reconciliation.models import Decision, Status
+from reconciliation.models import Decision, InboxEntry, Plan, Status
 
 LIFETIME = timedelta(hours=24)
 
+_UNANSWERED = "Nobody answered in time."
 _EVENTS = {
     Status.APPLIED: Event.APPROVED,
     Status.REJECTED: Event.REJECTED,
     Status.LAPSED: Event.LAPSED,
     Status.WITHDRAWN: Event.WITHDRAWN,
+}
+# Only the person who asked can withdraw, and they need no telling.
+_TOLD_AS = {
+    Status.APPLIED: inbox.Kind.APPROVED,
+    Status.REJECTED: inbox.Kind.REJECTED,
+    Status.LAPSED: inbox.Kind.LAPSED,
 }
 
 
@@ -59,6 +67,43 @@ def why_not_reviewer(
     except Forbidden as refusal:
         return refusal.message
     return ""
+
+
+def reviewers(service_id: int, requester: Actor) -> list[User]:
+    """Those whom `require_reviewer` admits with their own sign-in."""
+    owners = roles.people(service_id, roles.OWNER)
+    is_by_owner = any(owner.username == requester.name for owner in owners)
+    able = roles.people(service_id) if is_by_owner else owners
+    return [person for person in able if person.username not in requester.hands]
+
+
+def ask(decisions: Sequence[Decision]) -> None:
+    """Tell those who may answer. The decisions are one choice, in one service."""
+    if not decisions:
+        return
+    last = decisions[-1]
+    inbox.tell(
+        reviewers(last.intent.service_id, last.decider),
+        kind=inbox.Kind.APPROVAL_REQUESTED,
+        by=last.decider,
+        text=last.reason,
+        intents=[decision.intent for decision in decisions],
+        decision=last,
+        noun="request",
+        in_parts=last.plan_id is not None,
+    )
+
+
+def ask_about_plan(plan: Plan) -> None:
+    author = Actor(plan.created_by, credential=plan.credential)
+    people = reviewers(plan.service_id, author)
+    inbox.tell(people, kind=inbox.Kind.APPROVAL_REQUESTED, by=author, text=plan.reason, plan=plan)
+
+
+def tell_plans_author(plan: Plan, kind: inbox.Kind, *, actor: Actor, reason: str) -> None:
+    inbox.no_longer_asked(plan)
+    author = User.objects.filter(username=plan.created_by)
+    inbox.tell(author, kind=kind, by=actor, text=reason, plan=plan)
 
 
 def lock(decision: Decision) -> tuple[Intent, Decision]:
@@ -102,7 +147,20 @@ def lapse_old() -> None:
         with transaction.atomic():
             transitions.lock(intent_id)
             for decision in old.filter(intent=intent_id):
-                end_wait(decision, Status.LAPSED, actor=SWEEP, reason="Nobody answered in time.")
+                end_wait(decision, Status.LAPSED, actor=SWEEP, reason=_UNANSWERED)
+    _tell_of_old_plans()
+
+
+@transaction.atomic
+def _tell_of_old_plans() -> None:
+    """Such a plan can no longer be approved, and waits for its author to cancel it."""
+    told = InboxEntry.objects.filter(plan=OuterRef("pk"), kind=inbox.Kind.LAPSED)
+    old = Plan.objects.filter(
+        ~Exists(told), status=Plan.Status.AWAITING_APPROVAL, created_at__lte=Now() - LIFETIME
+    )
+    if db.try_lock("old plans"):
+        for plan in old:
+            tell_plans_author(plan, inbox.Kind.LAPSED, actor=SWEEP, reason=_UNANSWERED)
 
 
 def end_wait(decision: Decision, status: Status, *, actor: Actor, reason: str) -> Decision:
@@ -120,4 +178,17 @@ def end_wait(decision: Decision, status: Status, *, actor: Actor, reason: str) -
         decision=decision.id,
         action=decision.action,
     )
+    inbox.no_longer_asked(decision)
+    if status in _TOLD_AS:
+        inbox.tell(
+            User.objects.filter(username=decision.decided_by),
+            kind=_TOLD_AS[status],
+            by=actor,
+            text=reason,
+            intent=decision.intent,
+            decision=decision,
+            noun="request",
+            # One import or plan can end many requests.
+            in_parts=status == Status.LAPSED,
+        )
     return decision

@@ -94,6 +94,7 @@ def make(intents: Sequence[Intent], choice: Choice) -> list[Decision | Conflict]
     Decision.objects.bulk_create(drafts)
     waiting = [draft for draft in drafts if draft.status == Status.AWAITING_APPROVAL]
     consequences.note(waiting, Event.APPROVAL_REQUESTED)
+    approvals.ask(waiting)
     consequences.apply(
         [draft for draft in drafts if draft.status == Status.APPLIED], reply=choice.reply
     )

@@ -9,6 +9,7 @@ from reconciliation.models.case import Case, Cause, Rota
 from reconciliation.models.decision import Action, Decision, Replacement, Status
 from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
 from reconciliation.models.imported import Import
+from reconciliation.models.inbox import InboxByEmail, InboxEntry, UnmailedEntry
 from reconciliation.models.incident import Incident
 from reconciliation.models.look_up import LookUp, LookUpTurn
 from reconciliation.models.notice import Nonce, Notice
@@ -26,6 +27,8 @@ __all__ = [
     "Evidence",
     "Finding",
     "Import",
+    "InboxByEmail",
+    "InboxEntry",
     "Incident",
     "LookUp",
     "LookUpTurn",
@@ -39,5 +42,6 @@ __all__ = [
     "Rota",
     "Status",
     "Step",
+    "UnmailedEntry",
     "Withdrawal",
 ]

@@ -29,6 +29,9 @@ class Case(models.Model):
     opened_at = models.DateTimeField()
     due_at = models.DateTimeField()
     escalated_at = models.DateTimeField(null=True)
+    escalate_after = models.DateTimeField(
+        null=True, help_text="For a case that was handed back when it was already overdue."
+    )
     held_until = models.DateTimeField(null=True)
     closed_at = models.DateTimeField(null=True, db_index=True)
     needed_a_person = models.BooleanField(default=False)

@@ -91,3 +91,30 @@ def test_a_deactivated_persons_cases_go_back_to_the_team(team):
     case = Case.objects.get()
     assert (case.owner.username, case.due_at) == ("support2", due_at)
     assert team.unknown().case.owner.username == "support2"
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+def test_a_case_handed_back_overdue_escalates_again_after_one_review_period(team, in_bulk):
+    intent = team.unknown()
+    pass_time(hours=5)
+    cases.escalate_overdue()
+    back = {"actor": team.owner.actor, "owner": "support2", "reason": "Check the log."}
+    cases.hand_over([intent.id], **back) if in_bulk else cases.change(intent, **back)
+    for hours, is_escalated in ((0, False), (3, False), (1, True), (9, True)):
+        pass_time(hours=hours)
+        cases.escalate_overdue()
+        assert team.app.row(intent)["case"]["escalated"] == is_escalated
+    assert intent.history.filter(event="escalated").count() == 2
+
+
+def test_a_case_handed_back_with_a_new_deadline_escalates_at_that_deadline(team):
+    intent, owner = team.unknown(), team.owner.actor
+    pass_time(hours=5)
+    cases.escalate_overdue()
+    assert cases.change(intent, actor=owner, owner="owner2", reason="Yours.").escalated_at
+    soon = db.now() + timedelta(minutes=10)
+    case = cases.change(intent, actor=owner, owner="support2", due_at=soon, reason="Quickly.")
+    assert not case.escalated_at
+    pass_time(minutes=10)
+    cases.escalate_overdue()
+    assert team.app.row(intent)["case"]["escalated"]

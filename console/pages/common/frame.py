@@ -26,6 +26,7 @@ from ledger.errors import Refusal
 from ledger.models import Flow
 from ledger.workers import heartbeats
 from reconciliation.decisions import approvals
+from reconciliation.inbox import reading
 from reconciliation.models import Incident, Plan
 
 
@@ -76,10 +77,12 @@ def _answer(view: View, request: Request, arguments: dict[str, Any]) -> HttpResp
 
 
 def _lacks_second_factor(request: Request) -> bool:
+    return _owes_second_factor(request, request.user) and request.path != reverse("account")
+
+
+def _owes_second_factor(request: HttpRequest, person: User) -> bool:
     is_asked = settings.REQUIRE_TWO_FACTOR and not request.session.get("by_sso")
-    return (
-        bool(is_asked) and request.path != reverse("account") and not user_has_device(request.user)
-    )
+    return bool(is_asked) and not user_has_device(person)
 
 
 def admin_page(view: View) -> View:
@@ -107,6 +110,9 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "awaiting": approvals.awaiting().filter(intent__service__in=services).count()
         + plans.count(),
         "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
+        "unread": reading.unread(Actor.of(person), services).count(),
+        # Until they have one, every other address answers with the account page.
+        "is_live": lambda: not _owes_second_factor(request, person),
         "paused": list(paused.select_related("channel")),
         # Templates call these only where they are shown.
         "is_auditor": lambda: roles.sees_everything(person),

@@ -1,6 +1,7 @@
 """Requests that wait for a second person."""
 
 from operator import attrgetter
+from urllib.parse import urlencode
 
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
@@ -12,7 +13,7 @@ from console.pages.common.frame import Request, page
 from console.pages.intent import decision_wording, message
 from ledger.errors import Invalid
 from reconciliation.decisions import approvals, deciding
-from reconciliation.models import Action, Decision, Status
+from reconciliation.models import Action, Decision, Plan, Status
 
 COLUMNS: exports.Columns[Decision] = {
     "intent": attrgetter("intent_id"),
@@ -28,17 +29,25 @@ COLUMNS: exports.Columns[Decision] = {
 
 @page
 def waiting(request: Request) -> HttpResponseBase:
+    if request.htmx:
+        return _update(request)
     rows = visible.decisions(request.actor).filter(needs_approval=True)
     if exports.is_wanted(request):
         every = visible.decisions(request.actor).prefetch_related("intent", "evidence")
         return exports.respond("decisions", COLUMNS, lambda *at: paging.page(every, ["-id"], *at))
     rows = rows.select_related("intent__channel", "intent__case", "evidence")
     pending = rows.filter(status=Status.AWAITING_APPROVAL)
+    # Read first, so that a request made while the page is drawn is not missed.
+    newest = pending.order_by("id").values_list("id", flat=True).last() or 0
+    shown = paging.page(pending, ["id"], request.GET.get("cursor"), 50)
+    live = ["awaiting_approval", "running", "paused"]
+    plans = list(visible.plans(request.actor).filter(status__in=live).order_by("id"))
+    drawn = {"row": [d.id for d in shown.items], "plan": [p.id for p in plans], "newest": newest}
     context = {
-        "waiting": paging.page(pending, ["id"], request.GET.get("cursor"), 50),
-        "plans": visible.plans(request.actor)
-        .filter(status__in=["awaiting_approval", "running", "paused"])
-        .order_by("id"),
+        "waiting": shown,
+        "plans": plans,
+        "answerable": [decision.id for decision in shown.items if not _obstacle(request, decision)],
+        "update_query": urlencode(drawn, doseq=True),
         "answered": rows.filter(plan=None)
         .exclude(status=Status.AWAITING_APPROVAL)
         .order_by("-id")[:20],
@@ -46,16 +55,38 @@ def waiting(request: Request) -> HttpResponseBase:
     return render(request, "approvals/list.html", context)
 
 
+def _update(request: Request) -> HttpResponse:
+    """Cards are marked where they stand, and new requests are offered, so that nothing moves."""
+    rows, plan_ids, newest = (
+        [int(text) for text in request.GET.getlist(name) if text.isdecimal() and len(text) < 19]
+        for name in ("row", "plan", "newest")
+    )
+    decisions, plans = visible.decisions(request.actor), visible.plans(request.actor)
+    asked = decisions.filter(status=Status.AWAITING_APPROVAL, id__gt=max(newest, default=0))
+    planned = plans.filter(status=Plan.Status.AWAITING_APPROVAL)
+    context = {
+        "ended": decisions.filter(id__in=rows).exclude(status=Status.AWAITING_APPROVAL),
+        "plans": plans.filter(id__in=plan_ids),
+        "new": asked.exclude(id__in=rows).count() + planned.exclude(id__in=plan_ids).count(),
+        "was_empty": not (rows or plan_ids),
+    }
+    return render(request, "approvals/update.html", context)
+
+
+def _obstacle(request: Request, decision: Decision) -> str:
+    return approvals.why_not_reviewer(
+        request.actor,
+        service_id=decision.intent.service_id,
+        requested_by=decision.decided_by,
+        credential=decision.credential,
+    )
+
+
 @page
 def review(request: Request, decision_id: int) -> HttpResponse:
     decision = visible.decision(request.actor, decision_id)
     intent, action = decision.intent, Action(decision.action)
-    obstacle = approvals.why_not_reviewer(
-        request.actor,
-        service_id=intent.service_id,
-        requested_by=decision.decided_by,
-        credential=decision.credential,
-    )
+    obstacle = _obstacle(request, decision)
 
     def act(reason: str) -> str:
         answers = {

@@ -1,0 +1,4 @@
+"""What a person has been told, and the menu's live counts.
+
+It may import `common`.
+"""
