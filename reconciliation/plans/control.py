@@ -12,6 +12,7 @@ from ledger.errors import Forbidden, Invalid
 from ledger.models import Channel, Event, History, Intent
 from ledger.states import State
 from ledger.workers import wakeups
+from reconciliation import inbox
 from reconciliation.decisions import approvals
 from reconciliation.errors import PlanMovedOn
 from reconciliation.models import SENDING_STEPS, Plan, PlanItem
@@ -38,6 +39,8 @@ def submit(plan: Plan, *, actor: Actor, reason: str, sends_per_second: float) ->
     plan.reason, plan.sends_per_second = history.words(reason), sends_per_second
     plan.credential = actor.credential
     change(plan, Status.AWAITING_APPROVAL, actor, plan.reason, "submitted")
+    if plan.needs_second_person:
+        approvals.ask_about_plan(plan)
     return plan if plan.needs_second_person else _start(plan, actor, plan.reason)
 
 
@@ -119,6 +122,10 @@ def change(plan: Plan, status: Plan.Status, actor: Actor, reason: str, verb: str
         reason=reason,
         detail=detail | actor.credential,
     )
+    if verb in (inbox.Kind.APPROVED, inbox.Kind.REJECTED):
+        approvals.tell_plans_author(plan, inbox.Kind(verb), actor=actor, reason=reason)
+    elif status == Status.CANCELLED:
+        inbox.no_longer_asked(plan)
     if status == Status.RUNNING:
         _runners.after_commit(plan.id)
     return plan
