@@ -13,6 +13,7 @@ urlpatterns = [
     path("through/<str:name>/<path:path>", through.receive, name="through"),
     path("", include("console.pages.queue.urls")),
     path("", include("console.pages.intent.urls")),
+    path("", include("console.pages.inbox.urls")),
     path("", include("console.pages.outages.urls")),
     path("", include("console.pages.reports.urls")),
     path("", include("console.pages.manage.urls")),

@@ -11,6 +11,7 @@ from reconciliation.models.decision import Action, Decision, Replacement, Status
 from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
 from reconciliation.models.failure import Failure, FailureRota
 from reconciliation.models.imported import Import
+from reconciliation.models.inbox import InboxByEmail, InboxEntry, UnmailedEntry
 from reconciliation.models.incident import Incident
 from reconciliation.models.look_up import LookUp, LookUpTurn
 from reconciliation.models.notice import Nonce, Notice
@@ -31,6 +32,8 @@ __all__ = [
     "FailureRota",
     "Finding",
     "Import",
+    "InboxByEmail",
+    "InboxEntry",
     "Incident",
     "LookUp",
     "LookUpTurn",
@@ -44,5 +47,6 @@ __all__ = [
     "Rota",
     "Status",
     "Step",
+    "UnmailedEntry",
     "Withdrawal",
 ]
