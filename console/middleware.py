@@ -40,7 +40,7 @@ class RequestChecks:
             refusal = Invalid.about("address", "contains a NUL character")
             response = problems.of(refusal) if is_api else errors.refused(request, refusal)
         elif not is_api and (too_large := _oversized(request)):
-            response = errors.refused(request, too_large)
+            response = self._back_to_its_form(request, too_large)
         else:
             response = self.get_response(request)
         if is_api:
@@ -50,6 +50,15 @@ class RequestChecks:
             return response
         response.setdefault("Content-Security-Policy", CONTENT_SECURITY_POLICY)
         return response
+
+    def _back_to_its_form(self, request: HttpRequest, refusal: TooLarge) -> HttpResponseBase:
+        """The upload is not read, so its page is drawn as if it had been asked for."""
+        if request.content_type == "multipart/form-data":
+            request.method, request.META["onceward.too_large"] = "GET", True
+            if (form := self.get_response(request)).status_code == 200:
+                form.status_code = 413
+                return form
+        return errors.refused(request, refusal)
 
 
 class ApiShortcut:

@@ -9,6 +9,7 @@ from ledger import history
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.models import Event, History, Intent
+from reconciliation import inbox
 
 # Not the middle of an email address.
 _MENTION = re.compile(r"(?<![\w.@+-])@([\w.@+-]*\w)")
@@ -20,6 +21,7 @@ def add(intent: Intent, *, actor: Actor, text: str) -> History:
     text = history.words(text, "text")
     people = [person for person in mentioned(intent, text).values() if person]
     names = sorted({person.username for person in people})
+    inbox.tell(people, kind=inbox.Kind.MENTIONED, by=actor, text=text, intent=intent)
     entry = history.entry(intent, Event.COMMENTED, actor, text, mentioned=names)
     return History.objects.create(**entry)
 

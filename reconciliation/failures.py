@@ -18,6 +18,7 @@ from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.models import Event, Intent
 from ledger.states import State
+from reconciliation import inbox
 from reconciliation.models import Failure, FailureRota
 
 ROTA = Actor("system:rota")
@@ -150,6 +151,14 @@ def _give(
         Failure.objects.filter(intent__in=share).update(owner=owner)
         name = owner.username if owner else None
         history.write(history.entry(i, Event.ASSIGNED, actor, reason, owner=name) for i in share)
+        inbox.tell(
+            [owner],
+            kind=inbox.Kind.ASSIGNED,
+            by=actor,
+            text=reason,
+            intents=share,
+            noun="failed row",
+        )
 
 
 def _lock(intent_ids: Sequence[UUID]) -> list[Intent]:

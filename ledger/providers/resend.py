@@ -75,7 +75,8 @@ class Resend(KeyedApi, FieldsProvider):
 
     def check_converted(self, email: Email) -> None:
         for a in email.attachments:
-            if a.media_type not in (media_types.ANYTHING, _agreeing(a)[1]):
+            # Any other file takes the type that its name implies, as it does in a JSON email.
+            if a.media_type == "text/calendar" and a.media_type != _agreeing(a)[1]:
                 why = f"Resend drops mail whose attachment is {a.media_type} but is not named so"
                 raise unsendable("raw", f"{why}, as {a.filename!a} is not")
 

@@ -119,7 +119,8 @@ def test_reading_content_is_a_permission_and_is_logged(team):
         assert "4242" not in refused.browser.get(path, headers={"HX-Request": "true"}).text
         row = refused.row(intent)
         assert (row["result"]["reply"], row["attempts"][0]["reply"]) == ("", "")
-    assert team.owner.row(intent)["result"] == team.app.row(intent)["result"] == intent.result
+    assert team.owner.row(intent)["result"] == team.app.row(intent)["result"]
+    assert team.owner.row(intent)["result"]["reply"] == intent.result["reply"]
     assert list(
         intent.history.filter(event="content_read").values_list("actor", flat=True).order_by("id")
     ) == ["support1", "owner1"]

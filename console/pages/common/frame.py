@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import wraps
 from typing import Any
+from urllib.parse import urlsplit
 
 from auditlog.context import set_actor
 from django.conf import settings
@@ -49,11 +50,13 @@ def page(view: View) -> View:
                 # A background update must not take away a page with someone's note on it.
                 if request.htmx:
                     return HttpResponse(status=401)
-                return redirect_to_login(request.get_full_path())
+                return redirect_to_login(_way_back(request))
             if _lacks_second_factor(request):
                 messages.warning(request, "Turn on two-factor sign-in before you go on.")
                 return redirect("account")
             request.actor = Actor.of(request.user, made_by=request.session.get("password_made_by"))
+            if request.META.get("onceward.too_large"):
+                messages.error(request, "That file is too large. Nothing was saved.")
             with set_actor(request.user):
                 response = once.only(request, lambda: _answer(view, request, arguments))
         except Refusal as refusal:
@@ -65,6 +68,14 @@ def page(view: View) -> View:
         return response
 
     return guarded
+
+
+def _way_back(request: Request) -> str:
+    """After signing in, a form's sender needs the page that had the form, and their draft."""
+    came_from = urlsplit(request.headers.get("Referer", ""))
+    if request.method == "POST" and came_from.netloc == request.get_host():
+        return came_from._replace(scheme="", netloc="").geturl()
+    return request.get_full_path()
 
 
 def _answer(view: View, request: Request, arguments: dict[str, Any]) -> HttpResponseBase:
