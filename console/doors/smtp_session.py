@@ -136,7 +136,7 @@ class Connection(SMTP):
         return await self._sign_in(await super().auth_LOGIN(_, args))
 
     async def _sign_in(self, given: AuthResult) -> AuthResult:
-        if not given.success:
+        if not (given.success and given.auth_data):
             return given
         login = Login(*(text.decode(errors="replace").strip() for text in given.auth_data))
         try:
