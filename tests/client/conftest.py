@@ -26,6 +26,17 @@ def live(tmp_path_factory):
         installed.apply(
             {"name": "quote-mail", "provider": "smtp", "settings": mail.settings, "timeout": "3s"},
             *({"name": name, "settings": {"url": endpoint.url}} for name in ("crm", "orders")),
+            {
+                "name": "payouts",
+                "description": "Pay an invoice.",
+                "key_from": ["/invoice"],
+                "settings": {"url": endpoint.url},
+            },
+            *(
+                {"name": name, "provider": "caller", "lease": "10m", "retry_delay": "1s"}
+                for name in ("sms", "tools", "pausable")
+            ),
+            {"name": "brief", "provider": "caller", "timeout": "1s", "lease": "6s"},
         )
         installed.serve()
         app = installed.client()
@@ -33,6 +44,17 @@ def live(tmp_path_factory):
         env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), env["PATH"]])
         env.pop("DJANGO_SETTINGS_MODULE", None)
         yield SimpleNamespace(installed=installed, endpoint=endpoint, mail=mail, app=app, env=env)
+
+
+@pytest.fixture(scope="session")
+def owner(live):
+    return live.installed.client("--person", "owner1")
+
+
+@pytest.fixture
+def provider():
+    with FakeEndpoint() as endpoint:
+        yield endpoint
 
 
 @pytest.fixture

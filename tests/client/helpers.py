@@ -33,6 +33,14 @@ def mails(live, subject):
     return [message for message in live.mail.messages if subject in message["Subject"]]
 
 
+def decide(live, owner, intent_id, finding, action, **more):
+    evidence = {"finding": finding, "source": "The provider's log"}
+    owner.post(f"/intents/{intent_id}/evidence", json=evidence).raise_for_status()
+    version = live.app.row(intent_id)["version"]
+    decision = {"action": action, "reason": "Checked.", "version": version, **more}
+    owner.post(f"/intents/{intent_id}/decisions", json=decision).raise_for_status()
+
+
 def run(live, *command, **env):
     done = subprocess.run(
         command, env={**live.env, **env}, cwd=live.installed.folder, capture_output=True, text=True

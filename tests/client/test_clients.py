@@ -2,6 +2,7 @@
 
 import asyncio
 from decimal import Decimal
+from uuid import uuid4
 
 import onceward_client as onceward
 import pytest
@@ -99,3 +100,23 @@ def test_a_batch_that_is_refused_halfway_keeps_its_receipts(live, monkeypatch):
     with onceward.Client(live.installed.url, live.app.token) as client:
         small, large = client.submit_batch("halfway", items)
     assert (live.app.reaches(small.id, "accepted")["key"], large.code) == ("small", "too_large")
+
+
+def test_a_key_can_be_a_uuid_or_an_integer(live, client):
+    for key in (uuid4(), 0):
+        first = client.submit("crm", 1, key=key, reference=f"K-{key}")
+        assert first.key == str(key)
+        assert client.find(key=key) == client.find(reference=f"K-{key}", channel="crm") == [first]
+        assert client.find(key=key, channel="orders") == []
+    for wrong in (True, 1.5, object()):
+        with pytest.raises(TypeError, match="a string, an integer or a UUID"):
+            client.submit("crm", 1, key=wrong)
+    with pytest.raises(ValueError, match="not blank"):
+        client.find(key="")
+    batch, items = uuid4(), [onceward.Item(key, "crm", 1) for key in (uuid4(), 41, 42)]
+    client.submit_batch(batch, items[:2])
+    with Proxy(live.installed.url, []) as proxy:
+        outcomes = onceward.Client(proxy.url, live.app.token).submit_batch(batch, items)
+    assert [item["key"] for item in proxy.requests[-1].json["items"]] == ["42"]
+    assert [outcome.key for outcome in outcomes] == [str(item.key) for item in items]
+    eventually(lambda: all(live.endpoint.copies[outcome.id] for outcome in outcomes))

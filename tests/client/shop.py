@@ -1,0 +1,70 @@
+"""An MCP server for `wrap` to stand in for. Its effects are requests to SHOP_PROVIDER."""
+
+import os
+import sys
+from uuid import uuid4
+
+import httpx
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import ToolAnnotations
+
+shop = MCPServer("shop", instructions="Be kind.", log_level="ERROR")
+
+
+def act(**what):
+    headers = {"Idempotency-Key": str(uuid4())}
+    reply = httpx.post(os.environ["SHOP_PROVIDER"], json=what, headers=headers, timeout=None)
+    if reply.is_error:
+        raise ToolError(f"The provider said {reply.status_code}.")
+    return reply.json()
+
+
+@shop.tool()
+def refund(order: str, note: str = "") -> dict[str, str]:
+    """Refund an order."""
+    return act(order=order)
+
+
+@shop.tool()
+def comment(text: str, is_public: bool = True) -> dict[str, str]:
+    return act(text=text)
+
+
+@shop.tool()
+def crash(order: str) -> None:
+    act(order=order)
+    os._exit(1)
+
+
+@shop.tool()
+async def ping(context: Context) -> str:
+    await context.report_progress(1, 2)
+    return str(uuid4())
+
+
+@shop.tool(annotations=ToolAnnotations(read_only_hint=True))
+def setting(name: str) -> str:
+    return os.environ.get(name, "not set")
+
+
+@shop.resource("shop://terms")
+def terms() -> str:
+    return "No refunds on Sundays."
+
+
+@shop.resource("shop://orders/{number}")
+def order(number: str) -> str:
+    return f"Order {number}"
+
+
+@shop.prompt()
+def apologise(name: str) -> str:
+    return f"Apologise to {name}."
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        shop.run("streamable-http", port=int(sys.argv[1]))
+    else:
+        shop.run()
