@@ -51,5 +51,6 @@ def stage(provider: DemoProvider, rows: int) -> None:
 
 def _order(number: int, **more: str) -> dict[str, object]:
     payload = {"order": f"ORD-{number}", "amount": f"{number % 90 + 10}.00", "currency": "GBP"}
+    amount = {"value": payload["amount"], "currency": "GBP"}
     labels = {"reference": f"ORD-{number}", "purpose": "place-order", "recipient": f"cus_{number}"}
-    return {"channel": "orders", "payload": payload, **labels, **more}
+    return {"channel": "orders", "payload": payload, "amount": amount, **labels, **more}

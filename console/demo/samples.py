@@ -1,10 +1,10 @@
-"""The demo's people, channels and rows. Every row comes from a real send through the real code."""
+"""The demo's people, channels and live rows. Each comes from a real send through the real code."""
 
 import time
 from datetime import timedelta
-from functools import cache
 from typing import Any
 
+import urllib3
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import User
 
@@ -12,15 +12,16 @@ from console import tokens
 from console.config import file as config_file
 from console.config.specs import Configuration
 from console.demo import cast
+from console.demo.agent import TextMessage
+from console.demo.documents import prepare as prepare
 from console.demo.inbox import Fault
 from console.demo.provider import LOOPBACK, DemoProvider
 from console.runtime.errors import StartupError
 from ledger import db, transitions
 from ledger.actors import Actor
-from ledger.formats import documents
-from ledger.intake import batches, recording, submissions
-from ledger.models import Channel, Intent, Service
-from reconciliation import cases
+from ledger.intake import batches, recording
+from ledger.models import Intent, Service
+from reconciliation import cases, comments
 from reconciliation.decisions import deciding
 from reconciliation.evidence import findings
 from reconciliation.models import Action, Finding
@@ -28,6 +29,7 @@ from reconciliation.models import Action, Finding
 
 def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
     quick = {"timeout": "1s", "settle_time": "20s", "retry_delay": "30m"}
+    quick["look_here"] = f"{provider.url}/#{{id}}"
     mail = {"host": LOOPBACK, "port": provider.smtp_port, "security": "none"}
     keyed = {"key_header": "Idempotency-Key", "key_retention": "24h", "concurrent_safe": True}
     unguarded = {"pause_after": 0, "timeout": "10s", "settle_time": "0s", "concurrency": 32}
@@ -59,6 +61,15 @@ def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
             http("refunds", "billing", criticality="critical"),
             http("orders", "billing", guarantee=keyed if orders_are_keyed else None, **unguarded),
             http("chat", "billing"),
+            {
+                "name": "sms",
+                "service": "quotes",
+                "provider": "caller",
+                "settings": {},
+                "description": "Text messages that the agent sends itself.",
+                "look_here": quick["look_here"],
+                "settle_time": "20s",
+            },
             http("statements", "billing", criticality="low", timeout="15m"),
         ],
     }
@@ -95,7 +106,10 @@ def populate(provider: DemoProvider) -> None:
         due_at=db.now() - timedelta(minutes=25),
         reason="The customer was promised an answer this morning.",
     )
+    question = "@support2 they rang at nine, and have nothing yet. Could you look in the inbox?"
+    comments.add(overdue, actor=support, text=question)
     send.lead(1043, "workshop@example.net", fault=lost_reply)
+    send.text(1044)
 
     settled = send.refund(2207, "18.50", fault=lost_reply)
     _decide(
@@ -124,34 +138,41 @@ def quote_request(number: int, *to: str) -> dict[str, Any]:
     return {"channel": "quote-mail", "payload": email, **labels}
 
 
-@cache
-def _channel(name: str) -> Channel:
-    return Channel.objects.select_related("service").get(name=name)
-
-
-def prepare(document: dict[str, Any]) -> tuple[submissions.Submission, Actor]:
-    channel = _channel(document["channel"])
-    sent = submissions.read(documents.parse(documents.dump(document)))
-    caller = Actor(f"token:{channel.service}/website", service_id=channel.service_id)
-    return submissions.prepare(sent, channel=channel, key=None), caller
-
-
 class _Sender:
     def __init__(self, provider: DemoProvider) -> None:
-        self.inbox = provider.inbox
+        self.inbox, self.url = provider.inbox, provider.url
 
     def quote(self, number: int, *to: str, fault: Fault | None = None) -> Intent:
         return self._submit(quote_request(number, *to), fault)
 
     def lead(self, number: int, email: str, fault: Fault | None = None) -> Intent:
         labels = {"reference": f"Q-{number}", "purpose": "create-lead", "recipient": email}
+        labels["summary"] = f"Create a lead for Q-{number}"
         payload = {"quote": f"Q-{number}", "email": email}
         return self._submit({"channel": "crm", "payload": payload, **labels}, fault)
 
     def refund(self, number: int, amount: str, fault: Fault) -> Intent:
         labels = {"reference": f"INV-{number}", "purpose": "refund", "recipient": f"cus_{number}"}
         payload = {"invoice": f"INV-{number}", "amount": amount, "currency": "GBP"}
-        return self._submit({"channel": "refunds", "payload": payload, **labels}, fault)
+        gist = {
+            "summary": f"Refund of INV-{number}",
+            "amount": {"value": amount, "currency": "GBP"},
+        }
+        return self._submit({"channel": "refunds", "payload": payload, **labels, **gist}, fault)
+
+    def text(self, number: int) -> None:
+        """The agent makes this call itself, and its reply is lost."""
+        message = TextMessage(number)
+        intent = message.claim()
+        self.inbox.faults.append(Fault.LOSE_ACKNOWLEDGEMENT)
+        headers = {"Onceward-Intent-Id": str(intent.id)}
+        try:
+            urllib3.request(
+                "POST", f"{self.url}/sms", json=message.arguments, headers=headers, retries=False
+            )
+        except urllib3.exceptions.HTTPError as error:
+            message.report_doubt(intent, f"send_sms raised {type(error).__name__}")
+        message.ask_again()
 
     def statement(self, number: int) -> Intent:
         labels = {"reference": f"ST-{number}", "purpose": "statement", "recipient": "cus_2207"}

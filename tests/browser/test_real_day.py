@@ -37,7 +37,7 @@ def test_the_demo_has_every_state_an_overdue_case_and_a_pending_approval(install
     page = sign_in(installed, "owner1", PASSWORD)
     expect(page.get_by_text(re.compile(r"Worker seen \d+ s ago"))).to_be_visible()
     expect(row(page, "Q-1041")).to_contain_text("Overdue")
-    expect(row(page, "INV-2208")).to_contain_text("Approve or reject")
+    expect(row(page, "INV-2208")).to_contain_text("Awaiting approval")
     page.goto("/?view=all")
     shown = set(
         page.locator("table.rows .badge").evaluate_all("all => all.map(b => b.classList[1])")
@@ -61,10 +61,12 @@ def test_triage_by_keyboard(installed, sign_in):
     page.wait_for_url(f"**/{intent}/")
     page.keyboard.press("e")
     page.keyboard.type("jxt? the inbox")
-    expect(page.get_by_label("What did you check?")).to_have_value("jxt? the inbox")
+    expect(page.get_by_label("Where did you look")).to_have_value("jxt? the inbox")
     page.reload()
-    expect(page.get_by_label("What did you check?")).to_have_value("jxt? the inbox")
-    page.keyboard.press("Escape")
+    expect(page.get_by_label("Where did you look")).to_have_value("jxt? the inbox")
+    page.get_by_label("Where did you look").clear()
+    for _ in range(2):
+        page.keyboard.press("Escape")
     expect(page.get_by_role("link", name="K-1", exact=True)).to_be_focused()
     page.keyboard.press("?")
     page.get_by_label("Use shortcuts").uncheck()
@@ -82,7 +84,7 @@ def test_live_updates_move_nothing_clear_nothing_and_eat_no_note(installed, sign
     order = queue.locator("[data-row-link]").all_inner_texts()
     queue.get_by_label("Select L-1").check()
     note.goto(f"/intents/{intent}/")
-    note.get_by_label("Note").fill("Half a thought")
+    note.get_by_label("Where did you look").fill("Half a thought")
 
     colleague.goto(f"/intents/{intent}/")
     days.record(colleague, "The inbox", "Accepted: the provider has it")
@@ -95,7 +97,7 @@ def test_live_updates_move_nothing_clear_nothing_and_eat_no_note(installed, sign
     assert queue.locator("[data-row-link]").all_inner_texts() == order
     expect(queue.get_by_label("Select L-1")).to_be_checked()
     expect(note.get_by_text("This row has changed, and is now accepted")).to_be_visible()
-    expect(note.get_by_label("Note")).to_have_value("Half a thought")
+    expect(note.get_by_label("Where did you look")).to_have_value("Half a thought")
     queue.context.set_offline(True)
     expect(queue.get_by_text("This page may be out of date.")).to_be_visible()
 
@@ -107,7 +109,7 @@ def test_a_customer_rings_about_a_wrong_address(installed, sign_in):
     page.get_by_label("Search").fill("Cutsomer@")
     page.get_by_role("button", name="Search").click()
     page.get_by_role("link", name="W-1").click()
-    page.get_by_role("button", name="Copy").click()
+    page.get_by_role("button", name="Copy", exact=True).click()
     expect(page.get_by_role("button", name="Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()").startswith("We cannot confirm whether")
 

@@ -47,9 +47,8 @@ def test_the_provider_took_it(running, sign_in, javascript):
     page.get_by_role("link", name=reference).click()
     expect(page.get_by_text("Retry is off.")).to_be_visible()
     expect(page.get_by_role("link", name="Retry")).to_have_count(0)
-    record(page, "The mail server's log", "Accepted: the provider has it")
-    page.get_by_role("link", name="Mark accepted").click()
-    confirm(page, "The log shows it queued.", "Mark accepted and send nothing")
+    page.get_by_label("Where did you look").fill("The log shows it queued.")
+    page.get_by_role("button", name="It arrived").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Accepted")
     assert (app.row(intent)["state"], len(mail.envelopes)) == ("accepted", 1)
 
@@ -58,7 +57,7 @@ def test_the_provider_took_it(running, sign_in, javascript):
     audit.get_by_label("Kind").select_option("decisions")
     audit.get_by_role("button", name="Filter").click()
     entry = audit.get_by_role("row").filter(has_text=reference)
-    for words in (owner, "UTC", "The log shows it queued.", "accepted, from The mail server's log"):
+    for words in (owner, "UTC", "The log shows it queued.", "accepted, from A person's check"):
         expect(entry).to_contain_text(words)
 
 
@@ -69,7 +68,7 @@ def test_the_provider_lost_it_and_an_owner_approves_on_a_phone(running, sign_in)
     page = sign_in(installed, owner)
     page.get_by_role("link", name="Q-1050").click()
     record(page, "The mail server's log", "Nothing found")
-    expect(page.get_by_text("An empty search is not proof.")).to_be_visible()
+    expect(page.get_by_text("Not proof", exact=True)).to_be_visible()
     page.get_by_role("link", name="Resend at risk").click()
     confirm(page, "The customer is waiting.", "Ask for approval")
     assert mail.envelopes == []

@@ -3,7 +3,7 @@ from typing import Any
 
 from django.conf import settings
 
-from console.demo import cast, provider, samples
+from console.demo import cast, past, provider, samples
 from console.demo.outage import stage
 from console.doors import smtp
 from console.management import base
@@ -48,8 +48,9 @@ class Command(base.Command):
             provider.running(port + 1) as local,
         ):
             schema.migrate()
-            supervisor.begin_work()
             samples.configure(local)
+            past.stage()
+            supervisor.begin_work()
             samples.let_people_in()
             samples.populate(local)
             if outage:
