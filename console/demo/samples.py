@@ -69,6 +69,7 @@ def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
                 "description": "Text messages that the agent sends itself.",
                 "look_here": quick["look_here"],
                 "settle_time": "20s",
+                "pause_after": 0,
             },
             http("statements", "billing", criticality="low", timeout="15m"),
         ],

@@ -102,6 +102,60 @@ def test_live_updates_move_nothing_clear_nothing_and_eat_no_note(installed, sign
     expect(queue.get_by_text("This page may be out of date.")).to_be_visible()
 
 
+def test_two_people_on_one_case_and_the_next_in_three_presses(installed, sign_in):
+    app, intent, _ = new_unknown(installed, "T-1")
+    laptop = {"viewport": {"width": 1366, "height": 768}}
+    first, second = (sign_in(installed, n, PASSWORD, **laptop) for n in ("support1", "support2"))
+    for page in (first, second):
+        page.goto(f"/intents/{intent}/")
+    expect(first.get_by_text("support2 also has this open")).to_be_visible()
+    for part in ("Your quote", "Nothing has been checked", "Key and tag", "Cannot tell: ask"):
+        expect(first.get_by_text(part).first).to_be_in_viewport(ratio=1)
+    second.get_by_label("Comment").fill("@support1 I am looking.")
+    second.get_by_role("button", name="Add to the timeline").click()
+    expect(second.get_by_label("Comment")).to_be_empty()
+    expect(first.get_by_text("I am looking.")).to_be_visible()
+
+    first.keyboard.press("e")
+    first.keyboard.type("It is in the inbox.")
+    first.get_by_role("button", name="It arrived").click()
+    expect(first.get_by_role("link", name="Next case")).to_be_focused()
+    first.keyboard.press("Enter")
+    expect(first.get_by_role("heading", level=1)).to_contain_text("Unknown")
+    expect(second.get_by_role("heading", level=1)).to_contain_text("Accepted")
+    expect(second.get_by_role("button", name="It arrived")).to_have_count(0)
+    assert (app.row(intent)["state"], days.effects(installed)[intent]) == ("accepted", 1)
+
+
+def test_typing_outlives_a_sign_in_and_the_network_but_not_a_sign_out(installed, sign_in):
+    _, intent, _ = new_unknown(installed, "D-1")
+    page, path = sign_in(installed, "support1", PASSWORD), f"/intents/{intent}/decide/hold/"
+    reason, hold = page.get_by_label("Reason"), page.get_by_role("button", name="Hold this case")
+
+    def sign_in_here():
+        page.get_by_label("Username").fill("support1")
+        page.get_by_label("Password").fill(PASSWORD)
+        page.get_by_role("button", name="Sign in").click()
+
+    page.goto(path)
+    expect(reason).to_be_focused()
+    reason.fill("Half a thought")
+    page.context.clear_cookies(name="onceward_demo")
+    hold.click()
+    sign_in_here()
+    expect(reason).to_have_value("Half a thought")
+    page.route("**/hold/", lambda route: route.abort(), times=1)
+    hold.click()
+    page.wait_for_url("chrome-error://**")
+    page.goto(path)
+    expect(reason).to_have_value("Half a thought")
+    page.get_by_role("button", name="Sign out").click()
+    sign_in_here()
+    page.wait_for_url(f"{installed.url}/")
+    page.goto(path)
+    expect(reason).to_be_empty()
+
+
 def test_a_customer_rings_about_a_wrong_address(installed, sign_in):
     html = f'<img src="{installed.inbox}/seen"><script>document.write("ran")</script><p>Hello</p>'
     app, intent, _ = new_unknown(installed, "W-1", to=["cutsomer@example.com"], html=html)
@@ -163,14 +217,16 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
     member.get_by_label("Select Q-1038").check()
     found = violations(member)
     member.get_by_role("button", name="Preview a plan").click()
-    ids = {"intent_id": intent, "name": "quote-mail", "action": "close", "decision_id": 2}
+    asked = member.request.get("/approvals/").text()
+    ids = {"intent_id": intent, "name": "quote-mail", "action": "close"}
+    ids["decision_id"] = re.search(r"/approvals/(\d+)/", asked)[1]
     paths = ["/nothing", "/?q=absent", "/manage/channels/new/?provider=ses", f"/intents/{failed}/"]
-    for pattern in urlpatterns:
+    # The API, and pages that need something which this day does not have.
+    left_out = r"/(events|metrics|imports|through)|.*/(files|evidence|html|checkpoint|sso)/"
+    for pattern in (p for part in urlpatterns[1:] for p in getattr(part, "url_patterns", [part])):
         route = "/" + str(pattern.pattern)
-        if not re.match(
-            r"/(api|events|metrics|imports)|.*/(html|checkpoint|sso|callback)/$", route
-        ):
-            route = route.replace("<uuid:intent_id>/retry", f"{failed}/retry")
+        if not re.match(left_out, route):
+            route = re.sub(r"<uuid:intent_id>(?=/retry|/dismiss)", failed, route)
             paths.append(re.sub(r"<\w+:(\w+)>", lambda found: str(ids.get(found[1], 1)), route))
     for path in paths:
         page = admin if path.startswith(("/manage", "/audit")) else member

@@ -7,6 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from ledger.sending import dispatch
 from reconciliation import attachments, erasure
+from reconciliation.imports import tables
 from reconciliation.models import Attachment
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
@@ -95,7 +96,7 @@ def test_the_page_opens_on_what_it_is_and_where_to_look(team):
     intent = team.unknown(channel, reference="A&B/1", recipient="c@example.com", amount=amount)
     page = team.support.browser.get(intent.get_absolute_url())
     assert "https://log.example.com/?q=A%26B%2F1&amp;to=c%40example.com" in page.text
-    for part in ("£47,500.00", "but no answer came", "Case opened · Onceward"):
+    for part in ("£47,500.00", "No answer came", "Case opened · Onceward"):
         assert part in words(page)
     assert "system:" not in page.text
     assert "token:" not in page.text
@@ -167,3 +168,11 @@ def test_a_refused_file_returns_to_its_form_with_the_comment(team, data, cause):
     assert cause in words(page)
     assert "Half a thought</textarea>" in page.text
     assert not intent.history.filter(event__in=["attached", "commented"]).exists()
+
+
+def test_an_upload_too_large_to_read_returns_to_its_form(team, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_BYTES", 10)
+    form = {"file": SimpleUploadedFile("log.csv", bytes(100_000))}
+    page = team.support.browser.post(f"/channels/{team.channel()}/import/", form)
+    assert (page.status_code, 'type="file"' in page.text) == (413, True)
+    assert "That file is too large." in words(page)

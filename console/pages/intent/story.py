@@ -36,12 +36,12 @@ def what_happened(intent: Intent) -> str:
     elif last.status:
         ending = f"the provider's answer, {last.status}, proves nothing"
     else:
-        ending = "no answer came"
-    return f"{began}, but {ending}" + (f": {error}." if error else ".")
+        return f"{began}. {error or 'No answer came'}."
+    return f"{began}, but {ending}." + (f" {error}." if error else "")
 
 
 def handover(intent: Intent) -> History | None:
-    """What a colleague said in passing the case on, while it is still where they sent it."""
+    """What a colleague last said in passing the case on, or in moving its deadline."""
     if not intent.case_is_open:
         return None
     moves = intent.history.filter(event__in=[Event.ASSIGNED, Event.ESCALATED, Event.CASE_OPENED])
