@@ -65,7 +65,7 @@ def _move_back(by: timedelta) -> None:
     updates = ["SET LOCAL session_replication_role = replica"]
     for model in apps.get_models():
         times = [f.column for f in model._meta.fields if isinstance(f, models.DateTimeField)]
-        if moves := ", ".join(f'"{name}" = "{name}" - %(by)s' for name in times):
+        if moves := ", ".join(f'"{name}" = "{name}" - %(by)s::interval' for name in times):
             updates.append(f"UPDATE {model._meta.db_table} SET {moves}")
     with connection.cursor() as cursor:
-        cursor.execute(";".join(updates), {"by": by})
+        cursor.execute(";".join(updates), {"by": f"{by.total_seconds()} seconds"})

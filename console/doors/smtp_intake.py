@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from console import tokens, visible
 from ledger.access import roles
@@ -47,7 +47,6 @@ def record(login: Login, sender: str, recipients: Sequence[str], mail: bytes) ->
 
     envelope = [submissions.normalise([sender]), submissions.normalise(recipients)]
     named = [sent.reference or "", sent.purpose or ""]
-    content = _sha256([envelope, named, sameness.digest(mail)])
     message_id = next((value for name, value in fields if name.lower() == "message-id"), "")
     if (key := _only(fields, key_header)) is not None:
         key = submissions.unquote_key(key)
@@ -56,11 +55,9 @@ def record(login: Login, sender: str, recipients: Sequence[str], mail: bytes) ->
     elif message_id.strip("<> "):
         key = f"message1:{_sha256([message_id, envelope])}"
     else:
-        key = keys.from_content(content)
+        key = keys.from_content(envelope, named, sameness.digest(mail))
 
     submission = submissions.prepare(sent, channel=channel, key=key, key_field=key_header)
-    # A retry seldom has the first try's bytes, so it is compared by what its reader would get.
-    submission = replace(submission, fingerprint=content)
     return recording.submit(submission, actor=actor, wait=False)[0]["id"]
 
 

@@ -154,10 +154,11 @@ def prepare(
     reference, purpose = (sent.reference or "").strip(), (sent.purpose or "").strip()
     recipients = normalise(sent.recipient or ()) or normalise(own_recipients)
     identity = _sha256(documents.dump([reference, purpose, recipients]))
-    content = _sha256(documents.dump([identity, sent.payload], canonical=True))
+    essence = channel.adapter.essence(sent.payload)
+    content = _sha256(documents.dump([identity, essence], canonical=True))
     if channel.key_from:
         key = keys.from_values(sent.payload, channel.key_from)
-        content = _sha256(documents.dump(sent.payload, canonical=True))
+        content = _sha256(documents.dump(essence, canonical=True))
     elif key is None and reference:
         key = f"v1:{identity}"
     elif key is None and (sent.repeat_within or channel.repeat_within):

@@ -78,7 +78,13 @@ def note(decisions: Sequence[Decision], event: Event) -> None:
 
 def _mark_accepted(decisions: Sequence[Decision], actor: Actor, reason: str, reply: str) -> None:
     intents = [decision.intent for decision in decisions]
-    once_failed = [intent for intent in intents if not intent.in_doubt]
+    failures = Decision.objects.filter(intent__in=intents, action=Action.MARK_FAILED)
+    marked = set(failures.values_list("intent", flat=True))
+    once_failed = {
+        intent: State.UNKNOWN if intent.in_doubt else State.FAILED
+        for intent in intents
+        if not intent.in_doubt or intent.id in marked
+    }
     results = {
         d.intent_id: Verdict.accepted(provider_id=d.evidence.provider_id, reply=reply).result()
         | {"declared": True}
@@ -86,5 +92,5 @@ def _mark_accepted(decisions: Sequence[Decision], actor: Actor, reason: str, rep
         if d.evidence
     }
     transitions.accept(intents, results=results, actor=actor, reason=reason)
-    for intent in once_failed:
-        duplicates.after_acceptance(intent, actor=actor, previous_state=State.FAILED)
+    for intent, state in once_failed.items():
+        duplicates.after_acceptance(intent, actor=actor, previous_state=state)

@@ -18,14 +18,16 @@ def after_acceptance(intent: Intent, *, actor: Actor, previous_state: str) -> No
     """Call under the row lock, once a further proof of acceptance has been saved."""
     if _distinct_acceptances(intent) > 1:
         open_incident(intent, actor=actor)
-    elif previous_state != State.ACCEPTED and (
-        previous_state == State.FAILED or 0 < intent.cleared_through == intent.attempt_count
-    ):
+    elif previous_state != State.ACCEPTED:
+        is_failed = (
+            previous_state == State.FAILED or 0 < intent.cleared_through == intent.attempt_count
+        )
+        # Its caller may have acted on a failure that was taken back since.
         cause = _latest(intent, Action.MARK_FAILED)
-        if twin := _accepted_in_its_place(intent):
+        if (is_failed or cause) and (twin := _accepted_in_its_place(intent)):
             summary = f"It was reported as failed, and the provider also accepted its twin {twin}."
             _open(intent, Incident.Kind.DUPLICATE, summary, cause, actor)
-        else:
+        elif is_failed:
             summary = "It was reported as failed, so the caller may have sent it another way."
             _open(intent, Incident.Kind.WRONGLY_FAILED, summary, cause, actor)
 

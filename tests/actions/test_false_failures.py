@@ -189,3 +189,15 @@ def test_a_mail_servers_answer_after_a_reopening_is_final(team, mail_server):
     answers.write(channel.id, [answer])
     assert team.app.state(intent) == "accepted"
     assert problem(team.owner.decide(intent, "reopen")) == (409, "not_reopenable")
+
+
+def test_a_duplicate_is_noticed_after_the_failure_was_taken_back(team, provider):
+    intent = team.unknown(reference="INV-1")
+    wrong = team.support.find(intent, "not_accepted").json()["id"]
+    team.support.decide(intent, "mark_failed")
+    team.send(intent.channel, reference="INV-1")
+    team.support.post(f"/intents/{intent}/evidence/{wrong}/withdraw", reason="The wrong log.")
+    team.support.find(intent, "accepted")
+    team.support.decide(intent, "mark_accepted")
+    assert len(provider.effects) == 2
+    assert [incident.kind for incident in intent.incidents.all()] == ["duplicate"]

@@ -1,5 +1,7 @@
 """Keys that a caller cannot vary, keys from content, and tokens limited to channels."""
 
+import base64
+
 import pytest
 
 from console import tokens
@@ -160,3 +162,21 @@ def test_a_sensitive_payload_is_read_by_nobody_and_goes_when_it_is_used(team, pr
     team.configure(legal_hold=False)
     assert payloads.body(in_doubt) == b""
     assert team.channel().sensitive
+
+
+def test_raw_mail_that_differs_only_in_what_a_retry_rewrites_is_a_repeat(team, mail_server):
+    channel = team.channel(provider="smtp", settings=mail_server.settings)
+
+    def written(n, text="Hello"):
+        mail = (
+            f"Date: {n} Jan 2027 10:00 +0000\r\nMessage-ID: <{n}@example.com>\r\n"
+            f"Content-Type: multipart/mixed; boundary=b{n}\r\n\r\n"
+            f"--b{n}\r\n\r\n{text}\r\n--b{n}--\r\n"
+        )
+        raw = base64.b64encode(mail.encode()).decode()
+        return {"raw": raw, "from": "a@example.com", "to": ["b@example.com"]}
+
+    first = team.send(channel, written(1), key="k")
+    assert team.app.submit(channel, written(2), key="k").json()["id"] == str(first.id)
+    assert problem(team.app.submit(channel, written(3, "Bye"), key="k")) == (422, "key_reused")
+    assert len(mail_server.envelopes) == 1

@@ -49,8 +49,8 @@ def _replaced(replacement: Intent, it: str) -> str:
 
 
 def _stand_in(intent: Intent) -> Intent | None:
-    twin_id = twins.stand_ins([intent], even_failed=False).get(intent.id)
-    return Intent.objects.exclude(state__in=[State.FAILED, State.CLOSED]).filter(id=twin_id).first()
+    twin = Intent.objects.filter(id__in=twins.stand_ins([intent], even_failed=False).values())
+    return twin.exclude(state__in=[State.FAILED, State.CLOSED]).first()
 
 
 def _was_declined(intent: Intent) -> bool:

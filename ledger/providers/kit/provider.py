@@ -83,6 +83,10 @@ class Provider(BaseModel, ABC):
         """Raise if the payload could never be sent. Returns the recipients that it names."""
         return []
 
+    def essence(self, payload: Any) -> Any:
+        """What two payloads must share for one to be a repeat of the other."""
+        return payload
+
     def gist(self, payload: Any) -> Gist:
         """Of a payload that `check_payload` has passed."""
         return Gist()

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from ledger.providers.kit.email import headers, media_types, schema, words
+from ledger.providers.kit.email import headers, media_types, sameness, schema, words
 from ledger.providers.kit.email.addresses import MAX_RECIPIENTS as MAX_RECIPIENTS
 from ledger.providers.kit.email.addresses import Address, one_line, parse_header
 from ledger.providers.kit.email.addresses import Mailbox as Mailbox
@@ -215,6 +215,14 @@ class MailProvider(Provider):
                 if name.lower().startswith(headers.PROVIDERS_TAGS):
                     raise unsendable("raw", f"has the header {name}, which {headers.REPLACES_TAG}")
         return mail
+
+    def essence(self, payload: Any) -> Any:
+        if "raw" not in payload:
+            return payload
+        # A retry seldom has the first try's bytes, so it is compared by what its reader would get.
+        mail = RawEmail.model_validate(payload)
+        recipients = sorted(mailbox.lower() for mailbox in mail.recipients)
+        return [mail.envelope_sender.lower(), recipients, sameness.digest(mail.data)]
 
     def gist(self, payload: Any) -> Gist:
         if "raw" in payload:
