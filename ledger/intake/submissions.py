@@ -28,6 +28,8 @@ MAX_SEARCH_TERMS = 800
 SHORTEST_REPEAT_WITHIN = timedelta(seconds=1)
 
 Label = Annotated[str, Field(max_length=255)]
+# Written out, since a submission's schema is set into others, where a reference would dangle.
+_AMOUNT = WithJsonSchema({"anyOf": [Amount.model_json_schema(), {"type": "null"}]})
 
 
 class SubmissionBody(BaseModel):
@@ -46,10 +48,7 @@ class SubmissionBody(BaseModel):
     summary: str | None = Field(
         None, max_length=MAX_SUMMARY, description="For people. An email's subject if absent."
     )
-    # Written out, since this schema is set into others where a reference would dangle.
-    amount: Annotated[Amount, WithJsonSchema(Amount.model_json_schema())] | None = Field(
-        None, strict=False, description="For people."
-    )
+    amount: Annotated[Amount | None, _AMOUNT] = Field(None, strict=False, description="For people.")
     expires_at: datetime | None = Field(None, description="When it is no longer worth sending.")
     follows: UUID | None = Field(
         None, strict=False, description="The id of a twin that this knowingly repeats."

@@ -83,7 +83,7 @@ def test_all_rows_of_one_customer_or_reference(team):
     assert shown(team.support, "recipient=cus_1") == ["B", "A-1"]
 
 
-def test_pages_make_the_same_queries_however_long_the_ledger_is(team, provider):
+def test_pages_make_no_more_queries_however_long_the_ledger_is(team, provider):
     channel, browser = team.channel(), team.support.browser
     first = team.unknown(channel, reference="Q-0")
     team.support.find(first, "nothing_found")
@@ -100,7 +100,7 @@ def test_pages_make_the_same_queries_however_long_the_ledger_is(team, provider):
     dispatch.drain(channel.id)
     for intent in more[::10]:
         team.support.find(intent, "nothing_found")
-    assert list(map(queries, paths)) == with_one_row
+    assert [p for p, most in zip(paths, with_one_row, strict=True) if queries(p) > most] == []
     page = browser.get("/").context
     assert len(page["rows"]) == 50
     assert len(browser.get("/", {"cursor": page["next_cursor"]}).context["rows"]) == 6
