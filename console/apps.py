@@ -7,9 +7,9 @@ class ConsoleConfig(AppConfig):
     def ready(self) -> None:
         from auditlog.registry import auditlog
         from django.contrib.auth.models import User
-        from django_otp.plugins.otp_totp.models import TOTPDevice
 
         from console import celery  # noqa: F401
+        from console.audit import access  # noqa: F401
         from console.models import Identity, Token
 
         auditlog.register(
@@ -20,7 +20,6 @@ class ConsoleConfig(AppConfig):
             mask_callable="console.apps.hide",
         )
         auditlog.register(Identity, exclude_fields=["id"])
-        auditlog.register(TOTPDevice, include_fields=["confirmed"])
         auditlog.register(
             Token, exclude_fields=["id", "digest", "last_used_at", "created_at", "made_by"]
         )

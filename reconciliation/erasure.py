@@ -6,7 +6,6 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
 
 from ledger import db, history, transitions
 from ledger.access import payloads, roles
@@ -16,9 +15,18 @@ from ledger.formats import durations
 from ledger.intake import submissions
 from ledger.models import Attempt, Intent, Service
 from ledger.states import SETTLED
-from reconciliation import attachments
-from reconciliation.models import Decision, Notice, Status
+from reconciliation import attachments, retention
+from reconciliation.models import Decision, Notice, PendingErasure, Replacement, Status
 
+NOT_SEARCHED = (
+    "keys, references, purposes and run ids",
+    "comments, notes and reasons",
+    "files attached to other rows, and attachments within a mail",
+    "encrypted mail, and other encoded content such as Base64",
+    "mail in which the address is only the sender, or only in a raw mail's other headers",
+    "providers' replies on other rows, imported files and backups",
+    "names and other addresses of the same person, and a customer id within a payload",
+)
 RETENTION = Actor("policy:content_retention")
 ROWS_AT_ONCE = 500
 
@@ -40,15 +48,26 @@ def find(recipient: str, *, actor: Actor) -> Request:
     if "@" in name.strip("@"):
         theirs |= payloads.mention(name)
     request = Request([], [], [])
-    rows = Intent.objects.filter(theirs, erased_at=None).order_by("id")
+    ids = _with_originals(set(Intent.objects.filter(theirs).values_list("id", flat=True)))
+    rows = Intent.objects.filter(id__in=ids, erased_at=None).order_by("id")
     for intent_id, state, is_held in rows.values_list("id", "state", "service__legal_hold"):
         group = request.erasable if state in SETTLED else request.unsettled
         (request.on_hold if is_held else group).append(intent_id)
     return request
 
 
+def _with_originals(ids: set[UUID]) -> set[UUID]:
+    """A mail that was first addressed wrongly holds the same words as the one that reached them."""
+    newest = ids
+    while newest:
+        replaced = Replacement.objects.filter(intent__in=newest)
+        newest = set(replaced.values_list("original", flat=True)) - ids
+        ids = ids | newest
+    return ids
+
+
 def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
-    """A row that was busy or had changed by its turn is returned among the unsettled."""
+    """The unsettled, with any that was busy at its turn, are left to `erase_pending`."""
     request, reason, name = find(recipient, actor=actor), history.words(reason), _name(recipient)
     if any(spelling.lower() in reason.lower() for spelling in (name, recipient.strip())):
         raise Invalid.about("reason", "must not name the person: it stays on record for ever")
@@ -61,7 +80,29 @@ def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
     ended = asked.exclude(status__in=[Status.AWAITING_APPROVAL, Status.APPLIED])
     ended.filter(intent__service__legal_hold=False).update(replace_to="")
     skipped = sorted(set(request.erasable) - set(erased))
-    return Request(sorted(erased), request.unsettled + skipped, request.on_hold)
+    later = request.unsettled + skipped
+    PendingErasure.objects.bulk_create(
+        (PendingErasure(intent_id=row, asked_by=actor.name, reason=reason) for row in later),
+        batch_size=ROWS_AT_ONCE,
+        ignore_conflicts=True,
+    )
+    return Request(sorted(erased), later, request.on_hold)
+
+
+def erase_pending() -> int:
+    """Rows that have settled since they were asked for, in the name of whoever asked."""
+    erased, settled = 0, Intent.objects.filter(state__in=SETTLED)
+    due = PendingErasure.objects.filter(
+        intent__state__in=SETTLED, intent__service__legal_hold=False
+    )
+    for asked_by, reason in due.values_list("asked_by", "reason").distinct():
+        ids = list(due.filter(asked_by=asked_by, reason=reason).values_list("intent", flat=True))
+        for start in range(0, len(ids), ROWS_AT_ONCE):
+            erased += len(
+                _erase(ids[start : start + ROWS_AT_ONCE], settled, Actor(asked_by), reason)
+            )
+    PendingErasure.objects.filter(intent__erased_at__isnull=False).delete()
+    return erased
 
 
 def _name(recipient: str) -> str:
@@ -72,16 +113,11 @@ def _name(recipient: str) -> str:
 
 
 def apply_retention(rounds: int = 200) -> int:
-    """Returns how many rows lost their content. Rows in doubt never do."""
-    erased = 0
+    """Returns how many rows lost their content, by age or by an earlier request."""
+    erased = erase_pending()
     for service in Service.objects.filter(legal_hold=False).exclude(content_retention=None):
         assert service.content_retention is not None
-        old = Intent.objects.filter(
-            service=service,
-            erased_at=None,
-            in_doubt=False,
-            settled_at__lte=Now() - service.content_retention,
-        )
+        old = retention.expired(service, service.content_retention)
         reason = f"Content is kept for {durations.in_words(service.content_retention)}."
         for _ in range(rounds):
             ids = list(old.order_by("settled_at").values_list("id", flat=True)[:ROWS_AT_ONCE])

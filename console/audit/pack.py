@@ -4,22 +4,24 @@ import hashlib
 import zipfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import IO, Any
 
 import orjson
 from auditlog.models import LogEntry
-from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet
-from django.db.models.functions import Greatest
+from django.contrib.postgres.aggregates import ArrayAgg
+from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, TextField, Value
+from django.db.models.functions import Coalesce, Greatest, NullIf
 from django.template.loader import render_to_string
+from django.utils import timezone
 
 from console.audit import keys, pack_check, records, sealing, trail, verifying
 from console.audit.records import Kind
 from console.models import Checkpoint, Seal
 from ledger import db
 from ledger.access import roles
-from ledger.errors import Conflict
+from ledger.errors import Conflict, Invalid
 from ledger.models import Attempt, Channel, History, Intent, Service, Suppression
 from reconciliation.incidents import figures
 from reconciliation.models import Decision, Evidence, Incident
@@ -32,6 +34,16 @@ class Scope:
     service: Service | None = None
     since: datetime | None = None
     until: datetime | None = None
+
+    def __post_init__(self) -> None:
+        if self.since and self.until and self.since >= self.until:
+            raise Invalid.about("since", "must not be after the last day")
+
+    @property
+    def file_name(self) -> str:
+        first = timezone.localdate(self.since) if self.since else "start"
+        last = timezone.localdate(self.until - timedelta.resolution if self.until else db.now())
+        return f"onceward-evidence-{self.service or 'all-services'}-{first}-to-{last}.zip"
 
     def within(self, rows: QuerySet[Any], time: str, service: str = "service") -> QuerySet[Any]:
         conditions = {f"{time}__gte": self.since, f"{time}__lt": self.until, service: self.service}
@@ -134,14 +146,14 @@ def _lines(rows: QuerySet[Any]) -> Iterator[bytes]:
 
 
 def _intents(scope: Scope) -> QuerySet[Any]:
-    """The keys and hashes of the rows that the records name."""
+    """The references, keys and hashes of the rows that the records name."""
     entries = scope.entries()
     in_history, repeated = (
         Exists(entries[kind].filter(intent=OuterRef("id")))
         for kind in (Kind.HISTORY, Kind.SUPPRESSION)
     )
     fields = ("id", "channel_id", "key", "fingerprint", "payload_sha256", "state", "attempt_count")
-    rows: QuerySet[Any] = Intent.objects.filter(in_history | repeated).values(*fields)
+    rows: QuerySet[Any] = Intent.objects.filter(in_history | repeated).values(*fields, "reference")
     return rows
 
 
@@ -177,6 +189,9 @@ def _report(scope: Scope, by: str, end: Checkpoint | None) -> str:
     entries = scope.entries()
     decisions = entries[Kind.DECISION]
     applied = decisions.filter(status="applied", needs_approval=True)
+    title = Coalesce(
+        NullIf("intent__reference", Value("")), "intent__key", output_field=TextField()
+    )
     context = {
         "scope": scope,
         "by": by,
@@ -201,7 +216,7 @@ def _report(scope: Scope, by: str, end: Checkpoint | None) -> str:
             "evidence__finding",
             "evidence__source",
         )
-        .annotate(rows=Count("*"), first=Min("decided_at"), row=Min("intent__key"))
+        .annotate(rows=Count("*"), first=Min("decided_at"), titles=ArrayAgg(title, order_by="id"))
         .order_by("first")[:DECISIONS_IN_THE_REPORT],
         "incidents": scope.within(
             Incident.objects.select_related("channel", "decision"), "opened_at"

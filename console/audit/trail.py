@@ -9,11 +9,13 @@ from auditlog.models import LogEntry
 from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
-from console import paging
+from console import paging, searching
+from console.audit import access, changes
 from console.models import Token
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.models import Channel, Event, History, Service
+from ledger.intake.submissions import listing, normalise
+from ledger.models import Channel, Event, History, Intent, Service
 from ledger.models.history import BY_A_PERSON
 from reconciliation.cases import ROTA
 from reconciliation.models import Case
@@ -56,7 +58,21 @@ KINDS = {
     "content": [Event.READ, Event.ERASED, Event.PAYLOAD_REMOVED],
     "channels": [Event.PAUSED, Event.RESUMED, Event.RECOVERED],
 }
-COMMAND_LINE = "system:command"
+PEOPLE, SIGN_INS = "people", "sign_ins"
+COMMAND_LINE, ACCOUNTS = "system:command", "system:accounts"
+_OF_A_CASE, _OF_ACCESS = Q(content_type__model="case"), Q(action=LogEntry.Action.ACCESS)
+# Which of auditlog's entries each kind holds. What a person does to a case is in history too.
+_CHANGES_OF_KIND = {"": Q(), PEOPLE: ~_OF_A_CASE, CHANGES: ~_OF_ACCESS, SIGN_INS: _OF_ACCESS}
+_THINGS = {"user": "person", "servicerole": "role", "totpdevice": "second factor"}
+_LABELS = {
+    **access.LABELS,
+    "role_created": "Role given",
+    "role_removed": "Role taken away",
+    "alerting_created": "Alerts set",
+    "alerting_changed": "Alerts changed",
+    "identity_created": "Single sign-on linked",
+    "identity_removed": "Single sign-on unlinked",
+}
 
 
 @dataclass(frozen=True)
@@ -67,6 +83,9 @@ class Filters:
     intent: UUID | None = None
     since: datetime | None = None
     until: datetime | None = None
+    reference: str = ""
+    customer: str = ""
+    channel: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,6 +103,7 @@ class Entry:
     from_state: str = ""
     to_state: str = ""
     detail: dict[str, Any] = field(default_factory=dict)
+    changed: list[changes.Change] = field(default_factory=list)
 
     @property
     def position(self) -> tuple[datetime, str, int]:
@@ -92,7 +112,8 @@ class Entry:
 
 def read(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> paging.Page[Entry]:
     """Newest first. Members read their own services' history; admins read everything."""
-    history, changes = _history(actor, filters), _changes(actor, filters)
+    intents = _intents(filters)
+    history, logged = _history(actor, filters, intents), _changes(actor, filters, intents)
     if cursor:
         try:
             text, source, last_id = paging.decode(cursor, 3)
@@ -100,10 +121,10 @@ def read(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> pagi
         except (ValueError, TypeError, OverflowError):
             raise paging.bad_cursor() from None
         history = history.filter(_before(position, "at", LEDGER))
-        changes = changes.filter(_before(position, "timestamp", CHANGES))
+        logged = logged.filter(_before(position, "timestamp", CHANGES))
     entries = [
         *map(_from_history, history.order_by("-at", "-id")[: limit + 1]),
-        *map(_from_change, changes.order_by("-timestamp", "-id")[: limit + 1]),
+        *_from_changes(list(logged.order_by("-timestamp", "-id")[: limit + 1])),
     ]
     entries.sort(key=lambda entry: entry.position, reverse=True)
     more = len(entries) > limit
@@ -120,27 +141,37 @@ def _before(position: tuple[datetime, str, int], column: str, source: str) -> Q:
     return no_later if source < last_source else earlier
 
 
-def _history(actor: Actor, filters: Filters) -> QuerySet[History]:
+def _intents(filters: Filters) -> QuerySet[Intent] | None:
+    """The search's index narrows them down, since no other ignores letter case."""
+    wanted = Q()
+    if reference := filters.reference:
+        wanted &= searching.anything(reference) & Q(reference__iexact=reference)
+    for customer in normalise([filters.customer]):
+        wanted &= searching.anything(customer) & Q(recipient__iregex=listing(customer))
+    return Intent.objects.filter(wanted) if wanted else None
+
+
+def _history(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -> QuerySet[History]:
     rows = History.objects.filter(service__in=roles.visible_services(actor))
     conditions = {
-        "event__in": KINDS.get(filters.kind, []) if filters.kind else None,
-        "service__name": filters.service or None,
-        "actor": filters.actor or None,
+        "event__in": None if filters.kind in ("", PEOPLE) else KINDS.get(filters.kind, []),
+        "service__name__iexact": filters.service or None,
+        "channel__name__iexact": filters.channel or None,
+        "actor__iexact": filters.actor or None,
+        "intent__in": intents,
         "intent": filters.intent,
         "at__gte": filters.since,
         "at__lt": filters.until,
     }
     rows = rows.filter(**{name: value for name, value in conditions.items() if value is not None})
-    if filters.actor and ":" not in filters.actor:
+    if filters.kind == PEOPLE or (filters.actor and ":" not in filters.actor):
         rows = rows.filter(BY_A_PERSON)
     return rows.prefetch_related("service", "channel", "intent")
 
 
-def _changes(actor: Actor, filters: Filters) -> Any:
-    if not (actor.person and roles.sees_everything(actor.person)) or filters.kind not in (
-        "",
-        CHANGES,
-    ):
+def _changes(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -> Any:
+    may_read = actor.person and roles.sees_everything(actor.person)
+    if not may_read or filters.kind not in _CHANGES_OF_KIND:
         return LogEntry.objects.none()
     conditions = {
         "object_pk": filters.intent and str(filters.intent),
@@ -148,15 +179,32 @@ def _changes(actor: Actor, filters: Filters) -> Any:
         "timestamp__lt": filters.until,
     }
     rows = LogEntry.objects.filter(**{name: value for name, value in conditions.items() if value})
-    of_a_case = Q(content_type__model="case")
-    unsigned = {ROTA.name: of_a_case, COMMAND_LINE: ~of_a_case}
-    if filters.actor in unsigned:
-        rows = rows.filter(unsigned[filters.actor], actor=None)
+    rows = rows.filter(_CHANGES_OF_KIND[filters.kind])
+    unsigned = {
+        ROTA.name: _OF_A_CASE,
+        ACCOUNTS: _OF_ACCESS,
+        COMMAND_LINE: ~_OF_A_CASE & ~_OF_ACCESS,
+    }
+    if filters.actor.lower() in unsigned:
+        rows = rows.filter(unsigned[filters.actor.lower()], actor=None)
     elif filters.actor:
-        rows = rows.filter(actor__username=filters.actor)
+        rows = rows.filter(actor__username__iexact=filters.actor)
     if filters.service:
-        rows = rows.filter(about(filters.service))
+        named = Service.objects.filter(name__iexact=filters.service).values_list("name", flat=True)
+        rows = rows.filter(Q(Q(pk__in=[]), *map(about, named), _connector=Q.OR))
+    if filters.channel:
+        channels = Channel.objects.filter(name__iexact=filters.channel).values("id")
+        rows = rows.filter(
+            Q(content_type__model="channel", object_id__in=channels)
+            | _of_cases(Case.objects.filter(intent__channel__in=channels))
+        )
+    if intents is not None:
+        rows = rows.filter(_of_cases(Case.objects.filter(intent__in=intents)))
     return rows.select_related("actor", "content_type")
+
+
+def _of_cases(cases: QuerySet[Case]) -> Q:
+    return _OF_A_CASE & Q(object_pk__in=cases.values(text=Cast("pk", TextField())))
 
 
 def about(service: str) -> Q:
@@ -166,7 +214,7 @@ def about(service: str) -> Q:
     tokens = Token.objects.filter(service__name=service)
     return (
         Q(content_type__model__in=["service", "alerting"], object_id__in=services.values("id"))
-        | Q(content_type__model="case", object_pk__in=cases.values(text=Cast("pk", TextField())))
+        | _of_cases(cases)
         | Q(content_type__model="channel", object_id__in=channels.values("id"))
         | Q(content_type__model="servicerole", object_repr__endswith=f" of {service}")
         | Q(content_type__model="token", object_id__in=tokens.values("id"))
@@ -191,29 +239,42 @@ def _from_history(row: History) -> Entry:
     )
 
 
-def _from_change(row: Any) -> Entry:
+def _from_changes(rows: list[Any]) -> list[Entry]:
+    cases = [row.object_pk for row in rows if row.content_type.model == "case"]
+    titles = {str(intent.id): intent.title for intent in Intent.objects.filter(id__in=cases)}
+    alerting = [row.object_id for row in rows if row.content_type.model == "alerting"]
+    services = Service.objects.in_bulk(alerting)
+    return [
+        _from_change(row, str(services.get(row.object_id, row.object_repr)))
+        if row.content_type.model == "alerting"
+        else _from_change(row, titles.get(row.object_pk, row.object_repr))
+        for row in rows
+    ]
+
+
+def _from_change(row: Any, subject: str) -> Entry:
     model = row.content_type.model
-    thing = {"user": "person", "servicerole": "role", "totpdevice": "second factor"}.get(
-        model, model
-    )
+    thing = _THINGS.get(model, model)
     verb = {0: "created", 1: "changed", 2: "removed"}.get(row.action, "read")
-    unsigned = ROTA.name if model == "case" else COMMAND_LINE
+    event, unsigned = f"{thing} {verb}", ROTA.name if model == "case" else COMMAND_LINE
+    values = {} if thing == "role" else changes.stored(row)
+    detail: dict[str, Any] = {"changes": values}
+    if row.action == LogEntry.Action.ACCESS:
+        detail, unsigned = dict(row.additional_data or {}), ACCOUNTS
+        event = detail.pop("event", event)
+    label = _LABELS.get(event.replace(" ", "_"), event.capitalize())
+    # An earlier release logged a device that was only offered.
+    if model == "totpdevice" and values.get("confirmed") == ["None", "False"]:
+        label = "Second factor offered"
     return Entry(
         source=CHANGES,
         id=row.id,
         at=row.timestamp,
         actor=row.actor.username if row.actor else unsigned,
-        event=f"{thing} {verb}".replace(" ", "_"),
-        label=f"{thing.capitalize()} {verb}",
-        subject=row.object_repr,
+        event=event.replace(" ", "_"),
+        label=label,
+        subject=subject,
         intent=UUID(row.object_pk) if model == "case" else None,
-        detail={"changes": {} if thing == "role" else _before_and_after(row.changes_dict)},
+        detail=detail,
+        changed=changes.in_words(row, values),
     )
-
-
-def _before_and_after(changes: dict[str, Any]) -> dict[str, Any]:
-    """auditlog words a change of groups differently from any other."""
-    return {
-        name: ["None", f"{c['operation']} {', '.join(c['objects'])}"] if isinstance(c, dict) else c
-        for name, c in changes.items()
-    }

@@ -37,9 +37,7 @@ def body(intent: Intent) -> bytes:
 
 def mention(address: str) -> Q:
     """Rows whose payload names this address, other than only as a mail's sender."""
-    spellings = "|".join(map(re.escape, {address, quote(address, safe="")}))
-    # Not within a longer address, though a sentence may end after it.
-    whole = rf"(^|[^\w.+-]|\\[nrtbf]|%[23][0CD])({spellings})($|[^\w.-]|\.(\W|$))"
+    whole = _pattern(address)
     mailers = [c for c in Channel.objects.all() if c.adapter.payload_kind == "email"]
     # The database cannot see into raw mail.
     mails = Payload.objects.filter(
@@ -51,6 +49,23 @@ def mention(address: str) -> Q:
         if re.search(whole, _without_its_sender(body), re.IGNORECASE)
     ]
     return Q(id__in=naming) | Q(payload__body__iregex=whole) & ~Q(channel__in=mailers)
+
+
+def _pattern(address: str) -> str:
+    """For Python and PostgreSQL alike. Not within a longer address, though a sentence may end."""
+    spelled = "".join(map(_spellings, address))
+    before = r"^|[^\w.+-]|\\[nrtbf]|%(25)?(0[9AD]|2[02678CF]|3[A-F]|5B)"
+    # In a form's encoding, a plus is a space.
+    in_a_form = rf"\+{re.escape(quote(address, safe=''))}"
+    return rf"(({before}){spelled}|{in_a_form})($|[^\w.-]|\.(\W|$))"
+
+
+def _spellings(character: str) -> str:
+    """As it is, in a URL, in a URL within a URL, or in HTML."""
+    if character.isascii() and character.isalnum():
+        return character
+    encoded = "".join(f"%(25)?{byte:02X}" for byte in character.encode())
+    return f"({re.escape(character)}|{encoded}|&#0*{ord(character)};)"
 
 
 def _without_its_sender(body: str) -> str:

@@ -13,19 +13,21 @@ _UNITS = {
     "s": ("second", timedelta(seconds=1)),
     "ms": ("millisecond", timedelta(milliseconds=1)),
 }
+YEAR = timedelta(days=365)
+# These are read, and written back as days.
+_SIZES = {unit: size for unit, (_, size) in _UNITS.items()} | {"mo": timedelta(days=30), "y": YEAR}
 LONGEST = timedelta(days=36_500)
 
 
 def parse(text: object) -> timedelta:
     if isinstance(text, timedelta):
         return text
-    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?(ms|s|m|h|d)", str(text).strip())
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,3})?) ?(ms|s|m|h|d|mo|y)", str(text).strip())
     if not found:
         raise ValueError("must be a number with a unit, such as 500ms, 10s, 5m, 4h or 30d")
-    duration = float(found[1]) * _UNITS[found[2]][1]
-    if duration > LONGEST:
+    if float(found[1]) > LONGEST / _SIZES[found[2]]:
         raise ValueError(f"must be at most {spell(LONGEST)}")
-    return duration
+    return float(found[1]) * _SIZES[found[2]]
 
 
 def _largest_exact_unit(duration: timedelta) -> tuple[int, str]:
@@ -33,6 +35,12 @@ def _largest_exact_unit(duration: timedelta) -> tuple[int, str]:
         if duration >= size and not duration % size:
             return duration // size, unit
     return (duration // _UNITS["ms"][1], "ms") if duration else (0, "s")
+
+
+def number_and_unit(duration: timedelta) -> tuple[int, str]:
+    if duration and not duration % YEAR:
+        return duration // YEAR, "y"
+    return _largest_exact_unit(duration)
 
 
 def spell(duration: timedelta) -> str:

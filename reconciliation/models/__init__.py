@@ -8,6 +8,7 @@ from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, Cause, Rota
 from reconciliation.models.decision import Action, Decision, Replacement, Status
+from reconciliation.models.erasure import PendingErasure
 from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
 from reconciliation.models.failure import Failure, FailureRota
 from reconciliation.models.imported import Import
@@ -41,6 +42,7 @@ __all__ = [
     "Notice",
     "Origin",
     "PendingCallback",
+    "PendingErasure",
     "Plan",
     "PlanItem",
     "Replacement",

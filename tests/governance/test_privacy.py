@@ -1,3 +1,4 @@
+from base64 import b64encode
 from io import StringIO
 
 import pytest
@@ -11,9 +12,10 @@ from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.sending import dispatch
 from reconciliation import erasure
-from reconciliation.models import Decision
-from tests.support.database import pass_time, without_triggers
+from reconciliation.models import Decision, PendingErasure
+from tests.support.database import pass_time
 from tests.support.mail import DROP, email
+from tests.support.tabs import Tab, words
 from tests.support.team import problem
 
 HERS = "zoe@example.com"
@@ -47,20 +49,13 @@ def test_erasing_one_person(team, provider, mail_server):
     provider.will(400)
     mentioned = team.send(team.channel(), {"note": f"Write to {HERS}."})
     assert verifying.verify(by="test").problem == ""
-    assert "Would erase: 3" in erase()
+    assert "Would erase: 4" in erase()
     assert anywhere(f"<{HERS}") or anywhere(f'"{HERS}')
     with pytest.raises(CommandError, match="Only admins"):
         erase("--apply", "--reason", "Ticket 7", who="owner1")
-    assert "Erased: 3" in erase("--apply", "--reason", "Ticket 7")
+    assert "Erased: 4" in erase("--apply", "--reason", "Ticket 7")
 
-    assert Intent.objects.get(erased_at=None) == wrong
-    with without_triggers() as cursor:
-        cursor.execute(
-            "UPDATE ledger_payload SET body = '', search_terms = '' WHERE intent_id = %s",
-            [wrong.id],
-        )
-        cursor.execute("UPDATE ledger_intent SET recipient = '' WHERE id = %s", [wrong.id])
-        cursor.execute("DELETE FROM ledger_searchtext WHERE intent_id = %s", [wrong.id])
+    assert not Intent.objects.filter(erased_at=None).exists()
     assert anywhere(HERS) == []
     assert verifying.verify(by="test").problem == ""
     repeat = team.app.submit(mail, email(to=[HERS, "gone@example.com"]), key="k", reference="Q-1")
@@ -152,3 +147,54 @@ def test_repeating_a_submission_is_no_way_to_read_its_reply(team):
 def test_a_reason_cannot_name_the_person_however_the_address_was_given(team):
     with pytest.raises(Invalid, match="must not name"):
         erasure.erase_person(f"Zoe <{HERS}>", actor=team.admin.actor, reason=f"{HERS} asked.")
+
+
+def test_a_row_that_was_kept_is_erased_once_it_settles_and_no_hold_stands(team):
+    hers = team.unknown(recipient=HERS)
+    tab = Tab(team.admin, "/manage/erase/")
+    shown = tab.submit(recipient=HERS, reason="Ticket 7")
+    assert "Erase for ever" in words(shown)
+    assert "Comments, notes and reasons" in words(shown)
+    tab.after(shown).submit(confirmed=HERS)
+    assert "once it settles" in erase("--apply", "--reason", "Ticket 8")
+    assert erasure.apply_retention() == 0
+    team.support.find(hers, "inconclusive")
+    team.support.decide(hers, "close")
+    team.configure(legal_hold=True)
+    assert erasure.apply_retention() == 0
+    team.configure(legal_hold=False)
+    assert erasure.apply_retention() == 1
+    entry = hers.history.get(event="erased")
+    assert (entry.actor, entry.reason) == ("admin1", "Ticket 7")
+    assert (anywhere(HERS), PendingErasure.objects.count()) == ([], 0)
+
+
+def test_erasure_finds_a_sender_who_is_also_named_and_an_address_in_a_link(team, mail_server):
+    mail = team.channel("mail", provider="smtp", settings=mail_server.settings)
+    crm, hers = team.channel(), "zoe+shop@example.com"
+
+    def raw(headers, text):
+        message = f"From: {hers}\r\nTo: desk@example.com\r\n{headers}\r\n{text}\r\n"
+        return {"raw": b64encode(message.encode()).decode(), "from": hers, "to": ["d@example.com"]}
+
+    links = [
+        "?to=zoe%2Bshop%40example.com&a=1",
+        "?to=zoe%2bshop@example.com",
+        "?next=%2Fstop%3Fto%3Dzoe%252Bshop%2540example.com",
+        "mailto%3Azoe%2Bshop%40example.com",
+        "text=Write+to+zoe%2Bshop%40example.com",
+        "zoe+shop&#64;example.com",
+    ]
+    found = [
+        team.queue(mail, email(**{"from": hers}, reply_to=[hers], text=f"From {hers}")),
+        team.queue(mail, raw(f"Reply-To: {hers}\r\n", "Hello")),
+        team.queue(
+            mail, raw("Content-Transfer-Encoding: base64\r\n", b64encode(hers.encode()).decode())
+        ),
+        *(team.queue(crm, {"link": link}) for link in links),
+        *(team.queue(mail, email(text=link)) for link in links),
+    ]
+    team.queue(mail, raw("", "Only the sender"))
+    for another in ("a%2Ezoe%2Bshop%40example.com", "zoe%2Bshop%40example.com.au", f"a+{hers}"):
+        team.queue(crm, {"link": another})
+    assert erasure.find(hers, actor=team.admin.actor).unsettled == sorted(row.id for row in found)

@@ -30,7 +30,9 @@ class Command(base.Command):
         verify.add_argument("--key", help="the public key that must have signed the pack")
         verbs.add_parser("checkpoint", help="print the latest checkpoint, to keep elsewhere")
         export = verbs.add_parser("export", help="write an evidence pack")
-        export.add_argument("--out", type=Path, required=True, metavar="FILE.zip")
+        export.add_argument(
+            "--out", type=Path, required=True, metavar="FILE.zip", help="or a folder to put it in"
+        )
         export.add_argument("--service", metavar="NAME")
         export.add_argument("--since", metavar="YYYY-MM-DD")
         export.add_argument("--until", metavar="YYYY-MM-DD", help="this day is included")
@@ -68,6 +70,8 @@ class Command(base.Command):
         except ValidationError:
             raise Invalid("--since and --until take a day, such as 2027-01-31") from None
         scope = pack.Scope(base.named(Service, service) if service else None, *period)
+        if out.is_dir():
+            out /= scope.file_name
         try:
             with tempfile.TemporaryDirectory(dir=out.parent) as folder:
                 with (draft := Path(folder) / out.name).open("wb") as file:

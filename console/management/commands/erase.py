@@ -26,3 +26,8 @@ class Command(base.Command):
         self.say(f"{'Erased' if apply else 'Would erase'}: {len(found.erasable)}")
         self.say(f"Kept until they are settled: {len(found.unsettled)}")
         self.say(f"Kept under a legal hold: {len(found.on_hold)}")
+        if apply and found.unsettled:
+            self.say("Each unsettled row will be erased once it settles.")
+        if found.on_hold:
+            self.say("Ask again when the hold has ended.")
+        self.say(f"Not searched: {'; '.join(erasure.NOT_SEARCHED)}.")

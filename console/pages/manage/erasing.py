@@ -14,6 +14,7 @@ from console.pages.common.seen import Seen
 from ledger.errors import Refusal
 from ledger.models import Intent
 from reconciliation import erasure
+from reconciliation.models import PendingErasure
 
 
 class ErasureForm(Form):
@@ -24,20 +25,26 @@ class ErasureForm(Form):
 @admin_page
 def erase(request: Request) -> HttpResponse:
     form = ErasureForm(posted(request))
-    context: dict[str, Any] = {"form": form}
+    context: dict[str, Any] = {
+        "form": form,
+        "not_searched": erasure.NOT_SEARCHED,
+        "pending": PendingErasure.objects.count(),
+    }
     if form.is_valid():
         recipient = form.cleaned_data["recipient"]
         try:
             found = erasure.find(recipient, actor=request.actor)
-            facts = {"The number of rows to erase": str(len(found.erasable))}
+            facts = {"The number of rows to erase": str(len(found.erasable) + len(found.unsettled))}
             context.update(groups=_groups(found), seen=json.dumps(facts))
             # Only for the very person whose dry run was just shown.
             if request.POST.get("confirmed") == recipient:
                 Seen(request, lambda: facts).require()
                 done = erasure.erase_person(actor=request.actor, **form.cleaned_data)
-                erased, kept = len(done.erasable), len(done.unsettled) + len(done.on_hold)
                 messages.success(
-                    request, f"Rows whose content is now erased: {erased:,}. Kept: {kept:,}."
+                    request,
+                    f"Rows whose content is now erased: {len(done.erasable):,}. "
+                    f"To be erased once settled: {len(done.unsettled):,}. "
+                    f"Kept under a legal hold: {len(done.on_hold):,}.",
                 )
                 return redirect(request.path)
         except Refusal as refusal:
@@ -48,8 +55,8 @@ def erase(request: Request) -> HttpResponse:
 def _groups(found: erasure.Request) -> list[tuple[str, int, QuerySet[Intent]]]:
     groups = {
         "will be erased": found.erasable,
-        "kept until settled": found.unsettled,
-        "kept under a legal hold": found.on_hold,
+        "kept until settled, and erased then": found.unsettled,
+        "kept under a legal hold: ask again when it has ended": found.on_hold,
     }
     return [
         (words, len(ids), Intent.objects.filter(id__in=ids[:20])) for words, ids in groups.items()

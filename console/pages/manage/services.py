@@ -2,22 +2,26 @@ from typing import Any
 
 from django import forms
 from django.contrib.auth.models import User
+from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
 from console.config import save
-from console.config.specs import FOREVER, ServiceSpec
+from console.config.specs import ServiceSpec
 from console.pages.common.confirm import posted
-from console.pages.common.forms import Form, choices
+from console.pages.common.forms import Form
 from console.pages.common.frame import Request, admin_page
-from console.pages.manage import editing
+from console.pages.manage import editing, retention
 from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.formats import durations
 from ledger.models import Service
 from ledger.providers.kit.email.addresses import parse_address
 from reconciliation.models import Alerting
+from reconciliation.retention import shortening
+
+NEEDS_AN_OWNER = "A service needs at least one active owner."
 
 
 class ServiceForm(Form):
@@ -28,7 +32,9 @@ class ServiceForm(Form):
         help_text="New cases go to them in turn.",
     )
     owners = forms.MultipleChoiceField(
-        widget=forms.CheckboxSelectMultiple, help_text="They approve, and get escalated cases."
+        widget=forms.CheckboxSelectMultiple,
+        help_text="They approve, and get escalated cases.",
+        error_messages={"required": NEEDS_AN_OWNER},
     )
     only_readers = forms.BooleanField(
         label="Only the readers below may read content", required=False
@@ -40,9 +46,12 @@ class ServiceForm(Form):
     )
     content_retention = forms.CharField(
         label="Keep content for",
-        initial=FOREVER,
         required=False,
-        help_text="After a row settles: 90d, or forever.",
+        help_text="A number, counted from when a row settles. Leave it empty for ever.",
+        widget=forms.TextInput(attrs={"inputmode": "numeric"}),
+    )
+    content_retention_unit = forms.ChoiceField(
+        label="Unit", required=False, help_text="A month is 30 days, and a year 365."
     )
     record_retention = forms.ChoiceField(
         label="Keep records for at least",
@@ -70,6 +79,16 @@ class ServiceForm(Form):
         label="Alert when over 5% of cases take longer than", initial="4h", required=False
     )
 
+    def clean(self) -> None:
+        given = self.cleaned_data
+        if given.get("readers") and not given.get("only_readers"):
+            self.add_error("readers", "Tick the box above to let only them read, or untick them.")
+        unit = given.pop("content_retention_unit", "")
+        try:
+            given["content_retention"] = retention.spelled(given.get("content_retention", ""), unit)
+        except forms.ValidationError as error:
+            self.add_error("content_retention", error)
+
     def clean_alerts(self) -> list[dict[str, Any]]:
         lines = [
             line.replace(",", " ").split() for line in self.cleaned_data["alerts"].splitlines()
@@ -87,19 +106,25 @@ def _initial(service: Service) -> dict[str, Any]:
         for r in alerting.routes
     ]
     return {
-        **_team(service),
+        "name": service.name,
+        "support": _holders(service, roles.SUPPORT),
+        "owners": _holders(service, roles.OWNER),
         **(service.callback.channel.settings if hasattr(service, "callback") else {}),
         "only_readers": not service.members_read_content,
-        "readers": [person.username for person in roles.people(service.id, roles.READER)],
-        "content_retention": FOREVER
-        if service.content_retention is None
-        else durations.spell(service.content_retention),
+        "readers": _holders(service, roles.READER),
+        **retention.initial(service.content_retention),
         "record_retention": f"{service.record_retention_years}y",
         "legal_hold": service.legal_hold,
         "alerts": "\n".join(" ".join(words).strip() for words in lines),
         "alert_backlog": alerting.backlog,
         "alert_slow_after": durations.spell(alerting.slow_after),
     }
+
+
+def _holders(service: Service, role: str) -> list[str]:
+    """The deactivated too, or saving the form would take their roles away unasked."""
+    held = service.roles.filter(permission__codename=role).order_by("id")
+    return list(held.values_list("user__username", flat=True))
 
 
 def _team(service: Service) -> dict[str, Any]:
@@ -119,7 +144,15 @@ def index(request: Request) -> HttpResponse:
 def _form(service: Service | None, data: Any) -> ServiceForm:
     form = ServiceForm(data, initial=service and _initial(service))
     form.fields["name"].disabled = service is not None
-    people = choices(User.objects.filter(is_active=True).order_by("username"))
+    units = retention.units(form.initial.get("content_retention_unit", ""))
+    form.fields["content_retention_unit"].choices = units  # type: ignore[attr-defined]
+    holders = service.roles.values("user") if service else []
+    people = [
+        (person.username, person.username + ("" if person.is_active else " (deactivated)"))
+        for person in User.objects.filter(Q(is_active=True) | Q(id__in=holders)).order_by(
+            "username"
+        )
+    ]
     for name in ("support", "owners", "readers"):
         form.fields[name].choices = people  # type: ignore[attr-defined]
     return form
@@ -138,18 +171,28 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
         spec = ServiceSpec(
             **{name: value for name, value in fields.items() if value not in ("", None)}
         )
+        shorter = (
+            shortening(spec.name, spec.content_retention, spec.legal_hold) if service else None
+        )
         saved = save.service(spec)
+        if not roles.people(saved.id, roles.OWNER):
+            raise Invalid.about("owners", NEEDS_AN_OWNER)
         save.alerting(spec)
         save.callback(spec)
         save.require_two_people_if_critical(saved, "owners")
+        # Last, so that nobody is asked about a form that would be refused.
+        retention.require_agreement(request, shorter)
         return saved
 
     title = f"Edit {service}" if service else "Add a service"
-    return editing.edit(
-        request,
-        form,
-        store,
-        title=title,
-        back=reverse("services"),
-        as_saved=(lambda: _form(Service.objects.get(id=service.id), None)) if service else None,
-    )
+    try:
+        return editing.edit(
+            request,
+            form,
+            store,
+            title=title,
+            back=reverse("services"),
+            as_saved=(lambda: _form(Service.objects.get(id=service.id), None)) if service else None,
+        )
+    except retention.Unconfirmed as question:
+        return retention.ask(request, form, question.shortening)

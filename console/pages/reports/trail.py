@@ -27,6 +27,7 @@ class TrailForm(Form):
     kind = forms.ChoiceField(
         required=False,
         choices=[
+            (audit.PEOPLE, "What people did"),
             ("", "Everything"),
             ("decisions", "Decisions and approvals"),
             ("evidence", "Evidence"),
@@ -35,18 +36,30 @@ class TrailForm(Form):
             ("channels", "Pauses"),
             ("content", "Content read or erased"),
             (audit.CHANGES, "Changes to settings (admins)"),
+            (audit.SIGN_INS, "Sign-ins and lock-outs (admins)"),
         ],
     )
     service = forms.ChoiceField(required=False)
+    channel = forms.CharField(required=False, max_length=64)
+    reference = forms.CharField(required=False, max_length=500)
+    customer = forms.CharField(required=False, max_length=320)
     actor = forms.CharField(label="Who", required=False, max_length=200)
     intent = forms.UUIDField(label="Intent id", required=False)
     since = DayField("From")
     until = DayField("To", ends=True)
 
     def __init__(self, request: Request) -> None:
-        super().__init__(request.GET)
+        asked = request.GET.copy()
+        if not any(name in asked for name in (*self.base_fields, "format")):
+            asked["kind"] = audit.PEOPLE
+        super().__init__(asked)
         services = Service.objects.filter(id__in=roles.visible_services(request.actor))
         self.fields["service"].choices = choices(services, "Any service")  # type: ignore[attr-defined]
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and since >= until:
+            self.add_error("since", "Must not be after the last day.")
 
 
 @page

@@ -35,9 +35,10 @@ def show(request: Request) -> HttpResponseBase:
         # The response closes it, which removes it.
         file = tempfile.TemporaryFile()  # noqa: SIM115
         try:
-            pack.write(file, pack.Scope(**form.cleaned_data), by=request.actor.name)
+            scope = pack.Scope(**form.cleaned_data)
+            pack.write(file, scope, by=request.actor.name)
             file.seek(0)
-            return FileResponse(file, as_attachment=True, filename="onceward-evidence.zip")
+            return FileResponse(file, as_attachment=True, filename=scope.file_name)
         except Refusal as refusal:
             file.close()
             form.refuse(refusal)
