@@ -1,6 +1,7 @@
 """django-auditlog's record of a change, field by field, in words."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -24,6 +25,8 @@ _LABELS = {
     "base_url": "Base URL",
 }
 _NOTHING = {"content_retention": "for ever", "duplicate_window": "for ever", "channel_ids": "all"}
+# What auditlog writes for a column that was left to the database.
+_DEFAULT = re.compile(r"<django\.db\.models\.expressions\.DatabaseDefault|DatabaseDefault\(")
 
 
 class Change(NamedTuple):
@@ -41,7 +44,7 @@ def stored(entry: Any) -> dict[str, Any]:
         # auditlog words a change of groups differently from any other.
         name: ["None", f"{c['operation']} {', '.join(c['objects'])}"] if isinstance(c, dict) else c
         for name, c in entry.changes_dict.items()
-        if name not in pointing and not _is_a_manager(c)
+        if name not in pointing
     }
 
 
@@ -73,12 +76,8 @@ def _differences(entry: Any, before: dict[str, Any], after: dict[str, Any]) -> I
             )
 
 
-def _is_a_manager(change: Any) -> bool:
-    return any(str(value).count(".") == 2 and str(value).endswith(".None") for value in change)
-
-
 def _read(text: Any, field_type: str | None) -> Any:
-    if text in (None, "None") or "DatabaseDefault" in str(text):
+    if text in (None, "None") or _DEFAULT.match(str(text)):
         return None
     with suppress(ValueError, TypeError):
         if field_type in ("JSONField", "ArrayField"):

@@ -4,6 +4,7 @@ from io import BytesIO
 
 import axes.utils
 from auditlog.context import set_actor
+from auditlog.models import LogEntry
 from django.test import Client
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
@@ -29,6 +30,14 @@ def test_a_change_shows_each_field_and_no_raw_value(team):
     assert "Timeout: 10 seconds → 5 seconds" in page
     assert "Legal hold: no → yes" in page
     assert re.findall(r".{30}(?:None|True|False|null|object|[{\[]|0:00:).{30}", page) == []
+
+
+def test_a_role_change_that_an_earlier_release_logged_in_error_is_left_out(team):
+    changes = {"roles": ["None", "ledger.ServiceRole.None"], "legal_hold": ["True", "False"]}
+    LogEntry.objects.log_create(team.service, action=LogEntry.Action.UPDATE, changes=changes)
+    [entry] = [entry for entry in entries(team) if entry.event == "service_changed"]
+    assert entry.changed == [("Legal hold", "yes", "no")]
+    assert list(entry.detail["changes"]) == ["legal_hold"]
 
 
 def test_it_opens_on_people_and_filters_in_any_letter_case(team):

@@ -52,6 +52,8 @@ def require_agreement(request: Request, shortening: Shortening | None) -> None:
 
 def ask(request: Request, form: forms.Form, shortening: Shortening) -> HttpResponse:
     secrets = [field for field in form if field.widget_type == "password" and field.data]
+    for field in secrets:
+        field.field.required = True
     names = [field.name for field in form if field.widget_type != "password"]
     carried = [(name, value) for name in names for value in request.POST.getlist(name)]
     context = {
