@@ -10,4 +10,6 @@ class LedgerConfig(AppConfig):
         from ledger.models import Channel, Service, ServiceRole
 
         for model in (Service, ServiceRole, Channel):
-            auditlog.register(model, exclude_fields=["id"])
+            # auditlog would take what points at a record for one of its fields.
+            pointing = [relation.name for relation in model._meta.related_objects]
+            auditlog.register(model, exclude_fields=["id", *pointing])

@@ -38,9 +38,14 @@ def list_audit(
     intent: UUID | None = None,
     since: schemas.Moment | None = None,
     until: schemas.Moment | None = None,
+    reference: str = "",
+    customer: str = "",
+    channel: str = "",
 ) -> Any:
     """History, newest first. For admins it includes changes to people, channels and tokens."""
-    filters = trail.Filters(kind, service, actor, intent, since, until)
+    filters = trail.Filters(
+        kind, service, actor, intent, since, until, reference, customer, channel
+    )
     return trail.read(request.auth, filters, position.cursor, position.limit)
 
 

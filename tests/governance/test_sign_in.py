@@ -2,6 +2,7 @@ import re
 from io import StringIO
 
 import pytest
+from auditlog.models import LogEntry
 from django.core.management import CommandError, call_command
 from django.test import Client
 from django_otp.oath import totp
@@ -93,6 +94,8 @@ def test_single_sign_on_admits_only_known_people_with_verified_addresses(single_
         "/approvals/",
         "support1",
     )
+    [entry] = LogEntry.objects.filter(additional_data__event="signed_in")
+    assert (entry.actor.username, entry.additional_data["method"]) == ("support1", "single sign-on")
     assert single_sign_on("b", **hers).request["PATH_INFO"] == "/accounts/login/"
     assert single_sign_on("a", "//elsewhere.example/").redirect_chain == [("/", 302)]
 

@@ -49,6 +49,11 @@ def test_it_opens_on_people_and_filters_in_any_letter_case(team):
     for query in ("reference=q-1A", "customer=cUS_1", "channel=CRM", "actor=SUPPORT1"):
         assert {entry.intent for entry in entries(team, query)} - {None} == {hers.id}
     assert {entry.subject for entry in entries(team, "reference=q-1A")} == {"Q-1a"}
+    assert {e["intent"] for e in team.support.get("/audit?customer=CUS_10").json()["items"]} == {
+        str(other.id)
+    }
+    for name in ("reference", "customer", "channel"):
+        assert team.admin.get(f"/audit?{name}=%00").status_code < 500
     assert entries(team, "customer=(") == entries(team, "reference=q-1A&channel=other") == []
     assert team.outsider.browser.get("/audit/?reference=Q-1a").context["entries"].items == []
 
