@@ -18,6 +18,9 @@ MOST_ROWS_FOR_A_KEPT_PLAN = 100
 PLAN_ROWS, PLAN_SECONDS = 300, 1.0
 
 _plans: WeakKeyDictionary[psycopg.Connection[Any], tuple[int, float]] = WeakKeyDictionary()
+_timelines: WeakKeyDictionary[psycopg.Connection[Any], str] = WeakKeyDictionary()
+# Classes of SQLSTATE that mean "not here", as against "not now".
+_REFUSED = ("0A", "42", "55", "P0", "XX")
 
 
 def now() -> datetime:
@@ -27,7 +30,10 @@ def now() -> datetime:
 
 
 def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
-    return query(_text(statement), size=size, **params)
+    text = _text(statement)
+    if _text("timeline") in text:
+        text = text.replace(_text("timeline"), _allowed_timeline())
+    return query(text, size=size, **params)
 
 
 def run_for_one(statement: str, intent_id: object, **params: Any) -> list[dict[str, Any]]:
@@ -68,6 +74,29 @@ def _renew_plans(cursor: psycopg.Cursor[Any], size: int) -> None:
 def identity() -> str:
     """Names this database, as far as PostgreSQL can tell it from a copy or a restored one."""
     return str(run("identity")[0]["identity"])
+
+
+def _allowed_timeline() -> str:
+    """The best way to read the timeline that this server allows. Aurora refuses the first."""
+    connection.ensure_connection()
+    raw = connection.connection
+    if raw not in _timelines:
+        ways = map(_text, ("timeline", "timeline_at_checkpoint"))
+        with connection.wrap_database_errors:
+            _timelines[raw] = next((way for way in ways if _allows(raw, way)), "SELECT NULL")
+    return _timelines[raw]
+
+
+def _allows(raw: psycopg.Connection[Any], sql: str) -> bool:
+    try:
+        with raw.transaction():
+            # A standby refuses only until it is promoted, which is just when the answer matters.
+            raw.execute(f"SELECT ({sql}) WHERE NOT pg_is_in_recovery()")
+    except psycopg.Error as error:
+        if not (error.sqlstate or "").startswith(_REFUSED):
+            raise
+        return False
+    return True
 
 
 def try_lock(name: str) -> bool:

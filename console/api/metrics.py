@@ -1,9 +1,10 @@
 """`/metrics`: the dashboard's figures as Prometheus text, for the services that a token can see."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, timedelta
+from itertools import product
 
-from django.db.models import Count
+from django.db.models import Count, F
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_GET
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -14,7 +15,8 @@ from console import visible
 from console.api import problems
 from console.api.routing import AnyToken
 from ledger import db
-from ledger.models import Channel, Intent
+from ledger.models import Attempt, Channel, Intent
+from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
 from ledger.workers import heartbeats
 from reconciliation import failures
@@ -22,6 +24,8 @@ from reconciliation.incidents import figures
 from reconciliation.models import Case
 
 PERIOD = timedelta(hours=24)
+# For attempts, of which a day can hold millions.
+LATELY = timedelta(minutes=5)
 _PER_CHANNEL = {
     "unknown_intents": "Rows with an open case.",
     "unknown_oldest_age_seconds": "The age of the oldest open case.",
@@ -57,19 +61,22 @@ class _Figures(Collector):
             name: _gauge(name, words, "service", "channel") for name, words in _PER_CHANNEL.items()
         }
         ages = _gauge("unknown_intents_by_age", "Open cases by age.", "service", "channel", "age")
+        cases = Case.objects.filter(channel__in=self.channels)
+        backlogs = figures.backlog_by_channel(cases, now)
+        reconciled = figures.reconciled_by_channel(cases, now - PERIOD)
+        failed = figures.tally(failures.waiting().filter(channel__in=self.channels), "channel")
+        waiting = Intent.objects.filter(channel__in=self.channels, state=State.QUEUED)
+        queued = figures.tally(waiting, "channel")
         for channel in self.channels:
-            labels, cases = (
-                [channel.service.name, channel.name],
-                Case.objects.filter(channel=channel),
-            )
-            backlog, settled = figures.backlog(cases, now), figures.reconciled(cases, now - PERIOD)
+            labels = [channel.service.name, channel.name]
+            backlog, settled = backlogs[channel.id], reconciled[channel.id]
             values = (
                 backlog.count,
                 backlog.oldest or 0,
                 backlog.overdue,
-                failures.waiting().filter(channel=channel).count(),
+                failed.get(channel.id, 0),
                 channel.flow.refusals_in_a_row,
-                Intent.objects.filter(channel=channel, state=State.QUEUED).count(),
+                queued.get(channel.id, 0),
                 channel.flow.paused_at is not None,
                 settled.count,
                 settled.median,
@@ -97,7 +104,29 @@ class _Figures(Collector):
         silence = _gauge("heartbeat_age_seconds", "Time since it was last heard from.", "part")
         for part, at in ((heartbeats.WORKER, pulse.worker_at), (heartbeats.SWEEP, pulse.sweep_at)):
             silence.add_metric([part], (now - at).total_seconds() if at else float("inf"))
-        yield from (*gauges.values(), ages, repeats, silence)
+        yield from (*gauges.values(), ages, repeats, silence, *self._attempts(now))
+
+    def _attempts(self, now: datetime) -> tuple[Metric, ...]:
+        by = ("service", "channel", "outcome")
+        counts = _gauge("attempts", "Attempts that ended in the last 5 minutes.", *by)
+        medians = _gauge("attempt_median_seconds", "Their median time from claim to end.", *by)
+        slowest = _gauge("attempt_p95_seconds", "The 95th percentile of that time.", *by)
+        ended = Attempt.objects.filter(channel__in=self.channels, ended_at__gte=now - LATELY)
+        took = F("ended_at") - F("claimed_at")
+        rows = ended.values_list("channel", "outcome").annotate(
+            count=Count("*"),
+            median=figures.Percentile(took, share=0.5),
+            p95=figures.Percentile(took, share=0.95),
+        )
+        found = {(row[0], row[1]): row[2:] for row in rows}
+        for channel, outcome in product(self.channels, map(str, Outcome)):
+            labels = [channel.service.name, channel.name, outcome]
+            count, median, p95 = found.get((channel.id, outcome), (0, None, None))
+            counts.add_metric(labels, count)
+            if median is not None and p95 is not None:
+                medians.add_metric(labels, median.total_seconds())
+                slowest.add_metric(labels, p95.total_seconds())
+        return counts, medians, slowest
 
 
 def _gauge(name: str, words: str, *labels: str) -> GaugeMetricFamily:

@@ -8,7 +8,8 @@ from typing import Any
 
 import psycopg
 from kombu.transport import pgmq
-from pgmq import install_pgmq_from_sql
+from pgmq import PGMQueue, install_pgmq_from_sql
+from psycopg_pool import ConnectionPool
 
 _QUEUE = """
 SELECT pgmq.create('onceward');
@@ -37,4 +38,36 @@ class Channel(pgmq.Channel):
 
 
 class Transport(pgmq.Transport):
+    """pgmq keeps only five parts of a connection string, so it is given its connections."""
+
     Channel = Channel
+
+    def _create_pgmq_client(self) -> PGMQueue:
+        options = self._options
+        pool = ConnectionPool(
+            options["conn_string"],
+            min_size=1,
+            max_size=options["pool_size"],
+            timeout=options["pool_timeout"],
+            open=True,
+        )
+        client = PGMQueue(
+            pool=pool,
+            conn_string=options["conn_string"],
+            vt=Channel.default_visibility_timeout,
+            init_extension=False,
+        )
+        # So that closing the client closes it.
+        client._own_pool = True
+        return client
+
+    def _get_notify_waiter(self) -> Any:
+        self._notify_waiter: Any = self._notify_waiter or pgmq._NotifyWaiter(
+            self._options["conn_string"]
+        )
+        return self._notify_waiter
+
+    @property
+    def _options(self) -> dict[str, Any]:
+        assert self.client is not None
+        return self.client.transport_options or {}

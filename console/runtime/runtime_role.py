@@ -10,9 +10,9 @@ _ROWS = "SELECT, INSERT, UPDATE, DELETE"
 _GRANTS = f"""
     GRANT USAGE ON SCHEMA {{schema}} TO {{role}};
     GRANT {_ROWS} ON ALL TABLES IN SCHEMA {{schema}} TO {{role}};
-    GRANT USAGE ON ALL SEQUENCES IN SCHEMA {{schema}} TO {{role}};
+    GRANT USAGE, SELECT ON ALL SEQUENCES IN SCHEMA {{schema}} TO {{role}};
     ALTER DEFAULT PRIVILEGES IN SCHEMA {{schema}} GRANT {_ROWS} ON TABLES TO {{role}};
-    ALTER DEFAULT PRIVILEGES IN SCHEMA {{schema}} GRANT USAGE ON SEQUENCES TO {{role}};
+    ALTER DEFAULT PRIVILEGES IN SCHEMA {{schema}} GRANT USAGE, SELECT ON SEQUENCES TO {{role}};
 """
 _IS_TOO_STRONG = """
     SELECT rolcreaterole OR pg_has_role(r.oid, c.relowner, 'MEMBER')

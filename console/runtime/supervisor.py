@@ -21,6 +21,30 @@ logger = logging.getLogger(__name__)
 
 _PORT_WAIT_SECONDS = 8
 _WEB_START_SECONDS = 90
+_LONGEST_WAIT_SECONDS = 30
+_STEADY_SECONDS = 60
+
+
+class Backoff:
+    """When to start a part again: at once the first time, then later while it keeps dying."""
+
+    def __init__(self, now: float) -> None:
+        self._started_at, self._next_wait = now, 0
+        self.due_at: float | None = None
+
+    def died(self, now: float) -> int:
+        """Returns the seconds to wait."""
+        wait = 0 if now - self._started_at >= _STEADY_SECONDS else self._next_wait
+        self._next_wait = min(wait * 2 or 1, _LONGEST_WAIT_SECONDS)
+        self.due_at = now + wait
+        return wait
+
+    def is_due(self, now: float) -> bool:
+        """True once for each death."""
+        if self.due_at is None or now < self.due_at:
+            return False
+        self._started_at, self.due_at = now, None
+        return True
 
 
 class Supervisor:
@@ -101,12 +125,19 @@ class Supervisor:
 
     def watch(self) -> None:
         database = postgres.Server(home.path()) if settings.EMBEDDED_DATABASE else None
+        backoffs = {command: Backoff(time.monotonic()) for command in self._children}
         while not self.stopping.wait(1):
             if database:
                 database.keep_running()
             for command, child in self._children.items():
-                if child.poll() is not None and not self.stopping.is_set():
-                    logger.error("%s ended with %s. Starting it again.", command[0], child.poll())
+                if child.poll() is None or self.stopping.is_set():
+                    continue
+                backoff, now = backoffs[command], time.monotonic()
+                if backoff.due_at is None:
+                    when = f" in {wait} s" if (wait := backoff.died(now)) else ""
+                    words = "%s ended with %s. Starting it again%s."
+                    logger.error(words, command[0], child.poll(), when)
+                if backoff.is_due(now):
                     self._start(*command)
 
 

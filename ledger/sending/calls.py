@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import logging
+from functools import partial
 
+from ledger import tracing
 from ledger.formats import documents
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.provider import Call
@@ -27,7 +29,14 @@ def make(claim: Claim) -> Verdict:
             secrets = provider.redactions()
         except NotConfigured as error:
             return Verdict.refused(Stage.NOT_STARTED, temporary=True, error=str(error))
-        return fit_to_store(_send(claim), secrets)
+        facts: dict[str, str | int] = {
+            "onceward.intent": str(claim.intent_id),
+            "onceward.attempt": claim.number,
+            "onceward.channel": claim.channel.name,
+            "onceward.provider": claim.channel.provider,
+        }
+        verdict = tracing.attempt(claim.traceparent, facts, partial(_send, claim))
+        return fit_to_store(verdict, secrets)
     except Exception as error:
         # The exception's own text may quote the payload, so only its kind is kept.
         kind = type(error).__name__
@@ -35,7 +44,7 @@ def make(claim: Claim) -> Verdict:
         return Verdict.unknown(Stage.UNREPORTED, error=f"Onceward failed during the call ({kind}).")
 
 
-def _send(claim: Claim) -> Verdict:
+def _send(claim: Claim, traceparent: str) -> Verdict:
     body = claim.body.encode()
     if hashlib.sha256(body).hexdigest() != claim.payload_sha256:
         return Verdict.refused(Stage.NOT_STARTED, error="The payload does not match its hash.")
@@ -50,6 +59,7 @@ def _send(claim: Claim) -> Verdict:
         deadline=deadline,
         quote_key=claim.channel.guarantee.quote_key,
         will_retry=claim.can_wait and claim.tries < claim.channel.max_attempts,
+        traceparent=traceparent,
     )
     provider = claim.channel.adapter
     message_id = provider.message_id(call)

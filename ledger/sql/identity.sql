@@ -1,6 +1,6 @@
 -- What changes when PostgreSQL is promoted or recovered to a point in time (the timeline), or is
 -- loaded from a dump (the cluster, the database or the table).
-SELECT concat_ws('/', system_identifier, left(pg_walfile_name(pg_current_wal_lsn()), 8),
+SELECT concat_ws('/', system_identifier, {timeline},
                  (SELECT oid FROM pg_database WHERE datname = current_database()),
                  'ledger_intent'::regclass::oid) AS identity
 FROM pg_control_system()

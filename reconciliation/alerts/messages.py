@@ -2,6 +2,7 @@
 
 import html
 from typing import Any
+from uuid import uuid4
 
 from django.conf import settings
 
@@ -11,8 +12,9 @@ from ledger.errors import Refusal
 from ledger.intake import recording, submissions
 from ledger.models import Channel, Intent
 from ledger.providers.kit.environment import NotConfigured
+from reconciliation.alerts import paging
 from reconciliation.incidents.outages import GAP
-from reconciliation.models import Alert, Incident
+from reconciliation.models import Alert, Incident, Page
 
 # Others go to everyone in the service.
 _FOR_OWNERS = (Alert.Kind.APPROVALS, Alert.Kind.UNACKNOWLEDGED)
@@ -27,8 +29,10 @@ def send(alert: Alert) -> None:
         was_tried = Intent.objects.filter(channel=channel, key=key, holds_key=True).exists()
         if was_tried or not _is_usable(channel, alert):
             continue
+        dedup_key = uuid4() if route["format"] == "pagerduty" else None
+        payload = paging.trigger(alert, dedup_key) if dedup_key else _payload(alert, route)
         sent = submissions.SubmissionBody(
-            channel=channel.name, payload=_payload(alert, route), purpose=f"alert-{alert.kind}"
+            channel=channel.name, payload=payload, purpose=f"alert-{alert.kind}"
         )
         try:
             submission = submissions.prepare(sent, channel=channel, key=key)
@@ -38,6 +42,8 @@ def send(alert: Alert) -> None:
         [recorded] = recording.record([submission], actor=ALERTS)
         if not isinstance(recorded, Refusal):
             Alert.objects.filter(id=alert.id).update(message=recorded.intent_id)
+            if dedup_key:
+                Page.objects.create(dedup_key=dedup_key, alert=alert, message_id=recorded.intent_id)
             return
 
 

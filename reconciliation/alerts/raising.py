@@ -10,7 +10,7 @@ from django.utils import timezone
 from ledger import db
 from ledger.models import History, Suppression
 from ledger.states import State
-from reconciliation.alerts import conditions, messages
+from reconciliation.alerts import conditions, messages, paging
 from reconciliation.incidents import outages
 from reconciliation.models import Alert
 
@@ -73,6 +73,7 @@ def check() -> None:
         untold = live.filter(Q(message=None) | lost | slow, folded_into=None)
         for alert in untold.select_related("service__alerting", "channel"):
             messages.send(alert)
+        paging.follow(now)
 
 
 def _enough_duplicates(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:

@@ -27,9 +27,8 @@ def findings(team, intent):
 
 
 def test_every_provider_is_covered():
-    assert {fake.name for fake in FAKES} | {"api", "caller", "http", "webhook", "smtp"} == set(
-        providers.names()
-    )
+    apart = {"api", "caller", "http", "pagerduty", "webhook", "smtp"}
+    assert {fake.name for fake in FAKES} | apart == set(providers.names())
 
 
 @every

@@ -5,11 +5,12 @@ import subprocess
 import pytest
 
 from console.runtime import binaries
+from ledger import db
 from tests.support.cluster import PASSWORD, Cluster
-from tests.support.processes import ROOT, Installation
+from tests.support.processes import Installation
 from tests.support.waiting import eventually
 
-IDENTITY = (ROOT / "ledger" / "sql" / "identity.sql").read_text()
+IDENTITY = db._text("identity")
 
 
 def identity(cluster):

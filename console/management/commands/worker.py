@@ -6,6 +6,7 @@ from typing import Any
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from django.core.management.base import CommandError
 
 from console.celery import app
 from console.management import base
@@ -26,6 +27,8 @@ class Command(base.Command):
         warnings.simplefilter("ignore", SecurityWarning)
         os.environ.setdefault("C_FORCE_ROOT", "1")
         signals.worker_ready.connect(_start_heartbeat)
+        was_asked = threading.Event()
+        signals.worker_shutting_down.connect(lambda **_: was_asked.set(), weak=False)
         worker = app.Worker(
             pool_cls="threads",
             concurrency=TASK_THREADS,
@@ -43,6 +46,9 @@ class Command(base.Command):
                 lambda **_: running.enter_context(listener.running()), weak=False
             )
             worker.start()
+        # Celery logs what killed it, and returns as if all were well.
+        if not was_asked.is_set():
+            raise CommandError("the worker stopped by itself. Its log says why.")
 
 
 def _start_heartbeat(**_: Any) -> None:

@@ -52,7 +52,8 @@ class Remote(Provider):
         return response.unknown()
 
     def check(self, deadline: Deadline) -> list[Check]:
-        web.connect_only(web.Request("", self.full_url(), ca_file=self.ca_file), deadline)
+        request = web.Request("", self.full_url(), ca_file=self.ca_file, proxy=self.proxy)
+        web.connect_only(request, deadline)
         words = f"{self.address()} takes connections. Only a real request can test credentials."
         return [Check("ok", words)]
 
@@ -119,10 +120,11 @@ class Endpoint(Remote):
         method, own_headers = self.request_line(call)
         headers = {
             "Content-Type": "application/json",
+            **call.trace_headers,
             **self.configured_headers(),
             "Onceward-Intent-Id": str(call.intent_id),
             **({call.key_header: call.key_value} if call.key_header else {}),
             **own_headers,
         }
-        request = web.Request(method, self.full_url(), headers, call.body, self.ca_file)
+        request = web.Request(method, self.full_url(), headers, call.body, self.ca_file, self.proxy)
         return web.send(request, call.deadline, self._judge)

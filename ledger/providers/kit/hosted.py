@@ -56,7 +56,7 @@ class Api(Provider):
         self, method: str, path: str, body: bytes | None, headers: dict[str, str]
     ) -> web.Request:
         every = {"Accept": "application/json", **self.credentials(), **headers}
-        return web.Request(method, self.address() + path, every, body)
+        return web.Request(method, self.address() + path, every, body, proxy=self.proxy)
 
     def get(self, path: str, query: dict[str, Any] | None = None) -> web.Request:
         return self.request("GET", path + (f"?{urlencode(query)}" if query else ""), None, {})

@@ -53,8 +53,8 @@ class OAuth(BaseModel):
     audience: HeaderValue = ""
     credentials_in: Literal["header", "body"] = "header"
 
-    def tokens(self, ca_file: str | None) -> "Tokens":
-        return _tokens(self, secret(self.client_secret_env), ca_file)
+    def tokens(self, ca_file: str | None, proxy: str | None) -> "Tokens":
+        return _tokens(self, secret(self.client_secret_env), ca_file, proxy)
 
 
 class Tokens:
@@ -110,7 +110,7 @@ def basic(username: str, password: str) -> str:
 
 
 @lru_cache(maxsize=256)
-def _tokens(client: OAuth, client_secret: str, ca_file: str | None) -> Tokens:
+def _tokens(client: OAuth, client_secret: str, ca_file: str | None, proxy: str | None) -> Tokens:
     form = {"grant_type": "client_credentials", "scope": client.scope, "audience": client.audience}
     headers = {"Accept": "application/json", "Content-Type": "application/x-www-form-urlencoded"}
     if client.credentials_in == "body":
@@ -119,4 +119,4 @@ def _tokens(client: OAuth, client_secret: str, ca_file: str | None) -> Tokens:
         credentials = basic(quote_plus(client.client_id), quote_plus(client_secret))
         headers["Authorization"] = f"Basic {credentials}"
     body = urlencode({name: value for name, value in form.items() if value}).encode()
-    return Tokens(web.Request("POST", client.token_url, headers, body, ca_file))
+    return Tokens(web.Request("POST", client.token_url, headers, body, ca_file, proxy))

@@ -12,6 +12,8 @@ import time
 from collections import deque
 from functools import lru_cache
 
+from ledger.providers.kit.transport.proxies import Proxy
+
 BUSY_CALLS_A_SECOND = 50
 IDLE_SECONDS = 1.0
 TRIAL_SECONDS = 0.1
@@ -84,5 +86,5 @@ class Spares:
 
 
 @lru_cache(maxsize=1024)
-def spares(is_tls: bool, host: str, port: int, ca_file: str | None) -> Spares:
+def spares(is_tls: bool, host: str, port: int, ca_file: str | None, proxy: Proxy | None) -> Spares:
     return Spares()

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ledger.providers.kit.transport import harmless, network, reuse, wire
+from ledger.providers.kit.transport import harmless, network, proxies, reuse, wire
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.transport.network import describe
 from ledger.providers.kit.verdict import Stage, Verdict
@@ -29,6 +29,8 @@ class Request:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     body: bytes | None = field(default=None, repr=False)
     ca_file: str | None = None
+    # None follows ONCEWARD_PROXY, and an empty one goes direct.
+    proxy: str | None = None
 
 
 @dataclass(frozen=True)
@@ -120,9 +122,10 @@ def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTE
     stage, spare, connection = Stage.CONNECTING, None, None
     try:
         place = wire.place(request.url)
-        spares = reuse.spares(place.is_tls, place.host, place.port, request.ca_file)
+        proxy = proxies.choose(request.proxy, place)
+        spares = reuse.spares(place.is_tls, place.host, place.port, request.ca_file, proxy)
         spare, may_keep = spares.take()
-        connection = spare or network.connect(place, request.ca_file, deadline)
+        connection = spare or network.connect(place, request.ca_file, deadline, proxy)
         message = wire.request(request.method, place, request.headers, request.body, may_keep)
         # The last check before any byte of the request leaves.
         deadline.check()
@@ -153,7 +156,9 @@ def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTE
 
 def connect_only(request: Request, deadline: Deadline) -> None:
     try:
-        network.connect(wire.place(request.url), request.ca_file, deadline).close()
+        place = wire.place(request.url)
+        proxy = proxies.choose(request.proxy, place)
+        network.connect(place, request.ca_file, deadline, proxy).close()
     except Exception as error:
         raise NoAnswer(Stage.CONNECTING, describe(error)) from None
 

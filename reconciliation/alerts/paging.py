@@ -1,0 +1,77 @@
+"""Keeping PagerDuty in step with an alert: resolved when it ends, triggered again if it returns."""
+
+from datetime import datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import Exists, F, OuterRef, Q
+
+from ledger.actors import ALERTS
+from ledger.errors import Refusal
+from ledger.intake import recording, submissions
+from ledger.providers.pagerduty import MAX_SUMMARY
+from ledger.states import State
+from reconciliation.models import Alert, Page
+
+# The dedup key makes a repeat harmless, so a lost event is sent again.
+REPEAT_AFTER, MOST_REPEATS = timedelta(minutes=1), 5
+_CRITICAL = (
+    Alert.Kind.INCIDENT,
+    Alert.Kind.UNACKNOWLEDGED,
+    Alert.Kind.DUPLICATE,
+    Alert.Kind.PAUSED,
+    Alert.Kind.SILENT,
+)
+
+
+def trigger(alert: Alert, dedup_key: UUID) -> dict[str, Any]:
+    link = {"href": settings.PUBLIC_URL + alert.path, "text": "Open in Onceward"}
+    return {
+        "event_action": "trigger",
+        "dedup_key": str(dedup_key),
+        "client": "Onceward",
+        "links": [link] if settings.PUBLIC_URL else [],
+        "payload": {
+            "summary": f"{alert.get_kind_display()}: {alert.summary}"[:MAX_SUMMARY],
+            "source": str(alert.channel or alert.service),
+            "severity": "critical" if alert.kind in _CRITICAL else "warning",
+            "timestamp": alert.opened_at.isoformat(),
+            "group": alert.service.name,
+            "class": str(alert.kind),
+        },
+    }
+
+
+def follow(now: datetime) -> None:
+    # Symptoms that were folded into an alert have no page but its own.
+    its_own = Q(id=OuterRef("alert")) | Q(folded_into=OuterRef("alert"))
+    pages = Page.objects.annotate(stands=Exists(Alert.objects.filter(its_own, resolved_at=None)))
+    lost = Q(
+        message__state__in=[State.FAILED, State.UNKNOWN],
+        message__created_at__lte=now - REPEAT_AFTER,
+        repeats__lt=MOST_REPEATS,
+    )
+    # One event at a time, or a resolve could overtake its trigger.
+    due = pages.filter(~Q(is_open=F("stands")) | lost).exclude(
+        message__state__in=[State.QUEUED, State.IN_FLIGHT]
+    )
+    for page in due.select_related("alert__service", "alert__channel", "message__channel"):
+        _send(page, is_open=page.stands)
+
+
+def _send(page: Page, *, is_open: bool) -> None:
+    alert, channel = page.alert, page.message.channel
+    resolve = {"event_action": "resolve", "dedup_key": str(page.dedup_key)}
+    sent = submissions.SubmissionBody(
+        channel=channel.name,
+        payload=trigger(alert, page.dedup_key) if is_open else resolve,
+        purpose=f"alert-{alert.kind}",
+    )
+    key = f"alert:{alert.id}:after:{page.message_id}"
+    submission = submissions.prepare(sent, channel=channel, key=key)
+    [recorded] = recording.record([submission], actor=ALERTS)
+    if not isinstance(recorded, Refusal):
+        page.repeats = page.repeats + 1 if is_open == page.is_open else 0
+        page.is_open, page.message_id = is_open, recorded.intent_id
+        page.save()
