@@ -57,6 +57,7 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "console.middleware.RequestChecks",
     "django.middleware.security.SecurityMiddleware",
+    "console.tracing.middleware",
     "console.middleware.ApiShortcut",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -178,8 +179,7 @@ CELERY_BROKER_URL = os.environ.get("CELERY_BROKER_URL") or "embedded://ledger"
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any] = {}
 if EMBEDDED_BROKER:
     CELERY_BROKER_TRANSPORT_OPTIONS = {
-        # A wake-up may be lost, so it need not wait for the disk.
-        "conn_string": make_conninfo(DATABASE_CONNINFO, options="-c synchronous_commit=off"),
+        "conn_string": DATABASE_CONNINFO,
         "init_extension": False,
         "use_notify": True,
         "wait_time_seconds": 0,

@@ -122,11 +122,14 @@ def callback(spec: ServiceSpec, *, check_secrets: bool = True) -> None:
     Callback.objects.update_or_create(service=saved.service, defaults={"channel": saved})
 
 
+_FORMATS = {"email": ["email"], "json": ["json", "slack"], "pagerduty": ["pagerduty"]}
+
+
 def _route(spec: RouteSpec, field: str) -> dict[str, Any]:
     named = Channel.objects.filter(name=spec.channel).first()
     if named is None:
         raise Invalid.about(f"{field}.channel", f"there is no channel named '{spec.channel}'")
-    formats = {"email": ["email"], "json": ["json", "slack"]}.get(named.adapter.payload_kind, [])
+    formats = _FORMATS.get(named.adapter.payload_kind, [])
     if not formats or spec.format not in (None, *formats):
         raise Invalid.about(f"{field}.format", f"cannot be sent by the {named.provider} provider")
     if formats == ["email"] and spec.sender is None:

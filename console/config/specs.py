@@ -13,6 +13,7 @@ from ledger.providers.kit.email.addresses import parse_address
 from ledger.providers.kit.email.mail import Mailbox
 from ledger.providers.kit.fields import Url, Variable
 from ledger.providers.kit.guarantee import Terms
+from ledger.providers.kit.transport import proxies
 from ledger.sending.dispatch import MAX_CONCURRENCY
 
 FOREVER = "forever"
@@ -102,7 +103,7 @@ class PersonSpec(Spec):
 
 class RouteSpec(Spec):
     channel: Name
-    format: Literal["email", "slack", "json"] | None = None
+    format: Literal["email", "slack", "json", "pagerduty"] | None = None
     sender: Mailbox | None = Field(None, alias="from")
     to: list[Mailbox] = []
 
@@ -152,6 +153,7 @@ class ChannelSpec(Spec):
     repeat_within: Annotated[Duration, _between("1s", "3650d")] | None = None
     # Absent leaves it as it is, so that applying an old file does not lay content open.
     sensitive: bool | None = None
+    proxy: Annotated[str, AfterValidator(proxies.check_setting)] | None = None
 
     @field_validator("provider")
     @classmethod

@@ -4,13 +4,14 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, field_validator
 
+from ledger import tracing
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
 from ledger.formats import documents, durations, search_text
@@ -106,6 +107,7 @@ class Submission:
     gist_is_content: bool = False
     search_labels: str = ""
     search_content: str = ""
+    traceparent: str = field(default_factory=tracing.callers_traceparent)
 
     def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:
         """Columns for the suppression log."""

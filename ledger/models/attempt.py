@@ -85,6 +85,9 @@ class Attempt(models.Model):
         ]
         indexes = [
             models.Index(
+                name="attempt_ended", fields=["ended_at"], condition=Q(ended_at__isnull=False)
+            ),
+            models.Index(
                 name="attempt_partly_refused", fields=["ended_at"], condition=PARTLY_REFUSED
             ),
             models.Index(

@@ -43,6 +43,8 @@ class Channel(models.Model):
     key_from = models.JSONField(default=list, db_default=[], help_text="Pointers into the payload.")
     repeat_within = models.DurationField(null=True, help_text="Empty means the duplicate window.")
     sensitive = models.BooleanField(db_default=False)
+    # Null follows ONCEWARD_PROXY, and an empty one goes direct.
+    proxy = models.TextField(null=True)  # noqa: DJ001
     is_reserved = models.BooleanField(db_default=False, help_text="Only Onceward submits to it.")
 
     class Meta:
@@ -64,7 +66,7 @@ class Channel(models.Model):
     @cached_property
     def adapter(self) -> Provider:
         """The provider, set up with this channel's settings."""
-        return providers.get(self.provider).model_validate(self.settings)
+        return providers.get(self.provider).model_validate(self.settings).behind(self.proxy)
 
     @cached_property
     def guarantee(self) -> Guarantee:

@@ -29,6 +29,7 @@ class Intent(models.Model):
     recipient = models.TextField()
     run_id = models.TextField()
     caller = models.TextField()
+    traceparent = models.CharField(max_length=55, db_default="")
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
     is_sensitive = models.BooleanField(db_default=False, help_text="As its channel was then.")

@@ -136,6 +136,7 @@ class Api(DeclaredProof):
             )
         # The key is sent even with no guarantee: it lets a person find the request in the logs.
         own = {
+            **call.trace_headers,
             "Onceward-Intent-Id": str(call.intent_id),
             call.key_header or "Idempotency-Key": call.key_value,
         }
@@ -199,7 +200,9 @@ class Api(DeclaredProof):
         headers = {_folded(name): (name, v) for group in groups for name, v in group.items()}
         url = self.full_url().rstrip("/") + asked.target
         body = asked.content(self.encoding)
-        return web.Request(asked.method, url, dict(headers.values()), body, self.ca_file)
+        return web.Request(
+            asked.method, url, dict(headers.values()), body, self.ca_file, self.proxy
+        )
 
     # The address and the credentials.
 
@@ -213,11 +216,11 @@ class Api(DeclaredProof):
             raise NotConfigured(f"The environment variable {self.base_url_env} {error}.") from None
 
     def _token(self, deadline: Deadline) -> str:
-        return self.oauth.tokens(self.ca_file).get(deadline) if self.oauth else ""
+        return self.oauth.tokens(self.ca_file, self.proxy).get(deadline) if self.oauth else ""
 
     def _drop(self, token: str) -> None:
         if self.oauth:
-            self.oauth.tokens(self.ca_file).drop(token)
+            self.oauth.tokens(self.ca_file, self.proxy).drop(token)
 
     def _basic(self) -> str:
         return basic(self.username or "", secret(self.password_env)) if self.password_env else ""
@@ -233,7 +236,7 @@ class Api(DeclaredProof):
         return {**super().secret_names(), **nested}
 
     def redactions(self) -> list[str]:
-        tokens = self.oauth.tokens(self.ca_file).recent.copy() if self.oauth else ()
+        tokens = self.oauth.tokens(self.ca_file, self.proxy).recent.copy() if self.oauth else ()
         return [*super().redactions(), *filter(None, [self._basic(), *tokens])]
 
     def account_settings(self) -> object:

@@ -191,9 +191,9 @@ class Ses(Api, MailProvider):
         if self.event_topic_arn:
             require_match(self.event_topic_arn, text(message, "TopicArn"))
         sns_url = (self.sns_url or f"https://sns.{self.region}.amazonaws.com").rstrip("/")
-        sns.verify(message, sns_url)
+        sns.verify(message, sns_url, self.proxy)
         if message.get("Type") == "SubscriptionConfirmation":
-            sns.confirm_subscription(message, sns_url)
+            sns.confirm_subscription(message, sns_url, self.proxy)
         if not (message.get("Type") == "Notification" and text(message, "Message").startswith("{")):
             return []
         event = Inbound({}, message["Message"].encode()).json()

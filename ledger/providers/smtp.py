@@ -80,7 +80,11 @@ class Smtp(MailProvider):
         if self.oauth_token_url and self.oauth_client_id and self.oauth_client_secret_env:
             client_secret = secret(self.oauth_client_secret_env)
             oauth = xoauth2.Client(
-                self.oauth_token_url, self.oauth_client_id, client_secret, self.oauth_scope
+                self.oauth_token_url,
+                self.oauth_client_id,
+                client_secret,
+                self.oauth_scope,
+                self.proxy,
             )
         return Server(
             host=self.host,

@@ -34,6 +34,7 @@ class Claim:
     is_probe: bool
     # False if a refusal would use up a permit, or the row might expire before its next attempt.
     can_wait: bool = False
+    traceparent: str = ""
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,6 @@ WITH due AS MATERIALIZED (
 )
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
        reference, created_at, payload_sha256, NOT in_doubt AND expires_at IS NULL AS can_wait,
-       (SELECT count(*) FROM due) AS were_due
+       traceparent, (SELECT count(*) FROM due) AS were_due
 FROM claimed
 ORDER BY due_at

@@ -6,16 +6,16 @@ WITH submitted AS (
         fingerprint text, payload_sha256 text, twin_hash text, reference text, purpose text,
         recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid,
         is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool,
-        search_labels text, search_content text)
+        search_labels text, search_content text, traceparent text)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
         reference, purpose, recipient, run_id, caller, created_at, expires_at, follows,
-        is_sensitive, summary, amount, currency, gist_is_content, due_at)
+        is_sensitive, summary, amount, currency, gist_is_content, traceparent, due_at)
     SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
            expires_at, follows, is_sensitive, summary, amount, currency, gist_is_content,
-           statement_timestamp() - position * interval '1 microsecond'
+           coalesce(traceparent, ''), statement_timestamp() - position * interval '1 microsecond'
     FROM submitted s
     WHERE twin_hash = '' OR ledger_twin_bar(service_id, twin_hash, follows) IS NULL
     -- One order for every writer, so that two lists of the same keys cannot deadlock.

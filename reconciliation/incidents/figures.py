@@ -1,5 +1,6 @@
 """The figures that the dashboard, `/metrics`, reviews and alerts share."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -15,6 +16,7 @@ from django.db.models import (
     F,
     Func,
     IntegerField,
+    Min,
     Q,
     QuerySet,
     Sum,
@@ -114,6 +116,31 @@ def _reconciled() -> dict[str, Any]:
 
 def reconciled(cases: QuerySet[Case], since: datetime) -> Reconciled:
     return Reconciled(**cases.filter(closed_at__gte=since).aggregate(**_reconciled()))
+
+
+def reconciled_by_channel(cases: QuerySet[Case], since: datetime) -> dict[int, Reconciled]:
+    closed: Any = cases.filter(closed_at__gte=since).values("channel")
+    found = {row.pop("channel"): Reconciled(**row) for row in closed.annotate(**_reconciled())}
+    return defaultdict(lambda: Reconciled(0, 0, None, None), found)
+
+
+def backlog_by_channel(cases: QuerySet[Case], now: datetime) -> dict[int, Backlog]:
+    """What `backlog` would say of each channel, in one query."""
+    starts = [_LONG_AGO, *(now - age for age in reversed(AGES.values()))]
+    ages = [*AGES, OLDER]
+    found: dict[int, Backlog] = defaultdict(lambda: Backlog(0, 0, None, dict.fromkeys(ages, 0)))
+    groups: Any = cases.filter(closed_at=None).values_list("channel", _period("opened_at", starts))
+    for channel, period, count, overdue, first in groups.annotate(
+        count=Count("*"), overdue=Count("pk", filter=Q(due_at__lte=now)), first=Min("opened_at")
+    ):
+        so_far = found[channel]
+        found[channel] = Backlog(
+            count=so_far.count + count,
+            overdue=so_far.overdue + overdue,
+            oldest=max(so_far.oldest or timedelta(0), now - first),
+            by_age=so_far.by_age | {ages[-1 - period]: count},
+        )
+    return found
 
 
 def _period(time: str, starts: list[datetime]) -> Func:

@@ -3,7 +3,7 @@
 They may import `ledger`, and nothing else of `reconciliation`.
 """
 
-from reconciliation.models.alert import Alert, Alerting
+from reconciliation.models.alert import Alert, Alerting, Page
 from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, Cause, Rota
@@ -40,6 +40,7 @@ __all__ = [
     "Nonce",
     "Notice",
     "Origin",
+    "Page",
     "PendingCallback",
     "Plan",
     "PlanItem",

@@ -54,3 +54,13 @@ class Alert(models.Model):
                 condition=Q(resolved_at=None),
             )
         ]
+
+
+class Page(models.Model):
+    """What PagerDuty was last told of an alert, on one channel."""
+
+    dedup_key = models.UUIDField(primary_key=True)
+    alert = models.ForeignKey(Alert, models.CASCADE, related_name="+")
+    message = models.ForeignKey(Intent, models.PROTECT, related_name="+")
+    is_open = models.BooleanField(default=True)
+    repeats = models.PositiveIntegerField(default=0, help_text="Of an event that was lost.")

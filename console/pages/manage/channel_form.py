@@ -48,6 +48,7 @@ class ChannelForm(Form):
         help_text="Pointers into the payload, such as /params/amount. The caller's key is ignored.",
     )
     repeat_within = _optional("Repeat within", "For keys made from content. Empty: the window.")
+    proxy = _optional("Proxy", "Its http:// address, or direct. Empty follows ONCEWARD_PROXY.")
     timeout = _optional("Timeout", "For the whole call. Write 500ms, 10s, 5m, 4h or 30d.", "10s")
     lease = _optional("Lease", "Longer than the timeout. When it expires, a row is unknown.", "30s")
     settle_time = _optional("Settle time", "How long the provider may go on unheard.", "5m")
@@ -94,6 +95,8 @@ class ChannelForm(Form):
 
     def spec(self) -> ChannelSpec:
         given = {k: v for k, v in self.cleaned_data.items() if v not in ("", None, [], {})}
+        if given.get("proxy", "").lower() == "direct":
+            given["proxy"] = ""
         settings = {name: given.pop(name) for name in self.settings if name in given}
         terms = {name: value for name in _TERMS if (value := given.pop(name, None))}
         return ChannelSpec.model_validate(
@@ -106,6 +109,8 @@ def _initial(channel: Channel) -> dict[str, Any]:
     initial.update(
         service=channel.service.name, duplicate_window=channel.duplicate_window or FOREVER
     )
+    if channel.proxy == "":
+        initial["proxy"] = "direct"
     # Left empty, these follow a change of criticality.
     for name, default in POLICIES[channel.criticality]._asdict().items():
         if getattr(channel, name) == default:

@@ -60,8 +60,9 @@ class ServiceForm(Form):
         widget=forms.Textarea(
             attrs={"rows": 2, "placeholder": "ops-mail email alerts@example.com\nops-hook slack"}
         ),
-        help_text="One on each line, tried in order: a channel, then slack, json, or email with a "
-        "sender and any recipients. With no recipients, email goes to the service's people.",
+        help_text="One on each line, tried in order: a channel, then slack, json, pagerduty, or "
+        "email with a sender and any recipients. With no recipients, email goes to the service's "
+        "people.",
     )
     alert_backlog = forms.IntegerField(
         label="Alert at this many unknowns", initial=25, required=False

@@ -115,7 +115,8 @@ class DeclaredProof(Remote):
 
     def _ask_status_url(self, query: Query, reader: Reader, headers: dict[str, str]) -> Found:
         url = (self.status_url or "").replace("{key}", query.provider_key)
-        record = reader.read(web.Request("GET", url, headers, ca_file=self.ca_file), absent=(404,))
+        request = web.Request("GET", url, headers, ca_file=self.ca_file, proxy=self.proxy)
+        record = reader.read(request, absent=(404,))
         if record is None:
             return Found(_SOURCE)
         # Many servers answer 200 to any address, so only a record with an id counts.

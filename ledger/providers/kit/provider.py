@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -22,7 +22,7 @@ from ledger.providers.kit.verdict import Stage, Verdict
 
 @dataclass(frozen=True)
 class Call:
-    """Everything but the deadline and `will_retry` is the same on every attempt."""
+    """Everything but the deadline, `will_retry` and `traceparent` is the same on every attempt."""
 
     intent_id: UUID
     provider_key: str
@@ -34,6 +34,11 @@ class Call:
     # Whether a temporary refusal is sure to be followed by another attempt.
     will_retry: bool = False
     quote_key: bool = False
+    traceparent: str = ""
+
+    @property
+    def trace_headers(self) -> dict[str, str]:
+        return {"traceparent": self.traceparent} if self.traceparent else {}
 
     @property
     def key_value(self) -> str:
@@ -75,6 +80,18 @@ class Provider(BaseModel, ABC):
     documented: ClassVar[Guarantee | None] = None
 
     look_ups_per_second: ClassVar[float] = 5
+
+    _proxy: str | None = None
+
+    @property
+    def proxy(self) -> str | None:
+        """The channel's own. None follows ONCEWARD_PROXY, and an empty one goes direct."""
+        return self._proxy
+
+    def behind(self, proxy: str | None) -> Self:
+        copy = self.model_copy()
+        copy._proxy = proxy
+        return copy
 
     def guarantee(self, declared: dict[str, Any] | None) -> Guarantee:
         return self.documented or Guarantee.declared(declared)

@@ -11,7 +11,7 @@ from ledger.providers.kit.email import headers, xoauth2
 from ledger.providers.kit.email.mail import Email
 from ledger.providers.kit.email.raw import RawEmail
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.transport.network import describe, tls_context
+from ledger.providers.kit.transport.network import describe, dial, tls_context
 from ledger.providers.kit.verdict import Stage, Verdict
 
 _FULL_NAME = re.compile(r"[A-Za-z0-9-]+(\.[A-Za-z0-9-]+)+")
@@ -49,8 +49,7 @@ class Conversation(smtplib.SMTP):
     def open(self) -> None:
         settings, oauth = self.settings, self.settings.oauth
         token = oauth.token(self.deadline) if oauth else ""
-        self.sock = socket.create_connection((settings.host, settings.port), self.deadline.check())
-        self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.sock = dial(settings.host, settings.port, self.deadline)
         self.local_hostname = settings.ehlo_name or _own_name(self.sock)
         self._held.enter_context(self.deadline.enforced_on(self.sock))
         if settings.security == "tls":

@@ -23,6 +23,7 @@ class Client:
     client_id: str
     client_secret: str = field(repr=False)
     scope: str
+    proxy: str | None = None
 
     def token(self, deadline: Deadline) -> str:
         token, good_until = _tokens.get(self, ("", 0.0))
@@ -41,7 +42,8 @@ class Client:
             "scope": self.scope,
         }
         headers = {"Content-Type": "application/x-www-form-urlencoded"}
-        request = web.Request("POST", self.token_url, headers, urlencode(form).encode())
+        body = urlencode(form).encode()
+        request = web.Request("POST", self.token_url, headers, body, proxy=self.proxy)
         asked_at = time.monotonic()
         try:
             response = web.exchange(request, deadline, limit=65_536)

@@ -34,7 +34,7 @@ _SIGNED = (
 )
 
 
-def verify(message: Any, sns_url: str) -> None:
+def verify(message: Any, sns_url: str, proxy: str | None = None) -> None:
     """The message names its certificate, but only SNS's own address is ever asked for it."""
     at = moment(text(message, "Timestamp"))
     require_fresh(at and at.timestamp(), FRESH_SECONDS)
@@ -45,26 +45,28 @@ def verify(message: Any, sns_url: str) -> None:
     signed = "".join(f"{n}\n{message[n]}\n" for n in _SIGNED if message.get(n) is not None)
     try:
         signature = base64.b64decode(text(message, "Signature"))
-        _key(sns_url + named[1]).verify(signature, signed.encode(), padding.PKCS1v15(), digest)
+        key = _key(sns_url + named[1], proxy)
+        key.verify(signature, signed.encode(), padding.PKCS1v15(), digest)
     except (InvalidSignature, ValueError):
         raise Forged("The signature is wrong.") from None
 
 
-def confirm_subscription(message: Any, sns_url: str) -> None:
+def confirm_subscription(message: Any, sns_url: str, proxy: str | None = None) -> None:
     query = {name: text(message, name) for name in ("TopicArn", "Token")}
-    _get(f"{sns_url}/?{urlencode({'Action': 'ConfirmSubscription', **query})}")
+    _get(f"{sns_url}/?{urlencode({'Action': 'ConfirmSubscription', **query})}", proxy)
 
 
 @lru_cache(maxsize=32)
-def _key(url: str) -> rsa.RSAPublicKey:
-    key = x509.load_pem_x509_certificate(_get(url)).public_key()
+def _key(url: str, proxy: str | None) -> rsa.RSAPublicKey:
+    key = x509.load_pem_x509_certificate(_get(url, proxy)).public_key()
     if not isinstance(key, rsa.RSAPublicKey):
         raise ValueError
     return key
 
 
-def _get(url: str) -> bytes:
-    response = web.exchange(web.Request("GET", url), Deadline.after(FETCH_SECONDS), limit=65_536)
+def _get(url: str, proxy: str | None) -> bytes:
+    request = web.Request("GET", url, proxy=proxy)
+    response = web.exchange(request, Deadline.after(FETCH_SECONDS), limit=65_536)
     if response.status >= 500:
         raise web.NoAnswer(Stage.ANSWERED, f"SNS answered {response.status}")
     if response.status != 200:
