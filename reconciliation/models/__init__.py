@@ -3,7 +3,7 @@
 They may import `ledger`, and nothing else of `reconciliation`.
 """
 
-from reconciliation.models.alert import Alert, Alerting
+from reconciliation.models.alert import Alert, Alerting, Page
 from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, Cause, Rota
@@ -41,6 +41,7 @@ __all__ = [
     "Nonce",
     "Notice",
     "Origin",
+    "Page",
     "PendingCallback",
     "PendingErasure",
     "Plan",
