@@ -5,7 +5,7 @@ from django.db import migrations, models
 class Migration(migrations.Migration):
     dependencies = [
         ("ledger", "0015_network"),
-        ("reconciliation", "0014_probable_matches"),
+        ("reconciliation", "0015_pending_erasures"),
     ]
 
     operations = [
