@@ -10,7 +10,7 @@ class ConsoleConfig(AppConfig):
         from django_otp.plugins.otp_totp.models import TOTPDevice
 
         from console import celery  # noqa: F401
-        from console.models import Identity, Token
+        from console.models import Identity, Invitation, Token
 
         auditlog.register(
             User,
@@ -20,6 +20,7 @@ class ConsoleConfig(AppConfig):
             mask_callable="console.apps.hide",
         )
         auditlog.register(Identity, exclude_fields=["id"])
+        auditlog.register(Invitation, include_fields=["person", "expires_at"])
         auditlog.register(TOTPDevice, include_fields=["confirmed"])
         auditlog.register(
             Token, exclude_fields=["id", "digest", "last_used_at", "created_at", "made_by"]

@@ -37,10 +37,26 @@ class Token(models.Model):
 
 
 class LentPassword(models.Model):
-    """A password that an admin reset for someone, and so knows, until its holder changes it."""
+    """A password that an admin reset for someone, and so knows, until its holder changes it.
+
+    One that was chosen through an admin's link counts too: the admin could have used the link.
+    """
 
     person = models.OneToOneField(User, models.CASCADE, primary_key=True)
     made_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+
+
+class Invitation(models.Model):
+    """A link with which a person sets their password. Only its hash is kept."""
+
+    person = models.OneToOneField(User, models.CASCADE)
+    made_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    digest = models.CharField(max_length=64, unique=True)
+    replaces = models.CharField(max_length=64, help_text="A mark of the password at the time.")
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return f"Password link for {self.person}"
 
 
 class SpentForm(models.Model):

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import dj_database_url
 from psycopg.conninfo import make_conninfo
 
+from console.accounts import sso_options
 from console.runtime import home, postgres
 from console.runtime.errors import StartupError
 
@@ -122,6 +123,7 @@ OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = (
 )
 if OIDC_ISSUER and not OIDC_CLIENT_ID:
     raise StartupError("ONCEWARD_OIDC_CLIENT_ID: is needed with ONCEWARD_OIDC_ISSUER")
+OIDC = sso_options.read()
 ANONYMOUS_USER_NAME = None
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign_in"
 LOGIN_REDIRECT_URL = "queue"

@@ -42,6 +42,8 @@ def create(
     secret = secret or f"ow_{secrets.token_urlsafe(32)}"
     if name and not re.fullmatch(r"[\w.-]{1,64}", name):
         raise Invalid.about("name", "must be up to 64 letters, digits, dots, dashes or underscores")
+    if expires_at and expires_at <= timezone.now():
+        raise Invalid.about("expires_at", "must be in the future")
     if any(not isinstance(holder, Service) or c.service_id != holder.id for c in channels):
         raise Invalid.about("channels", "can limit only a service's token, to that service's own")
     Token.objects.create(

@@ -1,4 +1,4 @@
-"""Signing in: passwords, second factors and single sign-on.
+"""Accounts: passwords, invitations, second factors, single sign-on, and leaving.
 
 It may import `pages.common`, and no other page.
 """

@@ -3,6 +3,7 @@
 from typing import Any
 
 from auditlog.context import set_actor
+from axes.models import AccessAttempt
 from django import forms
 from django.conf import settings
 from django.contrib.auth.forms import AuthenticationForm
@@ -10,9 +11,11 @@ from django.contrib.auth.models import User
 from django.contrib.auth.signals import user_login_failed
 from django.contrib.auth.views import LoginView, PasswordChangeView
 from django.contrib.messages.views import SuccessMessageMixin
+from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.urls import reverse_lazy
+from django.utils import timezone
 from django_otp import user_has_device
 
 from console.accounts import two_factor
@@ -63,6 +66,15 @@ class SignIn(LoginView):
         return context
 
 
+def locked_usernames() -> set[str]:
+    recent = AccessAttempt.objects.filter(
+        attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME
+    )
+    failures = recent.values("username").annotate(count=Sum("failures_since_start"))
+    locked = failures.filter(count__gte=settings.AXES_FAILURE_LIMIT)
+    return {each["username"] or "" for each in locked}
+
+
 def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
     message = "There were too many failed sign-ins. Wait 15 minutes, or ask an admin to unlock it."
     return render(
@@ -80,6 +92,10 @@ class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[t
         return {**super().get_form_kwargs(), "label_suffix": ""}
 
     def form_valid(self, form: Any) -> HttpResponse:
+        if form.cleaned_data["new_password1"] == form.cleaned_data["old_password"]:
+            # Whoever knew it would still know it, and no longer be on record.
+            form.add_error("new_password1", "That is the password that you have now.")
+            return self.form_invalid(form)
         LentPassword.objects.filter(person=form.user).delete()
         self.request.session.pop("password_made_by", None)
         with set_actor(self.request.user):

@@ -1,47 +1,61 @@
-"""OpenID Connect. It signs in people whom an admin has added, and makes nobody."""
+"""OpenID Connect: the journey to the identity provider and back."""
 
 import logging
+import os
 from functools import cache
 from typing import Any
 
 from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login
-from django.contrib.auth.models import User
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from console.models import Identity
+from console.accounts import sso_people
+from console.accounts.sso_claims import Claims
+from ledger.errors import Forbidden, Refusal
 
 logger = logging.getLogger(__name__)
 
 # Registered at the identity provider, so it never changes.
 CALLBACK = "/accounts/sso/callback/"
+_UNCONFIRMED = "The identity provider did not confirm the sign-in."
+
+
+def _client() -> Any:
+    if not settings.OIDC_ISSUER:
+        raise Http404
+    return _register(settings.OIDC_ISSUER, settings.OIDC.scope, os.environ.get("ONCEWARD_PROXY"))
 
 
 @cache
-def _client(issuer: str) -> Any:
-    if not issuer:
-        raise Http404
+def _register(issuer: str, scope: str, proxy: str | None) -> Any:
     # Slow to load, and most installations never need it.
     from authlib.integrations.django_client import OAuth
 
+    route = {
+        "proxies": {"http": proxy, "https": proxy},
+        # Or HTTPS_PROXY would win. It also stops `requests` from reading the next variable.
+        "trust_env": False,
+        "verify": os.environ.get("REQUESTS_CA_BUNDLE") or True,
+    }
     return OAuth().register(
         "sso",
         client_id=settings.OIDC_CLIENT_ID,
         client_secret=settings.OIDC_CLIENT_SECRET,
         server_metadata_url=f"{issuer.rstrip('/')}/.well-known/openid-configuration",
         client_kwargs={
-            "scope": "openid email",
+            "scope": scope,
             "code_challenge_method": "S256",
             "default_timeout": 10,
+            **(route if proxy else {}),
         },
     )
 
 
 def begin(request: HttpRequest) -> HttpResponse:
-    client = _client(settings.OIDC_ISSUER)
+    client = _client()
     request.session["after_sso"] = request.GET.get("next", "")
     callback = (
         settings.PUBLIC_URL + CALLBACK
@@ -56,16 +70,16 @@ def begin(request: HttpRequest) -> HttpResponse:
 
 
 def finish(request: HttpRequest) -> HttpResponse:
-    client = _client(settings.OIDC_ISSUER)
+    client = _client()
     try:
-        claims = client.authorize_access_token(request)["userinfo"]
+        token = client.authorize_access_token(request)
+        claims = Claims(token["userinfo"], lambda: _userinfo(client, token))
     except Exception as error:
-        return _turn_away(request, "The identity provider did not confirm the sign-in.", error)
-    person = _person(claims)
-    if person is None or not person.is_active:
-        return _turn_away(
-            request, "No active account has that verified email address. Ask an admin."
-        )
+        return _turn_away(request, _UNCONFIRMED, error)
+    try:
+        person = sso_people.admit(claims)
+    except Refusal as refusal:
+        return _turn_away(request, refusal.message)
     onward, last_visit = request.session.pop("after_sso", ""), person.last_login
     login(request, person, "django.contrib.auth.backends.ModelBackend")
     request.session.update({"by_sso": True, "last_visit": last_visit and last_visit.isoformat()})
@@ -73,17 +87,15 @@ def finish(request: HttpRequest) -> HttpResponse:
     return redirect(onward if is_ours else "queue")
 
 
-def _person(claims: dict[str, Any]) -> User | None:
-    """By verified email the first time, and after that by the provider's own lasting id."""
-    known = Identity.objects.filter(issuer=claims["iss"])
-    if identity := known.filter(subject=claims["sub"]).first():
-        return identity.person
-    if claims.get("email_verified") is not True or not claims.get("email"):
-        return None
-    people = list(User.objects.filter(email__iexact=claims["email"], is_active=True)[:2])
-    if len(people) != 1 or known.filter(person=people[0]).exists():
-        return None
-    return known.create(issuer=claims["iss"], subject=claims["sub"], person=people[0]).person
+def _userinfo(client: Any, token: dict[str, Any]) -> dict[str, Any]:
+    if "userinfo_endpoint" not in client.server_metadata:
+        return {}
+    try:
+        return dict(client.userinfo(token=token))
+    except Exception as error:
+        # Silence is not "no groups", nor "nothing against this address".
+        logger.warning("Single sign-on's userinfo failed: %s", type(error).__name__)
+        raise Forbidden(_UNCONFIRMED) from None
 
 
 def _turn_away(request: HttpRequest, words: str, error: Exception | None = None) -> HttpResponse:

@@ -1,62 +1,57 @@
-"""A person's own account page, with their second factor and their choice of email."""
+"""A person's second factor: an authenticator app, and recovery codes for when it is lost."""
 
-import base64
-from typing import Any
-
-import segno
-from django import forms
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.http import HttpResponse
-from django.shortcuts import render
-from django.utils.safestring import mark_safe
-from django_otp import user_has_device
+from django_otp.oath import TOTP
 from django_otp.plugins.otp_static.models import StaticDevice, StaticToken
 from django_otp.plugins.otp_totp.models import TOTPDevice
-
-from console.pages.common.confirm import posted
-from console.pages.common.forms import Form
-from console.pages.common.frame import Request, page
-from ledger.access import roles
-from ledger.models import Service
-from reconciliation.inbox import mailing
 
 RECOVERY_CODES = 8
 
 
-class CodeForm(Form):
-    code = forms.CharField(label="The code that the app shows", max_length=12)
-
-
-@page
-def account(request: Request) -> HttpResponse:
-    context: dict[str, Any] = {"has_second_factor": user_has_device(request.user)}
-    if not context["has_second_factor"] and request.user.has_usable_password():
-        device, _ = TOTPDevice.objects.get_or_create(user=request.user, confirmed=False, name="app")
-        form = CodeForm(posted(request))
-        if form.is_valid() and device.verify_token(form.cleaned_data["code"].replace(" ", "")):
-            context.update(has_second_factor=True, recovery_codes=_confirm(device))
-        else:
-            if form.is_valid():
-                form.add_error("code", "That is not the current code. Wait for the next one.")
-            code = segno.make(device.config_url).svg_inline(scale=4, light="#fff", title="QR code")
-            secret = base64.b32encode(device.bin_key).decode()
-            context.update(form=form, qr_code=mark_safe(code), secret=secret)
-    services = Service.objects.filter(id__in=roles.services_of(request.user))
-    context["by_email"] = mailing.is_wanted(request.user)
-    context["without_mail"] = [service.name for service in services if not mailing.routes(service)]
-    return render(request, "accounts/account.html", context)
-
-
+@transaction.atomic
 def matches(person: User, code: str) -> bool:
-    """Each kind of code goes to its own device. A device that is tried in vain locks itself."""
+    """Each kind of code goes to its own device. An app that is tried in vain locks itself."""
     kind = TOTPDevice if len(code) == 6 and code.isdecimal() else StaticDevice
-    with transaction.atomic():
-        devices = kind.objects.filter(user=person, confirmed=True).select_for_update()
-        is_right = any(device.verify_token(code) for device in devices)
-        if is_right:
-            StaticDevice.objects.filter(user=person).update(throttling_failure_count=0)
+    # A typing error must not bar the way back in. The account's lock-out limits guessing.
+    StaticDevice.objects.filter(user=person).update(throttling_failure_count=0)
+    devices = kind.objects.filter(user=person, confirmed=True).select_for_update()
+    is_right = any(device.verify_token(code) for device in devices)
+    if is_right:
+        TOTPDevice.objects.filter(user=person).update(throttling_failure_count=0)
     return is_right
+
+
+@transaction.atomic
+def enrol(app: TOTPDevice, code: str) -> bool:
+    """Save the app in place of any other, if this is the code that it shows."""
+    # Not the device's own check, which saves it even when the code is wrong.
+    clock = TOTP(app.bin_key, app.step, app.t0, app.digits)
+    if not (code.isdecimal() and clock.verify(int(code), app.tolerance)):
+        return False
+    _take_turn(app.user)
+    TOTPDevice.objects.filter(user=app.user).delete()
+    app.confirmed, app.last_t = True, clock.t()
+    app.save()
+    return True
+
+
+@transaction.atomic
+def renew_recovery_codes(person: User) -> list[str]:
+    _take_turn(person)
+    StaticDevice.objects.filter(user=person).delete()
+    recovery = StaticDevice.objects.create(user=person, name="recovery")
+    codes = [StaticToken.random_token() for _ in range(RECOVERY_CODES)]
+    StaticToken.objects.bulk_create(StaticToken(device=recovery, token=code) for code in codes)
+    return codes
+
+
+def recovery_codes_left(person: User) -> int:
+    return int(StaticToken.objects.filter(device__user=person).count())
+
+
+def holders() -> set[int]:
+    return set(TOTPDevice.objects.filter(confirmed=True).values_list("user", flat=True))
 
 
 def remove(person: User) -> None:
@@ -64,11 +59,5 @@ def remove(person: User) -> None:
         model.objects.filter(user=person).delete()
 
 
-@transaction.atomic
-def _confirm(device: Any) -> list[str]:
-    device.confirmed = True
-    device.save()
-    recovery = StaticDevice.objects.create(user=device.user, name="recovery")
-    codes = [StaticToken.random_token() for _ in range(RECOVERY_CODES)]
-    StaticToken.objects.bulk_create(StaticToken(device=recovery, token=code) for code in codes)
-    return codes
+def _take_turn(person: User) -> None:
+    User.objects.select_for_update(no_key=True).get(id=person.id)

@@ -4,12 +4,12 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
+import axes.utils
 import pydantic
 from django.contrib.auth.models import User
-from django.contrib.auth.password_validation import validate_password
-from django.core.exceptions import ValidationError
 from django.db import transaction
 
+from console.accounts import strength, two_factor
 from console.config import save
 from console.config.specs import PersonSpec
 from console.management import base
@@ -28,8 +28,19 @@ class Command(base.Command):
         create.add_argument(
             "--password-env", metavar="VARIABLE", help="read the password there instead of asking"
         )
+        create.add_argument(
+            "--reset-two-factor", action="store_true", help="also clear a lost second factor"
+        )
 
-    def handle(self, *, username: str, email: str, password_env: str | None, **_: Any) -> None:
+    def handle(
+        self,
+        *,
+        username: str,
+        email: str,
+        password_env: str | None,
+        reset_two_factor: bool = False,
+        **_: Any,
+    ) -> None:
         try:
             spec = PersonSpec(username=username, email=email, admin=True, active=True)
         except pydantic.ValidationError as error:
@@ -37,16 +48,19 @@ class Command(base.Command):
         password = os.environ.get(password_env, "") if password_env else _ask()
         if not password:
             raise Invalid.about("password", "is empty")
-        try:
-            validate_password(password)
-        except ValidationError as error:
-            raise Invalid.about("password", " ".join(error.messages)) from None
+        if weakness := strength.weakness(password):
+            raise Invalid.about("password", weakness)
         schema.migrate()
         if known := User.objects.filter(username=username).first():
             spec.email, spec.auditor = spec.email or known.email, roles.is_auditor(known)
         with transaction.atomic():
-            save.person(spec, password=password)
+            saved = save.person(spec, password=password)
+            axes.utils.reset(username=username)
+            if reset_two_factor:
+                two_factor.remove(saved)
         self.say(f"{username} is an admin.")
+        if saved.id in two_factor.holders():
+            self.say("Signing in still takes their two-factor code. --reset-two-factor clears it.")
 
 
 def _ask() -> str:

@@ -8,7 +8,7 @@ from console import tokens
 from console.management import base
 from console.models import Token
 from console.runtime import schema
-from ledger.errors import NotFound
+from ledger.errors import Invalid, NotFound
 from ledger.formats import durations
 from ledger.models import Channel, Service
 
@@ -52,6 +52,8 @@ class Command(base.Command):
         **_: Any,
     ) -> None:
         holder = base.person(person) if service is None else base.named(Service, service)
+        if expires_in is not None and expires_in <= timedelta(0):
+            raise Invalid.about("--expires-in", "must be longer than 0s")
         expires_at = None if expires_in is None else timezone.now() + expires_in
         channels = [base.named(Channel, each) for each in channel]
         self.say(tokens.create(holder, name=name, expires_at=expires_at, channels=channels))

@@ -1,12 +1,11 @@
 from django import forms
-from django.contrib import messages
 from django.contrib.auth.models import User
-from django.db.models import F
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
 from console import tokens
+from console.accounts import lending, own_tokens
 from console.models import Token
 from console.pages.common import once
 from console.pages.common.confirm import posted
@@ -36,22 +35,21 @@ class TokenForm(Form):
 def index(request: Request) -> HttpResponse:
     holders: dict[str, Service | User] = {f"Service {s}": s for s in Service.objects.all()}
     holders |= {f"Person {p}": p for p in User.objects.filter(is_active=True).order_by("username")}
-    form, secret = TokenForm(None if "rotate" in request.POST else posted(request)), ""
-    if (rotated := request.POST.get("rotate", "")).isdecimal():
-        secret = tokens.rotate(get_object_or_404(Token, id=rotated[:18]), made_by=request.user)
+    secret = own_tokens.rotated(request, Token.objects.all())
+    form = TokenForm(None if "rotate" in request.POST else posted(request))
     form.fields["holder"].choices = [(label, label) for label in holders]  # type: ignore[attr-defined]
     if form.is_valid():
         fields = dict(form.cleaned_data)
+        holder = holders[fields.pop("holder")]
         try:
-            secret = tokens.create(holders[fields.pop("holder")], made_by=request.user, **fields)
+            secret = tokens.create(holder, made_by=lending.maker(request.actor, holder), **fields)
         except Refusal as refusal:
             form.refuse(refusal)
-    listed = Token.objects.select_related("service", "person", "made_by")
     context = {
         "form": form,
         "channels": Channel.objects.only("name"),
         "secret": secret,
-        "tokens": listed.order_by(F("revoked_at").desc(nulls_first=True), "-id"),
+        "tokens": own_tokens.in_order(Token.objects.all()),
     }
     response = render(request, "manage/tokens.html", context, status=400 if form.errors else 200)
     if secret:
@@ -62,8 +60,4 @@ def index(request: Request) -> HttpResponse:
 @admin_page
 def revoke(request: Request, token_id: int) -> HttpResponse:
     token = get_object_or_404(Token, id=token_id)
-    if request.method != "POST":
-        return render(request, "manage/revoke.html", {"token": token})
-    tokens.revoke(token)
-    messages.success(request, f"Revoked {token}.")
-    return redirect("tokens")
+    return own_tokens.confirm_revoking(request, token, back=reverse("tokens"))

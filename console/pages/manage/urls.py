@@ -7,6 +7,7 @@ urlpatterns = [
     path("manage/people/", people.index, name="people"),
     path("manage/people/new/", people.edit, name="new_person"),
     path("manage/people/<int:person_id>/", people.edit, name="edit_person"),
+    path("manage/people/<int:person_id>/link/", people.invite, name="invite_person"),
     path("manage/services/", services.index, name="services"),
     path("manage/services/new/", services.edit, name="new_service"),
     path("manage/services/<int:service_id>/", services.edit, name="edit_service"),
