@@ -100,6 +100,8 @@ MOVED = {
     "reconciliation.replacements": "reconciliation.decisions.replacements",
     "reconciliation.review": "reconciliation.incidents.report",
     # Single names, by the module's present path.
+    "console.accounts.two_factor:CodeForm": "console.accounts.own_account:CodeForm",
+    "console.accounts.two_factor:account": "console.accounts.own_account:account",
     "console.middleware:Front": "console.middleware:RequestChecks",
     "ledger.access.content:readable": "ledger.intake.receipts:readable",
     "ledger.db:site": "ledger.db:identity",

@@ -6,6 +6,7 @@ from typing import Any
 from django.contrib.auth.models import Group, User
 from pydantic import ValidationError
 
+from console.accounts import leaving
 from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
 from console.models import LentPassword
 from ledger import db, providers
@@ -29,6 +30,9 @@ def person(spec: PersonSpec, *, password: str | None) -> User:
         saved.set_unusable_password()
     saved.email, saved.is_superuser = spec.email, spec.admin
     if spec.active is not None:
+        # On the way back too: an earlier version left a leaver's sessions and tokens in place.
+        if saved.id and not (saved.is_active and spec.active):
+            leaving.end_access(saved)
         saved.is_active = spec.active
     # Setting the same password again would sign the person out everywhere.
     if password and not (saved.has_usable_password() and saved.check_password(password)):

@@ -111,6 +111,14 @@ def cancel(plan: Plan, *, actor: Actor, reason: str) -> Plan:
     return change(plan, Status.CANCELLED, actor, reason, "cancelled")
 
 
+def withdraw_all(author: str, *, actor: Actor, reason: str) -> None:
+    """Cancel a leaver's plans that await approval, in the caller's transaction."""
+    asked = Plan.objects.filter(created_by=author, status=Status.AWAITING_APPROVAL)
+    for plan in asked.select_for_update(no_key=True).order_by("id"):
+        _skip_the_rest(plan, "The plan was cancelled.")
+        change(plan, Status.CANCELLED, actor, reason, "cancelled")
+
+
 def waiting(plan: Plan) -> QuerySet[PlanItem]:
     return plan.items.filter(outcome=PlanItem.Outcome.WAITING)
 

@@ -1,9 +1,11 @@
+import os
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
 
+from console.accounts import strength
 from console.config import file as config_file
 from console.management import base
 from console.runtime import schema
@@ -28,5 +30,9 @@ class Command(base.Command):
             config_file.apply(configuration, check_secrets=not skip_secret_check)
         except Invalid as error:
             raise CommandError(f"{file}: {error.message}") from None
+        for person in configuration.people:
+            password = os.environ.get(person.password_env or "")
+            if password and (weakness := strength.weakness(password)):
+                self.stderr.write(f"Warning: {person.username} has a weak password. {weakness}")
         counts = ", ".join(f"{table}: {len(specs)}" for table, specs in configuration)
         self.say(f"Applied {file} ({counts}).")
