@@ -87,7 +87,7 @@ def test_nor_do_two_reset_passwords_approve_a_plan(team, critical):
     first, second = (with_a_password_from_the_admin(team, p) for p in (team.owner, team.owner2))
     plan = drafting.draft(Intent.objects.all(), step="resend_at_risk", actor=first.actor)
     path, approval = plan.get_absolute_url(), {"answer": "approve", "reason": "Agreed."}
-    Tab(first, path).submit(answer="submit", reason="Now.")
+    Tab(first, path, "Reason").submit(answer="submit", reason="Now.")
     assert second.browser.post(path, approval).status_code == 403
     own = dict.fromkeys(("new_password1", "new_password2"), "one that only its holder knows")
     second.browser.post("/accounts/password/", {"old_password": NEW_PASSWORD, **own})
