@@ -1,3 +1,4 @@
+import os
 import sys
 from argparse import ArgumentParser
 from pathlib import Path
@@ -6,6 +7,7 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.db import transaction
 
+from console.accounts import strength
 from console.config import file as config_file
 from console.config.specs import Configuration
 from console.management import base
@@ -41,6 +43,10 @@ class Command(base.Command):
                 transaction.set_rollback(dry_run)
         except Invalid as error:
             raise CommandError(f"{file}: {error.message}") from None
+        for person in configuration.people:
+            password = os.environ.get(person.password_env or "")
+            if password and (weakness := strength.weakness(password)):
+                self.stderr.write(f"Warning: {person.username} has a weak password. {weakness}")
         counts = ", ".join(f"{table}: {len(specs)}" for table, specs in configuration)
         self.say(f"{'Would apply' if dry_run else 'Applied'} {file} ({counts}).")
 
