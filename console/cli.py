@@ -19,6 +19,7 @@ usage: onceward COMMAND
   audit      Verify the history, or export an evidence pack
   erase      Erase one person's content
   channel    Test a channel's settings without sending anything
+  secret     Store, list and remove channels' secrets
   evidence   Import a provider's activity export
   backup, restore
              Write the ledger to a file, or load one into an empty database

@@ -7,7 +7,11 @@ class LedgerConfig(AppConfig):
     def ready(self) -> None:
         from auditlog.registry import auditlog
 
-        from ledger.models import Channel, Service, ServiceRole
+        from ledger import secret_store
+        from ledger.models import Channel, Secret, Service, ServiceRole
+        from ledger.providers.kit import environment
 
         for model in (Service, ServiceRole, Channel):
             auditlog.register(model, exclude_fields=["id"])
+        auditlog.register(Secret, include_fields=["name", "changed_at"])
+        environment.use_store(secret_store.read)

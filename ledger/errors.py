@@ -77,6 +77,10 @@ class Forbidden(Refusal):
     code = "forbidden"
 
 
+class Retired(Refusal):
+    code = "retired"
+
+
 class Conflict(Refusal):
     """The request is well formed, but the row is not in a state to take it."""
 

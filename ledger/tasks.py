@@ -10,7 +10,7 @@ from celery import shared_task, signals
 
 from ledger import db
 from ledger.intake import search_index
-from ledger.sending import dispatch, sweep
+from ledger.sending import channel_test, dispatch, sweep
 from ledger.workers import shutdown
 
 logger = logging.getLogger(__name__)
@@ -37,6 +37,14 @@ def periodic(job: Callable[[], None]) -> Callable[[], None]:
 @shared_task(name="ledger.drain")
 def drain(channel_id: int) -> None:
     dispatch.drain(channel_id)
+
+
+@shared_task(name="ledger.test_channel")
+def check_channel(test_id: int) -> None:
+    try:
+        channel_test.answer(test_id)
+    finally:
+        db.release()
 
 
 @shared_task(name="ledger.sweep")

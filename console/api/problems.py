@@ -19,6 +19,7 @@ _STATUSES: tuple[tuple[type[errors.Refusal], int], ...] = (
     (errors.Invalid, 400),
     (errors.Forbidden, 403),
     (errors.NotFound, 404),
+    (errors.Retired, 410),
     (errors.TooLarge, 413),
     (errors.Conflict, 409),
     (errors.RateLimited, 429),

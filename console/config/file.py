@@ -15,6 +15,7 @@ from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.formats import texts
 from ledger.models import Service
+from ledger.providers.kit.environment import BadSecret, secret
 from reconciliation import cases
 
 MAX_BYTES = 5 * 1024 * 1024
@@ -69,10 +70,13 @@ def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
 
 
 def _password(person: PersonSpec) -> str | None:
-    if person.password_env and not os.environ.get(person.password_env):
-        problem = f"The environment variable {person.password_env} is not set."
-        raise Invalid.about("password_env", problem)
-    return os.environ[person.password_env] if person.password_env else None
+    if not person.password_env:
+        return None
+    try:
+        # A password in a variable keeps any spaces around it.
+        return os.environ.get(person.password_env) or secret(person.password_env)
+    except BadSecret as error:
+        raise Invalid.about("password_env", error.nameless) from None
 
 
 @contextmanager

@@ -13,7 +13,7 @@ from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.formats import documents
 from ledger.models import Channel, Criticality, Flow, Intent, Service
-from ledger.providers.kit.environment import NotConfigured, secret
+from ledger.providers.kit.environment import BadSecret, NotConfigured, looks_like_a_name, secret
 from ledger.providers.kit.provider import Provider
 from ledger.providers.kit.transport.network import tls_context
 from reconciliation.evidence import look_up_schedule
@@ -50,6 +50,7 @@ def service(spec: ServiceSpec) -> Service:
         "record_retention_years": int(spec.record_retention[0]),
         "members_read_content": spec.readers is None,
         **({} if spec.legal_hold is None else {"legal_hold": spec.legal_hold}),
+        **({} if spec.retired is None else {"retired": spec.retired}),
     }
     was_held = Service.objects.filter(name=spec.name, legal_hold=True).exists()
     saved, _ = Service.objects.update_or_create(name=spec.name, defaults=columns)
@@ -96,16 +97,20 @@ def callback(spec: ServiceSpec, *, check_secrets: bool = True) -> None:
     """A receiver must deduplicate by id, so a callback whose answer is lost is simply replayed."""
     registered = Callback.objects.filter(service__name=spec.name)
     if spec.callback is None:
+        for left in Channel.objects.filter(id__in=registered.values("channel")):
+            left.retired = True
+            left.save(update_fields=["retired"])
         registered.delete()
         return
     own = {
-        "name": f"{spec.name[:54]}-callbacks",
+        "name": callback_channel_name(spec.name),
         "service": spec.name,
         "provider": "webhook",
         "settings": dict(spec.callback),
         "criticality": "low",
         "auto_replay": True,
         "max_attempts": 16,
+        "retired": False,
         "guarantee": {"key_header": "webhook-id", "key_retention": "24h", "concurrent_safe": True},
     }
     namesakes = Channel.objects.filter(name=own["name"]).exclude(
@@ -120,6 +125,10 @@ def callback(spec: ServiceSpec, *, check_secrets: bool = True) -> None:
         raise Invalid.about("callback", error.message) from None
     Channel.objects.filter(id=saved.id).update(is_reserved=True)
     Callback.objects.update_or_create(service=saved.service, defaults={"channel": saved})
+
+
+def callback_channel_name(service_name: str) -> str:
+    return f"{service_name[:54]}-callbacks"
 
 
 def _route(spec: RouteSpec, field: str) -> dict[str, Any]:
@@ -159,15 +168,18 @@ def _adapter(spec: ChannelSpec, check_secrets: bool) -> Provider:
     except ValidationError as error:
         raise Invalid.from_pydantic(error, within="settings") from None
     if check_secrets:
-        field = "settings"
+        settings = {name: f"settings.{field}" for field, name in adapter.secret_names().items()}
+        # Only web needs this one, so it may be unset here. But it must not be the secret itself.
+        if (name := spec.settings.get("event_secret_env")) and not looks_like_a_name(name):
+            settings[name] = "settings.event_secret_env"
         try:
-            for setting, variable in adapter.secret_names().items():
-                field = f"settings.{setting}"
-                secret(variable)
-            field = "settings"
+            for name in settings:
+                secret(name)
             adapter.secrets()
+        except BadSecret as error:
+            raise Invalid.about(settings.get(error.name, "settings"), error.nameless) from None
         except NotConfigured as error:
-            raise Invalid.about(field, str(error)) from None
+            raise Invalid.about("settings", str(error)) from None
         try:
             tls_context(spec.settings.get("ca_file"))
         except OSError:

@@ -122,6 +122,8 @@ class ServiceSpec(Spec):
     record_retention: Literal["3y", "5y", "7y"] = "3y"
     # Absent leaves it as it is, so that applying an old file does not lift a hold.
     legal_hold: bool | None = None
+    # Absent leaves it as it is, so that applying an old file does not bring it back.
+    retired: bool | None = None
     callback: CallbackSpec | None = None
     alerts: Annotated[list[RouteSpec], Field(max_length=5)] = []
     alert_backlog: Annotated[int, Field(ge=1, le=10_000_000)] = 25
@@ -152,6 +154,7 @@ class ChannelSpec(Spec):
     repeat_within: Annotated[Duration, _between("1s", "3650d")] | None = None
     # Absent leaves it as it is, so that applying an old file does not lay content open.
     sensitive: bool | None = None
+    retired: bool | None = None
 
     @field_validator("provider")
     @classmethod
@@ -164,8 +167,9 @@ class ChannelSpec(Spec):
         policy = POLICIES[self.criticality]
         window = self.duplicate_window or policy.duplicate_window
         own = {name: value for name, value in self if name not in ("name", "service", "guarantee")}
-        if self.sensitive is None:
-            del own["sensitive"]
+        for kept in ("sensitive", "retired"):
+            if own[kept] is None:
+                del own[kept]
         return {
             **own,
             "lease": self.lease or max(timedelta(seconds=30), self.timeout + timedelta(seconds=20)),

@@ -16,7 +16,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid, KeyReused, Refusal
 from ledger.formats import durations
-from ledger.intake import receipts, repeat_limit, waiting
+from ledger.intake import receipts, repeat_limit, retirement, waiting
 from ledger.intake.group_commit import GroupCommit
 from ledger.intake.receipts import Receipt
 from ledger.intake.submissions import Submission
@@ -79,9 +79,14 @@ def repeat_of(submission: Submission, *, actor: Actor) -> Recorded | None:
     return Recorded(holder.id, True, receipts.of(holder))
 
 
-def record(submissions: Sequence[Submission], *, actor: Actor) -> list[Recorded | Refusal]:
-    """Record each submission unless its key is held. One refusal does not affect the others."""
-    outcomes = _record(submissions, actor)
+def record(
+    submissions: Sequence[Submission], *, actor: Actor, settles_a_row: bool = False
+) -> list[Recorded | Refusal]:
+    """Record each submission unless its key is held. One refusal does not affect the others.
+
+    One that settles an open row is taken by a retired channel too.
+    """
+    outcomes = (_record if settles_a_row else _admit)(submissions, actor)
     for channel_id in {
         submission.channel.id
         for submission, outcome in zip(submissions, outcomes, strict=True)
@@ -109,9 +114,27 @@ def suppress(repeats: Sequence[tuple[Submission, Receipt]], *, actor: Actor) -> 
 def _record_single(submission: Submission, actor: Actor) -> Recorded | Refusal:
     """Those that one caller sends to one channel at the same moment share a commit."""
     if connection.in_atomic_block or len(submission.body) > LARGEST_IN_A_GROUP:
-        return _record([submission], actor)[0]
+        return _admit([submission], actor)[0]
     kind = (submission.channel.id, actor.name, *actor.credential.values())
-    return _singles.join(kind, submission, lambda all_of_them: _record(all_of_them, actor))
+    return _singles.join(kind, submission, lambda all_of_them: _admit(all_of_them, actor))
+
+
+def _admit(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
+    """Every way in comes through here. A retired channel only answers repeats."""
+    channel_ids = {submission.channel.id for submission in submissions}
+    retired = {each: retirement.what_is_retired(each, actor) for each in channel_ids}
+    recorded = iter(_record([s for s in submissions if not retired[s.channel.id]], actor))
+    return [
+        _only_a_repeat(s, what, actor) if (what := retired[s.channel.id]) else next(recorded)
+        for s in submissions
+    ]
+
+
+def _only_a_repeat(submission: Submission, retired: str, actor: Actor) -> Recorded | Refusal:
+    try:
+        return repeat_of(submission, actor=actor) or retirement.refusal(retired)
+    except KeyReused as refusal:
+        return refusal
 
 
 def _record(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:

@@ -5,10 +5,11 @@ They may import `states`, `db` and `providers`.
 
 from ledger.models.attempt import Attempt, Permit, Route
 from ledger.models.batch import Batch, BatchItem
-from ledger.models.channel import Channel, Criticality, Flow
+from ledger.models.channel import Channel, ChannelTest, Criticality, Flow
 from ledger.models.history import Event, Heartbeat, History, Suppression
 from ledger.models.intent import Intent, Payload
 from ledger.models.search import SearchText
+from ledger.models.secret import Secret
 from ledger.models.service import Service, ServiceRole
 from ledger.models.unanswered import Unanswered
 
@@ -17,6 +18,7 @@ __all__ = [
     "Batch",
     "BatchItem",
     "Channel",
+    "ChannelTest",
     "Criticality",
     "Event",
     "Flow",
@@ -27,6 +29,7 @@ __all__ = [
     "Permit",
     "Route",
     "SearchText",
+    "Secret",
     "Service",
     "ServiceRole",
     "Suppression",

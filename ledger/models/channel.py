@@ -44,6 +44,7 @@ class Channel(models.Model):
     repeat_within = models.DurationField(null=True, help_text="Empty means the duplicate window.")
     sensitive = models.BooleanField(db_default=False)
     is_reserved = models.BooleanField(db_default=False, help_text="Only Onceward submits to it.")
+    retired = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         ordering = ["name"]
@@ -112,3 +113,10 @@ class Flow(models.Model):
     @site.setter
     def site(self, database: str) -> None:
         self.known_database = database
+
+
+class ChannelTest(models.Model):
+    """A test that a worker has been asked to run. It lasts only while someone waits for it."""
+
+    channel = models.ForeignKey(Channel, models.CASCADE, related_name="+")
+    checks = models.JSONField(null=True)

@@ -10,6 +10,7 @@ class Service(models.Model):
     record_retention_years = models.PositiveSmallIntegerField(default=3)
     legal_hold = models.BooleanField(default=False)
     members_read_content = models.BooleanField(default=True, help_text="Or only its readers do.")
+    retired = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         ordering = ["name"]

@@ -83,6 +83,11 @@ PAGES = {
     "/manage/services/": ADMINS,
     "/manage/services/new/": ADMINS,
     "/manage/services/<service_id>/": ADMINS,
+    "/manage/services/<service_id>/<change>/": ADMINS,
+    "/manage/channels/<channel_id>/<change>/": ADMINS,
+    "/manage/start/": ADMINS,
+    "/manage/secrets/": ADMINS,
+    "/manage/secrets/<name>/remove/": ADMINS,
     "/manage/channels/new/": ADMINS,
     "/manage/channels/<channel_id>/": ADMINS,
     "/manage/tokens/": ADMINS,
@@ -176,6 +181,7 @@ def world(team, mail_server, monkeypatch):
         "name": "mail",
         "key": MARK,
         "action": "hold",
+        "change": "retire",
         "path": "orders",
     }
     shop = {"base_url": team.provider.url, "allowed": ["PUT /orders"]}

@@ -1,22 +1,59 @@
 """A channel's form. Its settings are drawn from the provider, so a new one needs no form."""
 
 from datetime import timedelta
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, NamedTuple, get_args, get_origin
 
 from django import forms
+from django.db.models import Q
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from console.config.secrets import Typed
 from console.config.specs import FOREVER, POLICIES, ChannelSpec
 from console.pages.common.forms import Form, ListField, choices
+from console.pages.manage import secret_fields, setting_labels
 from ledger import providers
+from ledger.errors import Invalid, Refusal
 from ledger.formats import durations
 from ledger.models import Channel, Criticality, Service
 from ledger.providers.kit.fields import ONE_A_LINE
 
 _BY_CRITICALITY = "Empty follows the criticality."
 _TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key")
-_ADDRESSES = ("url", "url_env", "base_url", "base_url_env")
+_FIRST = ("name", "service", "criticality", "sensitive")
+_ABOUT = ("description", "look_here")
+# Optional settings that most channels need.
+_USUAL = (
+    "security",
+    "username",
+    "password_env",
+    "region",
+    "access_key_id_env",
+    "secret_access_key_env",
+    "domain",
+)
+_DEFAULTS = {
+    **{
+        name: [
+            durations.spell(info.default)
+            if isinstance(info.default, timedelta)
+            else str(info.default)
+        ]
+        for name, info in ChannelSpec.model_fields.items()
+    },
+    "lease": ["30s"],
+}
+
+
+class Section(NamedTuple):
+    heading: str
+    fields: list[forms.BoundField]
+    # What stands for it while it is folded away. Empty: it is never folded.
+    gist: str
+
+    @property
+    def has_errors(self) -> bool:
+        return any(field.errors for field in self.fields)
 
 
 def _optional(label: str, help_text: str, placeholder: str = "") -> forms.CharField:
@@ -53,10 +90,14 @@ class ChannelForm(Form):
     settle_time = _optional("Settle time", "How long the provider may go on unheard.", "5m")
     review_within = _optional("Review within", _BY_CRITICALITY)
     duplicate_window = _optional("Duplicate window", f"At least 24h, or forever. {_BY_CRITICALITY}")
-    max_attempts = forms.IntegerField(required=False, help_text="While refusals are temporary.")
+    max_attempts = forms.IntegerField(
+        label="Most attempts", required=False, help_text="While refusals are temporary."
+    )
     retry_delay = _optional("Retry delay", "The first backoff. It doubles each time.", "5s")
     pause_after = forms.IntegerField(required=False, help_text="Unknowns in a row. 0 never pauses.")
-    concurrency = forms.IntegerField(required=False, help_text="Open calls, across all workers.")
+    concurrency = forms.IntegerField(
+        label="Calls at once", required=False, help_text="Open calls, across all workers."
+    )
     rate_limit = forms.FloatField(required=False, help_text="Calls a second. Empty has no limit.")
     auto_replay = forms.BooleanField(
         label="Replay automatically", required=False, help_text="After a look-up, while covered."
@@ -72,33 +113,121 @@ class ChannelForm(Form):
         super().__init__(data, initial=_initial(channel) if channel else None)
         self.provider = provider
         kind = providers.get(provider)
-        leading = [n for n, info in kind.model_fields.items() if info.is_required()]
-        if not kind.documented:
-            leading = [*(name for name in _ADDRESSES if name in kind.model_fields), *leading]
-        self.settings = list(dict.fromkeys([*leading, *kind.model_fields]))
+        self.policy = [name for name in self.fields if name not in (*_FIRST, *_ABOUT, *_TERMS)]
+        self.settings = list(kind.model_fields)
         self.fields["name"].disabled = channel is not None
-        self.fields["service"].choices = choices(Service.objects.all())  # type: ignore[attr-defined]
+        services = Service.objects.filter(
+            Q(retired=False) | Q(channels=channel.id if channel else 0)
+        )
+        self.fields["service"].choices = choices(services.distinct())  # type: ignore[attr-defined]
         for name in ("max_attempts", "pause_after", "concurrency"):
             self.fields[name].widget.attrs["placeholder"] = ChannelSpec.model_fields[name].default
         self.fields.update({name: _setting(name, info) for name, info in kind.model_fields.items()})
+        self._add_passwords()
+        usual = [*_USUAL, *(() if kind.documented else ("url", "base_url"))]
+        self.usual = [
+            _value(name) if name.endswith("_env") else name
+            for name, info in kind.model_fields.items()
+            if info.is_required() or name in usual
+        ]
+        if "secret_headers" in self.fields:
+            self.usual += ["secret_header", _value("secret_header")]
         if kind.documented:
             for name in _TERMS:
                 del self.fields[name]
 
-    def sections(self) -> list[tuple[str, list[forms.BoundField]]]:
-        first = ["name", "service", "criticality", "description", "look_here", "sensitive"]
-        terms = [name for name in _TERMS if name in self.fields]
-        policy = [name for name in self.fields if name not in (*first, *terms, *self.settings)]
-        named = {"Channel": first, "Provider": self.settings, "Guarantee": terms, "Policy": policy}
-        return [(title, [self[name] for name in names]) for title, names in named.items() if names]
+    def _add_passwords(self) -> None:
+        for name in self.settings:
+            if _takes_a_secret(name):
+                label = "OAuth client secret" if name == "oauth" else setting_labels.of(name)
+                is_set = bool(self.initial.get(name))
+                self.fields[_value(name)] = secret_fields.password(label, is_set=is_set)
+        if "secret_headers" in self.fields:
+            saved = self.initial.get("secret_headers") or {}
+            self.fields["secret_header"] = _optional(
+                "Sign-in header", "The header that carries your API key, if any.", "Authorization"
+            )
+            self.initial["secret_header"] = next(iter(saved), "")
+            self.fields[_value("secret_header")] = secret_fields.password(
+                "Its value",
+                f"Such as Bearer and your key. {secret_fields.KEPT}",
+                is_set=bool(saved),
+            )
 
-    def spec(self) -> ChannelSpec:
+    def sections(self) -> list[Section]:
+        named = [n for n in self.settings if n.endswith("_env") or n == "secret_headers"]
+        more = [
+            name
+            for setting in self.settings
+            for name in ((setting, _value(setting)) if _takes_a_secret(setting) else (setting,))
+            if name not in (*self.usual, *named)
+        ]
+        is_default = all(
+            str(self[name].value() or "") in ("", *_DEFAULTS.get(name, ())) for name in self.policy
+        )
+        defaults = "The defaults: a 10s timeout, 8 attempts, and no automatic replay"
+        parts = [
+            ("Channel", _FIRST, ""),
+            ("Provider", self.usual, ""),
+            ("More settings", more, "Most channels need none of these"),
+            (
+                "Secrets by name",
+                named,
+                "For a variable, a file, or a secret that is already stored",
+            ),
+            ("For support and agents", _ABOUT, "A description, and a link to the provider's log"),
+            ("Guarantee", [n for n in _TERMS if n in self.fields], "If the endpoint honours a key"),
+            ("Policy", self.policy, defaults if is_default else "Differs from the defaults"),
+        ]
+        return [
+            Section(title, [self[n] for n in names], gist) for title, names, gist in parts if names
+        ]
+
+    def spec(self, typed: Typed) -> ChannelSpec:
+        """What was typed into a password field goes to `typed`, and the settings get its name."""
         given = {k: v for k, v in self.cleaned_data.items() if v not in ("", None, [], {})}
         settings = {name: given.pop(name) for name in self.settings if name in given}
+
+        def name_secret(field: str, table: dict[str, Any], key: str) -> dict[str, Any]:
+            value, setting = given.pop(_value(field), ""), key.removesuffix("_env")
+            named = typed.name(_value(field), value, setting=setting, now=table.get(key, ""))
+            return {**table, key: named} if named else table
+
+        for name in self.settings:
+            if name.endswith("_env"):
+                settings = name_secret(name, settings, name)
+        if _value("oauth") in given:
+            settings["oauth"] = name_secret("oauth", settings.get("oauth", {}), "client_secret_env")
+        header = given.pop("secret_header", "Authorization")
+        known = {*settings.get("secret_headers", {}), self.initial.get("secret_header")}
+        if _value("secret_header") in given:
+            hidden = settings.get("secret_headers", {})
+            settings["secret_headers"] = name_secret("secret_header", hidden, header)
+        elif self.cleaned_data.get("secret_header") and header not in known:
+            raise Invalid.about(_value("secret_header"), "is needed for a new header")
         terms = {name: value for name in _TERMS if (value := given.pop(name, None))}
         return ChannelSpec.model_validate(
             {**given, "provider": self.provider, "settings": settings, "guarantee": terms or None}
         )
+
+    def refuse(self, refusal: Refusal) -> None:
+        """A problem with a secret belongs to its password field, unless a name was typed."""
+        named = refusal.facts.get("field", "")
+        setting = named.removeprefix("settings.")
+        is_by_name = self.data.get(setting) and not self.data.get(_value(setting))
+        if setting.endswith("_env") and _value(setting) in self.fields and not is_by_name:
+            problem = refusal.message.removeprefix(f"{named}: ")
+            refusal = Invalid.about(_value(setting), problem.removeprefix("names a secret that "))
+        super().refuse(refusal)
+
+
+def _takes_a_secret(setting: str) -> bool:
+    return setting.endswith("_env") or setting == "oauth"
+
+
+def _value(setting: str) -> str:
+    """The name of a setting's password field."""
+    return f"{setting.removesuffix('_env')}_value"
 
 
 def _initial(channel: Channel) -> dict[str, Any]:
@@ -149,8 +278,11 @@ class TableField(forms.JSONField):
 
 
 def _setting(name: str, info: FieldInfo) -> forms.Field:
+    if name.endswith("_env"):
+        label = f"Name of the secret: {setting_labels.of(name)}"
+        return _optional(label, "Its name, such as MY_SECRET, and never its value.")
     options: dict[str, Any] = {
-        "label": name,
+        "label": setting_labels.of(name),
         "help_text": info.description or "",
         "required": info.is_required(),
         "initial": None if info.is_required() else info.default,

@@ -4,7 +4,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from console.config import save
+from console.config import save, secrets
 from console.pages.common.confirm import posted
 from console.pages.common.frame import Request, admin_page
 from console.pages.manage import editing
@@ -22,13 +22,17 @@ def edit(request: Request, channel_id: int | None = None) -> HttpResponse:
         offered = [
             (n, providers.get(n).label, providers.get(n).documented) for n in providers.names()
         ]
-        return render(request, "manage/providers.html", {"providers": offered})
+        context = {"providers": offered, "start": "start" in request.GET}
+        return render(request, "manage/providers.html", context)
     form = ChannelForm(posted(request), provider, channel)
 
     def store(name: str, **_: Any) -> Channel:
         if channel is None and Channel.objects.filter(name=name).exists():
             raise Invalid.about("name", "is taken")
-        saved = save.channel(form.spec())
+        typed = secrets.Typed(name)
+        spec = form.spec(typed)
+        with typed.stored():
+            saved = save.channel(spec)
         save.require_two_people_if_critical(saved.service, "criticality")
         return saved
 
@@ -36,7 +40,7 @@ def edit(request: Request, channel_id: int | None = None) -> HttpResponse:
     back = channel.get_absolute_url() if channel else reverse("channels")
 
     def as_saved() -> ChannelForm:
-        return ChannelForm(None, provider, Channel.objects.get(id=channel_id or 0))
+        return ChannelForm(None, provider, get_object_or_404(Channel, id=channel_id))
 
     return editing.edit(
         request, form, store, title=title, back=back, as_saved=as_saved if channel else None

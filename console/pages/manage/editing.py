@@ -8,12 +8,14 @@ from django.contrib import messages
 from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.urls import reverse
 from pydantic import ValidationError
 
 from console.config import file as config_file
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request
 from console.pages.common.seen import Moved, Seen, of_a_form
+from console.pages.manage import secret_fields
 from ledger.errors import Invalid, Refusal
 from reconciliation import cases
 
@@ -30,6 +32,8 @@ def edit(
 ) -> HttpResponse:
     """`as_saved` makes an unbound form from the record as it is now, if there is one."""
     seen = Seen(request, lambda: of_a_form(as_saved()) if as_saved else {}, config_file.lock)
+    if "start" in request.GET:
+        back = reverse("checklist")
     status = 400 if form.is_bound else 200
     if form.is_bound and form.is_valid():
         try:
@@ -43,6 +47,8 @@ def edit(
             cases.hand_back(actor=request.actor)
             messages.success(request, f"Saved {saved}.")
             return redirect(back)
+    if form.is_bound:
+        secret_fields.forget(form)
     # A new form carries its own values, which may already be older than the record.
     carried = seen if form.is_bound else json.dumps(of_a_form(form))
     context = {"form": form, "title": title, "back": back, "seen": carried, **more}

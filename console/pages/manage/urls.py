@@ -1,6 +1,15 @@
 from django.urls import path
 
-from console.pages.manage import channels, erasing, people, services, tokens
+from console.pages.manage import (
+    channels,
+    checklist,
+    erasing,
+    lifecycle,
+    people,
+    secrets,
+    services,
+    tokens,
+)
 
 urlpatterns = [
     path("manage/erase/", erasing.erase, name="erase"),
@@ -10,6 +19,15 @@ urlpatterns = [
     path("manage/services/", services.index, name="services"),
     path("manage/services/new/", services.edit, name="new_service"),
     path("manage/services/<int:service_id>/", services.edit, name="edit_service"),
+    path(
+        "manage/services/<int:service_id>/<slug:change>/", lifecycle.service, name="change_service"
+    ),
+    path(
+        "manage/channels/<int:channel_id>/<slug:change>/", lifecycle.channel, name="change_channel"
+    ),
+    path("manage/start/", checklist.show, name="checklist"),
+    path("manage/secrets/", secrets.index, name="secrets"),
+    path("manage/secrets/<slug:name>/remove/", secrets.remove, name="remove_secret"),
     path("manage/channels/new/", channels.edit, name="new_channel"),
     path("manage/channels/<int:channel_id>/", channels.edit, name="edit_channel"),
     path("manage/tokens/", tokens.index, name="tokens"),

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator
 
 # An admin names secrets in the browser, and must not be able to post these to an address.
-_OWN_VARIABLES = {
+OWN_VARIABLES = {
     "DATABASE_URL",
     "PGPASSWORD",
     "POSTGRES_PASSWORD",
@@ -16,6 +16,12 @@ _OWN_VARIABLES = {
     "ONCEWARD_SECRET_KEY",
     "ONCEWARD_AUDIT_KEY",
     "ONCEWARD_OIDC_CLIENT_SECRET",
+    "ONCEWARD_STORE_KEY",
+    "ONCEWARD_STORE_OLD_KEYS",
+    # With _FILE, these name the machine's own credentials.
+    "AWS_WEB_IDENTITY_TOKEN",
+    "AWS_CONTAINER_AUTHORIZATION_TOKEN",
+    "AZURE_FEDERATED_TOKEN",
 }
 _FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection", "expect", "upgrade"}
 
@@ -36,10 +42,10 @@ def check_url(url: str) -> str:
     return url
 
 
-def _variable(name: str) -> str:
+def check_variable(name: str) -> str:
     if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]{0,127}", name):
-        raise ValueError("must be the name of an environment variable, not the secret itself")
-    if name in _OWN_VARIABLES:
+        raise ValueError("must be a name such as SMTP_PASSWORD, not the secret itself")
+    if name in OWN_VARIABLES:
         raise ValueError("must not name one of Onceward's own secrets")
     return name
 
@@ -59,6 +65,6 @@ def _header_value(value: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(check_url)]
-Variable = Annotated[str, AfterValidator(_variable)]
+Variable = Annotated[str, AfterValidator(check_variable)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_header_value)]

@@ -1,0 +1,81 @@
+"""From the first admin to a first send. Each step's tick is read from the ledger."""
+
+import json
+import shlex
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import render
+from django.urls import reverse
+from django.utils import timezone
+
+from console import tokens
+from console.models import Token
+from console.pages.common import once
+from console.pages.common.frame import Request, admin_page
+from ledger.models import Channel, Intent, Service
+from ledger.states import State
+from reconciliation.models import Alerting
+
+
+@admin_page
+def show(request: Request) -> HttpResponse:
+    channels = Channel.objects.filter(is_reserved=False, retired=False, service__retired=False)
+    wanted = (request.POST or request.GET).get("channel", "")
+    offered = list(channels.select_related("service").order_by("id"))
+    # A form from before its channel went must not make a token for another.
+    channel = next((c for c in offered if c.name == wanted or not wanted), None)
+    service = channel.service if channel else Service.objects.filter(retired=False).first()
+    secret = ""
+    if request.method == "POST" and channel and wanted:
+        secret = tokens.create(channel.service, made_by=request.user, channels=[channel])
+    live = Token.objects.filter(service=service, revoked_at=None).filter(
+        Q(expires_at=None) | Q(expires_at__gt=timezone.now()),
+        Q(channel_ids=None) | Q(channel_ids__contains=[channel.id if channel else 0]),
+    )
+    rows = Intent.objects.filter(channel=channel.id if channel else 0)
+    context = {
+        "service": service,
+        "channel": channel,
+        "others": [other for other in offered if other != channel],
+        "has_token": channel is not None and live.exists(),
+        "secret": secret,
+        "curl": channel and _curl(request, channel, secret),
+        "has_sent": rows.filter(state=State.ACCEPTED).exists(),
+        "row": rows.first(),
+        "has_alerts": Alerting.objects.filter(service=service).exclude(routes=[]).exists(),
+    }
+    response = render(request, "manage/checklist.html", context)
+    if secret:
+        response[once.DONE] = f"{reverse('checklist')}?channel={channel}"
+    return response
+
+
+def _curl(request: Request, channel: Channel, secret: str) -> str:
+    base = settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]
+    body = {"channel": channel.name, "payload": _sample(channel, request.user.email)}
+    path = reverse("api:submit_intent")
+    if channel.is_callers:
+        path, body = path.replace("/intents", "/claims"), {**body, "claim": "my-first-claim"}
+    lines = [
+        f"curl {shlex.quote(base + path)}",
+        f'-H "Authorization: Bearer {secret or "$ONCEWARD_TOKEN"}"',
+        "-H 'Content-Type: application/json'",
+        "-H 'Idempotency-Key: first-send'",
+        f"-d {shlex.quote(json.dumps(body))}",
+    ]
+    return " \\\n  ".join(lines)
+
+
+def _sample(channel: Channel, email: str) -> dict[str, Any]:
+    kind, address = channel.adapter.payload_kind, email or "you@example.com"
+    if kind == "email":
+        return {"from": address, "to": [address], "subject": "Hello", "text": "Sent once."}
+    if kind == "api":
+        method, path = channel.settings["allowed"][0].split(maxsplit=1)
+        return {"method": method, "path": path.replace("*", "YOUR-ID")}
+    if kind == "stripe":
+        return {"path": "/v1/refunds", "params": {"payment_intent": "pi_YOURS", "amount": 100}}
+    return {"text": "Hello from Onceward"}

@@ -1,0 +1,94 @@
+"""Secrets in the database. Only providers read them back."""
+
+import base64
+import os
+from functools import lru_cache
+
+from cryptography.fernet import Fernet, InvalidToken, MultiFernet
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.kdf.hkdf import HKDF
+from django.conf import settings
+from django.db import connection, transaction
+from django.utils import timezone
+
+from ledger import db
+from ledger.errors import Invalid
+from ledger.intake import row_cache
+from ledger.models import Secret
+from ledger.providers.kit import environment, fields
+from ledger.providers.kit.environment import BadSecret
+
+
+def read(name: str) -> str:
+    """Empty if there is none."""
+    was_connected = connection.connection is not None
+    try:
+        row = row_cache.row("SELECT sealed FROM ledger_secret WHERE name = %(key)s", name)
+    finally:
+        # Whoever gave their connection back is about to wait for a provider.
+        if not was_connected:
+            db.release()
+    return _open(name, row["sealed"]) if row else ""
+
+
+def put(name: str, value: str) -> None:
+    try:
+        fields.check_variable(name)
+        value = environment.usable(name, value)
+    except ValueError as error:
+        raise Invalid.about("name", str(error)) from None
+    except BadSecret as error:
+        raise Invalid.about("value", error.problem if value.strip() else "is empty") from None
+    columns = {"sealed": _seal(name, value), "changed_at": timezone.now()}
+    Secret.objects.update_or_create(name=name, defaults=columns)
+
+
+def opens(stored: Secret) -> bool:
+    try:
+        return bool(_open(stored.name, stored.sealed))
+    except BadSecret:
+        return False
+
+
+@transaction.atomic
+def rekey() -> int:
+    """Encrypt every secret with the present key, or none if one cannot be read."""
+    stored = list(Secret.objects.select_for_update())
+    if closed := [each.name for each in stored if not opens(each)]:
+        raise Invalid(
+            f"No key opens {', '.join(closed)}. Put the earlier key in ONCEWARD_STORE_OLD_KEYS, "
+            "or set them again. Nothing was changed."
+        )
+    for each in stored:
+        each.sealed = _seal(each.name, _open(each.name, each.sealed))
+    return Secret.objects.bulk_update(stored, ["sealed"])
+
+
+def _seal(name: str, value: str) -> str:
+    # With its name, so that whoever can edit the table cannot pass one off as another.
+    return _cipher().encrypt(f"{name}={value}".encode()).decode()
+
+
+def _open(name: str, sealed: str) -> str:
+    try:
+        sealed_as, _, value = _cipher().decrypt(sealed.encode()).decode().partition("=")
+    except InvalidToken:
+        raise BadSecret(
+            name, "was stored under another key. Put that key back, or set it again"
+        ) from None
+    if sealed_as != name:
+        raise BadSecret(name, "was stored under another name. Set it again")
+    return value
+
+
+def _cipher() -> MultiFernet:
+    """The first key encrypts, and any of them decrypts."""
+    old = os.environ.get("ONCEWARD_STORE_OLD_KEYS", "").split()
+    keys = [os.environ.get("ONCEWARD_STORE_KEY", "").strip(), settings.SECRET_KEY, *old]
+    return MultiFernet([_derive(key) for key in keys if key])
+
+
+@lru_cache(maxsize=16)
+def _derive(key: str) -> Fernet:
+    derived = HKDF(SHA256(), 32, salt=None, info=b"onceward secret store").derive(key.encode())
+    return Fernet(base64.urlsafe_b64encode(derived))
