@@ -147,5 +147,7 @@ def cancel_intent(request: Request, intent_id: str, body: schemas.Reason) -> Any
 @router.get("/channels", response=schemas.Listed[schemas.Channel])
 def list_channels(request: Request, position: Paging) -> Any:
     """The channels that this token can use, each with its payload's JSON Schema."""
-    channels = visible.channels(request.auth).filter(is_reserved=False)
+    channels = visible.channels(request.auth).filter(
+        is_reserved=False, retired=False, service__retired=False
+    )
     return paging.page(channels, ["id"], position.cursor, position.limit)

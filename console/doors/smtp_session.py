@@ -13,7 +13,7 @@ from aiosmtpd.smtp import SMTP, AuthResult, Envelope, TLSSetupException
 from console.doors import smtp_intake
 from console.doors.smtp_intake import Login, NoLiveToken
 from ledger import db
-from ledger.errors import Forbidden, Invalid, NotFound, RateLimited, Refusal
+from ledger.errors import Forbidden, Invalid, NotFound, RateLimited, Refusal, Retired
 from ledger.providers.kit.email.addresses import parse_any_address
 
 logger = logging.getLogger(__name__)
@@ -195,7 +195,8 @@ class _Commands:
         if isinstance(error, RateLimited):
             return f"451 4.7.0 {_in_words(error)}"
         if isinstance(error, Refusal):
-            status = "550 5.7.1" if isinstance(error, Forbidden | NotFound) else "554 5.6.0"
+            is_barred = isinstance(error, Forbidden | NotFound | Retired)
+            status = "550 5.7.1" if is_barred else "554 5.6.0"
             return f"{status} {_in_words(error)}"
         if isinstance(error, db.AWAY):
             return "451 4.3.0 The ledger cannot be reached. Try again later"

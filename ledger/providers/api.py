@@ -10,7 +10,7 @@ from ledger.providers.kit import api_request, routes
 from ledger.providers.kit.api_request import ApiRequest, Encoding, Limits
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.declared_proof import DeclaredProof
-from ledger.providers.kit.environment import NotConfigured, secret
+from ledger.providers.kit.environment import BadSecret, secret
 from ledger.providers.kit.fields import ONE_A_LINE, HeaderName, Url, Variable
 from ledger.providers.kit.oauth import NoToken, OAuth, basic
 from ledger.providers.kit.provider import Call
@@ -210,7 +210,7 @@ class Api(DeclaredProof):
         try:
             return _base(super().full_url())
         except ValueError as error:
-            raise NotConfigured(f"The environment variable {self.base_url_env} {error}.") from None
+            raise BadSecret(self.base_url_env or "", str(error)) from None
 
     def _token(self, deadline: Deadline) -> str:
         return self.oauth.tokens(self.ca_file).get(deadline) if self.oauth else ""

@@ -5,6 +5,7 @@ import hashlib
 import logging
 
 from ledger.formats import documents
+from ledger.providers.kit import environment
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.transport import harmless
@@ -21,6 +22,11 @@ MAX_REPLY_BYTES = 256 * 1024
 
 
 def make(claim: Claim) -> Verdict:
+    with environment.steady(claim.secrets):
+        return _make(claim)
+
+
+def _make(claim: Claim) -> Verdict:
     try:
         provider = claim.channel.adapter
         try:

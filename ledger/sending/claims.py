@@ -11,6 +11,7 @@ from ledger import db, permits, transitions, twins
 from ledger.access import payloads
 from ledger.actors import WORKER, Actor
 from ledger.models import Channel, Flow, Intent
+from ledger.providers.kit import environment
 from ledger.providers.kit.transport import deadline
 from ledger.sending import throttle
 from ledger.states import State
@@ -34,6 +35,8 @@ class Claim:
     is_probe: bool
     # False if a refusal would use up a permit, or the row might expire before its next attempt.
     can_wait: bool = False
+    # As they were when the attempt's account was recorded.
+    secrets: environment.Readings = field(default_factory=environment.readings, repr=False)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,7 @@ class Claimed:
     took_the_last: bool = False
 
 
+@environment.steady()
 def claim(channel_id: int, *, worker: str) -> Claimed:
     """Claim as many due rows as the channel may start now."""
     with transaction.atomic(durable=True):

@@ -73,7 +73,7 @@ def send(decision: Decision, *, actor: Actor) -> None:
         expires_at=original.expires_at,
     )
     submission = submissions.prepare(sent, channel=original.channel, key=f"replaces:{original.id}")
-    [recorded] = recording.record([submission], actor=actor)
+    [recorded] = recording.record([submission], actor=actor, settles_a_row=True)
     if isinstance(recorded, Refusal):
         raise recorded
     Replacement.objects.create(original=original, intent_id=recorded.intent_id, decision=decision)

@@ -15,3 +15,4 @@ class Command(base.Command):
     def handle(self, *, file: Path, **_: Any) -> None:
         dumps.write(file)
         self.say(f"Wrote {file}. It holds payloads, but not the secret key or the audit key.")
+        self.say("Stored secrets are in it, encrypted. Keep their key apart, or they are lost.")

@@ -6,12 +6,12 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from console.config import save
+from console.config import save, secrets
 from console.config.specs import FOREVER, ServiceSpec
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, choices
 from console.pages.common.frame import Request, admin_page
-from console.pages.manage import editing
+from console.pages.manage import editing, secret_fields
 from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.formats import durations
@@ -53,7 +53,10 @@ class ServiceForm(Form):
     url = forms.CharField(
         label="Callback URL", required=False, help_text="Told of each row's outcome."
     )
-    secret_env = forms.CharField(label="The variable that holds its signing secret", required=False)
+    secret_value = secret_fields.password(
+        "Its signing secret", f"whsec_ and then base64. {secret_fields.KEPT} Empty keeps it."
+    )
+    secret_env = forms.CharField(label="Or the name of a secret that holds it", required=False)
     alerts = forms.CharField(
         label="Alert routes",
         required=False,
@@ -131,6 +134,9 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
     form = _form(service, posted(request))
 
     def store(only_readers: bool, url: str, secret_env: str, **fields: Any) -> Service:
+        typed = secrets.Typed(save.callback_channel_name(fields["name"]))
+        value = fields.pop("secret_value")
+        secret_env = typed.name("secret_value", url and value, setting="secret", now=secret_env)
         fields["callback"] = {"url": url, "secret_env": secret_env} if url else None
         fields["readers"] = fields["readers"] if only_readers else None
         if service is None and Service.objects.filter(name=fields["name"]).exists():
@@ -140,7 +146,8 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
         )
         saved = save.service(spec)
         save.alerting(spec)
-        save.callback(spec)
+        with typed.stored():
+            save.callback(spec)
         save.require_two_people_if_critical(saved, "owners")
         return saved
 

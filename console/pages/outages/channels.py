@@ -40,7 +40,7 @@ def show(request: Request, name: str) -> HttpResponse:
     if request.method == "POST":
         roles.require_member(request.actor, channel.service_id, or_admin=True)
         db.release()
-        found = channel_test.run(channel)
+        found = channel_test.as_workers_see_it(channel)
     is_member = roles.is_member(request.user, channel.service_id)
     context = {
         "checks": found,

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import Field, model_validator
 
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.environment import NotConfigured, ascii_secret, secret
+from ledger.providers.kit.environment import BadSecret, ascii_secret, secret
 from ledger.providers.kit.fields import HeaderName, HeaderValue, Url, Variable, check_url
 from ledger.providers.kit.provider import Call, Provider
 from ledger.providers.kit.transport import web
@@ -25,7 +25,7 @@ class Remote(Provider):
 
     headers: dict[HeaderName, HeaderValue] = Field({}, description="Sent with every request.")
     secret_headers: dict[HeaderName, Variable] = Field(
-        {}, description="Headers whose values are read from environment variables."
+        {}, description="Headers whose values are secrets, each given by its name."
     )
     refusal_statuses: list[Status] = Field(
         [], description="More statuses that prove a request was not accepted, and never will be."
@@ -65,7 +65,7 @@ class Remote(Provider):
         try:
             return url or check_url(secret(variable or ""))
         except ValueError as error:
-            raise NotConfigured(f"The environment variable {variable} {error}.") from None
+            raise BadSecret(variable or "", str(error)) from None
 
     def address(self) -> str:
         url, is_secret = urlsplit(self.full_url()), self.url_or_variable()[1]

@@ -4,7 +4,7 @@ import base64
 import binascii
 import hmac
 
-from ledger.providers.kit.environment import NotConfigured, secret
+from ledger.providers.kit.environment import BadSecret, secret
 
 
 def signing_key(variable: str) -> bytes:
@@ -14,7 +14,7 @@ def signing_key(variable: str) -> bytes:
     except (binascii.Error, ValueError):
         key = b""
     if not key:
-        raise NotConfigured(f"The environment variable {variable} is not whsec_ and then base64.")
+        raise BadSecret(variable, "is not whsec_ and then base64")
     return key
 
 
