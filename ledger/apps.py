@@ -7,9 +7,13 @@ class LedgerConfig(AppConfig):
     def ready(self) -> None:
         from auditlog.registry import auditlog
 
-        from ledger.models import Channel, Service, ServiceRole
+        from ledger import secret_store
+        from ledger.models import Channel, Secret, Service, ServiceRole
+        from ledger.providers.kit import environment
 
         for model in (Service, ServiceRole, Channel):
             # auditlog would take what points at a record for one of its fields.
             pointing = [relation.name for relation in model._meta.related_objects]
             auditlog.register(model, exclude_fields=["id", *pointing])
+        auditlog.register(Secret, include_fields=["name", "changed_at"])
+        environment.use_store(secret_store.read)

@@ -56,7 +56,6 @@ def _unlocked(instance: Any, **_: Any) -> None:
             _record(person, "unlocked")
 
 
-# A device is made as soon as its QR code is shown. It is a second factor only once confirmed.
 @receiver(pre_save, sender=TOTPDevice)
 def _note_confirmation(instance: Any, **_: Any) -> None:
     before = TOTPDevice.objects.filter(pk=instance.pk, confirmed=True)

@@ -46,6 +46,7 @@ class Channel(models.Model):
     # Null follows ONCEWARD_PROXY, and an empty one goes direct.
     proxy = models.TextField(null=True)  # noqa: DJ001
     is_reserved = models.BooleanField(db_default=False, help_text="Only Onceward submits to it.")
+    retired = models.BooleanField(default=False, db_default=False)
 
     class Meta:
         ordering = ["name"]
@@ -114,3 +115,10 @@ class Flow(models.Model):
     @site.setter
     def site(self, database: str) -> None:
         self.known_database = database
+
+
+class ChannelTest(models.Model):
+    """A test that a worker has been asked to run. It lasts only while someone waits for it."""
+
+    channel = models.ForeignKey(Channel, models.CASCADE, related_name="+")
+    checks = models.JSONField(null=True)
