@@ -3,15 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+from django.conf import settings
+from django.contrib.auth import SESSION_KEY
+from django.contrib.sessions.backends.db import SessionStore
 from django.core.handlers.exception import convert_exception_to_response
-from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.urls import resolve
 
 from console.api import bodies, problems
 from console.doors import through, through_answers
 from console.pages.common import errors
-from ledger.errors import Invalid, TooLarge
+from ledger import db
+from ledger.errors import Invalid, Refusal, TooLarge
+from ledger.workers import budget, health
 from reconciliation.imports import tables
 
 Respond = Callable[[HttpRequest], HttpResponseBase]
@@ -33,14 +37,25 @@ class RequestChecks:
         # Before the host and TLS checks, because a load balancer asks by IP address.
         if request.path == "/healthz":
             return _health()
+        try:
+            return self._answer(request)
+        finally:
+            bodies.release(request)
+
+    def _answer(self, request: HttpRequest) -> HttpResponseBase:
         is_door = request.path_info.startswith(through.PREFIX)
         is_api = is_door or request.path.startswith(("/api/", "/events/", "/metrics"))
         response: HttpResponseBase
-        if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
-            refusal = Invalid.about("address", "contains a NUL character")
+        try:
+            _check_address_and_charset(request)
+            if not is_api:
+                _read_form(request)
+        except TooLarge as refusal:
+            response = self._back_to_its_form(request, refusal)
+        except Refusal as refusal:
             response = problems.of(refusal) if is_api else errors.refused(request, refusal)
-        elif not is_api and (too_large := _oversized(request)):
-            response = self._back_to_its_form(request, too_large)
+        except db.AWAY:
+            response = errors.database_away()
         else:
             response = self.get_response(request)
         if is_api:
@@ -57,6 +72,9 @@ class RequestChecks:
             request.method, request.META["onceward.too_large"] = "GET", True
             if (form := self.get_response(request)).status_code == 200:
                 form.status_code = 413
+                return form
+            if form.status_code == 302:
+                # To the sign-in page, because the session has ended.
                 return form
         return errors.refused(request, refusal)
 
@@ -82,20 +100,24 @@ def _call_view(request: HttpRequest) -> HttpResponseBase:
     return response
 
 
-def _oversized(request: HttpRequest) -> TooLarge | None:
+def _check_address_and_charset(request: HttpRequest) -> None:
+    if "onceward.bad_charset" in request.META:
+        raise Invalid.about("Content-Type", "names a charset in which this request cannot be read")
+    if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
+        raise Invalid.about("address", "contains a NUL character")
+
+
+def _read_form(request: HttpRequest) -> None:
     """Before Django stores an upload in order to look for its CSRF token."""
-    try:
-        bodies.require_at_most(request, tables.MAX_BYTES + _FORM_BYTES)
-    except TooLarge as refusal:
-        return refusal
-    return None
+    length, limit = bodies.stated_length(request), budget.LIGHT_BYTES
+    if length is None or length > limit:
+        session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
+        if SESSION_KEY in session:
+            limit = tables.MAX_BYTES + _FORM_BYTES
+    bodies.require_at_most(request, limit)
 
 
 def _health() -> HttpResponse:
-    try:
-        with connection.cursor() as cursor:
-            # A standby refuses the lock, as it would refuse a submission.
-            cursor.execute("SELECT FROM ledger_intent LIMIT 0 FOR KEY SHARE")
-    except Error:
-        return HttpResponse("database unavailable\n", status=503, content_type="text/plain")
+    if why := health.fault():
+        return HttpResponse(f"database unavailable: {why}\n", status=503, content_type="text/plain")
     return HttpResponse("ok\n", content_type="text/plain")

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC
 from functools import reduce
 from typing import Any, Generic, TypeVar
 
@@ -10,6 +11,7 @@ import orjson
 from django.core.exceptions import ValidationError
 from django.db import DataError
 from django.db.models import Model, Q, QuerySet
+from django.utils.dateparse import parse_datetime
 
 from ledger.errors import Invalid
 
@@ -32,9 +34,21 @@ def decode(cursor: str, length: int) -> list[Any]:
         position = orjson.loads(base64.urlsafe_b64decode(cursor + "=="))
     except ValueError:
         position = None
-    if not isinstance(position, list) or len(position) != length:
+    if not isinstance(position, list) or len(position) != length or not all(map(_fits, position)):
         raise bad_cursor()
     return position
+
+
+def _fits(part: object) -> bool:
+    """Whether a column could have held it."""
+    if not isinstance(part, str):
+        return isinstance(part, int | float) and abs(part) < 2**63
+    try:
+        if moment := parse_datetime(part):
+            moment.astimezone(UTC)
+    except (ValueError, OverflowError):
+        return False
+    return "\x00" not in part
 
 
 def bad_cursor() -> Invalid:
@@ -58,7 +72,7 @@ def page(rows: QuerySet[Row], order: list[str], cursor: str | None, limit: int) 
             after |= Q(**ties, **{f"{name}__{past}": position[index]})
         try:
             rows = rows.filter(after, **{f"{fields[0]}__{past}e": position[0]})
-        except (ValidationError, ValueError, TypeError, OverflowError):
+        except (ValidationError, ValueError, TypeError, OverflowError, AttributeError):
             raise bad_cursor() from None
     try:
         items = list(rows.order_by(*order)[: limit + 1])

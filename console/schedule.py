@@ -14,11 +14,14 @@ from console.celery import app
 from ledger import db
 from ledger.intake import search_index
 from ledger.sending import sweep
-from ledger.workers import shutdown
+from ledger.workers import heartbeats, shutdown
 from reconciliation import sweep as case_sweep
 from reconciliation.alerts import raising
 
 logger = logging.getLogger(__name__)
+
+# While no worker is there, more would only pile up in the broker.
+UNHEARD_SECONDS = 60
 
 
 class Job(NamedTuple):
@@ -46,13 +49,20 @@ def run() -> None:
     while True:
         started = time.monotonic()
         try:
-            for name in due({name: started - at for name, at in asked_at.items()}):
+            for name in to_ask({name: started - at for name, at in asked_at.items()}):
                 app.send_task(JOBS[name].task, expires=JOBS[name].busy + 10)
                 asked_at[name] = started
         except Exception as error:
             logger.warning("The schedule is held up: %s", type(error).__name__)
         if shutdown.stopping.wait(max(0, started + 1 - time.monotonic())):
             return
+
+
+def to_ask(seconds_since: dict[str, float]) -> list[str]:
+    names = due(seconds_since)
+    if names and not heartbeats.is_anyone_working():
+        return [name for name in names if seconds_since[name] >= UNHEARD_SECONDS]
+    return names
 
 
 def due(seconds_since: dict[str, float]) -> list[str]:

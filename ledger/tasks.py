@@ -35,8 +35,10 @@ def periodic(job: Callable[[], None]) -> Callable[[], None]:
 
 
 @shared_task(name="ledger.drain")
-def drain(channel_id: int) -> None:
-    dispatch.drain(channel_id)
+def drain(channel_id: int, *more: int) -> None:
+    """Returns at once, so that Celery's threads are always free for the sweeps."""
+    for each in (channel_id, *more):
+        dispatch.start(each)
 
 
 @shared_task(name="ledger.sweep")
@@ -54,3 +56,9 @@ def index_search() -> None:
 @signals.worker_shutting_down.connect
 def stop_claiming(**_: Any) -> None:
     shutdown.stopping.set()
+
+
+@signals.worker_shutdown.connect
+def finish_open_calls(**_: Any) -> None:
+    shutdown.stopping.set()
+    dispatch.join()

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
-from console.api import bodies, problems
+from console.api import bodies, problems, uploads
 from ledger import db
 from ledger.errors import Refusal
 from ledger.models import Channel
@@ -27,7 +27,7 @@ def receive(request: HttpRequest, name: str) -> HttpResponse:
         channel = Channel.objects.filter(name=name).first()
         if channel is None or not channel.adapter.takes_events:
             return problems.respond(404, "not_found", "No channel takes events at this address.")
-        inbound = Inbound(request.headers, bodies.read(request, MAX_BYTES))
+        inbound = Inbound(request.headers, bodies.read(request, MAX_BYTES, uploads.STRANGERS))
         return JsonResponse({"new": provider_events.receive(channel, inbound)})
     except Refusal as refusal:
         return problems.of(refusal)

@@ -14,9 +14,11 @@ from ledger.models import Channel, Flow, Intent
 from ledger.providers.kit.transport import deadline
 from ledger.sending import throttle
 from ledger.states import State
+from ledger.workers import budget
 
 # Small enough that workers share a busy channel: one calls while another is in the database.
 AT_ONCE = 32
+ANY_BYTES = 2**62
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class Claim:
     is_probe: bool
     # False if a refusal would use up a permit, or the row might expire before its next attempt.
     can_wait: bool = False
+    # The size of a large payload, and 0 for any other.
+    weight: int = 0
 
 
 @dataclass(frozen=True)
@@ -42,10 +46,12 @@ class Claimed:
     # When to look again if nothing else happens first. None: nothing is waiting on the clock.
     again_in_seconds: float | None
     took_the_last: bool = False
+    # The size of the next row, if nothing was claimed because it did not fit.
+    needs_bytes: int = 0
 
 
-def claim(channel_id: int, *, worker: str) -> Claimed:
-    """Claim as many due rows as the channel may start now."""
+def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claimed:
+    """Claim as many due rows as the channel may start now. Only large ones count as bytes."""
     with transaction.atomic(durable=True):
         channel_flow = throttle.lock(channel_id)
         if channel_flow.channel.is_callers:
@@ -64,9 +70,15 @@ def claim(channel_id: int, *, worker: str) -> Claimed:
         permitted = []
         if backlog["next_permit_at"] and backlog["next_permit_at"] <= now:
             permitted = _permitted(channel_flow.channel, room, now)
-        claims, were_due = _claim(
-            channel_flow, room, permitted, worker=worker, now=now, started=started
+        terms = _terms(channel_flow.channel, permitted, now, most_bytes)
+        rows = db.run(
+            "claim", room=room, worker=worker, actor=WORKER.name, claim_sha256="", **terms
         )
+        if rows and rows[0]["intent_id"] is None:
+            return Claimed([], 0, needs_bytes=rows[0]["first_weight"])
+        # With the twins that must wait their turn.
+        were_due = rows[0]["were_due"] if rows else 0
+        claims = _with_bodies(channel_flow, rows, started=started)
         if not claims:
             due = Intent.objects.filter(channel=channel_id, due_at__lte=now)
             transitions.cancel_overtaken(due, actor=WORKER)
@@ -97,12 +109,16 @@ def claim_for_caller(flow: Flow, intent_id: UUID, *, actor: Actor, claim_sha256:
     return bool(rows)
 
 
-def _terms(channel: Channel, permitted: list[UUID], now: datetime) -> dict[str, Any]:
+def _terms(
+    channel: Channel, permitted: list[UUID], now: datetime, most_bytes: int = ANY_BYTES
+) -> dict[str, Any]:
     account, address = channel.destination()
     return {
         "channel_id": channel.id,
         "permitted": db.array(permitted),
         "now": now,
+        "most_bytes": most_bytes,
+        "light_bytes": budget.LIGHT_BYTES,
         "lease_until": now + channel.lease,
         "account": account,
         "address": address,
@@ -127,22 +143,12 @@ def _permitted(channel: Channel, room: int, now: datetime, **which: UUID) -> lis
     return [intent.id for intent in waiting if permits.holds_at_claim(intent, now)]
 
 
-def _claim(
-    channel_flow: Flow,
-    room: int,
-    permitted: list[UUID],
-    *,
-    worker: str,
-    now: datetime,
-    started: float,
-) -> tuple[list[Claim], int]:
-    """Also returns how many were due, with the twins that must wait their turn."""
+def _with_bodies(channel_flow: Flow, rows: list[dict[str, Any]], *, started: float) -> list[Claim]:
     channel = channel_flow.channel
-    terms = _terms(channel, permitted, now)
-    rows = db.run("claim", room=room, worker=worker, actor=WORKER.name, claim_sha256="", **terms)
     lease_ends = started + channel.lease.total_seconds()
     is_probe = channel_flow.paused_at is not None
     bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
     common: dict[str, Any] = {"channel": channel, "lease_ends": lease_ends, "is_probe": is_probe}
-    were_due = max((row.pop("were_due") for row in rows), default=0)
-    return [Claim(body=bodies[row["intent_id"]], **common | row) for row in rows], were_due
+    for row in rows:
+        del row["were_due"], row["first_weight"]
+    return [Claim(body=bodies[row["intent_id"]], **common | row) for row in rows]

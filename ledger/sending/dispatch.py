@@ -9,13 +9,14 @@ import queue
 import socket
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from ledger import db
 from ledger.sending import answers, calls, claims
 from ledger.sending.answers import Answer
 from ledger.sending.claims import Claim
-from ledger.workers import shutdown
+from ledger.workers import budget, shutdown
 
 logger = logging.getLogger(__name__)
 
@@ -29,8 +30,18 @@ REST_SECONDS = 0.1
 GATHER_GAP_SECONDS, GATHER_SECONDS = 0.002, 0.02
 # At shutdown, how long unwritten answers wait for the database. After that their leases expire.
 LAST_WRITE_SECONDS = 30.0
+# Large payloads that one channel may have open, or one of any size. It is half of what a process
+# may, so that a hanging provider leaves room for others.
+CHANNEL_BYTES = 26 * budget.MIB
+CLAIM_BYTES = 8 * budget.MIB
+ROOM_SECONDS, ROOM_RETRY_SECONDS = 5.0, 0.25
+
+payload_room = budget.Bytes(2 * CHANNEL_BYTES)
+# Channels take turns at the database, and leave the rest of the pool to sweeps and heartbeats.
+turns = budget.Budget(12)
 
 _lock = threading.RLock()
+_loops: set[threading.Thread] = set()
 _running: dict[int, "Drain"] = {}
 
 
@@ -53,6 +64,33 @@ def drain(channel_id: int) -> int | None:
     return running.calls_started
 
 
+def start(channel_id: int, loop: Callable[[int], object] | None = None) -> None:
+    """Drain in a thread of its own. In a pool, slow channels would take every place."""
+
+    def run() -> None:
+        try:
+            (loop or drain)(channel_id)
+        except Exception as error:
+            logger.error("Dispatch on channel %s stopped: %s", channel_id, type(error).__name__)
+        finally:
+            with _lock:
+                _loops.discard(thread)
+
+    with _lock:
+        if not (shutdown.stopping.is_set() or nudge(channel_id)):
+            thread = threading.Thread(target=run, name="drain")
+            thread.start()
+            _loops.add(thread)
+
+
+def join() -> None:
+    """Wait for the loops that `start` began."""
+    with _lock:
+        loops = list(_loops)
+    for thread in loops:
+        thread.join()
+
+
 def nudge(channel_id: int) -> bool:
     """Returns whether this process is draining the channel."""
     with _lock:
@@ -69,9 +107,10 @@ class Drain:
         self._worker = f"{socket.gethostname()}:{os.getpid()}"
         self._to_call: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
         self._senders = 0
-        self._arrived: queue.SimpleQueue[Answer] = queue.SimpleQueue()
+        self._arrived: queue.SimpleQueue[tuple[Answer, int]] = queue.SimpleQueue()
         self._unwritten: list[Answer] = []
         self._open_calls = 0
+        self._open_bytes = self._needs_bytes = self._spare_bytes = 0
         self._rest_until = 0.0
         self._give_up_at: float | None = None
 
@@ -90,6 +129,24 @@ class Drain:
     def _turn(self) -> float | None:
         """Returns when to take the next, if nothing happens first."""
         self._gather()
+        self._spare_bytes = self._take_room()
+        try:
+            with turns.turn():
+                return self._use_turn()
+        finally:
+            if self._spare_bytes:
+                payload_room.give(self._spare_bytes)
+
+    def _take_room(self) -> int:
+        """Before the claim, so that no lease runs while its payload waits for memory."""
+        share = CHANNEL_BYTES - self._open_bytes
+        if not self._needs_bytes or (self._open_bytes and self._needs_bytes > share):
+            return 0
+        amount = max(self._needs_bytes, min(CLAIM_BYTES, share))
+        may_wait = not (self._open_calls or self._unwritten or shutdown.stopping.is_set())
+        return amount if payload_room.take(amount, seconds=ROOM_SECONDS * may_wait) else 0
+
+    def _use_turn(self) -> float | None:
         try:
             self._write_answers()
             return None if shutdown.stopping.is_set() else self._start_calls()
@@ -104,7 +161,12 @@ class Drain:
     def _start_calls(self) -> float | None:
         if (rest := self._rest_until - time.monotonic()) > 0:
             return rest
-        claimed = claims.claim(self.channel_id, worker=self._worker)
+        was_denied = self._needs_bytes and not self._spare_bytes
+        claimed = claims.claim(self.channel_id, worker=self._worker, most_bytes=self._spare_bytes)
+        self._needs_bytes = claimed.needs_bytes
+        if was_denied and claimed.needs_bytes:
+            # The end of a call of its own brings the next turn sooner.
+            return ROOM_RETRY_SECONDS
         # A wake-up during the claim may be for a row that it could not see.
         if claimed.took_the_last and not self._nudged.is_set():
             self._rest_until = time.monotonic() + REST_SECONDS
@@ -114,14 +176,20 @@ class Drain:
                 self._senders += 1
             self._to_call.put(claim)
             self._open_calls += 1
+            self._open_bytes += claim.weight
+            self._spare_bytes -= claim.weight
         self.calls_started += len(claimed.claims)
         return claimed.again_in_seconds
 
     def _send(self) -> None:
         while claim := self._to_call.get():
-            self._arrived.put(Answer.to(claim, calls.make(claim)))
+            answer, weight = Answer.to(claim, calls.make(claim)), claim.weight
             # An idle thread would otherwise hold on to the payload.
             del claim
+            if weight:
+                payload_room.finish(weight)
+            self._arrived.put((answer, weight))
+            del answer
             if not self._nudged.is_set():
                 self._nudged.set()
 
@@ -130,12 +198,14 @@ class Drain:
         with suppress(queue.Empty):
             for _ in range(min(self._open_calls, claims.AT_ONCE)):
                 is_worth_waiting = self._unwritten and time.monotonic() < until
-                self._take(self._arrived.get(timeout=GATHER_GAP_SECONDS if is_worth_waiting else 0))
+                seconds = GATHER_GAP_SECONDS if is_worth_waiting else 0
+                self._take(*self._arrived.get(timeout=seconds))
         self._nudged.clear()
         while not self._arrived.empty():
-            self._take(self._arrived.get())
+            self._take(*self._arrived.get())
 
-    def _take(self, answer: Answer) -> None:
+    def _take(self, answer: Answer, weight: int) -> None:
+        self._open_bytes -= weight
         self._unwritten.append(answer)
         self._open_calls -= 1
 

@@ -1,5 +1,7 @@
 -- Claim due rows. A row in doubt is taken only if its permit was checked in this transaction.
 -- Of a set of twins one is taken, and none while another is in flight or has an open case.
+-- Rows are taken in order while the large ones fit in `most_bytes`. If the first does not, the
+-- answer is one row with no intent, which says what it needs.
 WITH due AS MATERIALIZED (
     SELECT id, service_id, twin_hash, due_at FROM ledger_intent i
     WHERE channel_id = %(channel_id)s AND state = 'queued' AND due_at <= %(now)s
@@ -9,8 +11,14 @@ WITH due AS MATERIALIZED (
     ORDER BY due_at
     LIMIT %(room)s
     FOR NO KEY UPDATE SKIP LOCKED
+), weighed AS MATERIALIZED (
+    SELECT id, twin_hash, due_at, weight, sum(weight) OVER (ORDER BY due_at, id) AS so_far
+    FROM due, LATERAL (
+        SELECT CASE WHEN size > %(light_bytes)s THEN size ELSE 0 END AS weight
+        FROM (SELECT {payload_size} AS size OFFSET 0) sized) w
 ), picked AS (
-    SELECT DISTINCT ON (coalesce(nullif(twin_hash, ''), id::text)) id FROM due
+    SELECT DISTINCT ON (coalesce(nullif(twin_hash, ''), id::text)) id FROM weighed
+    WHERE so_far <= %(most_bytes)s::bigint
     ORDER BY coalesce(nullif(twin_hash, ''), id::text), due_at
 ), claimed AS (
     UPDATE ledger_intent i
@@ -38,6 +46,8 @@ WITH due AS MATERIALIZED (
 )
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
        reference, created_at, payload_sha256, NOT in_doubt AND expires_at IS NULL AS can_wait,
-       (SELECT count(*) FROM due) AS were_due
-FROM claimed
+       (SELECT weight FROM weighed WHERE id = claimed.id) AS weight,
+       (SELECT count(*) FROM due) AS were_due, first_weight
+FROM (SELECT weight AS first_weight FROM weighed ORDER BY due_at, id LIMIT 1) head
+LEFT JOIN claimed ON true
 ORDER BY due_at

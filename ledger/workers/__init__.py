@@ -1,4 +1,4 @@
-"""How processes wake each other, show that they are alive, and stop.
+"""How processes wake each other, share their memory, show that they are well, and stop.
 
 Nothing here carries work, so any message may be lost. It may import only `models` and `db`.
 """

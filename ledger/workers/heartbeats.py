@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from django.db.models.functions import Now
+
 from ledger import db
 from ledger.models import Heartbeat
 
 WORKER, SWEEP = "worker", "sweep"
 SILENT_AFTER = timedelta(seconds=30)
+# A little longer than the gap between a worker's beats.
+MISSED_AFTER = timedelta(seconds=7)
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,18 @@ class Pulse:
 
 def beat(name: str) -> None:
     db.run("beat", name=name)
+
+
+def is_anyone_working() -> bool:
+    """Whether a message would be read soon. Without the database, it is worth a try."""
+    try:
+        return Heartbeat.objects.filter(
+            name__in=[WORKER, SWEEP], at__gte=Now() - MISSED_AFTER
+        ).exists()
+    except db.AWAY:
+        return True
+    finally:
+        db.release()
 
 
 def read() -> Pulse:

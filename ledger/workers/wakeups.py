@@ -9,12 +9,14 @@ from celery import current_app
 from django.db import connection, transaction
 
 from ledger import db
-from ledger.workers import pg_notify
+from ledger.workers import heartbeats, pg_notify
 
 logger = logging.getLogger(__name__)
 
 # The first wake-up goes at once. Those that follow within this gap share one message.
 GAP_SECONDS = 0.1
+# How long it is believed that a worker is there, and how often an absent one is looked for.
+TRUST_SECONDS, LOOK_SECONDS = 1.0, 0.25
 TOPIC = "onceward_work"
 
 
@@ -31,8 +33,9 @@ def hurry(channel_id: int) -> None:
 class Publisher:
     """Asks for a task by an id, from a thread of its own, so that a dead broker holds up nobody."""
 
-    def __init__(self, task: str) -> None:
-        self.task = task
+    def __init__(self, task: str, *, ids_in_a_message: int = 1) -> None:
+        self.task, self._ids_in_a_message = task, ids_in_a_message
+        self._trusted_until = 0.0
         self._changed = threading.Condition()
         self._pending: set[int] = set()
         self._thread: threading.Thread | None = None
@@ -52,18 +55,28 @@ class Publisher:
                 self._thread = threading.Thread(target=self._run, name="wakeups", daemon=True)
                 self._thread.start()
 
+    def publish(self) -> bool:
+        """While no worker is there, each id waits here once instead of piling up in the broker."""
+        if time.monotonic() >= self._trusted_until:
+            if not heartbeats.is_anyone_working():
+                return False
+            self._trusted_until = time.monotonic() + TRUST_SECONDS
+        with self._changed:
+            pending, self._pending = list(self._pending), set()
+        for start in range(0, len(pending), self._ids_in_a_message):
+            ids = pending[start : start + self._ids_in_a_message]
+            current_app.send_task(self.task, ids, expires=60)
+        return True
+
     def _run(self) -> None:
         while True:
             with self._changed:
                 self._changed.wait_for(lambda: self._pending)
-                pending, self._pending = self._pending, set()
             try:
-                for wanted in pending:
-                    current_app.send_task(self.task, [wanted], expires=60)
+                time.sleep(GAP_SECONDS if self.publish() else LOOK_SECONDS)
             except Exception as error:
                 logger.warning("The broker took no wake-up: %s", type(error).__name__)
                 time.sleep(1)
-            time.sleep(GAP_SECONDS)
 
 
-_drains = Publisher("ledger.drain")
+_drains = Publisher("ledger.drain", ids_in_a_message=50)

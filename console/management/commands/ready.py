@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 from console.management import base
 from ledger import db
 from ledger.models import Flow, Heartbeat
-from ledger.workers import heartbeats
+from ledger.workers import health, heartbeats
 
 SILENCE = timedelta(seconds=30)
 
@@ -15,6 +15,8 @@ class Command(base.Command):
     help = "Exit 0 if work is flowing: a schedule, the broker, a worker and the database all serve."
 
     def handle(self, **_: Any) -> None:
+        if why := health.fault():
+            raise CommandError(f"the database can take no submission: {why}.")
         if not Heartbeat.objects.filter(name=heartbeats.SWEEP, at__gte=db.now() - SILENCE).exists():
             raise CommandError(f"no sweep has finished in the last {SILENCE.seconds} seconds.")
         if Flow.objects.exclude(known_database=db.identity()).exists():

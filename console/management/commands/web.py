@@ -13,12 +13,8 @@ from console.management import base
 from console.runtime import lifeline, memory
 from console.runtime.supervisor import require_free_port
 from ledger import db
-from ledger.intake import waiting
 from ledger.models import Heartbeat
 from ledger.workers import heartbeats
-
-# Threads that waiting callers can never take.
-SPARE_THREADS = 32
 
 
 class Command(base.Command):
@@ -31,20 +27,20 @@ class Command(base.Command):
 
     def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
         # Before the server forks, so that its processes share one copy.
-        from console import urls, wsgi  # noqa: F401
+        from console import rsgi, urls  # noqa: F401
 
         memory.settle()
         lifeline.follow_supervisor()
         if options["wait_for_worker"]:
             _wait_for_worker()
         server = Granian(
-            "console.wsgi:application",
+            "console.rsgi:application",
             address=require_free_port(host, port),
             port=port,
-            interface=Interfaces.WSGI,
+            interface=Interfaces.RSGI,
             http=HTTPModes.http1,
             workers=processes,
-            blocking_threads=waiting.MAX_WAITERS + SPARE_THREADS,
+            websockets=False,
             backlog=4096,
             backpressure=4096,
             respawn_failed_workers=True,
@@ -56,9 +52,9 @@ class Command(base.Command):
 
 def _load() -> Any:
     lifeline.follow(os.getppid())
-    from console import wsgi
+    from console import rsgi
 
-    return wsgi.application
+    return rsgi.application
 
 
 def _wait_for_worker() -> None:

@@ -1,0 +1,130 @@
+import threading
+from datetime import timedelta
+
+import pytest
+from celery import current_app
+
+from console import schedule
+from ledger import db, tasks
+from ledger.models import Attempt, Flow, Heartbeat, Intent
+from ledger.sending import calls, claims, dispatch
+from ledger.workers import budget, heartbeats, shutdown, wakeups
+from tests.support.database import pass_time
+from tests.support.waiting import eventually
+
+HEAVY = budget.LIGHT_BYTES + 1000
+
+
+def heavy(team, channel):
+    return team.queue(channel, {"text": "x" * HEAVY})
+
+
+@pytest.fixture
+def loops(ledger):
+    yield
+    shutdown.stopping.set()
+    dispatch.join()
+    shutdown.stopping.clear()
+
+
+def test_a_claim_takes_rows_in_order_while_the_large_ones_fit(team):
+    channel = team.channel()
+    rows = [team.queue(channel), heavy(team, channel), heavy(team, channel), team.queue(channel)]
+
+    def claim(most_bytes):
+        claimed = claims.claim(channel.id, worker="a", most_bytes=most_bytes)
+        return [each.intent_id for each in claimed.claims], claimed.needs_bytes
+
+    size = HEAVY + len('{"text":""}')
+    assert claim(0) == ([rows[0].id], 0)
+    assert claim(size - 1) == ([], size)
+    assert Attempt.objects.count() == 1
+    assert claim(2 * size - 1) == ([rows[1].id], 0)
+    assert claim(size) == ([rows[2].id, rows[3].id], 0)
+
+
+def test_a_worker_holds_no_more_than_its_bytes_and_a_hanging_channel_only_its_share(
+    team, provider, monkeypatch, loops
+):
+    room, answer, make = budget.Bytes(2 * HEAVY + 100), threading.Event(), calls.make
+    monkeypatch.setattr(dispatch, "payload_room", room)
+    monkeypatch.setattr(dispatch, "CHANNEL_BYTES", room.total // 2)
+    monkeypatch.setattr(calls, "make", lambda claim: answer.wait(60) and make(claim))
+    channels, light = [team.channel(name) for name in "abc"], team.channel("light")
+    for channel in channels * 3:
+        heavy(team, channel)
+    team.queue(light)
+    try:
+        tasks.drain(*(channel.id for channel in channels))
+        eventually(lambda: room.waiting == 1 and Attempt.objects.count() == 2)
+        tasks.drain(light.id)
+        eventually(Attempt.objects.filter(channel=light).exists)
+        assert Attempt.objects.count() == Attempt.objects.values("channel").distinct().count() == 3
+    finally:
+        answer.set()
+    dispatch.join()
+    assert (Intent.objects.filter(state="accepted").count(), len(provider.effects)) == (10, 10)
+    assert room.held == 0
+
+
+def test_a_thousand_lingering_channels_all_get_turns_and_leave_room_for_the_sweep(
+    monkeypatch, loops
+):
+    seen = set()
+
+    def rate_limited(channel_id, **_):
+        seen.add(channel_id)
+        return claims.Claimed([], 1.0)
+
+    monkeypatch.setattr(claims, "claim", rate_limited)
+    tasks.drain(*range(1000))
+    eventually(lambda: len(seen) == 1000)
+    tasks.sweep_ledger()
+    assert Heartbeat.objects.filter(name=heartbeats.SWEEP).exists()
+
+
+def test_turns_are_given_in_the_order_asked():
+    turns, order, threads = budget.Budget(1), [], []
+
+    def take(number):
+        with turns.turn():
+            order.append(number)
+
+    with turns.turn():
+        for number in range(5):
+            threads.append(threading.Thread(target=take, args=[number]))
+            threads[-1].start()
+            eventually(lambda: turns.waiting == len(threads))
+    for thread in threads:
+        thread.join()
+    assert order == list(range(5))
+
+
+def test_a_channel_whose_next_slot_is_far_off_is_not_woken(team):
+    team.queue(team.channel(rate_limit=0.01))
+    Flow.objects.update(next_slot_at=db.now() + timedelta(seconds=100))
+    assert db.run("survey") == []
+    pass_time(seconds=99)
+    assert [row["has_work"] for row in db.run("survey")] == [True]
+
+
+def test_wake_ups_wait_for_a_worker_and_then_go_once_for_each_channel(ledger, monkeypatch):
+    sent, publisher = [], wakeups.Publisher("ledger.drain", ids_in_a_message=50)
+    monkeypatch.setattr(current_app, "send_task", lambda task, ids, **_: sent.append(ids))
+    heartbeats.beat(heartbeats.WORKER)
+    pass_time(seconds=8)
+    for _ in range(20):
+        publisher._pending |= set(range(60))
+        publisher.publish()
+    assert sent == []
+    heartbeats.beat(heartbeats.WORKER)
+    publisher.publish()
+    publisher.publish()
+    assert (len(sent), sorted(sent[0] + sent[1])) == (2, list(range(60)))
+
+
+def test_the_schedule_asks_seldom_while_no_worker_is_there(ledger):
+    assert schedule.to_ask(dict.fromkeys(schedule.JOBS, 10)) == []
+    assert "ledger" in schedule.to_ask(dict.fromkeys(schedule.JOBS, 60))
+    heartbeats.beat(heartbeats.WORKER)
+    assert schedule.to_ask(dict.fromkeys(schedule.JOBS, 10)) == ["ledger"]
