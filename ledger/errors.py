@@ -61,6 +61,14 @@ class TooLarge(Refusal):
     code = "too_large"
 
 
+class TooSlow(Refusal):
+    code = "too_slow"
+
+
+class Busy(Refusal):
+    code = "unavailable"
+
+
 class KeyReused(Refusal):
     code = "key_reused"
 

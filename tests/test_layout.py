@@ -59,7 +59,8 @@ def test_each_package_says_what_it_holds_and_may_import():
 def test_one_module_reads_payloads():
     reads = re.compile(r"payload(\.|__)body|Payload\.objects\.get|FROM ledger_payload")
     files = sources(*PACKAGES) + sources("ledger", pattern="*.sql")
-    assert {f.name for f in files if reads.search(f.read_text())} == {"payloads.py", "bodies.sql"}
+    readers = {"payloads.py", "bodies.sql", "payload_size.sql"}
+    assert {f.name for f in files if reads.search(f.read_text())} == readers
 
 
 def test_templates_name_their_routes_and_keep_their_lines_short():

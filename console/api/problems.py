@@ -19,7 +19,9 @@ _STATUSES: tuple[tuple[type[errors.Refusal], int], ...] = (
     (errors.Invalid, 400),
     (errors.Forbidden, 403),
     (errors.NotFound, 404),
+    (errors.TooSlow, 408),
     (errors.TooLarge, 413),
+    (errors.Busy, 503),
     (errors.Conflict, 409),
     (errors.RateLimited, 429),
 )
@@ -74,6 +76,8 @@ def of(refusal: errors.Refusal) -> HttpResponse:
     response = respond(status_of(refusal), refusal.code, refusal.message, **refusal.facts)
     if isinstance(refusal, errors.RateLimited):
         response["Retry-After"] = str(repeat_limit.RETRY_AFTER_SECONDS)
+    if isinstance(refusal, errors.Busy):
+        response["Retry-After"] = "2"
     return response
 
 

@@ -9,8 +9,10 @@ from ledger.errors import Refusal
 _TITLES = {
     403: "You cannot do that",
     404: "Not found",
+    408: "That took too long to arrive",
     409: "That cannot be done now",
     413: "That is too large",
+    503: "Onceward is busy",
 }
 
 
