@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ledger", "0013_search"),
+        ("ledger", "0014_setting_up"),
     ]
 
     operations = [
