@@ -88,6 +88,8 @@ def test_single_sign_on_admits_only_known_people_with_verified_addresses(through
         assert refused.request["PATH_INFO"] == "/accounts/login/"
     admitted = through_fake("a", **VERIFIED)
     assert (admitted.request["PATH_INFO"], who(admitted)) == ("/approvals/", "support1")
+    [entry] = LogEntry.objects.filter(additional_data__event="signed_in")
+    assert (entry.actor.username, entry.additional_data["method"]) == ("support1", "single sign-on")
     assert who(through_fake("b", **VERIFIED)) is None
     assert through_fake("a", "//elsewhere.example/").redirect_chain == [("/", 302)]
 
