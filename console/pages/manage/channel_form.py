@@ -1,10 +1,12 @@
 """A channel's form. Its settings are drawn from the provider, so a new one needs no form."""
 
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, NamedTuple, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
 from django import forms
 from django.db.models import Q
+from django.utils.text import capfirst
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
@@ -45,7 +47,8 @@ _DEFAULTS = {
 }
 
 
-class Section(NamedTuple):
+@dataclass(frozen=True)
+class Section:
     heading: str
     fields: list[forms.BoundField]
     # What stands for it while it is folded away. Empty: it is never folded.
@@ -212,13 +215,15 @@ class ChannelForm(Form):
 
     def refuse(self, refusal: Refusal) -> None:
         """A problem with a secret belongs to its password field, unless a name was typed."""
-        named = refusal.facts.get("field", "")
+        named: str = refusal.facts.get("field", "")
         setting = named.removeprefix("settings.")
         is_by_name = self.data.get(setting) and not self.data.get(_value(setting))
         if setting.endswith("_env") and _value(setting) in self.fields and not is_by_name:
             problem = refusal.message.removeprefix(f"{named}: ")
-            refusal = Invalid.about(_value(setting), problem.removeprefix("names a secret that "))
-        super().refuse(refusal)
+            problem = problem.removeprefix("names a secret that ")
+            self.add_error(_value(setting), capfirst(problem))
+        else:
+            super().refuse(refusal)
 
 
 def _takes_a_secret(setting: str) -> bool:

@@ -45,7 +45,7 @@ def _change(request: Request, subject: Subject, change: str) -> HttpResponse:
     def lock() -> None:
         nonlocal subject
         config_file.lock()
-        subject = get_object_or_404(type(subject), id=subject.id)
+        subject = _afresh(subject)
 
     @transaction.atomic
     def act() -> None:
@@ -63,7 +63,7 @@ def _change(request: Request, subject: Subject, change: str) -> HttpResponse:
         except Refusal as refusal:
             form.refuse(refusal)
             status = status_of(refusal)
-            subject = get_object_or_404(type(subject), id=subject.id)
+            subject = _afresh(subject)
         else:
             messages.success(request, f"{_DONE[change]} {subject}.")
             return redirect(_home(subject))
@@ -77,6 +77,12 @@ def _change(request: Request, subject: Subject, change: str) -> HttpResponse:
         "seen": seen,
     }
     return render(request, "manage/change.html", context, status=status)
+
+
+def _afresh(subject: Subject) -> Subject:
+    if isinstance(subject, Service):
+        return get_object_or_404(Service, id=subject.id)
+    return get_object_or_404(Channel, id=subject.id)
 
 
 def _facts(subject: Subject) -> Facts:
