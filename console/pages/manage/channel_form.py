@@ -186,14 +186,15 @@ class ChannelForm(Form):
             Section(title, [self[n] for n in names], gist) for title, names, gist in parts if names
         ]
 
-    def spec(self, typed: Typed) -> ChannelSpec:
+    def spec(self, typed: Typed | None = None) -> ChannelSpec:
         """What was typed into a password field goes to `typed`, and the settings get its name."""
+        secrets = typed or Typed(self.cleaned_data["name"])
         given = {k: v for k, v in self.cleaned_data.items() if v not in ("", None, [], {})}
         settings = {name: given.pop(name) for name in self.settings if name in given}
 
         def name_secret(field: str, table: dict[str, Any], key: str) -> dict[str, Any]:
             value, setting = given.pop(_value(field), ""), key.removesuffix("_env")
-            named = typed.name(_value(field), value, setting=setting, now=table.get(key, ""))
+            named = secrets.name(_value(field), value, setting=setting, now=table.get(key, ""))
             return {**table, key: named} if named else table
 
         for name in self.settings:
