@@ -12,6 +12,9 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
+# A released limit that no longer applies.
+MAX_CHANNELS = 256
+
 MOVED = {
     "console.audit.proofs": "console.audit.pack_check",
     "console.pages.approving": "console.pages.intent.approving",
@@ -102,12 +105,19 @@ MOVED = {
     # Single names, by the module's present path.
     "console.accounts.two_factor:CodeForm": "console.accounts.own_account:CodeForm",
     "console.accounts.two_factor:account": "console.accounts.own_account:account",
+    "console.management.commands.web:SPARE_THREADS": "console.rsgi:SPARE_THREADS",
     "console.middleware:Front": "console.middleware:RequestChecks",
+    "console.pages.intent:EvidenceForm": "console.pages.intent.forms:EvidenceForm",
+    "console.pages.intent:HISTORY_SHOWN": "console.pages.intent.timeline:SHOWN",
+    "console.pages.intent:check_now": "console.pages.intent.casework:check_now",
+    "console.pages.intent:show": "console.pages.intent.casework:show",
     "ledger.access.content:readable": "ledger.intake.receipts:readable",
     "ledger.db:site": "ledger.db:identity",
     "ledger.intake.group_commit:Gathering": "ledger.intake.group_commit:GroupCommit",
     "ledger.intake.recording:LARGEST_GATHERED": "ledger.intake.recording:LARGEST_IN_A_GROUP",
     "ledger.sending.dispatch:stopping": "ledger.workers.shutdown:stopping",
+    "ledger.sending.listener:MAX_CHANNELS": "ledger.moved:MAX_CHANNELS",
+    "ledger.sending.listener:logger": "ledger.sending.dispatch:logger",
     "reconciliation.incidents.report:Review": "reconciliation.incidents.report:Report",
     "reconciliation.models:Untold": "reconciliation.models:PendingCallback",
     "reconciliation.models.callback:Untold": "reconciliation.models:PendingCallback",

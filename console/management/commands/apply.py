@@ -32,7 +32,13 @@ class Command(base.Command):
         )
 
     def handle(
-        self, *, file: Path, skip_secret_check: bool, dry_run: bool, yes: bool, **_: Any
+        self,
+        *,
+        file: Path,
+        skip_secret_check: bool,
+        dry_run: bool = False,
+        yes: bool = False,
+        **_: Any,
     ) -> None:
         try:
             configuration = config_file.read(file)

@@ -185,6 +185,11 @@ class Selection:
             counts[name] += self._failed(name)[: COUNT_AT_MOST + 1].count()
         return counts
 
+    @property
+    def order(self) -> list[str]:
+        """Of the view's first part."""
+        return self._parts()[0][1]
+
     def _parts(self) -> list[tuple[QuerySet[Intent], list[str]]]:
         """The view in its order. Rows with no deadline or no amount come last, newest first."""
         sort, view = self.filters.get("sort"), self.view

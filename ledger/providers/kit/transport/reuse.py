@@ -86,5 +86,7 @@ class Spares:
 
 
 @lru_cache(maxsize=1024)
-def spares(is_tls: bool, host: str, port: int, ca_file: str | None, proxy: Proxy | None) -> Spares:
+def spares(
+    is_tls: bool, host: str, port: int, ca_file: str | None, proxy: Proxy | None = None
+) -> Spares:
     return Spares()
