@@ -35,6 +35,7 @@ class _Arriving:
         self._protocol, self._loop = protocol, loop
         self._chunks: Any = None
         self._buffer, self._has_ended = bytearray(), False
+        self._empty_chunks = 0
 
     def start_read(self, size: int) -> Future[bytes]:
         return asyncio.run_coroutine_threadsafe(self._read(size), self._loop)
@@ -48,9 +49,16 @@ class _Arriving:
         self._chunks = self._chunks or aiter(self._protocol)
         while len(self._buffer) < size and not self._has_ended:
             try:
-                self._buffer += await anext(self._chunks)
+                chunk = await anext(self._chunks)
             except StopAsyncIteration:
                 self._has_ended = True
+                break
+            self._buffer += chunk
+            # granian ends a body with one empty chunk, and gives another for an error or a trailer.
+            # Half of a form can still be read, with another amount in it.
+            self._empty_chunks += not chunk
+            if self._empty_chunks > 1:
+                raise ConnectionAbortedError
         piece = bytes(self._buffer[:size])
         del self._buffer[:size]
         return piece

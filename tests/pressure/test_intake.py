@@ -142,6 +142,25 @@ def test_a_crowd_that_stalls_is_sent_away_and_the_server_goes_on_answering(insta
     assert answers == {b"HTTP/1.1 408"}
 
 
+@pytest.mark.slow
+def test_a_body_in_chunks_that_breaks_off_is_not_taken_for_a_whole_one(installation, provider):
+    installation.apply({"name": "crm", "settings": {"url": provider.url}})
+    installation.serve("web")
+    token, body = installation.token("--service", "quotes"), b'{"channel": "crm", "payload": {}}'
+    statuses = []
+    for key, ending in (("broken", b"zz\r\n"), ("whole", b"0\r\n\r\n")):
+        head = (
+            f"POST /api/v1/intents HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
+            f"Idempotency-Key: {key}\r\nPrefer: respond-async\r\nTransfer-Encoding: chunked\r\n\r\n"
+        )
+        with socket.create_connection(("127.0.0.1", installation.port), 60) as client:
+            client.sendall(b"%s%x\r\n%s\r\n%s" % (head.encode(), len(body), body, ending))
+            statuses.append(client.recv(12))
+    assert statuses == [b"HTTP/1.1 400", b"HTTP/1.1 202"]
+    with installation.sql() as sql:
+        assert sql.execute("SELECT key FROM ledger_intent").fetchall() == [("whole",)]
+
+
 @pytest.mark.parametrize(
     ("setting", "why"),
     [
