@@ -94,4 +94,4 @@ def tell_the_story(installation, inbox, app):
     intent = re.search(r'"id":"([^"]+)"', printed)[1]
     assert app.reaches(intent, "unknown")["next_action"] == "do_not_resend"
     subprocess.run(commands.partition("\n")[2], shell=True, check=True)
-    assert httpx.get(inbox).text.count(intent) == 1
+    assert httpx.get(inbox).text.count(f'<tr id="{intent}"') == 1

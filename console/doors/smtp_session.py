@@ -18,7 +18,8 @@ from ledger.providers.kit.email.addresses import parse_any_address
 
 logger = logging.getLogger(__name__)
 # aiosmtpd quotes lines that it does not understand, and one may be a password or part of a mail.
-logging.getLogger("mail.log").disabled = True
+# A filter, since configuring the logs again would undo `disabled`.
+logging.getLogger("mail.log").addFilter(lambda record: False)
 
 # In base64, that is as much as the API takes.
 MAX_MAIL_BYTES = 18 * 1024 * 1024

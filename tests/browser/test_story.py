@@ -77,7 +77,7 @@ def test_the_provider_lost_it_and_an_owner_approves_on_a_phone(running, sign_in)
     phone.get_by_role("link", name="Approvals").click()
     phone.get_by_role("link", name="Review").click()
     for words in ("Nothing found", "If you approve", "If you reject", "Your quote"):
-        expect(phone.get_by_text(words)).to_be_visible()
+        expect(phone.get_by_text(words).first).to_be_visible()
     assert phone.evaluate("document.documentElement.scrollWidth") <= 360
     confirm(phone, "A second copy does no harm.", "Approve: send again and risk a duplicate")
     assert app.reaches(intent, "accepted")["decisions"][0]["approved_by"] == "owner1"

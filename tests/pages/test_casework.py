@@ -172,7 +172,7 @@ def test_a_refused_file_returns_to_its_form_with_the_comment(team, data, cause):
 
 def test_an_upload_too_large_to_read_returns_to_its_form(team, monkeypatch):
     monkeypatch.setattr(tables, "MAX_BYTES", 10)
-    form = {"file": SimpleUploadedFile("log.csv", bytes(100_000))}
+    form = {"file": SimpleUploadedFile("log.csv", bytes(400_000))}
     page = team.support.browser.post(f"/channels/{team.channel()}/import/", form)
     assert (page.status_code, 'type="file"' in page.text) == (413, True)
     assert "That file is too large." in words(page)

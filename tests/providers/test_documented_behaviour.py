@@ -102,7 +102,7 @@ def test_resend_gets_names_and_types_that_agree(hosted, team, monkeypatch):
         ("logo.png", "image/png"),
     ]
     head = b"From: quotes@example.com\nTo: customer@example.com\n"
-    written = raw(head + b"Content-Type: text/csv; name=data.txt\n\n1,2\n")
+    written = raw(head + b"Content-Type: text/calendar; name=data.txt\n\n1,2\n")
     assert "data.txt" in team.app.submit(hosted.channel, written).json()["detail"]
 
 
