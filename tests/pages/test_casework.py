@@ -14,6 +14,7 @@ from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
 from tests.support.tabs import Tab, words
 from tests.support.team import KEYED, problem
 
+POUNDS = {"value": "47500", "currency": "GBP"}
 PNG = b"\x89PNG\r\n\x1a\n<script>alert(1)</script>"
 
 
@@ -57,12 +58,14 @@ def test_one_step_settles_once(team, provider, lost, answer, guarantee, finding,
 
 
 def test_on_a_critical_channel_sending_again_takes_two_people(team, provider):
-    intent = team.unknown(team.channel(criticality="critical"), LOSE_REQUEST)
+    intent = team.unknown(team.channel(criticality="critical"), LOSE_REQUEST, amount=POUNDS)
     settle(case_page(team.support, intent), "did_not")
     dispatch.drain(intent.channel_id)
     assert provider.effects == []
     assert "Approve or reject" not in shown(team.support, intent)
     assert "Approve or reject" in shown(team.owner, intent)
+    for path in ("/approvals/", f"/approvals/{intent.decisions.get().id}/"):
+        assert "£47,500.00" in words(team.owner.browser.get(path))
     team.owner.post(f"/decisions/{intent.decisions.get().id}/approve", reason="Agreed.")
     dispatch.drain(intent.channel_id)
     assert len(provider.effects) == 1
@@ -92,8 +95,7 @@ def test_cannot_tell_goes_to_an_owner_and_the_next_case_is_offered(team):
 
 def test_the_page_opens_on_what_it_is_and_where_to_look(team):
     channel = team.channel(look_here="https://log.example.com/?q={reference}&to={recipient}")
-    amount = {"value": "47500", "currency": "GBP"}
-    intent = team.unknown(channel, reference="A&B/1", recipient="c@example.com", amount=amount)
+    intent = team.unknown(channel, reference="A&B/1", recipient="c@example.com", amount=POUNDS)
     page = team.support.browser.get(intent.get_absolute_url())
     assert "https://log.example.com/?q=A%26B%2F1&amp;to=c%40example.com" in page.text
     for part in ("£47,500.00", "No answer came", "Case opened · Onceward"):

@@ -201,6 +201,7 @@ class World:
     def work(self, fate):
         self.claim()
         if self.held:
+            self.heartbeat()
             self.call(fate)
             self.write()
 

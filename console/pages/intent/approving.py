@@ -11,6 +11,7 @@ from console.pages.common import exports
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
 from console.pages.intent import decision_wording, message
+from ledger.access import content
 from ledger.errors import Invalid
 from reconciliation.decisions import approvals, deciding
 from reconciliation.models import Action, Decision, Plan, Status
@@ -40,6 +41,7 @@ def waiting(request: Request) -> HttpResponseBase:
     # Read first, so that a request made while the page is drawn is not missed.
     newest = pending.order_by("id").values_list("id", flat=True).last() or 0
     shown = paging.page(pending, ["id"], request.GET.get("cursor"), 50)
+    content.screen(request.actor, [decision.intent for decision in shown.items])
     live = ["awaiting_approval", "running", "paused"]
     plans = list(visible.plans(request.actor).filter(status__in=live).order_by("id"))
     drawn = {"row": [d.id for d in shown.items], "plan": [p.id for p in plans], "newest": newest}
