@@ -6,6 +6,7 @@ import subprocess
 from benchmark import report
 from benchmark.rig import Rig
 from benchmark.subjects import Onceward
+from ledger.workers import budget
 from tests.support.processes import ROOT
 
 _BODY = """'{"note":"' || repeat('x', 200) || '"}'"""
@@ -17,7 +18,8 @@ _NEW = f"""(
                md5(key) || md5(key) AS fingerprint, md5(key) || md5(key) AS twin_hash,
                encode(sha256(convert_to({_BODY}, 'UTF8')), 'hex') AS payload_sha256,
                left(key, 8) AS reference, 'quote' AS purpose, right(key, 12) AS recipient,
-               '' AS run_id, false AS is_sensitive,
+               '' AS run_id, false AS is_sensitive, '' AS summary, '' AS currency,
+               false AS gist_is_content, '' AS traceparent,
                string_to_array(key, '-') || key AS search_terms
         FROM (SELECT n, gen_random_uuid()::text AS key FROM generate_series(1, :size) n) keys) s)"""
 _OPEN = "FROM ledger_attempt WHERE channel_id = :client_id + 1 AND ended_at IS NULL"
@@ -25,7 +27,8 @@ _ANSWERS = f"""(
     SELECT json_agg(a) FROM (
         SELECT intent_id, number, 'accepted' AS outcome, 'answered' AS stage, 200 AS status,
                intent_id AS provider_id, '' AS message_id, '{{}}' AS reply, '' AS error,
-               jsonb_build_object('status', 200) AS result, false AS temporary {_OPEN}) a)"""
+               jsonb_build_object('status', 200) AS result, false AS temporary,
+               false AS is_spared {_OPEN}) a)"""
 _COMMON = {
     **dict.fromkeys(("caller", "actor", "worker", "account", "address"), "'pgbench'"),
     "channel_id": ":client_id + 1",
@@ -33,6 +36,8 @@ _COMMON = {
     "now": "statement_timestamp()",
     "lease_until": "statement_timestamp() + interval '1 minute'",
     "room": ":size",
+    "light_bytes": str(budget.LIGHT_BYTES),
+    "most_bytes": str(budget.MIB),
     "permitted": "'{}'",
     "guarantee": "'{}'",
     "detail": "'{}'",

@@ -218,11 +218,12 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
     found = violations(member)
     member.get_by_role("button", name="Preview a plan").click()
     asked = member.request.get("/approvals/").text()
-    ids = {"intent_id": intent, "name": "quote-mail", "action": "close"}
+    ids = {"intent_id": intent, "name": "quote-mail", "action": "close", "change": "retire"}
     ids["decision_id"] = re.search(r"/approvals/(\d+)/", asked)[1]
     paths = ["/nothing", "/?q=absent", "/manage/channels/new/?provider=ses", f"/intents/{failed}/"]
     # The API, and pages that need something which this day does not have.
     left_out = r"/(events|metrics|imports|through)|.*/(files|evidence|html|checkpoint|sso)/"
+    left_out += r"|/accounts/(tokens/<|invitation)|/manage/secrets/<"
     for pattern in (p for part in urlpatterns[1:] for p in getattr(part, "url_patterns", [part])):
         route = "/" + str(pattern.pattern)
         if not re.match(left_out, route):
@@ -234,6 +235,6 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
         if page.request.get(path).status != 405:
             response = page.goto(path)
             assert "default-src 'none'" in response.headers["content-security-policy"], path
-            assert response.status == (404 if path == "/nothing" else 200), path
+            found += [] if response.status == (404 if path == "/nothing" else 200) else [path]
             found += violations(page)
     assert found == []

@@ -81,7 +81,7 @@ def test_the_django_backend(live, client, wheel, tmp_path, python, django):
         None,
     ]
     parts = [part.get_content() for part in message.walk() if not part.is_multipart()]
-    assert [part.strip() for part in parts] == ["Grüße", '<img src="cid:logo">', b"png", "Für Sie"]
+    assert [part.strip() for part in parts] == ["Grüße", '<img src="cid:logo">', "Für Sie", b"png"]
 
     counts, sent, logged = do("twice")
     assert (counts, len(sent), "was not sent again" in logged) == ([0, 1], 2, True)
