@@ -6,8 +6,8 @@ import subprocess
 from benchmark import report
 from benchmark.rig import Rig
 from benchmark.subjects import Onceward
+from ledger import db
 from ledger.workers import budget
-from tests.support.processes import ROOT
 
 _BODY = """'{"note":"' || repeat('x', 200) || '"}'"""
 _NEW = f"""(
@@ -64,8 +64,7 @@ def run(rig: Rig, *, rounds: int, actions: int) -> None:
 
 
 def _statement(name: str, **values: str) -> str:
-    text = (ROOT / "ledger" / "sql" / f"{name}.sql").read_text()
-    return re.sub(r"--.*", "", text) % (_COMMON | values)
+    return re.sub(r"--.*", "", db.text_of(name)) % (_COMMON | values)
 
 
 def _rate(rig: Rig, script: str, size: int, actions: int) -> float:

@@ -30,9 +30,9 @@ def now() -> datetime:
 
 
 def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
-    text = _text(statement)
-    if _text("timeline") in text:
-        text = text.replace(_text("timeline"), _allowed_timeline())
+    text = text_of(statement)
+    if text_of("timeline") in text:
+        text = text.replace(text_of("timeline"), _allowed_timeline())
     return query(text, size=size, **params)
 
 
@@ -41,7 +41,7 @@ def run_for_one(statement: str, intent_id: object, **params: Any) -> list[dict[s
 
     An OR in the statement itself would give both uses one plan, which would read the queue.
     """
-    start, rest = _text(statement).split("WHERE channel_id = %(channel_id)s", 1)
+    start, rest = text_of(statement).split("WHERE channel_id = %(channel_id)s", 1)
     return query(f"{start}WHERE id = %(id)s{rest}", id=intent_id, **params)
 
 
@@ -81,7 +81,7 @@ def _allowed_timeline() -> str:
     connection.ensure_connection()
     raw = connection.connection
     if raw not in _timelines:
-        ways = map(_text, ("timeline", "timeline_at_checkpoint"))
+        ways = map(text_of, ("timeline", "timeline_at_checkpoint"))
         with connection.wrap_database_errors:
             _timelines[raw] = next((way for way in ways if _allows(raw, way)), "SELECT NULL")
     return _timelines[raw]
@@ -113,7 +113,7 @@ def release() -> None:
 
 
 @cache
-def _text(statement: str) -> str:
+def text_of(statement: str) -> str:
     """`{name}` in a statement stands for another, as a subquery."""
     text = (Path(__file__).parent / "sql" / f"{statement}.sql").read_text(encoding="utf-8")
-    return re.sub(r"\{([a-z_]+)\}", lambda named: f"(\n{_text(named[1])})", text)
+    return re.sub(r"\{([a-z_]+)\}", lambda named: f"(\n{text_of(named[1])})", text)

@@ -10,7 +10,7 @@ from tests.support.cluster import PASSWORD, Cluster
 from tests.support.processes import Installation
 from tests.support.waiting import eventually
 
-IDENTITY = db._text("identity")
+IDENTITY = db.text_of("identity")
 
 
 def identity(cluster):
