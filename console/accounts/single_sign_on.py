@@ -4,6 +4,7 @@ import logging
 import os
 from functools import cache
 from typing import Any
+from urllib.parse import urlsplit
 
 from django.conf import settings
 from django.contrib import messages
@@ -15,6 +16,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from console.accounts import sso_people
 from console.accounts.sso_claims import Claims
 from ledger.errors import Forbidden, Refusal
+from ledger.providers.kit.transport import proxies
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +28,9 @@ _UNCONFIRMED = "The identity provider did not confirm the sign-in."
 def _client() -> Any:
     if not settings.OIDC_ISSUER:
         raise Http404
-    return _register(settings.OIDC_ISSUER, settings.OIDC.scope, os.environ.get("ONCEWARD_PROXY"))
+    is_direct = proxies.is_excepted(urlsplit(settings.OIDC_ISSUER).hostname or "")
+    proxy = None if is_direct else os.environ.get(proxies.VARIABLE)
+    return _register(settings.OIDC_ISSUER, settings.OIDC.scope, proxy)
 
 
 @cache

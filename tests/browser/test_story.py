@@ -7,6 +7,8 @@ from tests.browser.days import confirm, record
 from tests.support.mail import STALL, FakeMailServer, email
 from tests.support.processes import WITH_PASSWORDS, Installation
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):

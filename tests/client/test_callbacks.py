@@ -5,12 +5,16 @@ import subprocess
 import sys
 from contextlib import closing
 
+import pytest
+
 from tests.client.helpers import Proxy
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
 from tests.support.server import free_port, is_listening
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
 
 
 def test_callbacks_are_signed_stable_and_counted_once_by_the_example_receiver(

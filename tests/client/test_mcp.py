@@ -14,6 +14,8 @@ from tests.support.mail import DROP
 from tests.support.manual import blocks, page
 from tests.support.server import Reply, Server, free_port
 
+pytestmark = pytest.mark.slow
+
 OWN = {"send_email", "submit_action", "get_action"}
 
 

@@ -3,9 +3,13 @@
 import json
 import re
 
+import pytest
+
 from tests.client.helpers import run
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.manual import blocks, page
+
+pytestmark = pytest.mark.slow
 
 
 def test_every_shell_example_in_the_manual(live, client):

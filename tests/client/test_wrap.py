@@ -18,6 +18,8 @@ from tests.support.manual import blocks, page
 from tests.support.server import Reply, free_port, is_listening
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 HERE = Path(__file__).parent
 SHOP = ("--", sys.executable, str(HERE / "shop.py"))
 

@@ -16,6 +16,8 @@ from tests.support.manual import blocks, page
 from tests.support.processes import Installation
 from tests.support.waiting import eventually, program
 
+pytestmark = pytest.mark.slow
+
 MANUAL = page("through.md")
 IN_THE_MANUAL = "http://127.0.0.1:8000"
 

@@ -11,6 +11,8 @@ from schemathesis.core.control import SkipTest
 
 from console.wsgi import application
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("mode", [GenerationMode.POSITIVE, GenerationMode.NEGATIVE])
 def test_nothing_that_the_openapi_document_suggests_is_a_5xx(team, mode):

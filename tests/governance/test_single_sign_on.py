@@ -180,6 +180,10 @@ def test_every_request_goes_through_the_proxy(fake, through_fake, monkeypatch):
     paths = ["/.well-known/openid-configuration", "/token", "/keys", "/me"]
     assert [request.target for request in proxy.requests] == [fake.url + path for path in paths]
     assert fake.requests == []
+    monkeypatch.delenv("http_proxy")
+    monkeypatch.setenv("ONCEWARD_NO_PROXY", "127.0.0.1,localhost")
+    assert who(through_fake("a", **ADDRESS)) == "support1"
+    assert fake.requests
 
 
 @pytest.mark.parametrize("given", ["", "a=admin", '{"a": "admin"}', '{"a": ["quotes:boss"]}', "[]"])

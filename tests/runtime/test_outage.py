@@ -7,6 +7,8 @@ from tests.support.processes import Installation
 from tests.support.team import KEYED
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 ROWS, PAUSE_AFTER, CONCURRENCY = 1000, 5, 16
 
 
@@ -48,7 +50,6 @@ def test_with_the_pause_on_few_rows_become_unknown(running):
 
 
 @pytest.mark.parametrize("by", ["look-ups", "replay"])
-@pytest.mark.slow
 def test_with_the_pause_off_every_row_is_settled_with_no_person(running, by):
     with FakeEndpoint() as provider:
         provider.will(*[ACCEPT] * 100, *[LOSE_REPLY] * 150)

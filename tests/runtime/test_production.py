@@ -17,6 +17,8 @@ from tests.support.processes import ROOT, Installation
 from tests.support.server import free_port, is_listening
 from tests.support.waiting import eventually, program
 
+pytestmark = pytest.mark.slow
+
 SECRETS = {"POSTGRES_PASSWORD": PASSWORD, "ONCEWARD_ROLE_PASSWORD": "the-roles-password"}
 
 

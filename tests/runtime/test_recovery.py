@@ -11,6 +11,8 @@ from tests.support.cluster import PASSWORD, Cluster
 from tests.support.processes import Installation
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def another(folder, name, **environment):
     (folder / name).mkdir()
@@ -66,7 +68,6 @@ def test_moving_to_an_outside_database_keeps_everything(installation, provider, 
     assert provider.copies == {waiting: 1}
 
 
-@pytest.mark.slow
 def test_a_synchronous_standby_takes_over_under_load(installation, provider):
     acknowledged, keys, done = {}, count(), threading.Event()
 

@@ -13,6 +13,8 @@ from tests.support.endpoint import ACCEPT, STALL, FakeEndpoint, by_request
 from tests.support.processes import Installation
 from tests.support.waiting import eventually, together
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):

@@ -55,7 +55,7 @@ def choose(setting: str | None, to: Place) -> Proxy | None:
     if setting is not None:
         return parse(setting) if setting else None
     url = os.environ.get(VARIABLE, "").strip()
-    if not url or _is_excepted(to.host):
+    if not url or is_excepted(to.host):
         return None
     try:
         return parse(url)
@@ -63,7 +63,7 @@ def choose(setting: str | None, to: Place) -> Proxy | None:
         raise NoTunnel(f"{VARIABLE} {error}") from None
 
 
-def _is_excepted(host: str) -> bool:
+def is_excepted(host: str) -> bool:
     names = os.environ.get(EXCEPTIONS, "").lower().replace(",", " ").split()
     return any(f".{host.rstrip('.')}".endswith(f".{name.lstrip('*.')}") for name in names)
 
