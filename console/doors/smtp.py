@@ -13,11 +13,12 @@ from urllib.parse import urlsplit
 from django.conf import settings
 
 from console.doors import smtp_tls
-from console.doors.smtp_session import STOPPING, Connection, Door
+from console.doors.smtp_replies import STOPPING
+from console.doors.smtp_session import Connection, Door
 from console.runtime.errors import StartupError
 
 DEFAULT_PORT = 2525
-# Fewer than the database pool's connections.
+# With the one for large mail, fewer than the database pool's connections.
 THREADS = 8
 # How long a mail that is being recorded may hold up a stop.
 STOP_SECONDS = 8
@@ -46,8 +47,13 @@ def running(address: str, port: int, tls: ssl.SSLContext | None = None) -> Itera
         raise StartupError(f"cannot listen on {address}:{port}: {why}") from None
     name = urlsplit(settings.PUBLIC_URL).hostname or socket.gethostname()
     stop = threading.Event()
-    with listener, ThreadPoolExecutor(THREADS, "smtp-ledger") as threads:
-        serving = _serve(listener, Door(name, threads, tls, is_tls_needed), stop)
+    with (
+        listener,
+        ThreadPoolExecutor(THREADS, "smtp-ledger") as threads,
+        # One at a time, since recording a mail takes many times its size.
+        ThreadPoolExecutor(1, "smtp-large") as for_large,
+    ):
+        serving = _serve(listener, Door(name, threads, for_large, tls, is_tls_needed), stop)
         thread = threading.Thread(target=asyncio.run, args=[serving], name="smtp")
         thread.start()
         try:
@@ -55,7 +61,8 @@ def running(address: str, port: int, tls: ssl.SSLContext | None = None) -> Itera
         finally:
             stop.set()
             thread.join()
-            threads.shutdown(cancel_futures=True)
+            for each in (for_large, threads):
+                each.shutdown(wait=False, cancel_futures=True)
 
 
 async def _serve(listener: socket.socket, door: Door, stop: threading.Event) -> None:

@@ -8,15 +8,15 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from aiosmtpd.smtp import SMTP, AuthResult, Envelope, TLSSetupException
+from aiosmtpd.smtp import SMTP, AuthResult, Envelope, syntax
 
-from console.doors import smtp_intake
+from console.doors import smtp_data, smtp_intake
 from console.doors.smtp_intake import Login, NoLiveToken
+from console.doors.smtp_replies import STOPPING, TOO_LARGE, TOO_SLOW, in_words, reply_to
 from ledger import db
-from ledger.errors import Forbidden, Invalid, NotFound, RateLimited, Refusal, Retired
+from ledger.errors import Refusal
 from ledger.providers.kit.email.addresses import parse_any_address
 
-logger = logging.getLogger(__name__)
 # aiosmtpd quotes lines that it does not understand, and one may be a password or part of a mail.
 # A filter, since configuring the logs again would undo `disabled`.
 logging.getLogger("mail.log").addFilter(lambda record: False)
@@ -29,9 +29,6 @@ SIGN_IN_SECONDS = 30
 # For the next command, or for the whole of a mail.
 COMMAND_SECONDS = 300
 
-STOPPING = "421 4.3.2 Onceward is stopping. Try again later"
-_TOO_SLOW = "421 4.4.2 Timed out"
-
 Result = TypeVar("Result")
 
 
@@ -41,15 +38,18 @@ class Door:
 
     name: str
     threads: Executor
+    # Apart, so that a small mail never waits for a large one to be recorded.
+    thread_for_large: Executor
     tls: ssl.SSLContext | None
     needs_tls: bool
     connections: set["Connection"] = field(default_factory=set)
+    line_for_room: asyncio.Lock = field(default_factory=asyncio.Lock)
     is_stopping: bool = False
 
 
 class Connection(SMTP):
-    # Long lines are for the channel's provider to judge.
-    line_length_limit = 1024 * 1024
+    # This sizes the connection's buffer. A mail's long lines are for its provider to judge.
+    line_length_limit = smtp_data.PIECE_BYTES
 
     def __init__(self, door: Door) -> None:
         self.door = door
@@ -107,16 +107,16 @@ class Connection(SMTP):
 
     def _end_if_unknown(self) -> None:
         if not (self.session and self.session.authenticated):
-            self.hang_up(_TOO_SLOW)
+            self.hang_up(TOO_SLOW)
 
     def _timeout_cb(self) -> None:
-        self.hang_up(_TOO_SLOW)
+        self.hang_up(TOO_SLOW)
 
     def data_received(self, data: bytes) -> None:
-        # aiosmtpd would keep all of a line that never ends.
+        # A mail or a line that never ends would keep the event loop busy.
         self._unanswered_bytes += len(data)
         if self._unanswered_bytes > 3 * MAX_MAIL_BYTES:
-            return self.hang_up("552 5.3.4 The mail is too large")
+            return self.hang_up(TOO_LARGE)
         super().data_received(data)
 
     async def push(self, status: Any) -> None:
@@ -125,6 +125,29 @@ class Connection(SMTP):
         self.is_recording = False
         if self.door.is_stopping:
             self.hang_up(STOPPING)
+
+    @syntax("DATA")
+    async def smtp_DATA(self, arg: str) -> None:
+        """aiosmtpd's own would keep every connection's mail in memory, line by line."""
+        session, envelope, door = self.session, self.envelope, self.door
+        if arg or not (session and envelope and envelope.rcpt_tos):
+            # It has the words for each of these mistakes.
+            await super().smtp_DATA(arg)
+            return
+        self._set_post_data_state()  # type: ignore[no-untyped-call]
+        await self.push("354 End data with <CR><LF>.<CR><LF>")
+        arrival = smtp_data.Arrival(self._reader, MAX_MAIL_BYTES, door.line_for_room)
+        try:
+            await arrival.read()
+        except TimeoutError:
+            self.hang_up(TOO_SLOW)
+            # Or the rest of the mail would be read as commands.
+            raise ConnectionResetError from None
+        self.is_recording = True
+        self._reset_timeout()
+        threads = door.thread_for_large if arrival.is_large else door.threads
+        mail = session.auth_data, envelope, arrival
+        await self.push(await asyncio.shield(self.loop.run_in_executor(threads, _record, *mail)))
 
     def _getparams(self, params: Sequence[str]) -> dict[str, str | bool] | None:
         # RFC 4954 has every server with AUTH take this parameter. aiosmtpd refuses it.
@@ -148,7 +171,7 @@ class Connection(SMTP):
         except NoLiveToken:
             reply = "535 5.7.8 The password must be a live Onceward token"
         except Refusal as refusal:
-            reply = f"535 5.7.8 {_in_words(refusal)}"
+            reply = f"535 5.7.8 {in_words(refusal)}"
         self._sign_ins += 1
         if self._sign_ins >= MAX_SIGN_INS:
             self.hang_up(reply)
@@ -180,30 +203,21 @@ class _Commands:
         envelope.rcpt_tos.append(address)
         return "250 2.1.5 OK"
 
-    async def handle_DATA(self, server: Connection, session: Any, envelope: Envelope) -> str:
-        server.is_recording = True
-        mail = envelope.mail_from, envelope.rcpt_tos, envelope.original_content
-        try:
-            intent_id = await server.ask(smtp_intake.record, session.auth_data, *mail)
-        except Exception as error:
-            # If it were raised, aiosmtpd would keep these recipients for the next mail.
-            return await self.handle_exception(error)
-        return f"250 2.0.0 OK queued as {intent_id}"
-
     async def handle_exception(self, error: Exception) -> str:
-        if isinstance(error, NoLiveToken):
-            return "530 5.7.0 The token has been revoked, or has expired"
-        if isinstance(error, RateLimited):
-            return f"451 4.7.0 {_in_words(error)}"
-        if isinstance(error, Refusal):
-            is_barred = isinstance(error, Forbidden | NotFound | Retired)
-            status = "550 5.7.1" if is_barred else "554 5.6.0"
-            return f"{status} {_in_words(error)}"
-        if isinstance(error, db.AWAY):
-            return "451 4.3.0 The ledger cannot be reached. Try again later"
-        if not isinstance(error, TLSSetupException | ConnectionError):
-            logger.error("An SMTP command failed.", exc_info=error)
-        return "451 4.3.0 Onceward could not do that. It is safe to try again"
+        return reply_to(error)
+
+
+def _record(login: Login, envelope: Envelope, arrival: smtp_data.Arrival) -> str:
+    """The reply. A mail keeps its room until this is over, even if its sender has gone."""
+    try:
+        sender, recipients = envelope.mail_from or "", envelope.rcpt_tos
+        intent_id = smtp_intake.record(login, sender, recipients, arrival.take())
+        return f"250 2.0.0 OK queued as {intent_id}"
+    except Exception as error:
+        return reply_to(error)
+    finally:
+        db.release()
+        arrival.close()
 
 
 def _is_an_address(text: str) -> bool:
@@ -212,11 +226,3 @@ def _is_an_address(text: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _in_words(refusal: Refusal) -> str:
-    """A reply is one line of ASCII, of up to 512 bytes."""
-    message = refusal.message
-    if isinstance(refusal, Invalid):
-        message = message.replace("payload.raw:", "The mail:", 1)
-    return " ".join(f"{refusal.code}: {message}".split()).encode("ascii", "replace")[:480].decode()
