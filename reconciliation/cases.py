@@ -17,11 +17,11 @@ from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
 from ledger.models import Attempt, Channel, Event, Intent
 from ledger.providers.kit.verdict import Stage
-from reconciliation import failures, inbox
+from reconciliation import failures, inbox, rota
 from reconciliation.errors import NotInDoubt
 from reconciliation.models import Action, Case, Cause, Decision, Rota, Status
+from reconciliation.rota import ROTA
 
-ROTA = Actor("system:rota")
 _WHO_AND_WHEN = ["owner", "due_at", "escalated_at", "escalate_after"]
 
 
@@ -38,6 +38,7 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
             "intent", "status", "stage", "worker", "claim_sha256"
         )
         causes = {attempt.intent_id: _cause(attempt) for attempt in attempts}
+        owners = rota.take_turns(Rota, service_id, len(intents))
         opened = [
             Case(
                 intent=intent,
@@ -48,7 +49,7 @@ def open_for(intent_ids: Sequence[UUID]) -> None:
                 opened_at=now,
                 due_at=now + intent.channel.review_within,
             )
-            for intent, owner in zip(intents, _take_turns(service_id, len(intents)), strict=True)
+            for intent, owner in zip(intents, owners, strict=True)
         ]
         Case.objects.bulk_create(
             opened,
@@ -96,7 +97,7 @@ def change(
     case = _lock(intent.id)
     before = case.owner
     if owner is not None:
-        _give([case], _member(intent.service_id, owner))
+        _give([case], rota.member(intent.service_id, owner))
     if due_at:
         case.due_at, case.escalate_after = due_at, None
     _save(case, Event.ASSIGNED, actor, reason)
@@ -113,7 +114,7 @@ def hand_over(intent_ids: Sequence[UUID], *, actor: Actor, owner: str, reason: s
     intents = {i.id: i for i in transitions.lock_all(intent_ids) if i.case_is_open}
     for service_id in {intent.service_id for intent in intents.values()}:
         roles.require_member(actor, service_id, or_admin=True)
-        person = _member(service_id, owner)
+        person = rota.member(service_id, owner)
         theirs = Case.objects.filter(pk__in=intents, service=service_id)
         moved = list(theirs.order_by("pk"))
         for case in moved:
@@ -147,13 +148,6 @@ def _give(given: Sequence[Case], person: User | None) -> list[Case]:
     return handed_back
 
 
-def _member(service_id: int, username: str) -> User:
-    for person in roles.people(service_id):
-        if person.username == username:
-            return person
-    raise Invalid.about("owner", "must be one of the service's support staff or owners")
-
-
 @transaction.atomic
 def escalate(intent: Intent, *, actor: Actor, reason: str) -> Case:
     """Hand a case to one of the service's owners. Asked again, it goes to the next one."""
@@ -185,27 +179,28 @@ def hand_back(*, actor: Actor) -> None:
     """Share out the open cases of anyone who has left their service or been deactivated."""
     failures.hand_back(actor=actor)
     open_cases = Case.objects.filter(closed_at=None)
-    for service_id, owner_id in open_cases.values_list("service", "owner").distinct():
-        team = roles.people(service_id)
-        if owner_id in [person.id for person in team] or not (team or owner_id):
-            continue
+    for service_id, owner_id in rota.off_the_team(open_cases):
         stranded = open_cases.filter(service=service_id, owner=owner_id)
         with transaction.atomic():
             rows = Intent.objects.filter(id__in=stranded.values("pk")).order_by("id")
             locked = list(rows.select_for_update(no_key=True).values_list("id", flat=True))
             found = list(stranded.filter(pk__in=locked).select_related("intent"))
             reason = "Its owner is no longer on the team."
-            for case, owner in zip(found, _take_turns(service_id, len(found)), strict=True):
+            owners = rota.take_turns(Rota, service_id, len(found))
+            for case, owner in zip(found, owners, strict=True):
                 _give([case], owner)
                 _save(case, Event.ASSIGNED, actor, reason)
             _tell(found, inbox.Kind.ASSIGNED, actor, reason)
 
 
-def _lock(intent_id: UUID) -> Case:
-    intent = transitions.lock(intent_id)
+def require_open(intent: Intent) -> Case:
     if not intent.case_is_open:
         raise NotInDoubt(f"This row is {intent.state} and has no open case.")
     return intent.case
+
+
+def _lock(intent_id: UUID) -> Case:
+    return require_open(transitions.lock(intent_id))
 
 
 def _escalate(case: Case, actor: Actor, reason: str) -> Case:
@@ -218,16 +213,6 @@ def _escalate(case: Case, actor: Actor, reason: str) -> Case:
     _save(case, Event.ESCALATED, actor, reason)
     _tell([case], inbox.Kind.ESCALATED, actor, reason)
     return case
-
-
-def _take_turns(service_id: int, count: int) -> Sequence[User | None]:
-    team = roles.people(service_id, roles.SUPPORT) or roles.people(service_id, roles.OWNER)
-    if not team:
-        return [None] * count
-    rota, _ = Rota.objects.select_for_update().get_or_create(service_id=service_id)
-    first, rota.turns = rota.turns, rota.turns + count
-    rota.save()
-    return [team[turn % len(team)] for turn in range(first, first + count)]
 
 
 def _save(case: Case, event: Event, actor: Actor, reason: str) -> None:

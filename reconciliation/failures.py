@@ -15,13 +15,12 @@ from django.db.models.functions import Now
 from ledger import db, history, transitions
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.errors import Conflict, Invalid
+from ledger.errors import Conflict
 from ledger.models import Event, Intent
 from ledger.states import State
-from reconciliation import inbox
+from reconciliation import inbox, rota
 from reconciliation.models import Failure, FailureRota
 
-ROTA = Actor("system:rota")
 ROWS_AT_ONCE = 1000
 
 
@@ -56,9 +55,9 @@ def open_for(intent_ids: Sequence[UUID], *, by: str = "") -> None:
             Failure.objects.filter(intent__in=intents).update(owner=marker)
             continue
         kept = {i.id: team[owner] for i in intents if (owner := last_owners.get(i.id)) in team}
-        turns = iter(_take_turns(service_id, len(intents) - len(kept)))
+        turns = iter(rota.take_turns(FailureRota, service_id, len(intents) - len(kept)))
         owners = [kept.get(intent.id) or next(turns) for intent in intents]
-        _give(intents, owners, ROTA, "The row failed.")
+        _give(intents, owners, rota.ROTA, "The row failed.")
 
 
 def close(intent_ids: Sequence[UUID]) -> None:
@@ -78,9 +77,7 @@ def hand_over(intent_ids: Sequence[UUID], *, actor: Actor, owner: str, reason: s
     reason, found = history.words(reason), _lock(intent_ids)
     for service_id, intents in _by_service(found):
         roles.require_member(actor, service_id, or_admin=True)
-        person = next((p for p in roles.people(service_id) if p.username == owner), None)
-        if person is None:
-            raise Invalid.about("owner", "must be one of the service's support staff or owners")
+        person = rota.member(service_id, owner)
         _give(intents, [person] * len(intents), actor, reason)
     return len(found)
 
@@ -112,10 +109,7 @@ def dismiss_all(intent_ids: Sequence[UUID], *, actor: Actor, reason: str) -> int
 
 def hand_back(*, actor: Actor) -> None:
     """Share out the failed rows of anyone who has left their service or been deactivated."""
-    for service_id, owner_id in waiting().values_list("service", "owner").distinct():
-        team = roles.people(service_id)
-        if owner_id in [person.id for person in team] or not (team or owner_id):
-            continue
+    for service_id, owner_id in rota.off_the_team(waiting()):
         stranded = waiting().filter(service=service_id, owner=owner_id).values_list("pk", flat=True)
         ids = sorted(stranded)
         for start in range(0, len(ids), ROWS_AT_ONCE):
@@ -123,7 +117,7 @@ def hand_back(*, actor: Actor) -> None:
                 locked = _lock(ids[start : start + ROWS_AT_ONCE])
                 still = set(stranded.filter(intent__in=locked))
                 intents = [intent for intent in locked if intent.id in still]
-                owners = _take_turns(service_id, len(intents))
+                owners = rota.take_turns(FailureRota, service_id, len(intents))
                 _give(intents, owners, actor, "It had no owner on the team.")
 
 
@@ -173,13 +167,3 @@ def _by_service(intents: Sequence[Intent]) -> list[tuple[int, list[Intent]]]:
     for intent in sorted(intents, key=lambda intent: intent.id):
         grouped[intent.service_id].append(intent)
     return sorted(grouped.items())
-
-
-def _take_turns(service_id: int, count: int) -> Sequence[User | None]:
-    team = roles.people(service_id, roles.SUPPORT) or roles.people(service_id, roles.OWNER)
-    if not (team and count):
-        return [None] * count
-    rota, _ = FailureRota.objects.select_for_update().get_or_create(service_id=service_id)
-    first, rota.turns = rota.turns, rota.turns + count
-    rota.save()
-    return [team[turn % len(team)] for turn in range(first, rota.turns)]
