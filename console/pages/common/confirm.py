@@ -97,6 +97,10 @@ def _commit(
         return seen.then(lambda: act(**fields), form)
     except Moved as refusal:
         if page.intent and page.refused_as:
-            detail = {"code": refusal.code, "refusal": refusal.message}
-            history.record(page.intent, page.refused_as, request.actor, fields["reason"], **detail)
+            record_stale(request, page.intent, page.refused_as, fields["reason"], refusal)
         raise
+
+
+def record_stale(request: Request, intent: Intent, event: Event, reason: str, moved: Moved) -> None:
+    """The transition never ran, so it could not record its own refusal."""
+    history.record(intent, event, request.actor, reason, code=moved.code, refusal=moved.message)

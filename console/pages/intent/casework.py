@@ -10,14 +10,13 @@ from django.utils.http import content_disposition_header
 
 from console import visible
 from console.api.problems import status_of
-from console.pages.common.confirm import posted
+from console.pages.common.confirm import posted, record_stale
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Moved, Seen, of_a_row
 from console.pages.intent import offers, overview
 from console.pages.intent.forms import CommentForm, EvidenceForm, SettleForm
 from console.templatetags.onceward import in_zone
-from ledger import history
 from ledger.access import roles
 from ledger.errors import Refusal
 from ledger.models import Event, Intent
@@ -67,9 +66,8 @@ def settle(request: Request, intent_id: UUID) -> HttpResponse:
             return redirect(f"{intent.get_absolute_url()}#next")
         except Refusal as refusal:
             if isinstance(refusal, Moved):
-                detail = {"code": refusal.code, "refusal": refusal.message}
                 reason = form.cleaned_data["reason"]
-                history.record(intent, Event.DECISION_REFUSED, request.actor, reason, **detail)
+                record_stale(request, intent, Event.DECISION_REFUSED, reason, refusal)
                 form.data["version"] = Intent.objects.get(id=intent.id).version  # type: ignore[index]
             status = _refuse(form, refusal)
     return overview.draw(request, intent, status, settle_form=form, settle_seen=seen)

@@ -15,13 +15,12 @@ from console.pages.common.confirm import Confirmation, ReasonForm, confirm, post
 from console.pages.common.forms import MomentField, choices
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen, of_a_case, of_a_form
-from console.pages.intent import guidance
+from console.pages.intent import guidance, story
 from ledger.access import roles
 from ledger.errors import Conflict
 from ledger.models import Intent
 from ledger.states import State
 from reconciliation import cases, failures
-from reconciliation.errors import NotInDoubt
 
 
 class OwnerForm(ReasonForm):
@@ -40,7 +39,7 @@ def reassign(request: Request, intent_id: UUID) -> HttpResponse:
     was_failed = "seen" in request.POST and "due_at" not in request.POST
     if intent.state == State.FAILED or (was_failed and not intent.case_is_open):
         return _reassign_failed(request, intent)
-    _require_open_case(intent)
+    cases.require_open(intent)
     form = _case_form(intent, posted(request))
 
     def act(reason: str, owner: str, due_at: datetime) -> str:
@@ -116,7 +115,7 @@ def _take(request: Request, intent: Intent) -> None:
     if intent.state == State.FAILED:
         failures.reassign(intent, actor=actor, owner=actor.name, reason="Took the row.")
     else:
-        cases.change(intent, actor=actor, owner=actor.name, reason="Took the case.")
+        cases.change(intent, actor=actor, owner=actor.name, reason=story.TAKEN)
 
 
 def _owner(intent: Intent) -> str:
@@ -132,7 +131,9 @@ def _ownership(intent: Intent) -> Facts:
 
 @page
 def escalate(request: Request, intent_id: UUID) -> HttpResponse:
-    intent = _with_open_case(request, intent_id)
+    intent = visible.intent(request.actor, intent_id)
+    roles.require_member(request.actor, intent.service_id, or_admin=True)
+    cases.require_open(intent)
 
     def act(reason: str) -> str:
         return f"Escalated to {cases.escalate(intent, actor=request.actor, reason=reason).owner}."
@@ -149,15 +150,3 @@ def escalate(request: Request, intent_id: UUID) -> HttpResponse:
         seen=Seen.on(request, intent, of_a_case),
     )
     return confirm(request, shown, ReasonForm(posted(request)), act)
-
-
-def _with_open_case(request: Request, intent_id: UUID) -> Intent:
-    intent = visible.intent(request.actor, intent_id)
-    roles.require_member(request.actor, intent.service_id, or_admin=True)
-    _require_open_case(intent)
-    return intent
-
-
-def _require_open_case(intent: Intent) -> None:
-    if not intent.case_is_open:
-        raise NotInDoubt(f"This row is {intent.state} and has no open case.")
