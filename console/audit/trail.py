@@ -1,6 +1,6 @@
 """One audit trail from two records: the ledger's history, and django-auditlog's changes."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
@@ -10,17 +10,24 @@ from django.db.models import Q, QuerySet, TextField
 from django.db.models.functions import Cast
 
 from console import paging, searching
-from console.audit import access, changes
+from console.audit.entries import (
+    ACCOUNTS,
+    CHANGES,
+    COMMAND_LINE,
+    LEDGER,
+    Entry,
+    from_changes,
+    from_history,
+)
 from console.models import Token
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.intake.submissions import listing, normalise
 from ledger.models import Channel, Event, History, Intent, Service
 from ledger.models.history import BY_A_PERSON
-from reconciliation.cases import ROTA
 from reconciliation.models import Case
+from reconciliation.rota import ROTA
 
-LEDGER, CHANGES = "ledger", "changes"
 # Kinds of entry that people look for.
 KINDS = {
     "decisions": [
@@ -59,20 +66,9 @@ KINDS = {
     "channels": [Event.PAUSED, Event.RESUMED, Event.RECOVERED],
 }
 PEOPLE, SIGN_INS = "people", "sign_ins"
-COMMAND_LINE, ACCOUNTS = "system:command", "system:accounts"
 _OF_A_CASE, _OF_ACCESS = Q(content_type__model="case"), Q(action=LogEntry.Action.ACCESS)
 # Which of auditlog's entries each kind holds. What a person does to a case is in history too.
 _CHANGES_OF_KIND = {"": Q(), PEOPLE: ~_OF_A_CASE, CHANGES: ~_OF_ACCESS, SIGN_INS: _OF_ACCESS}
-_THINGS = {"user": "person", "servicerole": "role", "totpdevice": "second factor"}
-_LABELS = {
-    **access.LABELS,
-    "role_created": "Role given",
-    "role_removed": "Role taken away",
-    "alerting_created": "Alerts set",
-    "alerting_changed": "Alerts changed",
-    "identity_created": "Single sign-on linked",
-    "identity_removed": "Single sign-on unlinked",
-}
 
 
 @dataclass(frozen=True)
@@ -88,28 +84,6 @@ class Filters:
     channel: str = ""
 
 
-@dataclass(frozen=True)
-class Entry:
-    source: str
-    id: int
-    at: datetime
-    actor: str
-    event: str
-    label: str
-    subject: str
-    service: str | None = None
-    intent: UUID | None = None
-    reason: str = ""
-    from_state: str = ""
-    to_state: str = ""
-    detail: dict[str, Any] = field(default_factory=dict)
-    changed: list[changes.Change] = field(default_factory=list)
-
-    @property
-    def position(self) -> tuple[datetime, str, int]:
-        return self.at, self.source, self.id
-
-
 def read(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> paging.Page[Entry]:
     """Newest first. Members read their own services' history; admins read everything."""
     intents = _intents(filters)
@@ -123,8 +97,8 @@ def read(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> pagi
         history = history.filter(_before(position, "at", LEDGER))
         logged = logged.filter(_before(position, "timestamp", CHANGES))
     entries = [
-        *map(_from_history, history.order_by("-at", "-id")[: limit + 1]),
-        *_from_changes(list(logged.order_by("-timestamp", "-id")[: limit + 1])),
+        *map(from_history, history.order_by("-at", "-id")[: limit + 1]),
+        *from_changes(list(logged.order_by("-timestamp", "-id")[: limit + 1])),
     ]
     entries.sort(key=lambda entry: entry.position, reverse=True)
     more = len(entries) > limit
@@ -218,63 +192,4 @@ def about(service: str) -> Q:
         | Q(content_type__model="channel", object_id__in=channels.values("id"))
         | Q(content_type__model="servicerole", object_repr__endswith=f" of {service}")
         | Q(content_type__model="token", object_id__in=tokens.values("id"))
-    )
-
-
-def _from_history(row: History) -> Entry:
-    return Entry(
-        source=LEDGER,
-        id=row.id,
-        at=row.at,
-        actor=row.actor,
-        event=row.event,
-        label=row.label,
-        subject=row.intent.title if row.intent else str(row.channel or row.service),
-        service=row.service.name,
-        intent=row.intent_id,
-        reason=row.reason,
-        from_state=row.from_state,
-        to_state=row.to_state,
-        detail=row.detail,
-    )
-
-
-def _from_changes(rows: list[Any]) -> list[Entry]:
-    cases = [row.object_pk for row in rows if row.content_type.model == "case"]
-    titles = {str(intent.id): intent.title for intent in Intent.objects.filter(id__in=cases)}
-    alerting = [row.object_id for row in rows if row.content_type.model == "alerting"]
-    services = Service.objects.in_bulk(alerting)
-    return [
-        _from_change(row, str(services.get(row.object_id, row.object_repr)))
-        if row.content_type.model == "alerting"
-        else _from_change(row, titles.get(row.object_pk, row.object_repr))
-        for row in rows
-    ]
-
-
-def _from_change(row: Any, subject: str) -> Entry:
-    model = row.content_type.model
-    thing = _THINGS.get(model, model)
-    verb = {0: "created", 1: "changed", 2: "removed"}.get(row.action, "read")
-    event, unsigned = f"{thing} {verb}", ROTA.name if model == "case" else COMMAND_LINE
-    values = {} if thing == "role" else changes.stored(row)
-    detail: dict[str, Any] = {"changes": values}
-    if row.action == LogEntry.Action.ACCESS:
-        detail, unsigned = dict(row.additional_data or {}), ACCOUNTS
-        event = detail.pop("event", event)
-    label = _LABELS.get(event.replace(" ", "_"), event.capitalize())
-    # An earlier release logged a device that was only offered.
-    if model == "totpdevice" and values.get("confirmed") == ["None", "False"]:
-        label = "Second factor offered"
-    return Entry(
-        source=CHANGES,
-        id=row.id,
-        at=row.timestamp,
-        actor=row.actor.username if row.actor else unsigned,
-        event=event.replace(" ", "_"),
-        label=label,
-        subject=subject,
-        intent=UUID(row.object_pk) if model == "case" else None,
-        detail=detail,
-        changed=changes.in_words(row, values),
     )
