@@ -10,10 +10,11 @@ from console.config import file as config_file
 from console.config.specs import Configuration
 from ledger import replay_cover, secret_store, tasks
 from ledger.errors import Invalid, ReplayNotCovered
-from ledger.models import Channel, ChannelTest, Secret
+from ledger.models import Channel, ChannelTest, Secret, Service
 from ledger.providers.kit.environment import NotConfigured, secret
 from ledger.sending import calls, channel_test, claims
 from ledger.workers import heartbeats
+from tests.support.apis import FakeShop
 from tests.support.tabs import Tab, words
 from tests.support.team import KEYED
 
@@ -169,6 +170,57 @@ def test_api_keys_and_a_callbacks_secret_can_be_typed(team, provider):
     assert "is not whsec_" in words(tab.submit(url=provider.url, secret_value=VALUE))
     assert tab.submit(url=provider.url, secret_value=signing).status_code == 302
     assert Channel.objects.get(name="quotes-callbacks").adapter.secrets() == [signing]
+
+
+def test_an_oauth_client_secret_can_be_typed_kept_and_replaced(team):
+    order = {"method": "PUT", "path": "/orders/7", "body": {"n": 1}}
+    with FakeShop() as shop:
+        new = Tab(team.admin, "/manage/channels/new/?provider=api", "Save")
+        fields = {"name": "shop", "service": "quotes", "criticality": "low", "base_url": shop.url}
+        client = f"token_url: {shop.url}/token\nclient_id: onceward"
+        fields |= {"allowed": "PUT /orders/*", "oauth": client}
+        assert "OAuth client secret: Is required" in words(new.submit(**fields))
+        for mistake in (
+            {"oauth": ""},
+            {"timeout": "soon"},
+            {"oauth": f"{client}\nclient_secret: {VALUE}"},
+            {"oauth": f"{client}\nclient_secret_env: {VALUE}", "oauth_value": ""},
+        ):
+            refused = new.submit(**{**fields, "oauth_value": VALUE, **mistake})
+            assert (refused.status_code, VALUE in refused.text) == (400, False)
+        assert "OAuth: token_url: " in words(new.submit(**fields | {"oauth": "client_id: a"}))
+        assert not Secret.objects.exists()
+        assert new.submit(**fields, oauth_value=VALUE).status_code == 302
+        channel = Channel.objects.get()
+        assert team.send(channel, order).state == "queued"
+        for typed in ("shop-secret-1", ""):
+            tab = Tab(team.admin, f"/manage/channels/{channel.id}/", "Save")
+            assert tab.submit(oauth_value=typed).status_code == 302
+            assert team.send(channel, order).state == "accepted"
+    kept = [list(model.objects.values()) for model in (Channel, LogEntry)]
+    assert "shop-secret-1" not in tab.page.text + str(kept)
+    assert [str(each) for each in Secret.objects.all()] == ["SHOP_CLIENT_SECRET"]
+
+
+@pytest.mark.parametrize("has_one", [False, True])
+def test_a_secret_is_asked_for_again_with_the_question_on_retention(team, provider, has_one):
+    old, new = ("whsec_" + base64.b64encode(each * 32).decode() for each in (b"a", b"b"))
+    path = f"/manage/services/{team.service.id}/"
+    if has_one:
+        Tab(team.admin, path, "Save").submit(url=provider.url, secret_value=old)
+    before, tab = list(Secret.objects.values()), Tab(team.admin, path, "Save")
+    asked = tab.submit(url=provider.url, secret_value=new, content_retention="30")
+    assert ("enter it again" in words(asked), new in asked.text) == (True, False)
+    # Left empty, it must not pass for "keep the old one".
+    skipped = tab.after(asked).submit()
+    assert (skipped.status_code, "is required" in words(skipped)) == (400, True)
+    assert (list(Secret.objects.values()), Service.objects.get().content_retention) == (
+        before,
+        None,
+    )
+    assert tab.after(asked).submit(secret_value=new).status_code == 302
+    assert Service.objects.get().content_retention.days == 30
+    assert Channel.objects.get().adapter.secrets() == [new]
 
 
 def test_the_secrets_page_stores_and_removes(team, monkeypatch):

@@ -2,23 +2,20 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, Literal, get_args, get_origin
+from typing import Any
 
 from django import forms
 from django.db.models import Q
 from django.utils.text import capfirst
-from pydantic import BaseModel
-from pydantic.fields import FieldInfo
 
 from console.config.secrets import Typed
 from console.config.specs import FOREVER, POLICIES, ChannelSpec
 from console.pages.common.forms import Form, ListField, choices
-from console.pages.manage import secret_fields, setting_labels
+from console.pages.manage import secret_fields, setting_fields, setting_labels
 from ledger import providers
 from ledger.errors import Invalid, Refusal
 from ledger.formats import durations
 from ledger.models import Channel, Criticality, Service
-from ledger.providers.kit.fields import ONE_A_LINE
 
 _BY_CRITICALITY = "Empty follows the criticality."
 _TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key")
@@ -126,7 +123,8 @@ class ChannelForm(Form):
         self.fields["service"].choices = choices(services.distinct())  # type: ignore[attr-defined]
         for name in ("max_attempts", "pause_after", "concurrency"):
             self.fields[name].widget.attrs["placeholder"] = ChannelSpec.model_fields[name].default
-        self.fields.update({name: _setting(name, info) for name, info in kind.model_fields.items()})
+        for name, info in kind.model_fields.items():
+            self.fields[name] = setting_fields.of(name, info)
         self._add_passwords()
         usual = [*_USUAL, *(() if kind.documented else ("url", "base_url"))]
         self.usual = [
@@ -220,12 +218,15 @@ class ChannelForm(Form):
     def refuse(self, refusal: Refusal) -> None:
         """A problem with a secret belongs to its password field, unless a name was typed."""
         named: str = refusal.facts.get("field", "")
-        setting = named.removeprefix("settings.")
-        is_by_name = self.data.get(setting) and not self.data.get(_value(setting))
-        if setting.endswith("_env") and _value(setting) in self.fields and not is_by_name:
-            problem = refusal.message.removeprefix(f"{named}: ")
-            problem = problem.removeprefix("names a secret that ")
-            self.add_error(_value(setting), capfirst(problem))
+        setting, _, inner = named.removeprefix("settings.").partition(".")
+        problem, text = refusal.message.removeprefix(f"{named}: "), self.data.get(setting, "")
+        is_a_secret = (inner or setting).endswith("_env") and _value(setting) in self.fields
+        is_by_name = text and inner in text and not self.data.get(_value(setting))
+        if is_a_secret and not is_by_name:
+            self.add_error(_value(setting), capfirst(problem.removeprefix("names a secret that ")))
+        elif inner and setting == "oauth":
+            # One field holds several settings, so the message must say which.
+            self.add_error(setting, f"{inner}: {problem}")
         else:
             super().refuse(refusal)
 
@@ -254,64 +255,3 @@ def _initial(channel: Channel) -> dict[str, Any]:
         if isinstance(value, timedelta):
             initial[name] = durations.spell(value)
     return {**initial, **(channel.declared_guarantee or {}), **channel.settings}
-
-
-class PairsField(forms.CharField):
-    widget = forms.Textarea(attrs={"rows": 2, "placeholder": "Name: value"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(map(": ".join, value.items())) if isinstance(value, dict) else value
-
-    def clean(self, value: Any) -> dict[str, str]:
-        pairs = [line.partition(":") for line in super().clean(value).splitlines() if line.strip()]
-        if not all(colon for _, colon, _ in pairs):
-            raise forms.ValidationError("Write one Name: value on each line.")
-        return {name.strip(): text.strip() for name, _, text in pairs}
-
-
-class LinesField(forms.CharField):
-    widget = forms.Textarea(attrs={"rows": 3, "placeholder": "One on each line"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
-
-    def clean(self, value: Any) -> list[str]:
-        return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
-
-
-class TableField(forms.JSONField):
-    """For values that are not all text: `true` and `"true"` must stay apart."""
-
-    widget = forms.Textarea(attrs={"rows": 2, "placeholder": "A JSON object"})
-
-    def prepare_value(self, value: Any) -> Any:
-        return "" if value in (None, {}) else super().prepare_value(value)
-
-
-def _setting(name: str, info: FieldInfo) -> forms.Field:
-    if name.endswith("_env"):
-        label = f"Name of the secret: {setting_labels.of(name)}"
-        return _optional(label, "Its name, such as MY_SECRET, and never its value.")
-    options: dict[str, Any] = {
-        "label": setting_labels.of(name),
-        "help_text": info.description or "",
-        "required": info.is_required(),
-        "initial": None if info.is_required() else info.default,
-    }
-    shape = get_origin(info.annotation) or info.annotation
-    if shape is Literal:
-        return forms.ChoiceField(choices=choices(get_args(info.annotation)), **options)
-    parts = get_args(info.annotation)
-    if info.json_schema_extra == ONE_A_LINE:
-        return LinesField(**options)
-    if shape is dict and get_args(parts[1])[:1] == (Any,):
-        return TableField(**options)
-    if any(isinstance(part, type) and issubclass(part, BaseModel) for part in parts):
-        return PairsField(**options)
-    fields: dict[Any, type[forms.Field]] = {
-        dict: PairsField,
-        list: ListField,
-        int: forms.IntegerField,
-        bool: forms.BooleanField,
-    }
-    return fields.get(shape, forms.CharField)(**options)

@@ -16,6 +16,7 @@ UNITS = {"d": "days", "mo": "months", "y": "years", "h": "hours", "m": "minutes"
 # Offered only where a file has set one.
 _SMALL_UNITS = {"s": "seconds", "ms": "milliseconds"}
 _AGREED = "retention_agreed"
+_ASKED_AGAIN = "secret_asked_again"
 
 
 class Unconfirmed(Exception):
@@ -56,6 +57,7 @@ def ask(request: Request, form: forms.Form, shortening: Shortening) -> HttpRespo
         field.field.required = True
     names = [field.name for field in form if field.widget_type != "password"]
     carried = [(name, value) for name in names for value in request.POST.getlist(name)]
+    carried += [(_ASKED_AGAIN, field.name) for field in secrets]
     context = {
         "shortening": shortening,
         "carried": [*carried, (_AGREED, _terms(shortening))],
@@ -63,6 +65,12 @@ def ask(request: Request, form: forms.Form, shortening: Shortening) -> HttpRespo
         "seen": request.POST.get("seen", ""),
     }
     return render(request, "manage/retention.html", context)
+
+
+def require_secrets_again(request: Request, form: forms.Form) -> None:
+    """Left empty under the question, a new secret would be dropped for the old one, unsaid."""
+    for name in form.fields.keys() & request.POST.getlist(_ASKED_AGAIN):
+        form.fields[name].required = True
 
 
 def _terms(shortening: Shortening) -> str:

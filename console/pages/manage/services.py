@@ -166,6 +166,7 @@ def _form(service: Service | None, data: Any) -> ServiceForm:
 def edit(request: Request, service_id: int | None = None) -> HttpResponse:
     service = None if service_id is None else get_object_or_404(Service, id=service_id)
     form = _form(service, posted(request))
+    retention.require_secrets_again(request, form)
 
     def store(only_readers: bool, url: str, secret_env: str, **fields: Any) -> Service:
         typed = secrets.Typed(save.callback_channel_name(fields["name"]))
