@@ -111,6 +111,9 @@ MOVED = {
     "console.pages.intent:HISTORY_SHOWN": "console.pages.intent.timeline:SHOWN",
     "console.pages.intent:check_now": "console.pages.intent.casework:check_now",
     "console.pages.intent:show": "console.pages.intent.casework:show",
+    "console.pages.manage.channel_form:PairsField": (
+        "console.pages.manage.setting_fields:PairsField"
+    ),
     "ledger.access.content:readable": "ledger.intake.receipts:readable",
     "ledger.db:site": "ledger.db:identity",
     "ledger.intake.group_commit:Gathering": "ledger.intake.group_commit:GroupCommit",
