@@ -1,16 +1,19 @@
+import smtplib
+
 import pytest
 from django.test import Client
 
 from console import tokens
 from console.config import save
 from console.config.specs import ServiceSpec
-from console.doors import smtp_intake
-from ledger.errors import Retired
+from console.doors import smtp
 from ledger.models import Channel, Intent, Service
 from ledger.sending import dispatch, throttle
 from reconciliation import callbacks
 from reconciliation.models import Alerting
+from tests.doors.test_smtp import PLAIN, send
 from tests.support import database
+from tests.support.mail import email
 from tests.support.tabs import Tab, words
 from tests.support.team import problem
 
@@ -78,17 +81,29 @@ def test_through(team, change, worker):
 
 def test_smtp(team, change, mail_server):
     channel = team.channel(provider="smtp", settings=mail_server.settings)
+    with smtp.running("127.0.0.1", 0) as port, smtplib.SMTP("127.0.0.1", port, "a.test") as session:
+        session.login("crm", team.app.token)
+        first = send(session)
+        change(channel)
+        assert (send(session), first[:3]) == (first, "250")
+        assert send(session, PLAIN + b"More.\r\n").startswith("550 5.7.1 retired: This channel")
+        assert Intent.objects.count() == 1
+        change(channel, "restore")
+        assert send(session, PLAIN + b"More.\r\n").startswith("250")
+    dispatch.drain(channel.id)
+    assert len(mail_server.envelopes) == 2
 
-    def send(text):
-        mail = b"From: a@example.com\r\nSubject: Hi\r\n\r\n" + text
-        login = smtp_intake.Login("crm", team.app.token)
-        return smtp_intake.record(login, "a@example.com", ["b@example.com"], mail)
 
-    first = send(b"One\r\n")
+def test_a_replacement_settles_an_open_row_and_is_sent(team, change, mail_server):
+    channel = team.channel(provider="smtp", settings=mail_server.settings)
+    mail_server.faults["customer@example.com"] = "550 No such mailbox"
+    original = team.send(channel, email())
     change(channel)
-    assert send(b"One\r\n") == first
-    with pytest.raises(Retired):
-        send(b"Two\r\n")
+    assert team.support.decide(original, "replace", to=["right@example.com"]).status_code == 201
+    dispatch.drain(channel.id)
+    row = team.app.row(original)
+    assert (row["state"], team.app.state(row["replaced_by"])) == ("closed", "accepted")
+    assert [envelope.rcpt_tos for envelope in mail_server.envelopes] == [["right@example.com"]]
 
 
 def test_a_retired_service_is_still_told_of_its_open_rows(team, receiver):
