@@ -12,7 +12,7 @@ from ledger import transitions
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid
-from ledger.models import Service
+from ledger.models import Service, ServiceRole
 from reconciliation.decisions import approvals
 from reconciliation.models import Status
 from reconciliation.plans import control
@@ -43,3 +43,10 @@ def require_other_owners(person: User) -> None:
         raise Invalid.about(
             "active", f"this is the last owner of {', '.join(alone)}. Add another owner first."
         )
+
+
+def ownerless() -> list[Service]:
+    """A file or the identity provider may leave a service so, since a leaver must lose access."""
+    owned = ServiceRole.objects.filter(permission__codename=roles.OWNER, user__is_active=True)
+    services = Service.objects.filter(retired=False).exclude(id__in=owned.values("content_object"))
+    return list(services.order_by("name"))

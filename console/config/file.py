@@ -50,7 +50,7 @@ def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
         seen: set[tuple[str, str]] = set()
         for index, person in enumerate(configuration.people):
             with _at("people", index, person.username, seen):
-                save.person(person, password=_password(person))
+                save.person(person, password=password_of(person))
         for index, service in enumerate(configuration.services):
             with _at("services", index, service.name, seen):
                 save.service(service)
@@ -69,7 +69,7 @@ def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
     cases.hand_back(actor=APPLY)
 
 
-def _password(person: PersonSpec) -> str | None:
+def password_of(person: PersonSpec) -> str | None:
     if not person.password_env:
         return None
     try:
