@@ -9,6 +9,7 @@ from django.test import Client
 
 from console import tokens
 from console.models import Token
+from ledger import secret_store
 from ledger.models import Intent
 from reconciliation.models import Decision
 from reconciliation.plans import control, drafting
@@ -193,3 +194,28 @@ def test_apply_warns_of_a_weak_password_without_printing_it(ledger, apply, monke
     assert sign_in("hunter2", username="new1") == 302
     monkeypatch.setenv("NEW", PASSWORD)
     assert apply(file) == ""
+
+
+def test_apply_warns_of_a_weak_password_in_a_file_or_the_store(
+    ledger, apply, monkeypatch, tmp_path
+):
+    secret_store.put("STORED", "hunter2")
+    (tmp_path / "password").write_text("hunter2\n")
+    monkeypatch.setenv("FILED_FILE", str(tmp_path / "password"))
+    for name in ("STORED", "FILED"):
+        warning = apply(f'people = [{{username = "new1", password_env = "{name}"}}]')
+        assert ("new1 has a weak password" in warning, "hunter2" in warning) == (True, False)
+
+
+def test_apply_lets_a_last_owner_leave_and_says_so(team, apply):
+    def is_shown(person):
+        return "quotes has no active owner" in words(person.browser.get("/"))
+
+    leaves = 'people = [{username = "%s", active = false}]'
+    assert (apply(leaves % "owner1"), is_shown(team.admin)) == ("", False)
+    assert "Warning: quotes has no active owner" in apply(leaves % "owner2")
+    assert (sign_in(username="owner2"), is_shown(team.admin)) == (200, True)
+    assert not is_shown(team.support)
+    service = 'services = [{name = "quotes", owners = ["%s"]}]'
+    assert "no active owner" in apply(service % "owner1")
+    assert (apply(service % "support1"), is_shown(team.admin)) == ("", False)

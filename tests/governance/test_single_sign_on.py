@@ -170,6 +170,15 @@ def test_the_cases_of_someone_who_has_left_the_group_go_back(team, through_fake,
     assert team.owner.row(intent)["case"]["owner"] == "support2"
 
 
+def test_a_last_owner_loses_the_role_and_admins_are_shown_it(team, through_fake, configure):
+    configure(ROLES=json.dumps(ROLES))
+    for name, is_last in [("owner1", False), ("owner2", True)]:
+        claims = {**VERIFIED, "email": f"{name}@example.com"}
+        assert who(through_fake(name, groups=["helpdesk"], **claims)) == name
+        assert ("quotes has no active owner" in words(team.admin.browser.get("/"))) is is_last
+    assert roles.people(team.service.id, roles.OWNER) == []
+
+
 def test_every_request_goes_through_the_proxy(fake, through_fake, monkeypatch):
     fake.userinfo = Reply(body={"sub": "a", **VERIFIED})
     with Server() as proxy:

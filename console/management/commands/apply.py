@@ -1,13 +1,13 @@
-import os
 import sys
 from argparse import ArgumentParser
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from django.core.management.base import CommandError
 from django.db import transaction
 
-from console.accounts import strength
+from console.accounts import leaving, strength
 from console.config import file as config_file
 from console.config.specs import Configuration
 from console.management import base
@@ -46,13 +46,12 @@ class Command(base.Command):
             self._say_what_is_erased(configuration, may_ask=not (yes or dry_run))
             with transaction.atomic():
                 config_file.apply(configuration, check_secrets=not skip_secret_check)
+                warnings = list(_warnings(configuration))
                 transaction.set_rollback(dry_run)
         except Invalid as error:
             raise CommandError(f"{file}: {error.message}") from None
-        for person in configuration.people:
-            password = os.environ.get(person.password_env or "")
-            if password and (weakness := strength.weakness(password)):
-                self.stderr.write(f"Warning: {person.username} has a weak password. {weakness}")
+        for warning in warnings:
+            self.stderr.write(f"Warning: {warning}")
         counts = ", ".join(f"{table}: {len(specs)}" for table, specs in configuration)
         self.say(f"{'Would apply' if dry_run else 'Applied'} {file} ({counts}).")
 
@@ -66,3 +65,15 @@ class Command(base.Command):
             self.say("Type yes to go on.")
             if sys.stdin.readline().strip().lower() != "yes":
                 raise CommandError("Nothing was saved.")
+
+
+def _warnings(applied: Configuration) -> Iterator[str]:
+    for person in applied.people:
+        password = config_file.password_of(person)
+        if password and (weakness := strength.weakness(password)):
+            yield f"{person.username} has a weak password. {weakness}"
+    for service in leaving.ownerless():
+        yield (
+            f"{service} has no active owner, so nobody can approve its requests or take its "
+            "escalated cases. Give it one."
+        )

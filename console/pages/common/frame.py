@@ -18,6 +18,7 @@ from django.utils.functional import SimpleLazyObject
 from django_htmx.middleware import HtmxDetails
 from django_otp import user_has_device
 
+from console.accounts import leaving
 from console.models import Verification
 from console.pages.common import errors, once
 from ledger import db
@@ -127,6 +128,7 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "paused": list(paused.select_related("channel")),
         # Templates call these only where they are shown.
         "is_auditor": lambda: roles.sees_everything(person),
+        "ownerless": leaving.ownerless if person.is_superuser else [],
         "verification": Verification.objects.order_by("id").last,
         "pulse": heartbeats.read(),
     }
