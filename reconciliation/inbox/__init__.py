@@ -1,4 +1,4 @@
-"""Each person's inbox: `telling` writes it, `reading` shows it and `mailing` passes it on.
+"""Each person's inbox: `telling` writes, `reading` shows, `mailing` passes on, `pruning` forgets.
 
 It may import `models`, and nothing else of `reconciliation`, so that any transition can `tell`.
 """
