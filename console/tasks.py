@@ -9,6 +9,7 @@ from console.models import SpentForm, Verification
 from ledger import db
 from ledger.actors import SWEEP
 from ledger.tasks import periodic
+from reconciliation.inbox import pruning
 from reconciliation.models import Import, Nonce
 
 
@@ -18,6 +19,7 @@ def tidy() -> None:
     SessionStore.clear_expired()
     for model in (SpentForm, Nonce):
         model.objects.filter(at__lt=timezone.now() - timedelta(days=2)).delete()
+    pruning.prune()
     forgotten = Import.objects.filter(uploaded_at__lt=timezone.now() - timedelta(days=1))
     forgotten.exclude(content=None).update(content=None)
     if not Verification.objects.filter(at__gte=timezone.now() - timedelta(days=1)).exists():

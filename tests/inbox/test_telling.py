@@ -1,6 +1,8 @@
+from console import tasks
 from ledger.access import roles
 from ledger.models import Intent
 from reconciliation import cases, inbox, sweep
+from reconciliation.inbox import mailing, pruning, reading
 from reconciliation.plans import control, drafting
 from tests.support.database import pass_time
 from tests.support.tabs import Tab, words
@@ -123,3 +125,22 @@ def test_an_open_approvals_page_hears_of_answers_and_new_requests(team):
     assert showing() == ""
     team.owner.approve(asked, "reject")
     assert "Rejected by owner1" in showing()
+
+
+def test_the_tidy_forgets_only_entries_that_were_read_long_ago(team, monkeypatch):
+    monkeypatch.setattr(pruning, "ROWS_AT_ONCE", 1)
+    intent, person = team.unknown(), team.support2
+    mailing.choose(person.holder, by_email=True)
+
+    def tell(text):
+        inbox.tell([person.holder], kind="mentioned", by=team.owner.actor, text=text, intent=intent)
+
+    tell("old"), tell("old too")
+    reading.mark_read(person.actor, through=None)
+    tell("read lately")
+    pass_time(days=2)
+    reading.mark_read(person.actor, through=None)
+    pass_time(days=89)
+    tasks.tidy()
+    assert told(person, "text") == [("You were mentioned: read lately",)]
+    assert told(team.support) == ["assigned"]
