@@ -1,5 +1,6 @@
 """Backups, moves and failover, through the real commands."""
 
+import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -43,6 +44,27 @@ def test_a_restore_does_not_send_again_what_left_after_the_backup(installation, 
         restored.client(token=support).post("/channels/crm/resume", json={"reason": "Checked."})
         assert app.submit("crm").json()["state"] == "accepted"
     assert provider.copies[waiting] == 1
+
+
+def test_stored_secrets_come_back_only_with_their_key(installation, provider, tmp_path):
+    settings = {"url": provider.url, "secret_headers": {"X-Key": "CRM_KEY"}}
+    installation.apply()
+    installation.run("secret", "set", "CRM_KEY", typed="hunter2_sesame")
+    installation.apply({"name": "crm", "settings": settings})
+    token, backup = installation.token("--service", "quotes"), tmp_path / "ledger.dump"
+    installation.run("backup", backup)
+    with another(tmp_path, "keyless") as keyless:
+        warning = keyless.run("restore", backup, "--nothing-lost").stderr
+        assert "no key here opens these stored secrets: CRM_KEY" in warning
+        shutil.copy(installation.home / "secret_key", keyless.home)
+        assert "cannot be read" not in keyless.run("secret", "list").stdout
+    key = (installation.home / "secret_key").read_text().strip()
+    with another(tmp_path, "restored", ONCEWARD_SECRET_KEY=key) as restored:
+        assert "Warning" not in restored.run("restore", backup, "--nothing-lost").stderr
+        restored.serve()
+        app = restored.client(token=token)
+        app.reaches(app.submit("crm").json()["id"], "accepted")
+    assert [request.headers["X-Key"] for request in provider.requests] == ["hunter2_sesame"]
 
 
 def test_moving_to_an_outside_database_keeps_everything(installation, provider, tmp_path):

@@ -71,12 +71,13 @@ class Installation:
         self.database = postgres.Server(self.home)
         self._started, self._clients = [], []
 
-    def run(self, *arguments, check=True):
+    def run(self, *arguments, check=True, typed=None):
         done = subprocess.run(
             [*self.program, *arguments],
             env=self.env,
             cwd=self.folder,
             **self.as_user,
+            input=typed,
             capture_output=True,
             text=True,
         )
