@@ -6,7 +6,7 @@ import ssl
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from aiosmtpd.smtp import SMTP, AuthResult, Envelope, syntax
 
@@ -146,7 +146,7 @@ class Connection(SMTP):
         self.is_recording = True
         self._reset_timeout()
         threads = door.thread_for_large if arrival.is_large else door.threads
-        mail = session.auth_data, envelope, arrival
+        mail = cast(Login, session.auth_data), envelope, arrival
         await self.push(await asyncio.shield(self.loop.run_in_executor(threads, _record, *mail)))
 
     def _getparams(self, params: Sequence[str]) -> dict[str, str | bool] | None:
