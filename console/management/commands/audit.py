@@ -10,7 +10,7 @@ from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 
 from console.audit import pack, pack_check, sealing, verifying
-from console.audit.trail import COMMAND_LINE
+from console.audit.entries import COMMAND_LINE
 from console.management import base
 from console.models import Checkpoint
 from console.pages.common.forms import DayField

@@ -10,13 +10,14 @@ from django.shortcuts import render
 
 from console import paging
 from console.audit import trail as audit
+from console.audit.entries import CHANGES, Entry
 from console.pages.common import exports
 from console.pages.common.forms import DayField, Form, choices
 from console.pages.common.frame import Request, page
 from ledger.access import roles
 from ledger.models import Service
 
-COLUMNS: exports.Columns[audit.Entry] = {
+COLUMNS: exports.Columns[Entry] = {
     **{name: attrgetter(name) for name in ("at", "actor", "event", "service", "subject", "intent")},
     **{name: attrgetter(name) for name in ("from_state", "to_state", "reason")},
     "detail": lambda entry: json.dumps(entry.detail, ensure_ascii=False),
@@ -35,7 +36,7 @@ class TrailForm(Form):
             ("cases", "Cases"),
             ("channels", "Pauses"),
             ("content", "Content read or erased"),
-            (audit.CHANGES, "Changes to settings (admins)"),
+            (CHANGES, "Changes to settings (admins)"),
             (audit.SIGN_INS, "Sign-ins and lock-outs (admins)"),
         ],
     )
@@ -65,7 +66,7 @@ class TrailForm(Form):
 @page
 def trail(request: Request) -> HttpResponseBase:
     form = TrailForm(request)
-    entries: paging.Page[audit.Entry] = paging.Page([], None)
+    entries: paging.Page[Entry] = paging.Page([], None)
     if form.is_valid():
         filters = audit.Filters(**form.cleaned_data)
         if exports.is_wanted(request):
