@@ -5,6 +5,8 @@ x-environment: &environment
   DATABASE_URL: postgresql://onceward:${ONCEWARD_ROLE_PASSWORD:?set it in .env}@postgres:5432/postgres
   CELERY_BROKER_URL: redis://redis:6379/0
   ONCEWARD_LOG_FORMAT: json
+  # Every service has the same secrets and network.
+  ONCEWARD_SEND_FROM_WEB: "1"
 
 x-onceward: &onceward
   build: .
@@ -66,6 +68,8 @@ services:
     <<: *onceward
     command: [web, --host, 0.0.0.0, --port, "8000"]
     ports: ["127.0.0.1:8000:8000"]
+    # As for the worker.
+    stop_grace_period: 3m
     healthcheck:
       test:
         - CMD

@@ -31,9 +31,16 @@ def incidents(actor: Actor) -> QuerySet[Incident]:
 
 def intent(actor: Actor, intent_id: str | UUID) -> Intent:
     try:
-        return intents(actor).select_related("channel").get(id=UUID(str(intent_id)))
-    except (ValueError, Intent.DoesNotExist):
-        raise NotFound("There is no such intent.") from None
+        return intents(actor).select_related("channel").get(id=id_of_intent(intent_id))
+    except Intent.DoesNotExist:
+        raise NotFound.intent() from None
+
+
+def id_of_intent(given: str | UUID) -> UUID:
+    try:
+        return UUID(str(given))
+    except ValueError:
+        raise NotFound.intent() from None
 
 
 def channel(actor: Actor, name: str) -> Channel:

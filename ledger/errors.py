@@ -80,6 +80,10 @@ class NotFound(Refusal):
     def channel(cls, name: str) -> "NotFound":
         return cls(f"channel: there is no channel named '{printable(name)}'", field="channel")
 
+    @classmethod
+    def intent(cls) -> "NotFound":
+        return cls("There is no such intent.")
+
 
 class Forbidden(Refusal):
     code = "forbidden"

@@ -66,12 +66,12 @@ def extend_lease(request: Request, intent_id: str, body: schemas.Claim) -> Any:
 )
 def report_outcome(request: Request, intent_id: str) -> Any:
     """Say what came of your attempt. Say `refused` only if it certainly had no effect."""
-    intent = visible.intent(request.auth, intent_id)
+    own_id = visible.id_of_intent(intent_id)
     said = _read(schemas.Report, documents.parse(bodies.read(request)))
     verdict = callers.verdict_of(
         Outcome(said.outcome), result=said.result, error=said.error or "", temporary=said.temporary
     )
-    return _receipt(callers.report(intent, verdict, claim=said.claim, actor=request.auth))
+    return _receipt(callers.report(own_id, verdict, claim=said.claim, actor=request.auth))
 
 
 @router.post(

@@ -14,6 +14,7 @@ from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToke
 from ledger import transitions
 from ledger.formats import documents
 from ledger.intake import receipts, recording, submissions
+from ledger.sending import direct
 from ledger.states import SETTLED, State
 
 router = Routes(auth=AnyToken(), tags=["For callers and people"])
@@ -53,8 +54,9 @@ def submit_intent(request: Request) -> HttpResponse:
     sent = submissions.read(documents.parse(bodies.read(request)))
     channel = visible.channel_to_submit_to(request.auth, sent.channel)
     submission = submissions.prepare(sent, channel=channel, key=key_of(request))
-    receipt, is_repeat = recording.submit(submission, actor=request.auth, wait=will_wait(request))
-    return respond(receipt, is_repeat)
+    wait = will_wait(request)
+    commit = direct.commit if wait and direct.may_send(submission) else None
+    return respond(*recording.submit(submission, actor=request.auth, wait=wait, commit=commit))
 
 
 def will_wait(request: Request) -> bool:

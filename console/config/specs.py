@@ -156,6 +156,8 @@ class ChannelSpec(Spec):
     # Absent leaves it as it is, so that applying an old file does not lay content open.
     sensitive: bool | None = None
     proxy: Annotated[str, AfterValidator(proxies.check_setting)] | None = None
+    # Absent means unless it is critical.
+    reuse_connections: bool | None = None
     retired: bool | None = None
 
     @field_validator("provider")

@@ -32,7 +32,7 @@ class TextMessage:
 
     def report_doubt(self, intent: Intent, error: str) -> None:
         verdict = callers.verdict_of(Outcome.UNKNOWN, result=None, error=error)
-        callers.report(intent, verdict, claim=self.secret, actor=self.actor)
+        callers.report(intent.id, verdict, claim=self.secret, actor=self.actor)
 
     def ask_again(self) -> None:
         callers.claim(self.submission, claim=str(uuid4()), actor=self.actor, wait=False)

@@ -20,6 +20,7 @@ from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.stripe import Stripe
+from ledger.sending import direct
 
 PREFIX = "/through/"
 
@@ -56,7 +57,8 @@ def _receive(request: Request, name: str, path: str) -> HttpResponse:
     if asked.method == "GET":
         return _pass_on(asked, channel, provider)
     payload, key = through_requests.payload(asked, provider), intents.key_of(request)
-    return through_answers.of(*unanswered.submit(payload, channel=channel, key=key, actor=actor))
+    answer = unanswered.submit(payload, channel=channel, key=key, actor=actor, commit=direct.commit)
+    return through_answers.of(*answer)
 
 
 def _token(authorization: str) -> str:

@@ -69,10 +69,10 @@ class Supervisor:
     def __exit__(self, *_: object) -> None:
         for child in self._children.values():
             child.terminate()
-        # The worker is never hurried: each of its open calls has a deadline already.
+        # Those that send are never hurried: each of their open calls has a deadline already.
         for command, child in sorted(self._children.items(), reverse=True):
             try:
-                child.wait(None if command[0] == "worker" else 10)
+                child.wait(None if command[0] in ("worker", "web") else 10)
             except subprocess.TimeoutExpired:
                 child.kill()
 

@@ -33,6 +33,10 @@ def visible_services(actor: Actor) -> list[int]:
     return services_of(actor.person)
 
 
+def can_see(actor: Actor, channel: Channel) -> bool:
+    return channel.service_id in visible_services(actor) and actor.may_use(channel.id)
+
+
 def sees_everything(person: User) -> bool:
     return person.is_superuser or is_auditor(person)
 

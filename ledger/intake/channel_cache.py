@@ -4,17 +4,25 @@ The instances are shared between threads, so nobody changes one or follows its r
 """
 
 from functools import lru_cache
+from typing import Any
 
 from ledger.intake import row_cache
 from ledger.models import Channel
 
+_NAMED = """
+    SELECT c::text AS channel, c.retired, s.retired AS service_retired
+    FROM ledger_channel c JOIN ledger_service s ON s.id = c.service_id WHERE c.name = %(key)s
+"""
+
 
 def named(name: str, service_ids: list[int]) -> Channel | None:
-    found = row_cache.row(
-        "SELECT c::text AS channel FROM ledger_channel c WHERE name = %(key)s", name
-    )
+    found = row(name)
     channel = parse(found["channel"]) if found else None
     return channel if channel and channel.service_id in service_ids else None
+
+
+def row(name: str) -> dict[str, Any] | None:
+    return row_cache.row(_NAMED, name)
 
 
 @lru_cache(maxsize=1024)

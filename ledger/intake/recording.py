@@ -1,9 +1,9 @@
 """Recording submissions, and answering repeats from the ledger."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, TypeVar
 from uuid import UUID
 
 import orjson
@@ -27,6 +27,8 @@ from ledger.workers import wakeups
 # A larger payload is written by itself, so that it holds up nobody.
 LARGEST_IN_A_GROUP = 64 * 1024
 
+Outcome = TypeVar("Outcome")
+
 
 @dataclass(frozen=True)
 class Recorded:
@@ -35,36 +37,57 @@ class Recorded:
     receipt: Receipt
 
 
+class Commit(Protocol):
+    """Runs `record` in a transaction. It may send a new row too, and give its later receipt."""
+
+    def __call__(self, submission: Submission, record: Callable[[], Outcome]) -> Outcome: ...
+
+
 _singles: GroupCommit[Submission, Recorded | Refusal] = GroupCommit()
 
 
-def submit(submission: Submission, *, actor: Actor, wait: bool) -> tuple[Receipt, bool]:
+def submit(
+    submission: Submission, *, actor: Actor, wait: bool, commit: Commit | None = None
+) -> tuple[Receipt, bool]:
     """Record one action. Returns its receipt, and whether it was a repeat."""
-    channel = submission.channel
-    roles.require_caller(actor, channel.service_id)
-    roles.require_open(channel)
+    check_caller(submission, actor)
+    if commit:
+        recorded = commit(submission, lambda: record_one(submission, actor))
+    else:
+        recorded = _record_in_a_group(submission, actor)
+    return conclude(submission, recorded, actor=actor, wait=wait)
+
+
+def check_caller(submission: Submission, actor: Actor) -> None:
+    roles.require_caller(actor, submission.channel.service_id)
+    roles.require_open(submission.channel)
     repeat_limit.admit([submission], actor)
-    recorded = _record_single(submission, actor)
+
+
+def conclude(
+    submission: Submission, recorded: Recorded | Refusal, *, actor: Actor, wait: bool
+) -> tuple[Receipt, bool]:
+    """After the commit: wake a worker for a new row, wait if asked, and log a repeat."""
     if isinstance(recorded, KeyReused):
         repeat_limit.note_repeat(submission, UUID(recorded.facts["intent"]), actor)
     if isinstance(recorded, Refusal):
         raise recorded
-    if not recorded.is_repeat:
-        (wakeups.hurry if wait else wakeups.after_commit)(channel.id)
-    return conclude(submission, recorded, actor=actor, wait=wait), recorded.is_repeat
-
-
-def conclude(submission: Submission, recorded: Recorded, *, actor: Actor, wait: bool) -> Receipt:
-    """The receipt for a committed row. A repeat is logged with it."""
     if recorded.is_repeat:
         repeat_limit.note_repeat(submission, recorded.intent_id, actor)
+    elif recorded.receipt["state"] == State.QUEUED:
+        (wakeups.hurry if wait else wakeups.after_commit)(submission.channel.id)
     receipt = recorded.receipt
     if wait and receipt["state"] in (State.QUEUED, State.IN_FLIGHT):
         receipt = waiting.outcome(recorded.intent_id, submission.channel)
     receipt = receipts.readable(actor, receipt)
     if recorded.is_repeat:
         suppress([(submission, receipt)], actor=actor)
-    return receipt
+    return receipt, recorded.is_repeat
+
+
+def record_one(submission: Submission, actor: Actor) -> Recorded | Refusal:
+    """No worker is woken for it."""
+    return _admit([submission], actor)[0]
 
 
 def repeat_of(submission: Submission, *, actor: Actor) -> Recorded | None:
@@ -111,18 +134,18 @@ def suppress(repeats: Sequence[tuple[Submission, Receipt]], *, actor: Actor) -> 
         db.run("suppress", rows=orjson.dumps(rows).decode())
 
 
-def _record_single(submission: Submission, actor: Actor) -> Recorded | Refusal:
+def _record_in_a_group(submission: Submission, actor: Actor) -> Recorded | Refusal:
     """Those that one caller sends to one channel at the same moment share a commit."""
     if connection.in_atomic_block or len(submission.body) > LARGEST_IN_A_GROUP:
-        return _admit([submission], actor)[0]
+        return record_one(submission, actor)
     kind = (submission.channel.id, actor.name, *actor.credential.values())
     return _singles.join(kind, submission, lambda all_of_them: _admit(all_of_them, actor))
 
 
 def _admit(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
     """Every way in comes through here. A retired channel only answers repeats."""
-    channel_ids = {submission.channel.id for submission in submissions}
-    retired = {each: retirement.what_is_retired(each, actor) for each in channel_ids}
+    channels = {submission.channel for submission in submissions}
+    retired = {each.id: retirement.what_is_retired(each, actor) for each in channels}
     recorded = iter(_record([s for s in submissions if not retired[s.channel.id]], actor))
     return [
         _only_a_repeat(s, what, actor) if (what := retired[s.channel.id]) else next(recorded)

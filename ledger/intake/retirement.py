@@ -2,23 +2,18 @@
 
 from ledger.actors import Actor
 from ledger.errors import Retired
-from ledger.intake import row_cache
-
-_RETIRED = """
-    SELECT c.retired AS channel, s.retired AS service
-    FROM ledger_channel c JOIN ledger_service s ON s.id = c.service_id WHERE c.id = %(key)s::bigint
-"""
+from ledger.intake import channel_cache
+from ledger.models import Channel
 
 
-def what_is_retired(channel_id: int, actor: Actor) -> str:
+def what_is_retired(channel: Channel, actor: Actor) -> str:
     """Empty if this actor may record a new row."""
-    retired = row_cache.row(_RETIRED, str(channel_id))
-    if retired is None or retired["channel"]:
+    now = channel_cache.row(channel.name)
+    if now is None or now["retired"]:
         return "channel"
     # A retired service's open rows still need their alerts and callbacks.
-    return (
-        "channel's service" if retired["service"] and not actor.name.startswith("system:") else ""
-    )
+    is_refused = now["service_retired"] and not actor.name.startswith("system:")
+    return "channel's service" if is_refused else ""
 
 
 def refusal(what: str) -> Retired:

@@ -121,9 +121,9 @@ class Submission:
 
     @property
     def search_terms(self) -> list[str]:
-        """What a person might type the start of: whole values, and the words within them."""
+        """What a person might type the start of. `search_labels` finds the rest by any part."""
         values = [self.reference, self.purpose, self.run_id, *self.recipient.split(", ")]
-        words = [word for value in values for word in re.split(r"[\s@/:#_-]+", value)]
+        words = re.split(r"[\s@/:#_-]+", f"{self.purpose} {self.run_id}")
         terms = dict.fromkeys(search_term(text) for text in (self.key, *values, *words))
         return [term for term in terms if term][:MAX_SEARCH_TERMS]
 

@@ -7,25 +7,23 @@ about to be told. A web process that dies therefore leaves the note behind.
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import cached_property, partial
 from typing import Any
 from uuid import UUID
 
-from django.db import transaction
 from django.db.models import F, Q, QuerySet
 
 from ledger import db
-from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Conflict, KeyReused, Refusal
-from ledger.intake import forms, keys, receipts, recording, repeat_limit, submissions, waiting
+from ledger.intake import forms, keys, receipts, recording, submissions, waiting
 from ledger.intake.receipts import Receipt
-from ledger.intake.recording import Recorded
+from ledger.intake.recording import Commit, Recorded
 from ledger.intake.submissions import Submission
 from ledger.models import Channel, Unanswered
 from ledger.states import State
-from ledger.workers import wakeups
 
 # Beyond a caller's wait, for its process to finish with it.
 SLACK_SECONDS = 1
@@ -40,59 +38,44 @@ class _Request:
     submission: Submission
     content_key: str
     actor: Actor
-    arrived_at: datetime
+    started: float = field(default_factory=time.monotonic)
 
-    def note(self, intent_id: UUID, awaited_until: datetime | None) -> None:
-        """Once a caller has gone without its answer, no later request takes that back."""
-        note = Unanswered(
-            intent_id=intent_id,
-            channel_id=self.submission.channel.id,
-            key=self.submission.key,
-            content_key=self.content_key,
-            awaited_until=awaited_until,
-        )
-        if awaited_until:
-            Unanswered.objects.bulk_create([note], ignore_conflicts=True)
-        else:
-            Unanswered.objects.bulk_create(
-                [note],
-                update_conflicts=True,
-                unique_fields=["intent", "key"],
-                update_fields=["awaited_until"],
-            )
+    @cached_property
+    def arrived_at(self) -> datetime:
+        """On the database's clock, and read only if a note makes it matter."""
+        return db.now() - timedelta(seconds=time.monotonic() - self.started)
+
+    @property
+    def names(self) -> dict[str, Any]:
+        channel, key = self.submission.channel, self.submission.key
+        return {"channel_id": channel.id, "key": key, "content_key": self.content_key}
+
+    def note(self, intent_id: UUID, awaited_for: timedelta | None) -> None:
+        db.run("unanswered_note", intent_id=intent_id, awaited_for=awaited_for, **self.names)
 
 
 def submit(
-    payload: Any, *, channel: Channel, key: str | None, actor: Actor
+    payload: Any, *, channel: Channel, key: str | None, actor: Actor, commit: Commit
 ) -> tuple[Receipt, bool]:
     """Record one request and wait. Returns the receipt to answer from, and whether it repeats."""
-    roles.require_caller(actor, channel.service_id)
-    roles.require_open(channel)
     sent = submissions.read({"channel": channel.name, "payload": payload})
     content_key = keys.from_content(forms.opened(payload))
     submission = submissions.prepare(sent, channel=channel, key=content_key if key is None else key)
     if key is None and not channel.key_from:
         # The key that the API makes for the same payload.
         submission = replace(submission, key=keys.from_content(submission.fingerprint))
-    repeat_limit.admit([submission], actor)
-    request = _Request(submission, content_key, actor, db.now())
+    recording.check_caller(submission, actor)
+    request = _Request(submission, content_key, actor)
+    recorded = _in_turn(request, commit)
+    receipt, is_repeat = recording.conclude(submission, recorded, actor=actor, wait=True)
 
-    recorded = _in_turn(request)
-    if isinstance(recorded, KeyReused):
-        repeat_limit.note_repeat(submission, UUID(recorded.facts["intent"]), actor)
-    if isinstance(recorded, Refusal):
-        raise recorded
-    if not recorded.is_repeat:
-        wakeups.hurry(channel.id)
-    receipt = recording.conclude(submission, recorded, actor=actor, wait=True)
-
+    intent_id = UUID(receipt["id"])
     if not _tells_the_outcome(receipt):
-        request.note(recorded.intent_id, None)
+        request.note(intent_id, None)
     # An error after the note has gone would bring its caller back to a second action.
     with suppress(*db.AWAY):
-        Unanswered.objects.filter(intent=recorded.intent_id).exclude(awaited_until=None).delete()
-        waiting.ring([recorded.intent_id])
-    return receipt, recorded.is_repeat
+        db.run("unanswered_told", id=intent_id, topic=waiting.TOPIC)
+    return receipt, is_repeat
 
 
 def _tells_the_outcome(receipt: Receipt) -> bool:
@@ -103,11 +86,11 @@ def _tells_the_outcome(receipt: Receipt) -> bool:
     return receipt["next_action"] not in ("wait", "do_not_resend")
 
 
-def _in_turn(request: _Request) -> Recorded | Refusal:
+def _in_turn(request: _Request, commit: Commit) -> Recorded | Refusal:
     """While an identical request is being answered, nobody can tell a repeat from a second."""
     channel = request.submission.channel
     deadline = time.monotonic() + _patience(channel).total_seconds() + SLACK_SECONDS
-    while isinstance(found := _place(request), UUID):
+    while isinstance(found := commit(request.submission, partial(_place, request)), UUID):
         with waiting.seat(found, channel) as bell:
             if not bell or time.monotonic() > deadline:
                 return RequestInProgress(
@@ -119,7 +102,6 @@ def _in_turn(request: _Request) -> Recorded | Refusal:
     return found
 
 
-@transaction.atomic
 def _place(request: _Request) -> Recorded | Refusal | UUID:
     """Its row, or the id of a row to wait for. A refusal is returned, so that its log commits."""
     submission, channel = request.submission, request.submission.channel
@@ -127,28 +109,32 @@ def _place(request: _Request) -> Recorded | Refusal | UUID:
         "SELECT pg_advisory_xact_lock(hashtextextended(%(name)s, 0))",
         name=f"onceward unanswered {channel.id} {request.content_key}",
     )
-    now = db.now()
-    try:
-        recorded = recording.repeat_of(submission, actor=request.actor) or _by_its_key(request)
-    except KeyReused as refusal:
-        return refusal
-    if recorded is None:
-        alike = _notes(request, channel.repeat_within or channel.duplicate_window)
-        alike = alike.filter(content_key=request.content_key)
-        if note := alike.order_by(F("awaited_until").asc(nulls_first=True), "-id").first():
-            earlier = _repeat_of(note)
-            is_in_doubt = earlier.receipt["next_action"] == "do_not_resend"
-            if note.awaited_until and note.awaited_until > now and not is_in_doubt:
-                return note.intent_id
-            request.note(note.intent_id, None)
+    recorded: Recorded | Refusal | None = None
+    if db.run("unanswered_any", **request.names)[0]["is_noted"]:
+        try:
+            recorded = recording.repeat_of(submission, actor=request.actor) or _by_its_key(request)
+        except KeyReused as refusal:
+            return refusal
+        if recorded is None and (earlier := _by_its_content(request)):
             return earlier
-        [outcome] = recording.record([submission], actor=request.actor)
-        if isinstance(outcome, Refusal):
-            return outcome
-        recorded = outcome
-    if not _tells_the_outcome(recorded.receipt):
-        request.note(recorded.intent_id, now + _patience(channel))
+    recorded = recorded or recording.record_one(submission, request.actor)
+    if isinstance(recorded, Recorded) and not _tells_the_outcome(recorded.receipt):
+        request.note(recorded.intent_id, _patience(channel))
     return recorded
+
+
+def _by_its_content(request: _Request) -> Recorded | UUID | None:
+    channel = request.submission.channel
+    alike = _notes(request, channel.repeat_within or channel.duplicate_window)
+    alike = alike.filter(content_key=request.content_key)
+    if not (note := alike.order_by(F("awaited_until").asc(nulls_first=True), "-id").first()):
+        return None
+    earlier = _repeat_of(note)
+    is_in_doubt = earlier.receipt["next_action"] == "do_not_resend"
+    if note.awaited_until and note.awaited_until > db.now() and not is_in_doubt:
+        return note.intent_id
+    request.note(note.intent_id, None)
+    return earlier
 
 
 def _by_its_key(request: _Request) -> Recorded | None:

@@ -54,12 +54,17 @@ class Answer:
 
 def write(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) -> None:
     """Record workers' or callers' answers. Safe to repeat, since a commit can succeed unheard."""
+    store(channel_id, answers, actor=actor)
+    waiting.ring([answer.intent_id for answer in answers])
+
+
+def store(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) -> None:
+    """As `write`, without telling callers who wait."""
     left = _end_routine_claims(channel_id, answers, actor)
     if left:
         with transaction.atomic():
             for answer in _end_claims(channel_id, left, actor=actor):
                 _write_late(answer, actor)
-    waiting.ring([answer.intent_id for answer in answers])
 
 
 def expire_leases(channel_id: int, *, limit: int = 500) -> int:

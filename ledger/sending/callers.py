@@ -6,15 +6,16 @@ They run the statements that a worker's attempt runs, so the same gate and fence
 import hashlib
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db import transaction
 
 from ledger import db, replay_cover, transitions
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.errors import Forbidden, Invalid, LeaseExpired, Refusal
+from ledger.errors import Forbidden, Invalid, LeaseExpired, NotFound, Refusal
 from ledger.formats import documents
-from ledger.intake import receipts, recording, repeat_limit, waiting
+from ledger.intake import channel_cache, receipts, recording, repeat_limit, waiting
 from ledger.intake.receipts import Receipt
 from ledger.intake.submissions import Submission
 from ledger.models import Attempt, Channel, Flow, Intent, Route
@@ -24,6 +25,7 @@ from ledger.states import State
 
 # Heartbeats keep one attempt open for this long at most.
 LONGEST_ATTEMPT = timedelta(hours=24)
+_NOT_ITS_CLAIM = "No attempt on this row was made under that claim."
 
 
 class Lease(NamedTuple):
@@ -53,6 +55,8 @@ def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Tu
         )
     if isinstance(recorded, Refusal):
         raise recorded
+    if lease and not recorded.is_repeat:
+        return Turn({**recorded.receipt, "state": str(State.IN_FLIGHT)}, False, lease)
     receipt = receipts.fetch(recorded.intent_id).receipt
     if lease is None and wait and receipt["state"] == State.IN_FLIGHT:
         receipt = waiting.outcome(recorded.intent_id, channel)
@@ -81,22 +85,22 @@ def heartbeat(intent: Intent, *, claim: str, actor: Actor) -> Lease:
     return Lease(until, (until - now).total_seconds())
 
 
-def report(intent: Intent, verdict: Verdict, *, claim: str, actor: Actor) -> Receipt:
+def report(intent_id: UUID, verdict: Verdict, *, claim: str, actor: Actor) -> Receipt:
     """The first report stands. After the lease it is a late answer."""
-    roles.require_caller(actor, intent.service_id)
-    attempt, channel = _attempt(intent, claim), intent.channel
-    if attempt.ended_at is None and attempt.lease_until <= db.now():
+    found = db.run("own_attempt", id=intent_id, digest=_digest(claim))
+    channel = channel_cache.parse(found[0]["channel"]) if found else None
+    if not (channel and roles.can_see(actor, channel)):
+        raise NotFound.intent()
+    roles.require_caller(actor, channel.service_id)
+    [attempt] = found
+    if attempt["number"] is None:
+        raise Forbidden(_NOT_ITS_CLAIM)
+    if attempt["is_overdue"]:
         answers.expire_leases(channel.id)
-    paused_at = Flow.objects.get(channel=channel).paused_at
-    answer = answers.Answer(
-        intent.id,
-        attempt.number,
-        verdict,
-        is_probe=bool(paused_at and attempt.claimed_at > paused_at),
-        retry_in_seconds=answers.backoff(channel, attempt.number - intent.retried_after, verdict),
-    )
-    answers.write(channel.id, [answer], actor=actor)
-    return receipts.readable(actor, receipts.fetch(intent.id).receipt)
+    retry_in = answers.backoff(channel, attempt["tries"], verdict)
+    answer = answers.Answer(intent_id, attempt["number"], verdict, attempt["is_probe"], retry_in)
+    answers.store(channel.id, [answer], actor=actor)
+    return receipts.readable(actor, receipts.announce(intent_id, channel))
 
 
 def verdict_of(
@@ -125,15 +129,15 @@ def require_callers(channel: Channel) -> None:
 
 
 def _take(flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor) -> Lease | None:
-    own = Attempt.objects.filter(intent=recorded.intent_id, claim_sha256=digest)
-    attempt = own.first() if recorded.is_repeat else None
+    intent_id, state, attempt = recorded.intent_id, recorded.receipt["state"], None
+    if recorded.is_repeat:
+        attempt = Attempt.objects.filter(intent=intent_id, claim_sha256=digest).first()
     # A claim opens one attempt ever, so a stray copy of it cannot open one that nobody performs.
-    if attempt is None and recorded.receipt["state"] == State.QUEUED:
-        is_won = claims.claim_for_caller(flow, recorded.intent_id, actor=actor, claim_sha256=digest)
-        attempt = own.first() if is_won else None
-    elif recorded.receipt["state"] != State.IN_FLIGHT:
-        return None
-    if attempt is None or attempt.ended_at:
+    if attempt is None and state == State.QUEUED:
+        until = claims.claim_for_caller(flow, intent_id, actor=actor, claim_sha256=digest)
+        # The caller counts these seconds from before it asked, so it ends no later than the lease.
+        return Lease(until, flow.channel.lease.total_seconds()) if until else None
+    if attempt is None or attempt.ended_at or state != State.IN_FLIGHT:
         return None
     left = (attempt.lease_until - db.now()).total_seconds()
     return Lease(attempt.lease_until, left) if left > 0 else None
@@ -142,7 +146,7 @@ def _take(flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor) -
 def _attempt(intent: Intent, claim: str) -> Attempt:
     if attempt := intent.attempts.filter(claim_sha256=_digest(claim)).first():
         return attempt
-    raise Forbidden("No attempt on this row was made under that claim.")
+    raise Forbidden(_NOT_ITS_CLAIM)
 
 
 def _digest(claim: str) -> str:

@@ -10,7 +10,7 @@ from ledger.formats import documents
 from ledger.providers.kit import environment
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.provider import Call
-from ledger.providers.kit.transport import harmless
+from ledger.providers.kit.transport import harmless, reuse
 from ledger.providers.kit.transport.deadline import Deadline, now
 from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending.claims import Claim
@@ -24,7 +24,7 @@ MAX_REPLY_BYTES = 256 * 1024
 
 
 def make(claim: Claim) -> Verdict:
-    with environment.steady(claim.secrets):
+    with environment.steady(claim.secrets), reuse.allowed(claim.channel.reuses_connections):
         return _make(claim)
 
 

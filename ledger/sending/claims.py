@@ -10,6 +10,7 @@ from django.db import transaction
 from ledger import db, permits, transitions, twins
 from ledger.access import payloads
 from ledger.actors import WORKER, Actor
+from ledger.intake.submissions import Submission
 from ledger.models import Channel, Flow, Intent
 from ledger.providers.kit import environment
 from ledger.providers.kit.transport import deadline
@@ -83,7 +84,8 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
             return Claimed([], 0, needs_bytes=rows[0]["first_weight"])
         # With the twins that must wait their turn.
         were_due = rows[0]["were_due"] if rows else 0
-        claims = _with_bodies(channel_flow, rows, started=started)
+        bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
+        claims = _claims(channel_flow, rows, bodies, started)
         if not claims:
             due = Intent.objects.filter(channel=channel_id, due_at__lte=now)
             transitions.cancel_overtaken(due, actor=WORKER)
@@ -96,22 +98,47 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
     return Claimed(claims, None if is_full else 0, took_the_last=len(claims) == were_due < room)
 
 
-def claim_for_caller(flow: Flow, intent_id: UUID, *, actor: Actor, claim_sha256: str) -> bool:
-    """The same checks and statement as a worker's claim, for one row. The flow's lock is held."""
+@environment.steady()
+def claim_new(submission: Submission, intent_id: UUID, *, worker: str) -> Claim | None:
+    """A row that this transaction recorded, if it may start now and would overtake nothing."""
+    flow = throttle.lock_if_free(submission.channel.id)
+    # A worker may have a secret that this process lacks.
+    if not flow or flow.paused_at or flow.channel.is_callers or not flow.channel.destination()[0]:
+        return None
+    started = deadline.now()
     [backlog] = db.run("backlog", channel_id=flow.channel_id)
+    if backlog["next_id"] != intent_id:
+        return None
+    rows = _claim_one(flow, intent_id, backlog, worker=worker, actor=WORKER.name, claim_sha256="")
+    return _claims(flow, rows, {intent_id: submission.body}, started)[0] if rows else None
+
+
+def claim_for_caller(
+    flow: Flow, intent_id: UUID, *, actor: Actor, claim_sha256: str
+) -> datetime | None:
+    """When its lease ends, if the row could be claimed. The flow's lock is held."""
+    [backlog] = db.run("backlog", channel_id=flow.channel_id)
+    who = {"worker": actor.name, "actor": actor.name, "claim_sha256": claim_sha256}
+    is_won = _claim_one(flow, intent_id, backlog, **who)
+    return backlog["now"] + flow.channel.lease if is_won else None
+
+
+def _claim_one(
+    flow: Flow, intent_id: UUID, backlog: dict[str, Any], **who: str
+) -> list[dict[str, Any]]:
+    """The same checks and statement as a worker's claim."""
     now, permitted = backlog["now"], []
     if throttle.stop_if_moved(flow, backlog["database"]):
-        return False
+        return []
     if not throttle.room(flow, open_calls=backlog["open_calls"], now=now)[0]:
-        return False
+        return []
     if backlog["next_permit_at"]:
         permitted = _permitted(flow.channel, 1, now, id=intent_id)
-    who = {"worker": actor.name, "actor": actor.name, "claim_sha256": claim_sha256}
     rows = db.run_for_one("claim", intent_id, room=1, **who, **_terms(flow.channel, permitted, now))
     if not rows:
         transitions.cancel_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
     throttle.spend(flow, calls=len(rows), now=now)
-    return bool(rows)
+    return rows
 
 
 def _terms(
@@ -148,11 +175,12 @@ def _permitted(channel: Channel, room: int, now: datetime, **which: UUID) -> lis
     return [intent.id for intent in waiting if permits.holds_at_claim(intent, now)]
 
 
-def _with_bodies(channel_flow: Flow, rows: list[dict[str, Any]], *, started: float) -> list[Claim]:
+def _claims(
+    channel_flow: Flow, rows: list[dict[str, Any]], bodies: dict[UUID, str], started: float
+) -> list[Claim]:
     channel = channel_flow.channel
     lease_ends = started + channel.lease.total_seconds()
     is_probe = channel_flow.paused_at is not None
-    bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
     common: dict[str, Any] = {"channel": channel, "lease_ends": lease_ends, "is_probe": is_probe}
     for row in rows:
         del row["were_due"], row["first_weight"]

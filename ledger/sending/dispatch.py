@@ -45,6 +45,11 @@ _loops: set[threading.Thread] = set()
 _running: dict[int, "Drain"] = {}
 
 
+def name() -> str:
+    """This process, as its attempts record it."""
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
 def drain(channel_id: int) -> int | None:
     """Run until the channel has nothing due, and return how many calls that took.
 
@@ -99,12 +104,26 @@ def nudge(channel_id: int) -> bool:
         return running is not None
 
 
+def write_answers(channel_id: int, batch: list[Answer]) -> None:
+    """Raises only if the database is away."""
+    try:
+        answers.write(channel_id, batch)
+    except db.AWAY:
+        raise
+    except Exception as error:
+        ids = ", ".join(str(answer.intent_id) for answer in batch)
+        logger.error("Could not write the answer for %s: %s", ids, type(error).__name__)
+        # One answer that cannot be written must not take the others with it.
+        for answer in batch if len(batch) > 1 else ():
+            write_answers(channel_id, [answer])
+
+
 class Drain:
     def __init__(self, channel_id: int) -> None:
         self.channel_id = channel_id
         self.calls_started = 0
         self._nudged = threading.Event()
-        self._worker = f"{socket.gethostname()}:{os.getpid()}"
+        self._worker = name()
         self._to_call: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
         self._senders = 0
         self._arrived: queue.SimpleQueue[tuple[Answer, int]] = queue.SimpleQueue()
@@ -148,7 +167,9 @@ class Drain:
 
     def _use_turn(self) -> float | None:
         try:
-            self._write_answers()
+            if self._unwritten:
+                write_answers(self.channel_id, self._unwritten)
+                self._unwritten = []
             return None if shutdown.stopping.is_set() else self._start_calls()
         except Exception as error:
             # Leaving now would drop replies that are still on their way.
@@ -208,24 +229,6 @@ class Drain:
         self._open_bytes -= weight
         self._unwritten.append(answer)
         self._open_calls -= 1
-
-    def _write_answers(self) -> None:
-        if self._unwritten and not self._write(self._unwritten):
-            # One answer that cannot be written must not take the others with it.
-            for answer in self._unwritten:
-                self._write([answer])
-        self._unwritten = []
-
-    def _write(self, batch: list[Answer]) -> bool:
-        try:
-            answers.write(self.channel_id, batch)
-        except db.AWAY:
-            raise
-        except Exception as error:
-            ids = ", ".join(str(answer.intent_id) for answer in batch)
-            logger.error("Could not write the answer for %s: %s", ids, type(error).__name__)
-            return False
-        return True
 
     def _is_done(self, again_in: float | None) -> bool:
         if self._open_calls:

@@ -6,6 +6,7 @@ Whoever locks both a flow and intents it must wait for takes the flow first.
 import math
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import transaction
 
@@ -37,6 +38,17 @@ _COLUMNS = [field.attname for field in Flow._meta.fields]
 
 def lock(channel_id: int) -> Flow:
     [row] = db.run("lock_flow", channel_id=channel_id, patience=FROZEN_AFTER)
+    return _read(row)
+
+
+def lock_if_free(channel_id: int) -> Flow | None:
+    """It never waits, so it may be taken after intents."""
+    statement = f"{db.text_of('lock_flow')} SKIP LOCKED"
+    rows = db.query(statement, channel_id=channel_id, patience=FROZEN_AFTER)
+    return _read(rows[0]) if rows else None
+
+
+def _read(row: dict[str, Any]) -> Flow:
     flow = Flow.from_db("default", _COLUMNS, [row[name] for name in _COLUMNS])
     # Not by assignment, which would also hang this flow on the shared channel.
     Flow.channel.field.set_cached_value(flow, channel_cache.parse(row["channel"]))

@@ -11,6 +11,8 @@ from ledger import db
 
 logger = logging.getLogger(__name__)
 
+WORK, OUTCOMES = "onceward_work", "onceward_outcome"
+
 
 def send(topic: str, payload: str) -> None:
     db.run("notify", topic=topic, payload=payload)

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 GAP_SECONDS = 0.1
 # How long it is believed that a worker is there, and how often an absent one is looked for.
 TRUST_SECONDS, LOOK_SECONDS = 1.0, 0.25
-TOPIC = "onceward_work"
+TOPIC = pg_notify.WORK
 
 
 def after_commit(channel_id: int) -> None:

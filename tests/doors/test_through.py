@@ -65,7 +65,9 @@ class Door:
 
 
 @pytest.fixture
-def door(team, worker):
+def door(team, worker, settings):
+    """As under `serve`. The SDKs' own tests leave the sending to a worker."""
+    settings.SEND_FROM_WEB = True
     return Door(team)
 
 
@@ -194,10 +196,10 @@ def test_nothing_is_sent_unless_the_row_and_its_note_commit(door, provider, monk
 def test_an_outcome_is_given_even_if_the_database_goes_away_after_it(door, provider, monkeypatch):
     def conclude_then_lose_the_database(*arguments, **options):
         receipt = conclude(*arguments, **options)
-        monkeypatch.setattr(unanswered, "waiting", Mock(**{"ring.side_effect": OperationalError}))
+        monkeypatch.setattr(unanswered, "db", Mock(AWAY=db.AWAY, run=Mock(side_effect=away)))
         return receipt
 
-    conclude = recording.conclude
+    conclude, away = recording.conclude, OperationalError
     monkeypatch.setattr(recording, "conclude", conclude_then_lose_the_database)
     assert (door().status_code, len(provider.effects)) == (201, 1)
 
@@ -385,6 +387,7 @@ def test_a_request_that_dies_unanswered_leaves_its_note(door, provider, monkeypa
         patch.setattr(recording, "conclude", die)
         with pytest.raises(SystemExit):
             door()
+    dispatch.drain(door.channel.id)
     eventually(Intent.objects.filter(state="unknown").exists)
     assert (problem(door()), len(provider.effects)) == ((504, "outcome_unknown"), 1)
 

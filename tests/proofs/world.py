@@ -191,7 +191,7 @@ class World:
         for row, claim, verdict in [self.made.pop()] * times if self.made else []:
             intent = Intent.objects.get(id=row)
             if isinstance(claim, str):
-                callers.report(intent, verdict, claim=claim, actor=self.app)
+                callers.report(intent.id, verdict, claim=claim, actor=self.app)
                 self.reach("a caller's report")
             else:
                 answers.write(intent.channel_id, [answers.Answer.to(claim, verdict)])

@@ -116,3 +116,17 @@ def test_a_header_that_is_not_one_line_sends_nothing(value):
     with Keeper() as server:
         assert call(server, Reference=value) == ["refused"]
     assert server.effects == 0
+
+
+@pytest.mark.parametrize(
+    ("spec", "offered"),
+    [
+        ({}, "keep-alive"),
+        ({"reuse_connections": False}, "close"),
+        ({"criticality": "critical"}, "close"),
+        ({"criticality": "critical", "reuse_connections": True}, "keep-alive"),
+    ],
+)
+def test_a_channel_chooses_and_a_critical_one_starts_without(busy, team, provider, spec, offered):
+    assert team.send(team.channel(**spec)).state == "accepted"
+    assert [request.headers["connection"] for request in provider.requests] == [offered]

@@ -1,5 +1,7 @@
 import argparse
 import os
+import signal
+import threading
 import time
 from datetime import timedelta
 from typing import Any
@@ -14,11 +16,16 @@ from console.runtime import lifeline, memory
 from console.runtime.supervisor import require_free_port
 from ledger import db
 from ledger.models import Heartbeat
-from ledger.workers import heartbeats
+from ledger.sending import direct
+from ledger.workers import heartbeats, shutdown
+
+REQUEST_GRACE_SECONDS = 7
+# Past the longest timeout that a channel can have.
+_LONGEST_STOP_SECONDS = 16 * 60
 
 
 class Command(base.Command):
-    help = "Run the console and the API."
+    help = "Run the console and the API. SIGTERM finishes open calls first."
 
     def add_arguments(self, parser: argparse.ArgumentParser) -> None:
         base.add_address(parser)
@@ -44,7 +51,7 @@ class Command(base.Command):
             backlog=4096,
             backpressure=4096,
             respawn_failed_workers=True,
-            workers_kill_timeout=8,
+            workers_kill_timeout=_LONGEST_STOP_SECONDS,
             log_level=LogLevels.error,
         )
         server.serve(target_loader=_load, wrap_loader=False)
@@ -54,7 +61,25 @@ def _load() -> Any:
     lifeline.follow(os.getppid())
     from console import rsgi
 
+    # granian calls this once it has set its own handlers, which its loop still runs.
+    vars(rsgi.application)["__rsgi_init__"] = lambda loop: _heed_signals()
     return rsgi.application
+
+
+def _heed_signals() -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: shutdown.stopping.set())
+    threading.Thread(target=_leave_when_done, name="stopping", daemon=True).start()
+
+
+def _leave_when_done() -> None:
+    """granian waits for every request. Only a call to a provider is worth more than a moment."""
+    shutdown.stopping.wait()
+    time.sleep(REQUEST_GRACE_SECONDS)
+    direct.join()
+    # For the last answers to reach their callers.
+    time.sleep(1)
+    os._exit(0)
 
 
 def _wait_for_worker() -> None:

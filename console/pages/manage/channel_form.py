@@ -103,6 +103,10 @@ class ChannelForm(Form):
         label="Calls at once", required=False, help_text="Open calls, across all workers."
     )
     rate_limit = forms.FloatField(required=False, help_text="Calls a second. Empty has no limit.")
+    reuse_connections = forms.NullBooleanField(
+        widget=forms.Select(choices=[("", "Unless critical"), (True, "Yes"), (False, "No")]),
+        help_text="Quicker when busy. It is first tried on one real call, which may end unknown.",
+    )
     auto_replay = forms.BooleanField(
         label="Replay automatically", required=False, help_text="After a look-up, while covered."
     )

@@ -10,6 +10,9 @@ import socket
 import threading
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 
 from ledger.providers.kit.transport.proxies import Proxy
@@ -18,6 +21,18 @@ BUSY_CALLS_A_SECOND = 50
 IDLE_SECONDS = 1.0
 TRIAL_SECONDS = 0.1
 DISTRUST_SECONDS = 3600.0
+
+_is_allowed = ContextVar("reuse", default=True)
+
+
+@contextmanager
+def allowed(is_allowed: bool) -> Iterator[None]:
+    """Where it is not, each request has a new connection, and takes no part in a trial."""
+    token = _is_allowed.set(is_allowed)
+    try:
+        yield
+    finally:
+        _is_allowed.reset(token)
 
 
 class Spares:
@@ -32,6 +47,8 @@ class Spares:
 
     def take(self) -> tuple[socket.socket | None, bool]:
         """A live connection if there is one, and whether this call should offer to keep its own."""
+        if not _is_allowed.get():
+            return None, False
         with self._lock:
             now = time.monotonic()
             self._calls.append(now)

@@ -1,0 +1,106 @@
+"""Sending from the process that holds a waiting caller's request.
+
+The row is recorded and claimed in one commit, and no worker has to be woken. Whenever that cannot
+be done at once, the row is only recorded, and a worker sends it in its turn.
+"""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import TypeVar, cast
+
+from django.conf import settings
+from django.db import transaction
+
+from ledger import db
+from ledger.intake import receipts, waiting
+from ledger.intake.receipts import Receipt
+from ledger.intake.recording import Recorded
+from ledger.intake.submissions import Submission
+from ledger.sending import answers, calls, claims, dispatch
+from ledger.sending.answers import Answer
+from ledger.sending.claims import Claim
+from ledger.workers import budget, shutdown
+
+Outcome = TypeVar("Outcome")
+
+_changed = threading.Condition()
+_open_calls = 0
+
+
+def may_send(submission: Submission) -> bool:
+    """Large payloads are left to workers, which count them against their memory."""
+    is_light = len(submission.body) <= budget.LIGHT_BYTES
+    return settings.SEND_FROM_WEB and is_light and not submission.channel.is_callers
+
+
+def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
+    """Commit what `record` does. If that is a new row and its channel has room, send it too."""
+    claim = None
+    with ExitStack() as held:
+        with transaction.atomic(durable=True):
+            outcome = record()
+            if (
+                isinstance(outcome, Recorded)
+                and not outcome.is_repeat
+                and may_send(submission)
+                and held.enter_context(waiting.seat(None, submission.channel))
+                and held.enter_context(_counted())
+                and not shutdown.stopping.is_set()
+            ):
+                claim = claims.claim_new(submission, outcome.intent_id, worker=dispatch.name())
+        if claim is None:
+            return outcome
+        assert isinstance(outcome, Recorded)
+        db.release()
+        receipt = _write(claim, Answer.to(claim, calls.make(claim)))
+        return cast(Outcome, replace(outcome, receipt=receipt or outcome.receipt))
+
+
+def join() -> None:
+    """Wait until every call has ended and its answer is written, or given up."""
+    with _changed:
+        _changed.wait_for(lambda: not _open_calls)
+
+
+@contextmanager
+def _counted() -> Iterator[bool]:
+    global _open_calls
+    with _changed:
+        _open_calls += 1
+    try:
+        yield True
+    finally:
+        with _changed:
+            _open_calls -= 1
+            _changed.notify_all()
+
+
+def _write(claim: Claim, answer: Answer) -> Receipt | None:
+    """None if the database is away. The answer is then kept, and its caller need not stay."""
+    channel_id = claim.channel.id
+    try:
+        answers.store(channel_id, [answer])
+        return receipts.announce(claim.intent_id, claim.channel)
+    except db.AWAY:
+        kept = ExitStack()
+        kept.enter_context(_counted())
+        threading.Thread(target=_keep, args=(channel_id, answer, kept), name="answer").start()
+        return None
+
+
+def _keep(channel_id: int, answer: Answer, counted: ExitStack) -> None:
+    give_up_at = math.inf
+    with counted:
+        while time.monotonic() < give_up_at:
+            time.sleep(dispatch.DATABASE_RETRY_SECONDS)
+            try:
+                return dispatch.write_answers(channel_id, [answer])
+            except db.AWAY:
+                if shutdown.stopping.is_set():
+                    give_up_at = min(give_up_at, time.monotonic() + dispatch.LAST_WRITE_SECONDS)
+            finally:
+                db.release()
