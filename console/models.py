@@ -105,10 +105,11 @@ class Identity(models.Model):
 
 
 class Unsealed(models.Model):
-    """An entry that has committed, and is not yet in the chain."""
+    """Entries of one statement that have committed, and are not yet in the chain."""
 
     kind = models.PositiveSmallIntegerField()
     entry_id = models.BigIntegerField()
+    later_ids = ArrayField(models.BigIntegerField(), db_default=[])
     at = models.DateTimeField(db_default=Now())
 
 

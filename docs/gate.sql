@@ -691,8 +691,14 @@ CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON console_checkpoint
 
 -- Each new entry is listed for sealing in its own transaction. The numbers are its `Kind`.
 CREATE FUNCTION console_list_unsealed() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    ids bigint[] := ARRAY(SELECT id FROM added ORDER BY id);
 BEGIN
-    INSERT INTO console_unsealed (kind, entry_id) SELECT TG_ARGV[0]::int, id FROM added ORDER BY id;
+    -- As many to a row as PostgreSQL keeps in line.
+    FOR start IN 1 .. cardinality(ids) BY 200 LOOP
+        INSERT INTO console_unsealed (kind, entry_id, later_ids)
+        VALUES (TG_ARGV[0]::int, ids[start], ids[start + 1 : start + 199]);
+    END LOOP;
     RETURN NULL;
 END $$;
 CREATE TRIGGER seal AFTER INSERT ON ledger_history REFERENCING NEW TABLE AS added

@@ -22,9 +22,15 @@ WAS_MISSING, WAS_BACKDATED = bytes(32), bytes([1]) * 32
 
 # A range, because the planner takes this table for empty, and would match a list row by row.
 _TAKE = """
-    DELETE FROM console_unsealed WHERE id <= (
-        SELECT max(id) FROM (SELECT id FROM console_unsealed ORDER BY id LIMIT %s) oldest)
-    RETURNING id, kind, entry_id, at
+    WITH taken AS (
+        DELETE FROM console_unsealed WHERE id <= (
+            SELECT max(id) FROM (
+                SELECT id, sum(cardinality(later_ids) + 1) OVER (ORDER BY id)
+                           - cardinality(later_ids) AS first_place
+                FROM console_unsealed ORDER BY id LIMIT %(most)s) oldest
+            WHERE first_place <= %(most)s)
+        RETURNING *)
+    SELECT id, kind, unnest(entry_id || later_ids), at FROM taken
 """
 _STORE = "COPY console_seal (position, kind, entry_id, digest, mark) FROM STDIN (FORMAT binary)"
 
@@ -53,7 +59,7 @@ def describe(checkpoint: Checkpoint) -> dict[str, Any]:
 def _seal_some() -> int:
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward sealing'))")
-        cursor.execute(_TAKE, [ENTRIES_AT_ONCE])
+        cursor.execute(_TAKE, {"most": ENTRIES_AT_ONCE})
         waiting = sorted(cursor.fetchall())
         if not waiting:
             return 0

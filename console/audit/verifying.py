@@ -95,8 +95,11 @@ def _check_checkpoint(checkpoint: Checkpoint, link: bytes, suspect: str) -> None
 
 
 def _check_for_insertions() -> None:
-    listed = "EXISTS (SELECT FROM {} WHERE kind = %(kind)s AND entry_id = e.id)".format
-    unlisted = f"NOT {listed('console_seal')} AND NOT {listed('console_unsealed')}"
+    unlisted = """
+        NOT EXISTS (SELECT FROM console_seal WHERE kind = %(kind)s AND entry_id = e.id)
+        AND NOT EXISTS (SELECT FROM console_unsealed, unnest(entry_id || later_ids) waiting
+                        WHERE kind = %(kind)s AND waiting = e.id)
+    """
     for kind, source in SOURCES.items():
         with connection.cursor() as cursor:
             cursor.execute(

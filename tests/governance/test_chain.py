@@ -10,7 +10,7 @@ from django.core.management import CommandError, call_command
 from django.db import transaction
 
 from console import tasks
-from console.audit import keys, pack_check, records, sealing
+from console.audit import keys, pack_check, records, sealing, verifying
 from console.models import Checkpoint, Seal
 from ledger import db, history
 from ledger.models import Event, History
@@ -178,3 +178,19 @@ def test_the_button_gives_a_pack_for_any_period_but_not_of_a_broken_history(stor
         assert "intact" in pack_check.verify_pack(BytesIO(b"".join(response.streaming_content)))
     tamper("UPDATE ledger_history SET reason = 'x'")
     assert "No pack is signed" in team.auditor.browser.post("/audit/proof/").text
+
+
+def test_every_entry_of_a_large_statement_is_sealed_once_and_in_order(team, monkeypatch):
+    items = [{"channel": "crm", "key": str(n), "payload": {}} for n in range(450)]
+    team.channel()
+    sealing.seal()
+    monkeypatch.setattr(sealing, "ENTRIES_AT_ONCE", 150)
+    team.app.post("/batches/large/items", items=items)
+    sealing.seal(rounds=1)
+    assert sealing.is_needed()
+    verifying._check_for_insertions()
+    assert "intact" in audit("verify")
+    sealed = Seal.objects.filter(kind=records.Kind.HISTORY).order_by("position")
+    entries = History.objects.order_by("id").values_list("id", flat=True)
+    assert list(sealed.values_list("entry_id", flat=True)) == list(entries)
+    assert len(entries) >= 450
