@@ -6,45 +6,74 @@ import platform
 import signal
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import django
 
-PARTS = ("idle", "race", "limit", "growth")
+# Each part's rounds and actions, unless the flags give others.
+PARTS = {
+    "idle": (3, 0),
+    "race": (12, 2000),
+    "storage": (1, 20_000),
+    "limit": (3, 20_000),
+    "growth": (3, 20_000),
+    "versus": (9, 1000),
+}
+WORKS = ("batch", "single", "wait", "through", "once", "first", "repeat")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmark", description=__doc__)
-    parser.add_argument("--only", choices=PARTS, action="append", help="may be repeated")
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
-    parser.add_argument("--actions", type=int, default=20_000, help="default: %(default)s")
-    parser.add_argument("--rows", type=int, default=1_000_000, help="default: %(default)s")
-    parser.add_argument("--no-peers", action="store_true", help="measure Onceward alone")
+    add = parser.add_argument
+    add("--only", choices=PARTS, action="append", help="may be repeated")
+    add("--rounds", type=int, help="default: 12 in race, 9 in versus, otherwise 3")
+    add("--actions", type=int, help="in a round. Default: 2000 in race, 1000 in versus, else 20000")
+    add("--rows", type=int, default=1_000_000, help="default: %(default)s")
+    add("--no-peers", action="store_true", help="measure Onceward alone")
+    add("--checkout", type=Path, action="append", help="for versus: another checkout of Onceward")
+    add(
+        "--work", choices=WORKS, action="extend", nargs="+", help="for versus. Default: the first 3"
+    )
     options = parser.parse_args()
-    parts, rounds, actions = options.only or PARTS, options.rounds, options.actions
-    if rounds < 1 or actions < 100 or options.rows < 20_000:
+    checkouts = [path.resolve() for path in options.checkout or []]
+    parts = options.only or [part for part in PARTS if part != "versus" or checkouts]
+
+    def size(part: str) -> dict[str, int]:
+        rounds, actions = PARTS[part]
+        return {"rounds": options.rounds or rounds, "actions": options.actions or actions}
+
+    least = ((options.rounds, 1), (options.actions, 100), (options.rows, 20_000))
+    if any(given is not None and given < floor for given, floor in least):
         parser.error("it takes at least 1 round, 100 actions and 20,000 rows")
-    if "race" in parts and not (options.no_peers or find_spec("dbos")):
+    if "race" in parts and not (options.no_peers or all(map(find_spec, ("dbos", "effect_ledger")))):
         parser.error("the peers are not installed. Use `uv run --group peers`, or --no-peers")
+    if "versus" in parts and not (checkouts and all((c / "manage.py").exists() for c in checkouts)):
+        parser.error("versus needs --checkout, with a folder that holds Onceward's manage.py")
     # So that the servers which it started are stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    from benchmark import growth, idle, limit, race, subjects
+    from benchmark import growth, idle, limit, race, storage, subjects, versus
     from benchmark.rig import Rig
+    from tests.support.cluster import Cluster
 
+    with Cluster() as cluster, cluster.sql() as sql:
+        [version] = sql.execute("SHOW server_version").fetchone()
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, PostgreSQL {version}\n")
     if "idle" in parts:
-        idle.run(rounds=rounds, seconds=30)
-    with Rig() as rig:
-        with rig.cluster.sql() as sql:
-            [version] = sql.execute("SHOW server_version").fetchone()
-        print(f"{os.cpu_count()} cores, Python {platform.python_version()}, PostgreSQL {version}\n")
-        if "race" in parts:
-            peers = () if options.no_peers else subjects.PEERS
-            race.run(rig, peers, rounds=rounds, actions=actions)
-        if "limit" in parts:
-            limit.run(rig, rounds=rounds, actions=actions)
-        if "growth" in parts:
-            growth.run(rig, rounds=rounds, rows=options.rows, actions=actions)
+        idle.run(rounds=size("idle")["rounds"], seconds=30)
+    if "race" in parts:
+        race.run(() if options.no_peers else subjects.PEERS, **size("race"))
+    if "storage" in parts:
+        storage.run(actions=size("storage")["actions"])
+    if "limit" in parts:
+        with Rig() as rig:
+            limit.run(rig, **size("limit"))
+    if "growth" in parts:
+        with Rig() as rig:
+            growth.run(rig, rows=options.rows, **size("growth"))
+    if "versus" in parts:
+        versus.run(checkouts, options.work or WORKS[:3], **size("versus"))
 
 
 main()

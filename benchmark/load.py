@@ -12,11 +12,11 @@ from uuid import uuid4
 import orjson
 
 from benchmark.subjects import Subject
-from tests.support.waiting import eventually
 
 BATCH = 1000
 CALLERS = 16
-PAUSE_BETWEEN_WAITS = 0.1
+# Before each call. Bare calls and the subject's alternate, so the subject rests for twice this.
+PAUSE_SECONDS = 0.05
 
 
 class Request(NamedTuple):
@@ -38,7 +38,9 @@ def submission(**payload: Any) -> dict[str, Any]:
 
 
 def batches(count: int, **payload: Any) -> list[Request]:
-    sizes = [min(BATCH, count - start) for start in range(0, count, BATCH)]
+    # Workers have nothing to do until the first batch is in, so that is a small part of the whole.
+    size = min(BATCH, max(100, count // 8))
+    sizes = [min(size, count - start) for start in range(0, count, size)]
     bodies = [{"items": [submission(**payload) for _ in range(size)]} for size in sizes]
     return [Request(f"/api/v1/batches/{uuid4()}/items", orjson.dumps(b), {}) for b in bodies]
 
@@ -54,23 +56,38 @@ def singles(count: int, *, wait: bool = False) -> list[Request]:
     return requests
 
 
+def sdk_calls(count: int) -> list[Request]:
+    requests = []
+    for _ in range(count):
+        body = submission()
+        headers = {"Idempotency-Key": body["key"], "Content-Type": "application/json"}
+        requests.append(Request("/through/shop/actions", orjson.dumps(body["payload"]), headers))
+    return requests
+
+
+def connect(port: int) -> closing[HTTPConnection]:
+    return closing(HTTPConnection("127.0.0.1", port, timeout=300))
+
+
+def timed(connection: HTTPConnection, request: Request, token: str, pause: float) -> float:
+    path, body, headers = request
+    if pause:
+        time.sleep(pause)
+    started = time.perf_counter()
+    connection.request("POST", path, body, {"Authorization": f"Bearer {token}", **headers})
+    answer = connection.getresponse()
+    text = answer.read()
+    if answer.status >= 300:
+        raise RuntimeError(f"{path} answered {answer.status}: {text[:200]!r}")
+    return time.perf_counter() - started
+
+
 def post(
     port: int, requests: Sequence[Request], *, token: str = "", pause: float = 0
 ) -> list[float]:
     """One after another, on one connection. Returns how long each took."""
-    times = []
-    with closing(HTTPConnection("127.0.0.1", port, timeout=300)) as connection:
-        for path, body, headers in requests:
-            if pause:
-                time.sleep(pause)
-            started = time.perf_counter()
-            connection.request("POST", path, body, {"Authorization": f"Bearer {token}", **headers})
-            answer = connection.getresponse()
-            text = answer.read()
-            times.append(time.perf_counter() - started)
-            if answer.status >= 300:
-                raise RuntimeError(f"{path} answered {answer.status}: {text[:200]!r}")
-    return times
+    with connect(port) as connection:
+        return [timed(connection, request, token, pause) for request in requests]
 
 
 def submit(subject: Subject, requests: Sequence[Request], callers: int) -> None:
@@ -82,9 +99,12 @@ def submit(subject: Subject, requests: Sequence[Request], callers: int) -> None:
 
 
 def finish(subject: Subject, effects: int) -> None:
-    eventually(lambda: subject.rig.effects() >= effects, 900)
-    with subject.sql() as sql:
-        eventually(lambda: not sql.execute(subject.unfinished).fetchone()[0])
+    give_up_at = time.monotonic() + 900
+    while subject.rig.effects() < effects or subject.ask(subject.unfinished):
+        if time.monotonic() > give_up_at:
+            raise RuntimeError(f"{subject.name} did not finish.")
+        # Often, since a turn may last under a second.
+        time.sleep(0.01)
     if (extra := subject.rig.effects() - effects) > 0:
         raise RuntimeError(f"{subject.name} had {extra} effects too many.")
 
@@ -104,27 +124,35 @@ def single_rate(subject: Subject, count: int) -> float:
     return rate(subject, singles(count), count, CALLERS)
 
 
-def added_milliseconds(subject: Subject, count: int) -> float:
-    """The median of submit-and-wait, less that of calling the provider directly."""
-    rig, pause = subject.rig, PAUSE_BETWEEN_WAITS
-    direct = [Request("/", orjson.dumps(submission()["payload"]), {}) for _ in range(10)]
-    own = post(rig.provider_port, direct, pause=pause)
-    before, requests = rig.effects(), singles(count, wait=True)
-    through = post(subject.installed.port, requests, token=subject.token, pause=pause)
-    if rig.effects() != before + count:
-        raise RuntimeError(f"{subject.name} answered before it had sent.")
-    return (statistics.median(through) - statistics.median(own)) * 1000
+def added_milliseconds(subject: Subject, requests: Sequence[Request]) -> float:
+    """For requests that are answered only after the provider has been called."""
+    before, times = subject.rig.effects(), []
+    with connect(subject.rig.provider_port) as provider, connect(subject.installed.port) as server:
+        for request in requests:
+            bare = Request("/", orjson.dumps(submission()["payload"]), {})
+            times.append(timed(provider, bare, "", PAUSE_SECONDS))
+            times.append(timed(server, request, subject.token, PAUSE_SECONDS))
+    return _added(subject, times, before)
 
 
-def first_and_repeat_milliseconds(subject: Subject, count: int) -> tuple[float, float]:
-    """One caller who does not wait, with firsts and repeats in turn."""
-    before, earlier = subject.rig.effects(), singles(count)
-    submit(subject, earlier, 1)
-    finish(subject, before + count)
-    mixed = [request for pair in zip(singles(count), earlier, strict=True) for request in pair]
-    times = post(subject.installed.port, mixed, token=subject.token, pause=0.03)
-    finish(subject, before + 2 * count)
-    return statistics.median(times[::2]) * 1000, statistics.median(times[1::2]) * 1000
+def once_milliseconds(subject: Subject, count: int) -> float:
+    before = subject.rig.effects()
+    return _added(subject, subject.call_guarded(count, PAUSE_SECONDS), before)
+
+
+def _added(subject: Subject, times: Sequence[float], effects_before: int) -> float:
+    """The subject's median less the bare one, without the first calls, which open connections."""
+    if (effects := subject.rig.effects() - effects_before) != len(times):
+        raise RuntimeError(f"{subject.name} had {effects} effects for {len(times)} answered calls.")
+    return (statistics.median(times[3::2]) - statistics.median(times[2::2])) * 1000
+
+
+def answer_milliseconds(subject: Subject, requests: Sequence[Request], *, effects: int) -> float:
+    """For one caller who does not wait."""
+    before = subject.rig.effects()
+    times = post(subject.installed.port, requests, token=subject.token, pause=0.03)
+    finish(subject, before + effects)
+    return statistics.median(times[1:]) * 1000
 
 
 def warm_up(subject: Subject) -> None:

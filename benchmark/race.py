@@ -1,77 +1,91 @@
 """Onceward beside its peers. They take turns, because a shared machine's speed drifts."""
 
 import statistics
-from collections import defaultdict
 from collections.abc import Sequence
 
-from benchmark import load, report
-from benchmark.rig import Rig
-from benchmark.subjects import Onceward, Subject
+from benchmark import paired, report, turns, works
+from benchmark.subjects import GUARDS, EveryWayIn, Subject
+from benchmark.turns import Lineup, figures
+from benchmark.works import WORKS
 
-SLOW_SECONDS, SLOW_CONCURRENCY = 0.2, 64
+SLOW_CONCURRENCY, SLOW_ROUNDS = 64, 3
 
 
-def run(rig: Rig, peers: Sequence[type[Subject]], *, rounds: int, actions: int) -> None:
-    figures: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    kinds = [Onceward, *peers]
-    for _ in range(rounds):
-        for kind in kinds:
-            subject = kind(rig)
-            with subject.running():
-                for name, value in _measure(subject, actions).items():
-                    figures[name, kind.name].append(value)
-            subject.drop()
-
-    def compared(words: str, name: str, digits: int = 0) -> list[str]:
-        own, *others = (figures[name, kind.name] for kind in kinds)
-        best = (min if name == "wait" else max)(others or [own], key=statistics.median)
-        return [words, *(report.spread(s, digits) for s in (own, *others)), report.ratio(own, best)]
-
-    names = [kind.name for kind in kinds]
-    report.table(
-        ["Work", *names, "Onceward to the best peer"],
-        [
-            compared(f"{actions:,} actions in batches, a second", "batch"),
-            compared("Single submissions, a second", "single"),
-            compared("Submit and wait, ms added", "wait", 1),
-        ],
+def run(peers: Sequence[type[Subject]], *, rounds: int, actions: int) -> None:
+    size = {"rounds": rounds, "actions": actions}
+    print(
+        f"{rounds} rounds. A turn is {actions:,} actions in batches, "
+        f"{WORKS['single'].size(actions):,} single submissions, "
+        f"or {WORKS['wait'].size(actions) - 1} timed calls. Figures are medians, with the lowest "
+        "and highest. Comparisons are made within rounds, and have 95% intervals.\n"
     )
+    with Lineup() as lineup:
+        own = lineup.add(EveryWayIn)
+        others = [lineup.add(kind) for kind in peers]
+        guards = [lineup.add(kind) for kind in GUARDS if peers]
+        _throughput([own, *others], **size)
+        _added(own, ["wait", "through"], others, **size)
+        _added(own, ["once"], guards, **size)
+        _alone(own, **size)
+
+
+def _throughput(subjects: Sequence[Subject], **size: int) -> None:
+    names = [subject.name for subject in subjects]
+    batch, single = (
+        turns.take([(subject, WORKS[work]) for subject in subjects], **size)
+        for work in ("batch", "single")
+    )
+    rows = {
+        WORKS["batch"].words: [figures(each) for each in batch],
+        "The same, until sealed and indexed": [[t.settled_rate for t in each] for each in batch],
+        WORKS["single"].words: [figures(each) for each in single],
+    }
+    lines = []
+    for words, (own, *others) in rows.items():
+        lines.append([words, *map(report.spread, [own, *others])])
+        if others:
+            # Over the whole run: the best of each round would be partly the luckiest.
+            lines[-1].append(f"{paired.ratio(own, max(others, key=statistics.median)):.2f}")
+    report.table(["Work", *names, *(["Ratio to the best peer"] if names[1:] else [])], lines)
     report.table(
         ["Cost of one action in a batch", *names],
         [
-            [cost, *(f"{statistics.median(figures[cost, name]):,.0f}" for name in names)]
-            for cost, who in list(figures)
-            if who == Onceward.name and ", " in cost
+            [cost, *(f"{statistics.mean(t.costs[cost] for t in each):,.0f}" for each in batch)]
+            for cost in batch[0][0].costs
         ],
     )
-    own = {name: samples for (name, who), samples in figures.items() if who == Onceward.name}
+
+
+def _added(own: Subject, ways: Sequence[str], peers: Sequence[Subject], **size: int) -> None:
+    """Peers have only the first of these ways in, and each of Onceward's is set beside that."""
+    entries = [(own, WORKS[way]) for way in ways] + [(peer, WORKS[ways[0]]) for peer in peers]
+    times = [figures(each) for each in turns.take(entries, **size)]
+    others, lines = times[len(ways) :], []
+    for way, mine in zip(ways, times, strict=False):
+        lines.append([WORKS[way].words, *(report.spread(each, 1) for each in [mine, *others])])
+        if others:
+            best = min(others, key=statistics.median)
+            lines[-1] += [
+                f"{paired.ratio(mine, best):.2f}",
+                f"{paired.difference(mine, best):+.1f}",
+            ]
+    compared = ["Ratio to the best peer", "Difference, ms"] if peers else []
+    report.table(["Work", own.name, *(peer.name for peer in peers), *compared], lines)
+
+
+def _alone(own: EveryWayIn, *, rounds: int, actions: int) -> None:
+    entries = [(own, WORKS["first"]), (own, WORKS["repeat"])]
+    first, repeat = map(figures, turns.take(entries, rounds=rounds, actions=actions))
+    with turns.awake(own):
+        own.set_concurrency(SLOW_CONCURRENCY)
+    [slow] = turns.take([(own, works.SLOW)], rounds=min(rounds, SLOW_ROUNDS), actions=actions)
+    shares = [100 * rate * works.SLOW_SECONDS / SLOW_CONCURRENCY for rate in figures(slow)]
     report.table(
         ["Onceward alone", "Figure"],
         [
-            ["A 200 ms provider, % of concurrency over latency", report.spread(own["slow"])],
-            ["A first submission, ms", report.spread(own["first"], 1)],
-            ["A repeat, ms", report.spread(own["repeat"], 1)],
-            ["Bytes stored for an action", report.spread(own["bytes"])],
+            [f"{works.SLOW.words}, % of concurrency over latency", report.spread(shares)],
+            [WORKS["first"].words, report.spread(first, 1)],
+            [WORKS["repeat"].words, report.spread(repeat, 1)],
+            ["Ratio of a repeat to a first", f"{paired.ratio(repeat, first):.2f}"],
         ],
     )
-
-
-def _measure(subject: Subject, actions: int) -> dict[str, float]:
-    load.warm_up(subject)
-    subject.settle()
-    found = {"wait": load.added_milliseconds(subject, max(3, actions // 500))}
-    found["single"] = load.single_rate(subject, actions // 8)
-    subject.settle()
-    before, size = subject.costs(), subject.bytes_stored()
-    found["batch"] = load.batch_rate(subject, actions)
-    subject.settle()
-    found |= {name: (used - before[name]) / actions for name, used in subject.costs().items()}
-    if isinstance(subject, Onceward):
-        found["bytes"] = (subject.bytes_stored() - size) / actions
-        subject.set_concurrency(SLOW_CONCURRENCY)
-        slow = load.batch_rate(subject, actions // 6, takes=SLOW_SECONDS)
-        found["slow"] = 100 * slow / (SLOW_CONCURRENCY / SLOW_SECONDS)
-        subject.settle()
-        pair = load.first_and_repeat_milliseconds(subject, max(1, actions // 200))
-        found["first"], found["repeat"] = pair
-    return found

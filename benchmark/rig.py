@@ -1,4 +1,4 @@
-"""What every subject shares: one PostgreSQL, one Redis and one provider, all on loopback."""
+"""What a subject runs on: one PostgreSQL, one Redis and one provider, all on loopback."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 from uuid import uuid4
 
 import psutil
@@ -52,10 +52,20 @@ class Rig(ExitStack):
     def postmaster(self) -> psutil.Process:
         return psutil.Process(int((self.cluster.data / "postmaster.pid").read_text().split()[0]))
 
+    def signal_database(self, number: int) -> None:
+        """One by one, since each of PostgreSQL's processes leads a group of its own."""
+        postmaster = self.postmaster()
+        postmaster.send_signal(number)
+        for process in postmaster.children():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
     @contextmanager
-    def running(self, command: Sequence[object], env: Mapping[str, str]) -> Iterator[psutil.Popen]:
+    def running(
+        self, command: Sequence[object], env: Mapping[str, str], **more: Any
+    ) -> Iterator[psutil.Popen]:
         arguments = list(map(str, command))
-        options = {"cwd": ROOT, "stdout": subprocess.DEVNULL, "start_new_session": True}
+        options = {"cwd": ROOT, "stdout": subprocess.DEVNULL, "start_new_session": True} | more
         with psutil.Popen(arguments, env=env, **options) as process:
             try:
                 yield process

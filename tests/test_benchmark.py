@@ -2,8 +2,11 @@
 
 import pytest
 
-from benchmark import growth, limit, load
+from benchmark import growth, limit, load, turns
 from benchmark.rig import Rig
+from benchmark.subjects import EveryWayIn
+from benchmark.works import WORKS
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -27,3 +30,16 @@ def test_the_seeded_ledger_verifies_and_takes_work(rig):
 def test_pgbench_can_run_the_ledgers_own_statements(rig, capsys):
     limit.run(rig, rounds=1, actions=128)
     assert "| 32 |" in capsys.readouterr().out
+
+
+def test_a_subject_does_every_work_in_its_turns_and_is_stopped_between_them():
+    with turns.Lineup() as lineup:
+        own = lineup.add(EveryWayIn)
+        taken = turns.take([(own, work) for work in WORKS.values()], rounds=1, actions=100)
+        roots = [own.rig.postmaster(), *own.processes["web"], *own.processes["workers"]]
+        family = [p for root in roots for p in (root, *root.children(recursive=True))]
+        eventually(lambda: {p.status() for p in family} <= {"stopped", "zombie"})
+        assert all(turn.costs["Write-ahead log, bytes"] > 0 for [turn] in taken)
+        with turns.awake(own):
+            assert own.ask("SELECT count(*) FROM console_unsealed") == 0
+            assert own.ask("SELECT bool_and(is_indexed) FROM ledger_searchtext")
