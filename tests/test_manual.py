@@ -3,11 +3,13 @@
 import re
 import subprocess
 import tomllib
+from xml.etree import ElementTree
 
 import httpx
 import pytest
 from django.test import Client
 
+from console.api import problems
 from console.config.specs import ChannelSpec, Configuration
 from ledger import errors, providers
 from ledger.formats import durations
@@ -18,7 +20,10 @@ from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
 from tests.support.waiting import program
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [
+    *(ROOT / name for name in ("README.md", "CONTRIBUTING.md", "SECURITY.md")),
+    *sorted((ROOT / "docs").rglob("*.md")),
+]
 
 
 @pytest.mark.parametrize("name", providers.names())
@@ -41,6 +46,44 @@ def test_the_provider_tables(name):
 def test_the_state_table():
     for state, meaning, retry in STATE_TABLE:
         assert f"| `{state}` | {meaning} | {retry} |" in page("rules.md")
+
+
+def test_the_state_diagram_and_its_corrections_are_the_databases_transitions():
+    listed = re.search(r"(?s)FUNCTION ledger_transitions\(\).*?ARRAY\[(.*?)\]", page("gate.sql"))
+    corrections = re.findall(r"(?m)^\| `(\w+)` \| `(\w+)` \|", page("rules.md"))
+    drawn = arrows(ElementTree.fromstring(page("images/states.svg")))
+    assert sorted(drawn + corrections) == sorted(re.findall(r"'(\w+)>(\w+)'", listed[1]))
+
+
+def arrows(picture):
+    """By the boxes that each line's ends touch, so that this reads what a reader sees."""
+
+    def state_at(point):
+        x, y = map(int, point.split(","))
+        for box, name in picture.iterfind("{*}g"):
+            left, top, width, height = (int(box.get(n)) for n in ("x", "y", "width", "height"))
+            if left <= x <= left + width and top <= y <= top + height:
+                return name.text
+        pytest.fail(f"An arrow ends at {point}, where there is no state.")
+
+    lines = [line.get("points").split() for line in picture.iterfind("{*}polyline")]
+    return [(state_at(points[0]), state_at(points[-1])) for points in lines]
+
+
+def test_troubleshooting_quotes_the_products_messages_and_codes():
+    files = [
+        p for top in ("console", "ledger", "reconciliation") for p in ROOT.glob(f"{top}/**/*.py")
+    ]
+    source = "".join(path.read_text() for path in [*files, *ROOT.glob("templates/**/*.html")])
+    # A long message is written as several literals, one on each line.
+    source = re.sub(r'"\n\s*f?"', "", source)
+    symptoms = " ".join(re.findall(r"(?m)^\| (.*?) \|", page("troubleshooting.md")))
+    quoted = [part for quote in re.findall(r'"(.*?)"', symptoms) for part in quote.split("…")]
+    assert quoted
+    assert [part for part in quoted if part.strip() not in source] == []
+    codes = {code: int(status) for status, code in re.findall(r"(\d{3}) `(\w+)`", symptoms)}
+    assert codes.pop("unauthenticated") == problems.unauthenticated().status_code
+    assert codes == {code: problems.status_of_code(code) for code in codes}
 
 
 def test_the_configuration_example_and_every_field():
