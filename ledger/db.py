@@ -10,7 +10,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import psycopg
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError, connection, connections
 from psycopg.rows import dict_row
 
 AWAY = (OperationalError, InterfaceError)
@@ -47,10 +47,12 @@ def run_for_one(statement: str, intent_id: object, **params: Any) -> list[dict[s
 
 def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
     """`size` is about how many rows it is given. A few use a kept plan, and many a fresh one."""
-    connection.ensure_connection()
-    connection.validate_no_broken_transaction()
-    with connection.wrap_database_errors:
-        cursor = psycopg.Cursor(connection.connection, row_factory=dict_row)
+    # Once, because each use of Django's `connection` looks it up again.
+    own = connections["default"]
+    own.ensure_connection()
+    own.validate_no_broken_transaction()
+    with own.wrap_database_errors:
+        cursor = psycopg.Cursor(own.connection, row_factory=dict_row)
         _renew_plans(cursor, size)
         cursor.execute(sql, params, prepare=size <= MOST_ROWS_FOR_A_KEPT_PLAN)
         return cursor.fetchall() if cursor.rownumber is not None else []

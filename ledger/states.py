@@ -32,7 +32,7 @@ class StateRule(NamedTuple):
 
 STATE_TABLE = (
     StateRule(State.QUEUED, "Recorded and waiting for a worker", "Safe: it only goes sooner"),
-    StateRule(State.IN_FLIGHT, "A worker holds the claim", "No"),
+    StateRule(State.IN_FLIGHT, "A worker, or the web server, is sending it", "No"),
     StateRule(State.ACCEPTED, "The provider took it. Delivery is a separate fact", "Never"),
     StateRule(State.FAILED, "Every attempt is proven not accepted", "Safe, with the same key"),
     StateRule(

@@ -31,9 +31,11 @@ def require_at_most(request: HttpRequest, limit: int, room: budget.Bytes = uploa
     """Every body comes in through here, once it is known who sends it and how much they may."""
     length = stated_length(request)
     if length != 0 and _UPLOAD not in request.META:
+        stream = request.META["wsgi.input"]
         # A slow sender must not hold one of the pool's few connections.
-        db.release()
-        upload = request.META[_UPLOAD] = uploads.Upload(request.META["wsgi.input"], length)
+        if not isinstance(stream, io.BytesIO):
+            db.release()
+        upload = request.META[_UPLOAD] = uploads.Upload(stream, length)
         if length is None or length <= limit:
             body = upload.read(limit, room)
             length = len(body)

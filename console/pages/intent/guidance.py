@@ -137,7 +137,7 @@ class Row:
             case State.QUEUED:
                 return f"The provider has not taken this. It is due at {in_zone(intent.due_at)}."
             case State.IN_FLIGHT:
-                return "A worker is sending this now."
+                return "This is being sent now."
             case State.FAILED if self.is_found_accepted:
                 return "This was marked failed, but the latest finding is that it was accepted."
             case State.FAILED if twins.stand_ins([intent], even_failed=False):
