@@ -139,6 +139,8 @@ class Onceward(Subject):
 
     def __init__(self, rig: Rig, checkout: Path = ROOT) -> None:
         super().__init__(rig, checkout)
+        # As under `serve`, and in docker-compose.yml.
+        self.installed.env["ONCEWARD_SEND_FROM_WEB"] = "1"
         self.set_concurrency(128)
         self.token = self.installed.token("--service", "quotes")
         program = self.installed.program
