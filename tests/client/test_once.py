@@ -391,6 +391,7 @@ def test_mistakes_are_named_before_anything_runs(client):
 
 
 def test_the_manuals_examples(live):
-    first, look_up = blocks(page("once.md"), "python")
+    first, lost, look_up = blocks(page("once.md"), "python")
     assert run(live, sys.executable, "-c", first).stdout == "sending\n"
+    assert run(live, sys.executable, "-c", lost).stdout == "TimeoutError\nInDoubt\n"
     assert run(live, sys.executable, "-c", look_up).stdout == "{'sid': 'SM1'}\n"

@@ -18,7 +18,7 @@ from tests.support.waiting import eventually, program
 
 pytestmark = pytest.mark.slow
 
-MANUAL = page("through.md")
+MANUAL = page("through.md").partition("## Stripe")[2]
 IN_THE_MANUAL = "http://127.0.0.1:8000"
 
 
