@@ -1,0 +1,50 @@
+"""The manual's first setup and its shell how-tos, against the stand-in provider that they use."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.manual import blocks, page
+from tests.support.processes import ROOT, Installation
+from tests.support.server import free_port
+from tests.support.waiting import eventually, program
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_repeat_and_a_lost_reply_each_reach_the_provider_once(tmp_path):
+    program("curl")
+    ports = {printed: str(free_port()) for printed in ("8001", "8025", "2525")}
+
+    def examples(name, language):
+        text = re.sub("|".join(ports), lambda port: ports[port[0]], page(name))
+        return blocks(text, language)
+
+    setup = examples("configuration.md", "toml")[0] + examples("through.md", "toml")[0]
+    (tmp_path / "onceward.toml").write_text(setup)
+    through, mail = examples("through.md", "sh")[0], examples("smtp.md", "sh")[0]
+    lost_mail = mail.replace("3001", "3002").replace("Your quote", "lose-reply")
+    steps = [*examples("api.md", "sh"), through, through.replace("desk", "lose-reply")]
+    command = [sys.executable, ROOT / "client/examples/provider.py", ports["8001"], ports["8025"]]
+    with (
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as provider,
+        Installation(tmp_path) as site,
+    ):
+        try:
+            site.run("apply", "onceward.toml")
+            site.serve("serve", "--smtp-port", ports["2525"])
+            app = site.client()
+            env = {**site.env, "ONCEWARD_URL": site.url, "ONCEWARD_TOKEN": app.token}
+            for step in [*steps, mail, lost_mail] * 2:
+                subprocess.run(step, shell=True, env=env, check=True, capture_output=True)
+            eventually(
+                lambda: (
+                    sorted(row["state"] for row in app.get("/intents").json()["items"])
+                    == ["accepted"] * 4 + ["unknown"] * 4
+                )
+            )
+        finally:
+            provider.kill()
+        assert len(provider.stdout.readlines()) == 8
