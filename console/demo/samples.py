@@ -1,6 +1,7 @@
 """The demo's people, channels and live rows. Each comes from a real send through the real code."""
 
 import time
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
@@ -87,19 +88,10 @@ def populate(provider: DemoProvider) -> None:
     send = _Sender(provider)
     lost_reply, lost_request = Fault.LOSE_ACKNOWLEDGEMENT, Fault.LOSE_REQUEST
 
-    orders = [quote_request(number, f"buyer{number}@example.com") for number in (1034, 1035)]
-    caller = prepare(orders[0])[1]
-    batches.add("morning-quotes", orders, service_id=caller.service_id or 0, actor=caller)
-    for _ in range(3):
-        send.quote(1036, "buyer@example.com")
-    send.lead(1036, "buyer@example.com")
-    send.quote(1037, "office@example.org", "nobody@example.org")
-    send.quote(1038, "nobody@example.net")
-    withdrawn = send.quote(1039, "full@example.com")
-    transitions.cancel(withdrawn, actor=support, reason="The customer withdrew the request.")
-    send.quote(1040, "full@example.org")
-
-    send.quote(1042, "customer@example.com", fault=lost_reply)
+    # It takes a second to time out, which the start need not spend idle.
+    unanswered = send.begin(quote_request(1042, "customer@example.com"), lost_reply)
+    _without_doubt(send, support)
+    send.wait_for(unanswered)
     overdue = send.quote(1041, "purchasing@example.org", fault=lost_request)
     cases.change(
         overdue,
@@ -120,6 +112,20 @@ def populate(provider: DemoProvider) -> None:
     why = "The customer has waited a week, and a second refund can be recovered."
     _decide(pending, support, Finding.NOTHING_FOUND, Action.RESEND_AT_RISK, why)
     send.statement(5120)
+
+
+def _without_doubt(send: "_Sender", support: Actor) -> None:
+    orders = [quote_request(number, f"buyer{number}@example.com") for number in (1034, 1035)]
+    caller = prepare(orders[0])[1]
+    batches.add("morning-quotes", orders, service_id=caller.service_id or 0, actor=caller)
+    for _ in range(3):
+        send.quote(1036, "buyer@example.com")
+    send.lead(1036, "buyer@example.com")
+    send.quote(1037, "office@example.org", "nobody@example.org")
+    send.quote(1038, "nobody@example.net")
+    withdrawn = send.quote(1039, "full@example.com")
+    transitions.cancel(withdrawn, actor=support, reason="The customer withdrew the request.")
+    send.quote(1040, "full@example.org")
 
 
 def _decide(intent: Intent, actor: Actor, finding: Finding, action: Action, reason: str) -> None:
@@ -178,16 +184,27 @@ class _Sender:
     def statement(self, number: int) -> Intent:
         labels = {"reference": f"ST-{number}", "purpose": "statement", "recipient": "cus_2207"}
         document = {"channel": "statements", "payload": {"statement": number}, **labels}
-        return self._submit(document, Fault.HANG)
+        return self.begin(document, Fault.HANG)
 
-    def _submit(self, document: dict[str, Any], fault: Fault | None) -> Intent:
+    def begin(self, document: dict[str, Any], fault: Fault | None) -> Intent:
+        """Returns once the provider has met the fault, so that no other send can."""
         self.inbox.faults.extend([fault] if fault else [])
         submission, caller = prepare(document)
         receipt, _ = recording.submit(submission, actor=caller, wait=False)
-        for _ in range(3000):
-            intent = Intent.objects.get(id=receipt["id"])
-            has_ended = intent.attempts.filter(ended_at__isnull=False).exists()
-            if not self.inbox.faults and (has_ended or fault == Fault.HANG):
-                return intent
-            time.sleep(0.02)
-        raise StartupError("the demo's worker did not start")
+        _wait_until(lambda: not self.inbox.faults)
+        return Intent.objects.get(id=receipt["id"])
+
+    def wait_for(self, intent: Intent) -> Intent:
+        _wait_until(intent.attempts.filter(ended_at__isnull=False).exists)
+        return Intent.objects.get(id=intent.id)
+
+    def _submit(self, document: dict[str, Any], fault: Fault | None) -> Intent:
+        return self.wait_for(self.begin(document, fault))
+
+
+def _wait_until(is_so: Callable[[], bool]) -> None:
+    for _ in range(3000):
+        if is_so():
+            return
+        time.sleep(0.02)
+    raise StartupError("the demo's worker did not start")
