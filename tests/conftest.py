@@ -1,4 +1,5 @@
 import base64
+import gc
 import threading
 from collections import OrderedDict
 
@@ -8,7 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from console.config import save
 from console.config.specs import ServiceSpec
-from console.runtime import home, postgres, schema
+from console.runtime import home, memory, postgres, schema
 from ledger.intake import repeat_limit, row_cache
 from ledger.models import Channel
 from ledger.sending import dispatch
@@ -17,7 +18,7 @@ from tests.support import database
 from tests.support.endpoint import FakeEndpoint
 from tests.support.mail import FakeMailServer
 from tests.support.processes import Installation
-from tests.support.team import Team
+from tests.support.team import Team, make_team
 
 settings.register_profile(
     "seeded",
@@ -27,11 +28,23 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+memory.collect_seldom()
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The quick suite does not import a file that is slow throughout, nor its large libraries."""
+    if config.option.markexpr == "not slow" and collection_path.match("test_*.py"):
+        return "\npytestmark = pytest.mark.slow\n" in collection_path.read_text() or None
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_blocker):
     with postgres.Server(home.path()).in_use(), django_db_blocker.unblock():
+        database.stop_syncing()
         schema.migrate()
         yield
         connection.close()
@@ -79,8 +92,17 @@ def mail_server():
         yield server
 
 
+@pytest.fixture(scope="session")
+def team_rows(django_db_setup):
+    """Made once, since making them is a seventh of the cost of an ordinary test."""
+    database.empty()
+    make_team()
+    return database.recorded()
+
+
 @pytest.fixture
-def team(ledger, provider):
+def team(team_rows, ledger, provider):
+    database.put_back(team_rows)
     return Team(provider)
 
 

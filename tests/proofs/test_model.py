@@ -1,5 +1,6 @@
 import re
 import subprocess
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -19,37 +20,51 @@ GUARDS = [
 PROPERTIES = (
     r"assertion violated \(+(effects<=|state!=\d+\)\|\||state==\d+\)\|\||allowed>|state\[0\]!=)"
 )
+# The guard to remove is chosen at run time, since compiling takes longer than most searches do.
+WRAPPER = """
+hidden byte without = c_expr {{ CHOSEN }};
+#define WITHOUT without
+#define HAS_KEYS {has_keys:d}
+#include "{model}"
+"""
 
 
-def search(folder, model, definition):
-    for command in (
-        [program("spin"), f"-D{definition}", "-a", model],
-        [program("gcc"), "-w", "-DSAFETY", "-DNOREDUCE", "-o", "pan", "pan.c"],
-        ["./pan", "-n", "-w22"],
-    ):
-        report = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    return report.stdout
+@pytest.fixture(scope="module")
+def search(tmp_path_factory):
+    @cache
+    def compiled(model, has_keys):
+        folder = tmp_path_factory.mktemp(model.stem)
+        (folder / "model.pml").write_text(WRAPPER.format(model=model, has_keys=has_keys))
+        flags = ["-w", "-DSAFETY", "-DNOREDUCE", '-DCHOSEN=atoi(getenv("WITHOUT"))']
+        run(folder, program("spin"), "-a", "model.pml")
+        run(folder, program("gcc"), *flags, "-o", "pan", "pan.c")
+        return folder
+
+    def report(model, *, has_keys=True, without=None):
+        number = re.search(rf"#define {without} (\d+)", model.read_text())[1] if without else "0"
+        return run(compiled(model, has_keys), "./pan", "-n", "-w22", env={"WITHOUT": number})
+
+    return report
+
+
+def run(folder, *command, env=None):
+    return subprocess.check_output(command, cwd=folder, env=env, text=True)
 
 
 @pytest.mark.parametrize(
-    ("model", "definition"),
-    [
-        (PROTOCOL, "HAS_KEYS=0"),
-        (PROTOCOL, "HAS_KEYS=1"),
-        (TWINS, "WITHOUT=0"),
-        (CALLERS, "WITHOUT=0"),
-    ],
+    ("model", "has_keys"),
+    [(PROTOCOL, False), (PROTOCOL, True), (TWINS, True), (CALLERS, True)],
     ids=["no keys", "keys", "twins", "callers"],
 )
-def test_the_properties_hold_in_every_state(tmp_path, model, definition):
-    report = search(tmp_path, model, definition)
+def test_the_properties_hold_in_every_state(search, model, has_keys):
+    report = search(model, has_keys=has_keys)
     assert "errors: 0" in report
     assert not re.search("not completed|too small|out of memory", report)
 
 
 @pytest.mark.parametrize(("model", "guard"), GUARDS)
-def test_without_a_guard_a_property_fails(tmp_path, model, guard):
-    assert re.search(PROPERTIES, search(tmp_path, model, f"WITHOUT={guard}"))
+def test_without_a_guard_a_property_fails(search, model, guard):
+    assert re.search(PROPERTIES, search(model, without=guard))
 
 
 def test_the_model_and_the_database_have_the_same_transitions(ledger):

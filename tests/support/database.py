@@ -1,10 +1,11 @@
-"""What only a superuser can do to the ledger: empty it, and move its past."""
+"""What only a superuser can do to the ledger: empty it, fill it, and move its past."""
 
 from contextlib import contextmanager
 from datetime import timedelta
 
 from django.apps import apps
 from django.db import connection, models, transaction
+from psycopg import sql
 
 _KEPT = ("auth_permission", "django_content_type")
 
@@ -24,6 +25,39 @@ def _models():
 def empty():
     with without_triggers() as cursor:
         cursor.execute("".join(f"DELETE FROM {model._meta.db_table};" for model in _models()))
+
+
+def recorded():
+    """SQL that puts the present rows into an empty ledger, each as old as it is now."""
+    statements = []
+    with connection.cursor() as cursor:
+        for model in _models():
+            table, fields = model._meta.db_table, model._meta.fields
+            cursor.execute(f"SELECT json_agg(t)::text, now() FROM {table} t")
+            rows, now = cursor.fetchone()
+            if rows:
+                later = f" + (now() - '{now}')"
+                names = ", ".join(f'"{field.column}"' for field in fields)
+                values = ", ".join(
+                    f'"{field.column}"{later if isinstance(field, models.DateTimeField) else ""}'
+                    for field in fields
+                )
+                source = f"json_populate_recordset(NULL::{table}, {sql.quote(rows)})"
+                statements.append(f"INSERT INTO {table} ({names}) SELECT {values} FROM {source}")
+    return ";".join(statements)
+
+
+def put_back(statements):
+    with without_triggers() as cursor:
+        cursor.execute(statements)
+
+
+def stop_syncing():
+    """For a database that is thrown away, and that no test crashes."""
+    with connection.cursor() as cursor:
+        for setting in ("fsync", "full_page_writes"):
+            cursor.execute(f"ALTER SYSTEM SET {setting} = off")
+        cursor.execute("SELECT pg_reload_conf()")
 
 
 def pass_time(**duration):

@@ -4,13 +4,14 @@ import json
 from functools import cached_property
 from uuid import uuid4
 
+from django.contrib.auth.models import User
 from django.test import Client
 
 from console import tokens
 from console.config import save
 from console.config.specs import PersonSpec, ServiceSpec
 from ledger.actors import Actor
-from ledger.models import Intent
+from ledger.models import Intent, Service
 from ledger.sending import dispatch
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.factories import ChannelFactory, PersonFactory, ServiceFactory
@@ -80,19 +81,21 @@ class Person(Caller):
         return self.post(f"/decisions/{decision.json()['id']}/{answer}", reason="Agreed.")
 
 
+def make_team():
+    people = [PersonFactory(username=name) for name in ("support1", "support2", "owner1", "owner2")]
+    PersonFactory(username="admin1", is_superuser=True)
+    ServiceFactory(name="quotes", support=people[:2], owners=people[2:])
+
+
 class Team:
+    """The people and service that `make_team` made."""
+
     def __init__(self, provider):
         self.provider = provider
-        self.support, self.support2, self.owner, self.owner2 = (
-            Person(PersonFactory(username=name))
-            for name in ("support1", "support2", "owner1", "owner2")
+        self.support, self.support2, self.owner, self.owner2, self.admin = (
+            Person(person) for person in User.objects.order_by("id")[:5]
         )
-        self.admin = Person(PersonFactory(username="admin1", is_superuser=True))
-        self.service = ServiceFactory(
-            name="quotes",
-            support=[self.support.holder, self.support2.holder],
-            owners=[self.owner.holder, self.owner2.holder],
-        )
+        self.service = Service.objects.get(name="quotes")
         self.app = Caller(self.service)
 
     @cached_property
