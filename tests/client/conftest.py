@@ -14,7 +14,7 @@ from tests.support.processes import Installation
 SECRET = "whsec_" + base64.b64encode(b"c" * 32).decode()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def live(tmp_path_factory):
     """A running server, a mail server and an endpoint, and the environment of a caller."""
     folder = tmp_path_factory.mktemp("live")
@@ -46,7 +46,7 @@ def live(tmp_path_factory):
         yield SimpleNamespace(installed=installed, endpoint=endpoint, mail=mail, app=app, env=env)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def owner(live):
     return live.installed.client("--person", "owner1")
 

@@ -62,11 +62,11 @@ def stop_syncing():
 
 def pass_time(**duration):
     """Move every stored time back, which to the product is the same as the clock moving on."""
+    by, updates = f"interval '{timedelta(**duration).total_seconds():f} seconds'", []
+    for model in _models():
+        times = [f.column for f in model._meta.fields if isinstance(f, models.DateTimeField)]
+        if times and model._meta.app_label != "sessions":
+            moves = ", ".join(f"{name} = {name} - {by}" for name in times)
+            updates.append(f"UPDATE {model._meta.db_table} SET {moves}")
     with without_triggers() as cursor:
-        for model in _models():
-            times = [f.column for f in model._meta.fields if isinstance(f, models.DateTimeField)]
-            if times and model._meta.app_label != "sessions":
-                moves = ", ".join(f"{name} = {name} - %(by)s" for name in times)
-                cursor.execute(
-                    f"UPDATE {model._meta.db_table} SET {moves}", {"by": timedelta(**duration)}
-                )
+        cursor.execute(";".join(updates))
