@@ -20,6 +20,8 @@ from tests.support.mail import FakeMailServer
 from tests.support.processes import Installation
 from tests.support.team import Team, make_team
 
+LONG_FILES = {"test_conformance", "test_manual", "test_model", "test_stateful", "test_upgrade"}
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -35,6 +37,11 @@ def pytest_ignore_collect(collection_path, config):
     """The quick suite does not import a file that is slow throughout, nor its large libraries."""
     if config.option.markexpr == "not slow" and collection_path.match("test_*.py"):
         return "\npytestmark = pytest.mark.slow\n" in collection_path.read_text() or None
+
+
+def pytest_collection_modifyitems(items):
+    """So that no worker is left alone with a long file at the end."""
+    items.sort(key=lambda item: item.path.stem not in LONG_FILES)
 
 
 def pytest_collection_finish():

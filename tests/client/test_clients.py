@@ -15,6 +15,8 @@ from tests.support.endpoint import LOSE_REPLY
 from tests.support.server import Reply, free_port
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 
 def test_unknown_is_a_result_and_refusals_have_names(live, client):
     live.endpoint.will(LOSE_REPLY)

@@ -21,6 +21,8 @@ from tests.support.manual import blocks, page
 from tests.support.server import Reply, free_port
 from tests.support.waiting import eventually, together
 
+pytestmark = pytest.mark.slow
+
 
 class Action:
     """One guarded function under a new key, called alike whether or not it is a coroutine."""

@@ -153,6 +153,7 @@ def test_the_old_pack_verifies(upgraded):
     )
 
 
+@pytest.mark.slow
 def test_a_backup_made_by_the_release_restores(tmp_path):
     with old_keys_in(tmp_path) as installation:
         installation.run("restore", world.BACKUP, "--nothing-lost")
@@ -186,6 +187,7 @@ def repeat_everything(app):
     assert app.submit("crm", {"other": "content"}, key="accepted").json()["code"] == "key_reused"
 
 
+@pytest.mark.slow
 def test_work_goes_on_and_nothing_is_sent_twice(tmp_path, provider, mail_server):
     """In a home of its own, because it changes what the other tests read."""
     with FakeEndpoint() as receiver, old_keys_in(tmp_path) as installation:
