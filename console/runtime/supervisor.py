@@ -48,8 +48,11 @@ class Backoff:
 
 
 class Supervisor:
-    def __init__(self, host: str, port: int, smtp_port: int | None = None) -> None:
-        self._smtp_port = smtp_port
+    def __init__(
+        self, host: str, port: int, smtp_port: int | None = None, *, worker_first: bool = False
+    ) -> None:
+        """With `worker_first`, the other parts do not load until `begin_work`."""
+        self._smtp_port, self._worker_first = smtp_port, worker_first
         self._host, self._port, self._has_begun = host, port, False
         self.stopping = threading.Event()
         self._children: dict[tuple[str, ...], subprocess.Popen[bytes]] = {}
@@ -59,12 +62,16 @@ class Supervisor:
             if signal.getsignal(number) != signal.SIG_IGN or number != signal.SIGHUP:
                 signal.signal(number, lambda *_: self.stopping.set())
         self._start("worker")
+        if not self._worker_first:
+            self._start_the_rest()
+        return self
+
+    def _start_the_rest(self) -> None:
         self._start("schedule")
         if self._smtp_port:
             self._smtp = self._start("smtp", "--host", self._host, "--port", str(self._smtp_port))
         address = ("--host", self._host, "--port", str(self._port))
         self._web = self._start("web", *address, "--wait-for-worker")
-        return self
 
     def __exit__(self, *_: object) -> None:
         for child in self._children.values():
@@ -88,6 +95,8 @@ class Supervisor:
 
     def begin_work(self) -> None:
         """Call once the database is up to date."""
+        if self._worker_first:
+            self._start_the_rest()
         for child in self._children.values():
             if child.stdin and child is not self._web:
                 child.stdin.close()

@@ -42,7 +42,8 @@ class Command(base.Command):
         self.say("Starting the demo and sending its samples...")
         # The provider closes first, which ends the call that it keeps hanging.
         with (
-            Supervisor(provider.LOOPBACK, port) as supervisor,
+            # The rest load while the samples wait for their timeouts.
+            Supervisor(provider.LOOPBACK, port, worker_first=True) as supervisor,
             # In this process, since another would slow the start.
             smtp.running(provider.LOOPBACK, smtp_port or 0) as smtp_port,
             provider.running(port + 1) as local,
