@@ -7,36 +7,97 @@ import threading
 import time
 from contextlib import ExitStack, suppress
 
+import psycopg
 import redis
 
 from tests.support import brokers
 from tests.support.processes import ROOT
+from tests.support.server import free_port
 
-PARTS = ("web", "worker 1", "worker 2", "schedule")
-FAULTS = [
-    *((verb, part) for verb in ("kill", "freeze") for part in PARTS),
-    ("crash", "database"),
-    ("empty", "broker"),
-    ("stop", "broker"),
-]
 # Longer than a lease.
 FREEZE_SECONDS = 4
 BROKER_STOP_SECONDS = 2
 
 
+def faults(parts):
+    return [
+        *((verb, part) for verb in ("kill", "freeze") for part in parts),
+        ("crash", "database"),
+        ("empty", "broker"),
+        ("stop", "broker"),
+    ]
+
+
+class Redis(ExitStack):
+    """It saves nothing, so a stop empties it too."""
+
+    name = "Redis"
+
+    def __init__(self, installed, _):
+        super().__init__()
+        self.port, self.folder, self.due_at = free_port(), installed.folder, 0
+        installed.env["CELERY_BROKER_URL"] = f"redis://127.0.0.1:{self.port}"
+
+    def connect(self):
+        self._start()
+        return redis.Redis(port=self.port, host="127.0.0.1")
+
+    def empty(self):
+        with self.connect() as broker:
+            broker.flushall()
+
+    def stop(self):
+        self.close()
+        self.due_at = time.monotonic() + BROKER_STOP_SECONDS
+
+    def tend(self):
+        if time.monotonic() > (self.due_at or 0):
+            self._start()
+
+    def _start(self):
+        if self.due_at is not None:
+            self.enter_context(brokers.redis(self.port, self.folder))
+            self.due_at = None
+
+
+class Postgres(ExitStack):
+    """The default broker: a table in the ledger's database. A lock on it stands for a stop."""
+
+    name = "PostgreSQL"
+
+    def __init__(self, _, cluster):
+        super().__init__()
+        self.cluster = cluster
+
+    def empty(self):
+        with self.cluster.sql() as sql:
+            sql.execute("DELETE FROM pgmq.q_onceward")
+
+    def stop(self):
+        def hold():
+            with suppress(psycopg.OperationalError), self.cluster.sql() as sql:
+                sql.execute(f"LOCK pgmq.q_onceward; SELECT pg_sleep({BROKER_STOP_SECONDS})")
+
+        threading.Thread(target=hold, daemon=True).start()
+
+    def tend(self):
+        pass
+
+
+BROKERS = {"postgresql": Postgres, "redis": Redis}
+
+
 class System(ExitStack):
-    def __init__(self, commands, installed, cluster, broker_port):
+    def __init__(self, commands, installed, cluster, broker):
         super().__init__()
         self.commands, self.installed, self.cluster = commands, installed, cluster
-        self.broker_port, self.processes = broker_port, {}
-        self.broker = self.enter_context(ExitStack())
-        self.broker_due_at = 0
+        self.broker, self.processes, self.gave_up = broker, {}, []
         self.log = self.enter_context(installed.log.open("a"))
         self.callback(lambda: [self._end(part) for part in self.processes])
 
     def start(self):
-        self._start_broker()
-        for part in PARTS:
+        self.broker.tend()
+        for part in self.commands:
             self._start(part)
 
     def kill(self, part):
@@ -54,27 +115,18 @@ class System(ExitStack):
         self.cluster.start()
 
     def empty(self, _):
-        self._start_broker()
-        with redis.Redis(port=self.broker_port, host="127.0.0.1") as broker:
-            broker.flushall()
+        self.broker.empty()
 
     def stop(self, _):
-        self.broker.close()
-        self.broker_due_at = time.monotonic() + BROKER_STOP_SECONDS
+        self.broker.stop()
 
     def restart_the_dead(self):
-        """As a process manager would. Returns how many had ended by themselves."""
-        if time.monotonic() > (self.broker_due_at or 0):
-            self._start_broker()
-        dead = [part for part, process in self.processes.items() if process.poll() is not None]
-        for part in dead:
-            self._start(part)
-        return len(dead)
-
-    def _start_broker(self):
-        if self.broker_due_at is not None:
-            self.broker.enter_context(brokers.redis(self.broker_port, self.installed.folder))
-            self.broker_due_at = None
+        """As a process manager would."""
+        self.broker.tend()
+        for part, process in self.processes.items():
+            if process.poll() is not None:
+                self.gave_up.append(part)
+                self._start(part)
 
     def _start(self, part):
         self.processes[part] = subprocess.Popen(

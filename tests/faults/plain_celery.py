@@ -9,7 +9,7 @@ import httpx
 import psycopg
 from celery import Celery
 
-from tests.faults.provider import TIMEOUT_SECONDS
+from tests.faults.providers import TIMEOUT_SECONDS
 from tests.support.server import Reply, Server
 
 TABLE = "CREATE TABLE action (id int PRIMARY KEY, state text NOT NULL DEFAULT 'new')"
@@ -18,14 +18,16 @@ app = Celery(broker=os.environ.get("CELERY_BROKER_URL"))
 app.conf.update(
     task_ignore_result=True,
     broker_connection_max_retries=None,
-    # Messages that a killed worker had fetched come back within the run.
-    broker_transport_options={"visibility_timeout": 10},
+    # Messages that a killed worker had fetched come back within 20 seconds.
+    broker_transport_options={"visibility_timeout": 10, "unacked_restore_throttle": 1},
+    task_acks_late="ACKS_LATE" in os.environ,
+    task_reject_on_worker_lost="ACKS_LATE" in os.environ,
 )
 
 
 @cache
 def _http():
-    return httpx.Client(timeout=TIMEOUT_SECONDS)
+    return httpx.Client(timeout=TIMEOUT_SECONDS, trust_env=False)
 
 
 @cache
@@ -41,7 +43,8 @@ def _mark(action, state):
 
 @app.task(name="send", autoretry_for=(Exception,), retry_backoff=True, max_retries=5)
 def send(action):
-    answer = _http().post(os.environ["PROVIDER_URL"], json={"action": action})
+    tag = {"Onceward-Intent-Id": str(action)}
+    answer = _http().post(os.environ["PROVIDER_URL"], json={"action": action}, headers=tag)
     if answer.status_code != 400:
         answer.raise_for_status()
     _mark(action, "accepted" if answer.is_success else "failed")

@@ -1,0 +1,164 @@
+"""Hands the queue's rows to the people, often to two at once. It only reads the database."""
+
+import random
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import httpx
+import psycopg
+
+from tests.faults import mix
+from tests.faults.people import OWNERS, SUPPORT, Person, Refused
+
+# How often two people take one row, a failed row is retried, and a plan resends at risk.
+RACES, RETRIES, HASTY_PLANS = 0.25, 0.7, 0.3
+LOOK_SECONDS, PLAN_SECONDS = 0.5, 8
+# More than a plan's trial of ten.
+PLAN_ROWS = 14
+# On a channel with records but no keys, a person steps in after this many look-ups.
+LOOK_UPS_FIRST = 3
+
+UNKNOWN = """
+    SELECT i.id::text, h.name, c.owner_id IS NOT NULL AND c.closed_at IS NULL,
+        a.ended_at + h.settle_time < now(), l.done,
+        EXISTS (SELECT FROM reconciliation_evidence e WHERE e.intent_id = i.id
+            AND e.after_attempt = i.attempt_count AND e.finding IN ('accepted', 'not_accepted'))
+    FROM ledger_channel h
+    JOIN ledger_intent i ON i.channel_id = h.id AND i.state = 'unknown'
+    JOIN ledger_attempt a ON a.intent_id = i.id AND a.number = i.attempt_count
+    LEFT JOIN reconciliation_case c ON c.intent_id = i.id
+    LEFT JOIN reconciliation_lookup l ON l.intent_id = i.id
+    WHERE NOT h.is_reserved
+"""
+FAILED = """
+    SELECT i.id::text, h.name, i.version FROM ledger_channel h
+    JOIN ledger_intent i ON i.channel_id = h.id AND i.state = 'failed' WHERE NOT h.is_reserved
+"""
+PLANS = """
+    SELECT id, status, run_through, ARRAY(
+        SELECT intent_id::text FROM reconciliation_planitem
+        WHERE plan_id = p.id AND outcome = 'waiting')
+    FROM reconciliation_plan p WHERE status IN ('awaiting_approval', 'running', 'paused')
+"""
+
+
+class Desk(ExitStack):
+    def __init__(self, seed, cluster, url, tokens, inboxes):
+        super().__init__()
+        self.cluster, self.dice = cluster, random.Random(seed)
+        self.people = {
+            name: Person(name, url, tokens[name], inboxes=inboxes, dice=self.dice)
+            for name in (*SUPPORT, *OWNERS)
+        }
+        for person in self.people.values():
+            self.callback(person.http.close)
+        self.unowned, self.stopping, self.planned_at = set(), threading.Event(), 0
+        self._jobs, self._judged = {}, set()
+
+    def open(self):
+        # Support asks for each plan and an owner approves it, so these two need sessions.
+        self.people["support1"].sign_in()
+        self.people["owner1"].sign_in()
+        self._hands = self.enter_context(ThreadPoolExecutor(6))
+        self._watching = self.enter_context(ThreadPoolExecutor(1)).submit(self._watch)
+        self.callback(self.stopping.set)
+
+    @property
+    def jobs_left(self):
+        if self._watching.done():
+            self._watching.result()
+        return len(self._jobs)
+
+    @property
+    def risked(self):
+        return set().union(*(person.risked for person in self.people.values()))
+
+    @property
+    def refusals(self):
+        return sum((person.refusals for person in self.people.values()), Counter())
+
+    def _watch(self):
+        while not self.stopping.wait(LOOK_SECONDS):
+            with suppress(psycopg.OperationalError), self.cluster.sql() as sql:
+                while not self.stopping.wait(LOOK_SECONDS):
+                    self._deal(sql)
+
+    def _deal(self, sql):
+        for name, jobs in list(self._jobs.items()):
+            if all(job.done() for job in jobs):
+                for job in self._jobs.pop(name):
+                    job.result()
+        in_plans = self._tend_plans(sql)
+        unknown = [
+            (row, channel)
+            for row, channel in self._ready(sql)
+            if row not in self._jobs and (row not in in_plans or self.dice.random() < 0.05)
+        ]
+        failed = [row for row in sql.execute(FAILED) if row not in self._judged]
+        self._judged.update(failed)
+        failed = [row for row in failed if self.dice.random() < RETRIES]
+        taken = self._start_plan([*unknown, *failed]) if unknown else []
+        for row, _ in unknown:
+            if row not in taken:
+                self._give(row, *[(self._work, person, row) for person in self._somebody()])
+        for row, _, version in failed:
+            if row not in taken:
+                self._give(row, *[(person.retry, row, version) for person in self._somebody()])
+
+    def _ready(self, sql):
+        """Rows past their settle time, for which the automatic ways can do no more."""
+        for row, name, is_owned, has_settled, look_ups, is_known in sql.execute(UNKNOWN):
+            if not is_owned:
+                self.unowned.add(row)
+            channel = mix.CHANNELS[name]
+            is_spent = look_ups is None or is_known
+            if has_settled and (is_spent or (not channel.has_keys and look_ups >= LOOK_UPS_FIRST)):
+                yield row, name
+
+    def _start_plan(self, rows):
+        if time.monotonic() < self.planned_at + PLAN_SECONDS:
+            return []
+        service = mix.CHANNELS[rows[0][1]].service
+        taken = [row for row, name, *_ in rows if mix.CHANNELS[name].service == service][:PLAN_ROWS]
+        is_hasty, self.planned_at = self.dice.random() < HASTY_PLANS, time.monotonic()
+        jobs = self._give(taken[0], (self._plan, taken, is_hasty))
+        for row in taken[1:]:
+            self._jobs.setdefault(row, []).extend(jobs)
+        return taken
+
+    def _plan(self, rows, is_hasty):
+        try:
+            self.people["support1"].plan(rows, is_hasty=is_hasty)
+        except (Refused, httpx.TransportError):
+            self.planned_at = 0
+
+    def _tend_plans(self, sql):
+        """Returns the rows that a plan has yet to reach."""
+        rows = set()
+        for plan, status, run_through, waiting in sql.execute(PLANS):
+            rows.update(waiting)
+            if status != "running" and plan not in self._jobs:
+                answer = "go_on" if status == "paused" else "approve"
+                self._give(plan, (self.people["owner1"].steer, plan, answer, run_through))
+        return rows
+
+    def _work(self, person, row):
+        if request := person.work(row):
+            # Even the one who asked may try, and must be refused.
+            self.people[self.dice.choice(OWNERS)].review(request)
+
+    def _somebody(self):
+        return self.dice.sample(list(self.people.values()), 1 + (self.dice.random() < RACES))
+
+    def _give(self, name, *works):
+        jobs = [self._hands.submit(self._try, *work) for work in works]
+        self._jobs.setdefault(name, []).extend(jobs)
+        return jobs
+
+    def _try(self, work, *arguments):
+        if not self.stopping.is_set():
+            with suppress(Refused, httpx.TransportError):
+                work(*arguments)
