@@ -1,9 +1,10 @@
 """When rows are looked up, and whose turn it is to ask a provider."""
 
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models.functions import Now
@@ -18,7 +19,7 @@ LONGEST_GAP = timedelta(hours=2)
 # About two days of asking. "Check now" works after that too.
 MAX_LOOK_UPS = 36
 # If a worker dies in its turn, this is how long the channel waits.
-TURN = timedelta(minutes=2)
+TURN = timedelta(seconds=10)
 
 
 def is_automatic(channel: Channel) -> bool:
@@ -70,10 +71,24 @@ class Turn:
 def turn(channel: Channel) -> Iterator[Turn]:
     LookUpTurn.objects.get_or_create(channel=channel, defaults={"free_at": Now()})
     turns = LookUpTurn.objects.filter(channel=channel)
-    is_ours = bool(turns.filter(free_at__lte=Now()).update(free_at=Now() + TURN))
+    ends_at, is_over = db.now() + TURN, threading.Event()
+    is_ours = bool(turns.filter(free_at__lte=Now()).update(free_at=ends_at))
     taken = Turn(is_ours, timedelta(seconds=1 / channel.adapter.look_ups_per_second))
+    if is_ours:
+        threading.Thread(target=_renew, args=(channel, ends_at, is_over), daemon=True).start()
     try:
         yield taken
     finally:
+        is_over.set()
         if is_ours:
             turns.update(free_at=Now() + taken.then_wait)
+
+
+def _renew(channel: Channel, ends_at: datetime, is_over: threading.Event) -> None:
+    """A round may be long, and a turn is short so that a dead worker's soon passes on."""
+    while not is_over.wait(TURN.total_seconds() / 3):
+        with suppress(*db.AWAY):
+            later = db.now() + TURN
+            if LookUpTurn.objects.filter(channel=channel, free_at=ends_at).update(free_at=later):
+                ends_at = later
+        db.release()
