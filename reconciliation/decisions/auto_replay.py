@@ -2,13 +2,15 @@
 
 from contextlib import suppress
 
+from django.db.models import Q
+
 from ledger import db, replay_cover
 from ledger.actors import Actor
 from ledger.errors import Conflict, ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
 from reconciliation.decisions import deciding, gate
-from reconciliation.models import Action
+from reconciliation.models import Action, Evidence, Finding, Origin
 
 POLICY = Actor("policy:auto_replay")
 
@@ -29,9 +31,16 @@ def consider(intent: Intent) -> None:
     if intent.state != State.UNKNOWN or not may_yet_act(intent):
         return
     evidence = gate.standing_evidence(intent)
-    if evidence is None or evidence.is_conclusive:
+    if evidence is None or (evidence.is_conclusive and not _was_put_off(intent, evidence)):
         return
     with suppress(Conflict):
         gate.refuse_unattended(intent, db.now())
         reason = "The look-up did not settle it, and the provider's key still covers a replay."
         deciding.make([intent], deciding.Choice(Action.REPLAY, reason, POLICY))
+
+
+def _was_put_off(intent: Intent, evidence: Evidence) -> bool:
+    """A late answer that nothing left, or a late 429. In time, either would have been retried."""
+    is_late_no = (evidence.origin, evidence.finding) == (Origin.LATE_ANSWER, Finding.NOT_ACCEPTED)
+    latest = intent.attempts.filter(Q(status=None) | Q(status=429), number=intent.attempt_count)
+    return is_late_no and latest.exists()
