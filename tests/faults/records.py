@@ -74,6 +74,11 @@ def unknowns(sql, log):
     return found
 
 
+def needed_a_person_despite_keys(sql):
+    cases = sql.execute(CASES)
+    return [row for row, name, _, touched_at in cases if touched_at and mix.CHANNELS[name].has_keys]
+
+
 def everything_about(sql, row):
     def read(table, column):
         query = f"SELECT to_jsonb(t) FROM {table} t WHERE {column} = %s"

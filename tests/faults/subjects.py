@@ -89,6 +89,10 @@ class Onceward(ExitStack):
         return {
             "lines": {judge.UNVERIFIED: int(verified.returncode != 0)},
             "unknowns": records.unknowns(sql, log),
+            "needed a person despite keys": [
+                records.everything_about(sql, row)
+                for row in records.needed_a_person_despite_keys(sql)[:10]
+            ],
             "people": dict(sql.execute(records.DONE).fetchall()),
             "refusals": self.desk.refusals,
             "callers": self.callers.counts,
