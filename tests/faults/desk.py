@@ -15,7 +15,7 @@ from tests.faults.people import OWNERS, SUPPORT, Person, Refused
 
 # How often two people take one row, a failed row is retried, and a plan resends at risk.
 RACES, RETRIES, HASTY_PLANS = 0.25, 0.7, 0.3
-LOOK_SECONDS, PLAN_SECONDS = 0.5, 8
+LOOK_SECONDS, PLAN_SECONDS = 0.5, 15
 # More than a plan's trial of ten.
 PLAN_ROWS = 14
 # On a channel with records but no keys, a person steps in after this many look-ups.

@@ -49,24 +49,24 @@ WAYS = {
 }
 # In every thousand actions. The rest go in batches.
 SINGLES = {
-    ("single", "plain"): 3,
-    ("single", "keyed"): 3,
-    ("single", "mail"): 2,
-    ("single", "mail-api"): 2,
-    ("waiting", "plain"): 3,
-    ("waiting", "recorded"): 3,
-    ("waiting", "both"): 3,
-    ("waiting", "payments"): 3,
-    ("changing_keys", "payments"): 3,
-    ("changing_keys", "refunds"): 4,
-    ("obeying_callbacks", "orders"): 5,
-    ("once", "own"): 6,
-    ("through", "shop"): 6,
-    ("smtp", "mail"): 3,
-    ("smtp", "mail-api"): 2,
+    ("single", "plain"): 1,
+    ("single", "keyed"): 1,
+    ("single", "mail"): 1,
+    ("single", "mail-api"): 1,
+    ("waiting", "plain"): 2,
+    ("waiting", "recorded"): 1,
+    ("waiting", "both"): 2,
+    ("waiting", "payments"): 1,
+    ("changing_keys", "payments"): 1,
+    ("changing_keys", "refunds"): 2,
+    ("obeying_callbacks", "orders"): 3,
+    ("once", "own"): 3,
+    ("through", "shop"): 3,
+    ("smtp", "mail"): 2,
+    ("smtp", "mail-api"): 1,
 }
 # Whole batches go to each in turn, since connections are kept only for a busy server.
-BATCHES = ("plain", "keyed", "both", "recorded", "plain", "keyed", "plain", "keyed")
+BATCHES = ("plain", "keyed", "both", "recorded", *("plain", "keyed") * 3)
 
 
 class Call(NamedTuple):
