@@ -7,6 +7,13 @@ from datetime import timedelta
 import django
 
 
+def group() -> None:
+    """Gather the open cases into their incident, as the sweep would."""
+    from reconciliation.incidents import outages
+
+    outages.group()
+
+
 def plan() -> None:
     """Draft a plan for every unknown row, and see it through its trials on the real workers."""
     from django.contrib.auth.models import User
@@ -39,4 +46,4 @@ def retention() -> None:
 
 if __name__ == "__main__":
     django.setup()
-    {"plan": plan, "retention": retention}[sys.argv[1]]()
+    {"group": group, "plan": plan, "retention": retention}[sys.argv[1]]()

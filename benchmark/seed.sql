@@ -1,74 +1,25 @@
--- A ledger of as many rows as asked, over thirty days, written past the triggers because sending them would
--- take too long. The newest twentieth are unknown. Of the rest, one in fifty was unknown and was
--- settled by a person. One row in twenty was repeated. Every entry waits to be sealed.
-SET session_replication_role = replica;
-
-CREATE TEMPORARY TABLE seed AS
-SELECT n, at, is_unknown, is_unknown OR mod(n, 50) = 0 AS has_case, channel.id AS channel_id,
-       channel.service_id, gen_random_uuid()::text AS key, 'Q-' || n AS reference,
+-- A ledger of as many rows as asked, over thirty days, written past the triggers because sending
+-- them would take too long. The newest twentieth are unknown, and one in five of those has been
+-- checked. Of the rest, one in fifty was unknown and was settled by a person, and one in two hundred
+-- failed. Every row has a summary, one in two has an amount, and one in twenty was repeated.
+-- A blank line ends a step. The steps after the first can run side by side.
+CREATE UNLOGGED TABLE seed AS
+SELECT n, at, is_unknown, is_unknown OR mod(n, 50) = 0 AS has_case,
+       NOT is_unknown AND mod(n, 200) = 7 AS is_failed, channel.id AS channel_id,
+       channel.service_id, gen_random_uuid()::text AS key,
+       'ORD-2026-' || lpad(n::text, 7, '0') AS reference,
        'customer' || n || '@example.com' AS recipient,
+       'Quote for ' || (2 + mod(n, 9)) || ' desks' AS summary,
+       support[1 + mod(n / 3, 2)] AS owner_id,
        (lpad(to_hex((extract(epoch FROM at) * 1000)::bigint), 12, '0') || '7'
         || left(md5(n::text), 19))::uuid AS id,
        '{"action":"' || n || '","note":"' || repeat('x', 200) || '"}' AS body
 FROM ledger_channel channel, generate_series(1, %(rows)s) n,
-     LATERAL (SELECT n > %(rows)s * 0.95 AS is_unknown, 1 - n::float8 / %(rows)s AS back) kind,
+     (SELECT array_agg(id) AS support FROM auth_user WHERE username ~ '^support') people,
+     LATERAL (SELECT n > %(rows)s - %(unknown)s AS is_unknown, 1 - n::float8 / %(rows)s AS back) kind,
      LATERAL (SELECT now() - interval '10 minutes' - CASE WHEN is_unknown
-                     THEN back * 20 * interval '3 hours'
-                     ELSE interval '3 hours' + (back - 0.05) * interval '30 days' END AS at) past;
-
-INSERT INTO ledger_intent (
-    id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash, reference, purpose,
-    recipient, run_id, caller, created_at, due_at, state, version, attempt_count, in_doubt, result,
-    settled_at)
-SELECT id, service_id, channel_id, key, encode(sha256(key::bytea), 'hex'),
-       encode(sha256(body::bytea), 'hex'), encode(sha256(reference::bytea), 'hex'), reference,
-       'quote-notification', recipient, '', 'token:quotes/app', at, at,
-       CASE WHEN is_unknown THEN 'unknown' ELSE 'accepted' END,
-       CASE WHEN has_case AND NOT is_unknown THEN 5 ELSE 3 END, 1, is_unknown,
-       CASE WHEN NOT is_unknown
-            THEN jsonb_build_object('status', 201, 'id', 'seed-' || n, 'reply', '{}') END,
-       CASE WHEN NOT is_unknown THEN at END
-FROM seed;
-
-INSERT INTO ledger_payload (intent_id, body, search_terms)
-SELECT id, body, array_to_tsvector(ARRAY[
-    key, lower(reference), 'q', n::text, 'quote-notification', 'quote', 'notification', recipient,
-    'customer' || n, 'example.com'])
-FROM seed;
-
-INSERT INTO ledger_searchtext (intent_id, channel_id, labels, content, is_indexed)
-SELECT id, channel_id, lower(reference) || E'\n\n' || recipient, E'\n', true FROM seed;
-
-INSERT INTO ledger_attempt (
-    intent_id, channel_id, number, worker, claimed_at, lease_until, account, address, guarantee,
-    ended_at, answered_at, outcome, stage, status, provider_id)
-SELECT id, channel_id, 1, 'seed', at, at + interval '30 seconds', 'seed', 'http://seed', '{}', at, at,
-       CASE WHEN has_case THEN 'unknown' ELSE 'accepted' END,
-       CASE WHEN has_case THEN 'awaiting_reply' ELSE 'answered' END,
-       CASE WHEN NOT has_case THEN 201 END, CASE WHEN has_case THEN '' ELSE 'seed-' || n END
-FROM seed;
-
-INSERT INTO reconciliation_case (
-    intent_id, service_id, channel_id, owner_id, cause, opened_at, due_at, closed_at,
-    needed_a_person, disregard_evidence_through)
-SELECT id, service_id, channel_id, support[1 + mod(n, 2)], 'no_answer', at, at + interval '1 day',
-       CASE WHEN NOT is_unknown THEN at + mod(n, 59) * interval '1 minute' END, NOT is_unknown, 0
-FROM seed, (SELECT array_agg(id) AS support FROM auth_user WHERE username ~ '^support') people
-WHERE has_case;
-
-WITH found AS (
-    INSERT INTO reconciliation_evidence (
-        intent_id, after_attempt, finding, origin, source, note, provider_id, several_matches,
-        recorded_by, recorded_at)
-    SELECT id, 1, 'accepted', 'person', 'The log', '', 'seed-' || n, false, 'support1', at
-    FROM seed WHERE has_case AND NOT is_unknown
-    RETURNING *)
-INSERT INTO reconciliation_decision (
-    intent_id, version, action, evidence_id, reason, decided_by, decided_at, needs_approval,
-    closed_reason, replace_to, status, reviewed_by, review_reason)
-SELECT intent_id, 4, 'mark_accepted', id, 'It arrived.', 'support1', recorded_at, false, '', '',
-       'applied', '', ''
-FROM found;
+                     THEN (%(rows)s - n)::float8 / %(unknown)s * interval '3 hours'
+                     ELSE interval '3 hours' + back * interval '30 days' END AS at) past;
 
 INSERT INTO ledger_history (
     at, service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
@@ -76,7 +27,9 @@ SELECT at, service_id, channel_id, id, version, event, from_state, to_state, act
 FROM seed, LATERAL (VALUES
     (true, 1, 'recorded', '', 'queued', 'token:quotes/app', '{}'),
     (true, 2, 'claimed', 'queued', 'in_flight', 'system:worker', '{"attempt": 1}'),
-    (NOT has_case, 3, 'accepted', 'in_flight', 'accepted', 'system:worker', '{"attempt": 1}'),
+    (NOT (has_case OR is_failed), 3, 'accepted', 'in_flight', 'accepted', 'system:worker',
+     '{"attempt": 1}'),
+    (is_failed, 3, 'failed', 'in_flight', 'failed', 'system:worker', '{"attempt": 1}'),
     (has_case, 3, 'unknown', 'in_flight', 'unknown', 'system:worker', '{"attempt": 1}'),
     (has_case, 3, 'case_opened', '', '', 'system:rota', '{}'),
     (has_case AND NOT is_unknown, 4, 'decided', '', '', 'support1', '{"action": "mark_accepted"}'),
@@ -84,16 +37,76 @@ FROM seed, LATERAL (VALUES
 ) entry(applies, version, event, from_state, to_state, actor, detail)
 WHERE applies;
 
+INSERT INTO ledger_intent (
+    id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash, reference, purpose,
+    recipient, summary, amount, currency, run_id, caller, created_at, due_at, state, version,
+    attempt_count, in_doubt, result, settled_at)
+SELECT id, service_id, channel_id, key, encode(sha256(key::bytea), 'hex'),
+       encode(sha256(body::bytea), 'hex'), encode(sha256(reference::bytea), 'hex'), reference,
+       'quote-notification', recipient, summary,
+       CASE WHEN mod(n, 2) = 0 THEN mod(n * 7919::bigint, 500000) / 100.0 END,
+       CASE WHEN mod(n, 2) = 0 THEN 'GBP' ELSE '' END, '', 'token:quotes/app', at, at,
+       CASE WHEN is_unknown THEN 'unknown' WHEN is_failed THEN 'failed' ELSE 'accepted' END,
+       CASE WHEN has_case AND NOT is_unknown THEN 5 ELSE 3 END, 1, is_unknown,
+       CASE WHEN is_failed THEN jsonb_build_object('status', 422, 'reply', '{}')
+            WHEN NOT is_unknown
+            THEN jsonb_build_object('status', 201, 'id', 'seed-' || n, 'reply', '{}') END,
+       CASE WHEN NOT is_unknown THEN at END
+FROM seed;
+
+INSERT INTO ledger_payload (intent_id, body, search_terms)
+SELECT id, body, array_to_tsvector(ARRAY[
+    key, lower(reference), 'ord', '2026', right(reference, 7), 'quote-notification', 'quote',
+    'notification', recipient, 'customer' || n, 'example.com'])
+FROM seed;
+
+INSERT INTO ledger_searchtext (intent_id, channel_id, labels, content, is_indexed)
+SELECT id, channel_id, lower(reference || E'\n' || summary) || E'\n' || recipient, E'\n', true
+FROM seed;
+
+INSERT INTO ledger_attempt (
+    intent_id, channel_id, number, worker, claimed_at, lease_until, account, address, guarantee,
+    ended_at, answered_at, outcome, stage, status, provider_id)
+SELECT id, channel_id, 1, 'seed', at, at + interval '30 seconds', 'seed', 'http://seed', '{}', at, at,
+       CASE WHEN has_case THEN 'unknown' WHEN is_failed THEN 'refused' ELSE 'accepted' END,
+       CASE WHEN has_case THEN 'awaiting_reply' ELSE 'answered' END,
+       CASE WHEN is_failed THEN 422 WHEN NOT has_case THEN 201 END,
+       CASE WHEN has_case OR is_failed THEN '' ELSE 'seed-' || n END
+FROM seed;
+
+INSERT INTO reconciliation_case (
+    intent_id, service_id, channel_id, owner_id, cause, opened_at, due_at, closed_at,
+    needed_a_person, disregard_evidence_through)
+SELECT id, service_id, channel_id, owner_id, 'no_answer', at, at + interval '1 day',
+       CASE WHEN NOT is_unknown THEN at + mod(n, 59) * interval '1 minute' END, NOT is_unknown, 0
+FROM seed WHERE has_case;
+
+INSERT INTO reconciliation_failure (
+    intent_id, service_id, channel_id, owner_id, opened_at, dismissed_by, reason)
+SELECT id, service_id, channel_id, owner_id, at, '', '' FROM seed WHERE is_failed;
+
+INSERT INTO reconciliation_inboxentry (
+    person_id, service_id, kind, "by", text, noun, count, intent_id, list_path, at, read_at)
+SELECT owner_id, service_id, 'assigned', 'system:rota', '', 'case', 1, id, '', at,
+       CASE WHEN NOT is_unknown THEN at END
+FROM seed WHERE mod(n, 50) = 0;
+
+WITH found AS (
+    INSERT INTO reconciliation_evidence (
+        intent_id, after_attempt, finding, origin, source, note, provider_id, several_matches,
+        recorded_by, recorded_at)
+    SELECT id, 1, CASE WHEN is_unknown THEN 'nothing_found' ELSE 'accepted' END, 'person', 'The log',
+           '', CASE WHEN is_unknown THEN '' ELSE 'seed-' || n END, false, 'support1', at
+    FROM seed WHERE has_case AND mod(n, 5) = 0
+    RETURNING *)
+INSERT INTO reconciliation_decision (
+    intent_id, version, action, evidence_id, reason, decided_by, decided_at, needs_approval,
+    closed_reason, replace_to, status, reviewed_by, review_reason)
+SELECT intent_id, 4, 'mark_accepted', id, 'It arrived.', 'support1', recorded_at, false, '', '',
+       'applied', '', ''
+FROM found WHERE finding = 'accepted';
+
 INSERT INTO ledger_suppression (
     intent_id, service_id, channel_id, at, caller, run_id, outcome, next_action, returned_sha256)
 SELECT id, service_id, channel_id, at, 'token:quotes/app', '', 'accepted', 'none', ''
 FROM seed WHERE mod(n, 20) = 0;
-
-INSERT INTO console_unsealed (kind, entry_id, at)
-SELECT 1, id, at FROM ledger_history
-UNION ALL SELECT 2, id, recorded_at FROM reconciliation_evidence
-UNION ALL SELECT kind, id, decided_at FROM reconciliation_decision, generate_series(3, 4) kind
-UNION ALL SELECT 5, id, at FROM ledger_suppression;
-
-DROP TABLE seed;
-RESET session_replication_role;

@@ -118,6 +118,8 @@ MOVED = {
     "ledger.sending.dispatch:stopping": "ledger.workers.shutdown:stopping",
     "ledger.sending.listener:MAX_CHANNELS": "ledger.moved:MAX_CHANNELS",
     "ledger.sending.listener:logger": "ledger.sending.dispatch:logger",
+    "reconciliation.evidence.look_ups:CLOCK_SLACK": "reconciliation.evidence.asking:CLOCK_SLACK",
+    "reconciliation.evidence.look_ups:logger": "reconciliation.evidence.asking:logger",
     "reconciliation.incidents.report:Review": "reconciliation.incidents.report:Report",
     "reconciliation.models:Untold": "reconciliation.models:PendingCallback",
     "reconciliation.models.callback:Untold": "reconciliation.models:PendingCallback",

@@ -27,7 +27,7 @@ def check_alerts() -> None:
 @shared_task(name="reconciliation.look_up")
 def look_up(channel_id: int) -> None:
     try:
-        look_ups.run_due(channel_id)
+        look_ups.work_through(channel_id)
     finally:
         db.release()
 

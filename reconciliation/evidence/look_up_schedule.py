@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
+from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
 from ledger import db
@@ -17,6 +19,8 @@ LONGEST_FIRST_GAP = timedelta(minutes=1)
 LONGEST_GAP = timedelta(hours=2)
 # About two days of asking. "Check now" works after that too.
 MAX_LOOK_UPS = 36
+# While a provider's records cannot be read, one row asks this often, for this long.
+PROBE_GAP, PROBED_FOR = timedelta(minutes=5), timedelta(days=2)
 # If a worker dies in its turn, this is how long the channel waits.
 TURN = timedelta(minutes=2)
 
@@ -56,8 +60,32 @@ def gap(channel: Channel, done: int) -> timedelta:
 
 def channels_due() -> list[int]:
     busy = LookUpTurn.objects.filter(free_at__gt=Now()).values("channel")
-    due = LookUp.objects.filter(due_at__lte=Now()).exclude(channel__in=busy)
-    return list(due.values_list("channel", flat=True).distinct())
+    due = LookUp.objects.filter(channel=OuterRef("pk"), due_at__lte=Now())
+    free = Channel.objects.exclude(id__in=busy)
+    return list(free.filter(Exists(due)).values_list("id", flat=True))
+
+
+def in_line(channel: Channel) -> QuerySet[LookUp]:
+    """The least asked first, so that a new row does not wait behind those that were not found."""
+    due = LookUp.objects.filter(channel=channel, due_at__lte=Now())
+    return due.order_by("-was_asked_for", "done", "due_at")
+
+
+def keep_probing(channel: Channel) -> None:
+    """After look-ups that failed. The backoff alone would notice a recovery hours late."""
+    failed = LookUp.objects.filter(channel=channel, has_failed=True)
+    if not failed.filter(due_at__lte=Now() + PROBE_GAP).exists():
+        recent = failed.filter(intent__case__opened_at__gt=Now() - PROBED_FOR)
+        first = recent.order_by("due_at").values("pk")[:1]
+        LookUp.objects.filter(pk__in=first).update(due_at=Now() + PROBE_GAP)
+
+
+def start_again(channel: Channel) -> None:
+    """The records can be read again, so the rows that got no answer start their backoff afresh."""
+    failed = LookUp.objects.filter(channel=channel, has_failed=True)
+    free = failed.select_for_update(skip_locked=True).values("pk")
+    with transaction.atomic():
+        LookUp.objects.filter(pk__in=free).update(has_failed=False, done=0, due_at=Now())
 
 
 @dataclass

@@ -1,30 +1,27 @@
 """Asking a provider's records about rows in doubt. Only one sure match settles a row."""
 
-import logging
 from collections.abc import Sequence
+from contextlib import closing
 from datetime import datetime, timedelta
+from itertools import takewhile
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models.functions import Now
 
 from ledger import db, transitions
-from ledger.access import payloads, roles
+from ledger.access import roles
 from ledger.actors import Actor
 from ledger.models import Channel, Intent, Route
-from ledger.providers.kit.environment import NotConfigured
-from ledger.providers.kit.records import Found, LookUpFailed, Query, RateLimited, Reader
+from ledger.providers.kit.records import Found, RateLimited, Reader
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.sending import calls
 from ledger.states import State
 from ledger.workers import shutdown
 from reconciliation.decisions import auto_replay
 from reconciliation.errors import NoLookUp, NotInDoubt
-from reconciliation.evidence import findings, proof
+from reconciliation.evidence import asking, findings, proof
 from reconciliation.evidence import look_up_schedule as schedule
 from reconciliation.models import Evidence, Finding, LookUp, Origin
-
-logger = logging.getLogger(__name__)
 
 LOOK_UP = Actor("policy:look_up")
 ROWS_PER_ROUND = 500
@@ -34,18 +31,29 @@ SCAN_SECONDS = 60
 PERSON_WAITS_SECONDS = 15
 REQUEST_SECONDS = 10
 LONGEST_WAIT_SECONDS = 3600
-# The provider's clock is not ours.
-CLOCK_SLACK = timedelta(minutes=5)
-_FAILED, _NOT_OFFERED = _NO_NEWS = "The look-up failed.", "The provider offers no look-up."
+# A worker goes from round to round for this long, unless it must wait longer than the sweep would.
+STINT_SECONDS, LONGEST_PAUSE_SECONDS = 60, 2
 
 
-def run_due(channel_id: int) -> None:
-    due = LookUp.objects.filter(channel=channel_id, due_at__lte=Now()).order_by("due_at")
+def work_through(channel_id: int) -> None:
+    """Round after round. Waiting for the sweep between two would waste what the provider allows."""
+    ends = Deadline.after(STINT_SECONDS)
+    while (pause := run_due(channel_id)) is not None and not ends.has_passed:
+        db.release()
+        if pause > LONGEST_PAUSE_SECONDS or shutdown.stopping.wait(pause):
+            return
+
+
+def run_due(channel_id: int) -> float | None:
+    """One round. If it left rows that are due, returns the seconds until the next may begin."""
     channel = Channel.objects.get(id=channel_id)
     with schedule.turn(channel) as turn:
-        if turn.is_ours:
-            ids = list(due.values_list("pk", flat=True)[:ROWS_PER_ROUND])
-            _round(channel, ids, turn, LOOK_UP, Deadline.after(ROUND_SECONDS + SCAN_SECONDS))
+        if not turn.is_ours:
+            return None
+        ids = list(schedule.in_line(channel).values_list("pk", flat=True)[:ROWS_PER_ROUND])
+        ends = Deadline.after(ROUND_SECONDS + SCAN_SECONDS)
+        is_whole = _round(channel, ids, turn, LOOK_UP, ends)
+    return None if is_whole and len(ids) < ROWS_PER_ROUND else turn.then_wait.total_seconds()
 
 
 def check_now(intent: Intent, *, actor: Actor) -> bool:
@@ -80,31 +88,39 @@ def _round(
     for intent in intents:
         intent.channel = channel
     started, time_up = db.now(), Deadline.after(ROUND_SECONDS)
-    spans = [_span(intent) for intent in intents]
-    since, until = min(s for s, _ in spans), min(max(u for _, u in spans), started + CLOCK_SLACK)
+    spans = [asking.span(intent) for intent in intents]
+    since = min(s for s, _ in spans)
+    until = min(max(u for _, u in spans), started + asking.CLOCK_SLACK)
     reader = Reader(channel.adapter.look_ups_per_second, REQUEST_SECONDS, since, until, ends)
-    for intent in intents:
-        if time_up.has_passed or shutdown.stopping.is_set():
-            return False
-        was_asked_for = actor.person or (
-            hasattr(intent, "look_up") and intent.look_up.was_asked_for
-        )
-        try:
-            found = _ask(intent, reader) if was_asked_for or _is_worth_asking(intent) else None
-        except RateLimited as limit:
-            turn.then_wait = timedelta(seconds=min(limit.seconds, LONGEST_WAIT_SECONDS))
-            return False
-        _record(intent, found, actor=actor, started=started)
-    return True
+    in_time = takewhile(lambda _: not (time_up.has_passed or shutdown.stopping.is_set()), intents)
+    wanted = (
+        (intent, bool(actor.person) or _was_asked_for(intent) or _is_worth_asking(intent))
+        for intent in in_time
+    )
+    done, any_failed, any_recovered = 0, False, False
+    try:
+        with closing(asking.in_turn(wanted, reader)) as answers:
+            for intent, found in answers:
+                _record(intent, found, actor=actor, started=started)
+                done += 1
+                any_failed |= asking.has_failed(found)
+                any_recovered |= _has_recovered(intent, found)
+    except RateLimited as limit:
+        turn.then_wait = timedelta(seconds=min(limit.seconds, LONGEST_WAIT_SECONDS))
+    if any_recovered and not any_failed:
+        schedule.start_again(channel)
+    elif any_failed:
+        schedule.keep_probing(channel)
+    return done == len(intents)
 
 
-def _span(intent: Intent) -> tuple[datetime, datetime]:
-    attempts = list(intent.attempts.all())
-    first, last = attempts[0].claimed_at, attempts[-1].lease_until
-    if intent.restored_at:
-        # It may have gone at any time until then.
-        first, last = intent.created_at, max(last, intent.restored_at)
-    return first - CLOCK_SLACK, last + intent.channel.settle_time + CLOCK_SLACK
+def _was_asked_for(intent: Intent) -> bool:
+    return hasattr(intent, "look_up") and intent.look_up.was_asked_for
+
+
+def _has_recovered(intent: Intent, found: Found | None) -> bool:
+    had_failed = hasattr(intent, "look_up") and intent.look_up.has_failed
+    return had_failed and found is not None and not asking.has_failed(found)
 
 
 def _is_worth_asking(intent: Intent) -> bool:
@@ -113,30 +129,6 @@ def _is_worth_asking(intent: Intent) -> bool:
     return intent.state == State.UNKNOWN or (
         intent.state == State.ACCEPTED and was_risked and intent.has_payload
     )
-
-
-def _ask(intent: Intent, reader: Reader) -> Found:
-    adapter = intent.channel.adapter
-    if not adapter.has_look_up:
-        return Found("This channel's settings", doubt=_NOT_OFFERED)
-    suggested = [attempt.provider_id for attempt in intent.attempts.all()]
-    suggested += [step.provider_id for step in intent.evidence.all()]
-    # By id, the records of an accepted row would show only the copy that is already known.
-    ids = [] if intent.state == State.ACCEPTED else sorted(set(suggested) - {""})[:5]
-    body = payloads.body(intent)
-    query = Query(str(intent.id), str(intent.provider_key), ids, body, *_span(intent))
-    db.release()
-    try:
-        adapter.secrets()
-        return adapter.look_up(query, reader)
-    except (LookUpFailed, NotConfigured) as failure:
-        why = str(failure)
-    except RateLimited:
-        raise
-    except Exception as error:
-        logger.error("Looking up intent %s raised %s", intent.id, type(error).__name__)
-        why = "The provider's answer could not be understood."
-    return Found(f"{adapter.label}'s records", doubt=f"{_FAILED} {why}")
 
 
 @transaction.atomic
@@ -149,11 +141,11 @@ def _record(asked: Intent, found: Found | None, *, actor: Actor, started: dateti
         elif asked.state != State.IN_FLIGHT:
             step = _without_proof(asked, found, [match.provider_id for match in matches], started)
             by = auto_replay.POLICY if actor is LOOK_UP and intent.channel.auto_replay else actor
-            is_empty = not (matches or found.doubt) or found.doubt.startswith(_NO_NEWS)
+            is_empty = not (matches or found.doubt) or found.doubt.startswith(asking.NO_NEWS)
             findings.add_look_up(intent, step, actor=by, is_empty=is_empty)
             if not matches:
                 auto_replay.consider(intent)
-    _schedule_next(intent, was_asked=found is not None)
+    _schedule_next(intent, found)
 
 
 def _without_proof(asked: Intent, found: Found, ids: list[str], started: datetime) -> Evidence:
@@ -173,11 +165,15 @@ def _without_proof(asked: Intent, found: Found, ids: list[str], started: datetim
     )
 
 
-def _schedule_next(intent: Intent, *, was_asked: bool) -> None:
+def _schedule_next(intent: Intent, found: Found | None) -> None:
     look_up = LookUp.objects.filter(intent=intent).first()
     if look_up is None:
         return
-    look_up.done, look_up.was_asked_for = look_up.done + was_asked, False
+    look_up.done, look_up.was_asked_for = look_up.done + (found is not None), False
+    look_up.has_failed = asking.has_failed(found)
+    if look_up.has_failed and db.now() < intent.case.opened_at + schedule.PROBED_FOR:
+        # Probes must not use up the row's look-ups.
+        look_up.done = min(look_up.done, schedule.MAX_LOOK_UPS - 1)
     is_wanted = intent.case_is_open or (_is_worth_asking(intent) and not intent.incidents.exists())
     can_help = intent.channel.adapter.has_look_up or auto_replay.may_yet_act(intent)
     if is_wanted and can_help and look_up.done < schedule.MAX_LOOK_UPS:

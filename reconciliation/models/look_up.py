@@ -11,9 +11,15 @@ class LookUp(models.Model):
     due_at = models.DateTimeField()
     was_asked_for = models.BooleanField(default=False, help_text="A person pressed Check now.")
     done = models.PositiveIntegerField(default=0)
+    has_failed = models.BooleanField(db_default=False, help_text="The last one got no answer.")
 
     class Meta:
-        indexes = [models.Index(name="look_up_due", fields=["due_at"])]
+        indexes = [
+            models.Index(name="look_up_due", fields=["due_at"]),
+            models.Index(
+                name="look_up_in_line", fields=["channel", "-was_asked_for", "done", "due_at"]
+            ),
+        ]
 
 
 class LookUpTurn(models.Model):

@@ -1,6 +1,7 @@
 """Asking a provider's own records about an intent."""
 
 import json
+import threading
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -62,7 +63,10 @@ class RateLimited(Exception):
 
 @dataclass
 class Reader:
-    """Paces one round of look-ups, and lets its rows share the pages that they scan."""
+    """Paces one round of look-ups, and lets its rows share the pages that they scan.
+
+    Several threads can read through one. Once the provider says wait, none of them asks again.
+    """
 
     per_second: float
     timeout_seconds: float
@@ -72,12 +76,16 @@ class Reader:
     ends: Deadline
     _pages: dict[tuple[str, bytes | None], dict[str, Any] | None] = field(default_factory=dict)
     _next_at: float = 0.0
+    _told_to_wait: float = 0.0
+    _pacing: threading.Lock = field(default_factory=threading.Lock)
+    _fetching: dict[tuple[str, bytes | None], threading.Lock] = field(default_factory=dict)
 
     def read(self, request: web.Request, *, absent: tuple[int, ...] = ()) -> dict[str, Any] | None:
         """The JSON object there, or None for one of the statuses that mean `absent`."""
         address = (request.url, request.body)
-        if address not in self._pages:
-            self._pages[address] = self._fetch(request, absent)
+        with self._fetching.setdefault(address, threading.Lock()):
+            if address not in self._pages:
+                self._pages[address] = self._fetch(request, absent)
         return self._pages[address]
 
     def page(self, request: web.Request, items: str) -> tuple[list[dict[str, Any]], dict[str, Any]]:
@@ -88,17 +96,27 @@ class Reader:
             raise LookUpFailed("The provider's answer was not a list of records.")
         return [record for record in records if isinstance(record, dict)], document
 
+    def _wait_for_a_slot(self) -> None:
+        with self._pacing:
+            if not self._told_to_wait:
+                slot = max(self._next_at, time.monotonic())
+                time.sleep(max(0.0, slot - time.monotonic()))
+                self._next_at = slot + 1 / self.per_second
+        if self._told_to_wait:
+            raise RateLimited(self._told_to_wait)
+
     def _fetch(self, request: web.Request, absent: tuple[int, ...]) -> dict[str, Any] | None:
         if self.ends.has_passed:
             raise LookUpFailed("The provider's records took too long to read.")
-        time.sleep(max(0.0, self._next_at - time.monotonic()))
-        self._next_at = time.monotonic() + 1 / self.per_second
+        self._wait_for_a_slot()
         try:
             response = web.exchange(request, Deadline.after(self.timeout_seconds))
         except web.NoAnswer as silence:
             raise LookUpFailed(f"No answer came: {silence}.") from None
         if response.status == 429:
-            raise RateLimited(response.retry_after_seconds or DEFAULT_WAIT_SECONDS)
+            seconds = response.retry_after_seconds or DEFAULT_WAIT_SECONDS
+            self._told_to_wait = max(self._told_to_wait, seconds)
+            raise RateLimited(self._told_to_wait)
         if response.status in absent:
             return None
         if response.status != 200:
