@@ -1,65 +1,21 @@
-"""The same work on a ledger, and on one ten times its size."""
+"""Intake and the long jobs on a ledger, and on one ten times its size."""
 
-import statistics
 import subprocess
-import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-
-import httpx
-import psycopg
 
 from benchmark import load, report
 from benchmark.rig import Rig
+from benchmark.seeding import JOBS, Seeded
 from benchmark.subjects import Onceward
-from tests.support.factories import PASSWORD
-from tests.support.processes import ROOT, WITH_PASSWORDS
-from tests.support.waiting import eventually
-
-VISITS = 60
-_UNGROUPED = "SELECT FROM reconciliation_case WHERE closed_at IS NULL AND incident_id IS NULL"
-
-
-class Seeded(Onceward):
-    def __init__(self, rig: Rig, rows: int) -> None:
-        super().__init__(rig)
-        self.rows = rows
-        self.installed.apply(people=WITH_PASSWORDS)
-        with self.sql() as sql:
-            seed = Path(__file__).with_name("seed.sql").read_text()
-            psycopg.ClientCursor(sql).execute(seed, {"rows": rows})
-            self.installed.run("audit", "checkpoint")
-            with self.running():
-                eventually(lambda: not sql.execute(f"{_UNGROUPED} LIMIT 1").rowcount, 600)
-            sql.execute("VACUUM ANALYZE")
-            sql.execute("CHECKPOINT")
-            unknown = sql.execute("SELECT id FROM ledger_intent WHERE state = 'unknown'")
-            self.unknown = [intent_id for [intent_id] in unknown]
-
-    @contextmanager
-    def signed_in(self, username: str) -> Iterator[httpx.Client]:
-        with httpx.Client(base_url=self.installed.url, timeout=300) as browser:
-            token = browser.get("/accounts/login/").cookies["csrftoken"]
-            form = {"username": username, "password": PASSWORD, "csrfmiddlewaretoken": token}
-            browser.post("/accounts/login/", data=form)
-            yield browser
+from tests.support.processes import ROOT
 
 
 def run(rig: Rig, *, rounds: int, rows: int, actions: int) -> None:
     ledgers = [Seeded(rig, rows // 10), Seeded(rig, rows)]
     sizes = [f"{ledger.rows:,} rows" for ledger in ledgers]
-    times: defaultdict[str, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
-    for _ in range(rounds):
-        for index, ledger in enumerate(ledgers):
-            for page, p95 in _pages(ledger).items():
-                times[page][index].append(p95)
-    report.table(
-        ["Page, 95th percentile in ms", *sizes, "Ratio"],
-        [[p, *map(report.spread, pair), report.ratio(*pair[::-1])] for p, pair in times.items()],
-    )
     _intake(rig, ledgers[1], rounds=rounds, actions=actions)
     small, large = map(_long_jobs, ledgers)
     report.table(
@@ -69,29 +25,6 @@ def run(rig: Rig, *, rounds: int, rows: int, actions: int) -> None:
             for job in small
         ],
     )
-
-
-def _pages(ledger: Seeded) -> dict[str, float]:
-    found, step = {}, ledger.rows // VISITS
-    customers = [f"customer{number}@example.com" for number in range(1, ledger.rows, step)]
-    with (
-        ledger.running(),
-        ledger.signed_in("support1") as support,
-        ledger.signed_in("admin1") as admin,
-    ):
-        visits = {
-            "Queue": (support, ["/"] * VISITS),
-            "Row": (support, [f"/intents/{i}/" for i in ledger.unknown[:: step // 20]]),
-            "Search": (support, [f"/?q={customer}" for customer in customers]),
-            "Dashboard": (support, ["/dashboard/"] * VISITS),
-            "Audit": (admin, ["/audit/"] * VISITS),
-        }
-        ledger.settle()
-        for page, (browser, paths) in visits.items():
-            answers = [browser.get(path).raise_for_status() for path in [*paths[:2], *paths]]
-            took = [answer.elapsed.total_seconds() * 1000 for answer in answers[2:]]
-            found[page] = statistics.quantiles(took, n=20, method="inclusive")[-1]
-    return found
 
 
 def _intake(rig: Rig, full: Seeded, *, rounds: int, actions: int) -> None:
@@ -116,7 +49,6 @@ def _intake(rig: Rig, full: Seeded, *, rounds: int, actions: int) -> None:
 
 def _long_jobs(ledger: Seeded) -> dict[str, tuple[float, float]]:
     folder, onceward = ledger.installed.folder, ledger.installed.program
-    jobs = [sys.executable, "-m", "benchmark.jobs"]
     found = {
         "CSV export of every row": _export(ledger),
         "audit verify": _timed(ledger, [*onceward, "audit", "verify"]),
@@ -128,8 +60,8 @@ def _long_jobs(ledger: Seeded) -> dict[str, tuple[float, float]]:
     with ledger.running():
         found["Import for every unknown row"] = _timed(ledger, [*onceward, *importing, "--apply"])
         ledger.settle()
-        found["Plan that settles them"] = _timed(ledger, [*jobs, "plan"])
-    found["Retention"] = _timed(ledger, [*jobs, "retention"])
+        found["Plan that settles them"] = _timed(ledger, [*JOBS, "plan"])
+    found["Retention"] = _timed(ledger, [*JOBS, "retention"])
     return found
 
 
@@ -146,9 +78,10 @@ def _export(ledger: Seeded) -> tuple[float, float]:
 
 def _timed(ledger: Seeded, command: Sequence[object]) -> tuple[float, float]:
     """Seconds, and peak memory in MB."""
-    env = ledger.installed.env | {"DJANGO_SETTINGS_MODULE": "console.settings"}
     arguments, started, peak = list(map(str, command)), time.perf_counter(), 0.0
-    with subprocess.Popen(arguments, env=env, cwd=ROOT, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        arguments, env=ledger.job_env, cwd=ROOT, stdout=subprocess.DEVNULL
+    ) as process:
         while process.poll() is None:
             peak = max(peak, _peak_megabytes(process.pid))
             time.sleep(0.05)

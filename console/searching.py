@@ -1,12 +1,12 @@
 """Finding rows by what a person types."""
 
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.contrib.postgres.search import SearchVectorField
 from django.db import connection
-from django.db.models import Lookup, Q, QuerySet
+from django.db.models import F, Lookup, Model, Q, QuerySet
 
 from ledger.access import content
 from ledger.actors import Actor
@@ -20,8 +20,12 @@ from reconciliation.models import Evidence
 # Up to this many matches are fetched first. The planner expects a prefix to match far more, and
 # would look for them by reading the ledger from its newest row.
 FEW = 2000
-# From this many, reading from the newest row is the quicker way to fill a page.
+# When more than those match among this many of the newest rows, reading from there is quickest.
 MANY = 30_000
+# A glance at the very newest spares most searches that reading.
+GLANCE = 300
+# Each trigram is a list to step through, and common ones list most of the ledger.
+MOST_TRIGRAMS = 8
 # A shorter one could be anybody's mailbox.
 SHORTEST_ID_IN_A_MESSAGE_ID = 16
 
@@ -43,11 +47,31 @@ class HasTrigramsOf(Lookup):
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         column, params = self.process_lhs(compiler, connection)
-        trigrams = {self.rhs[start : start + 3] for start in range(len(self.rhs) - 2)}
-        return f"{column} @@ %s::tsquery", [*params, " & ".join(map(_quoted, sorted(trigrams)))]
+        return f"{column} @@ %s::tsquery", [*params, " & ".join(map(_quoted, _telling(self.rhs)))]
+
+
+class IsAmong(Lookup):
+    """As an array, ids are followed down the index in order. A join would read past the others."""
+
+    prepare_rhs = False
+
+    def as_sql(self, compiler: Any, connection: Any) -> Any:
+        column, params = self.process_lhs(compiler, connection)
+        ids, more = compiler.compile(self.rhs)
+        return f"{column} = ANY(ARRAY{ids})", [*params, *more]
+
+
+class Search(NamedTuple):
+    matching: Q
+    # Whether so many rows match that each list or count of them is real work.
+    is_broad: bool = False
 
 
 def anything(text: str, actor: Actor | None = None) -> Q:
+    return search(text, actor).matching
+
+
+def search(text: str, actor: Actor | None = None) -> Search:
     """Any part of an address, reference or summary; a key, purpose or run by its start; a whole id.
 
     What came from a payload is searched only where `actor` may read it.
@@ -55,7 +79,7 @@ def anything(text: str, actor: Actor | None = None) -> Q:
     with suppress(ValueError):
         text = parse_address(text).mailbox
     if not (part := search_text.fold(text)):
-        return Q(pk__in=[])
+        return Search(Q(pk__in=[]))
     channels = dict(Channel.objects.filter(sensitive=False).values_list("id", "service"))
     readable = content.readable_services(actor) if actor else []
 
@@ -68,14 +92,16 @@ def anything(text: str, actor: Actor | None = None) -> Q:
             | Q(**{f"{at}content__startswith": message_id, f"{at}channel__in": list(channels)})
         )
 
-    by_id = Q(id__in=_first(_with_id(text), FEW))
+    by_id, term = Q(id__in=_first(_with_id(text), FEW)), search_term(text) or " "
+    if _fills_the_newest(SearchText, holding("")) or _fills_the_newest(
+        Payload, Q(search_terms__has_term_starting=term)
+    ):
+        by_term = Q(payload__search_terms__has_term_starting=term)
+        return Search(by_id | by_term | holding("search_text__"), is_broad=True)
     ids = _with_term(text).union(*_with_part(part, holding("")), all=True)
     if len(few := _first(ids, FEW + 1)) <= FEW:
-        return by_id | Q(id__in=few)
-    if _has_at_least(ids, MANY):
-        by_term = Q(payload__search_terms__has_term_starting=search_term(text))
-        return by_id | by_term | holding("search_text__")
-    return Q(id__in=ids.union(_with_id(text), all=True))
+        return Search(by_id | Q(id__in=few))
+    return Search(Q(IsAmong(F("id"), ids.union(_with_id(text), all=True))), is_broad=True)
 
 
 def key(text: str) -> Q:
@@ -128,19 +154,35 @@ def _among(ids: QuerySet[Any]) -> Q:
 
 
 def _first(ids: QuerySet[Any], most: int) -> list[UUID]:
-    return _read(ids, f"TABLE found LIMIT {most}")
-
-
-def _has_at_least(ids: QuerySet[Any], count: int) -> bool:
-    return bool(_read(ids, f"TABLE found OFFSET {count - 1} LIMIT 1"))
-
-
-def _read(ids: QuerySet[Any], how: str) -> list[UUID]:
     sql, params = ids.query.sql_with_params()
     with connection.cursor() as cursor:
         # With a bare LIMIT the planner would hope to come upon them, and not use the index.
-        cursor.execute(f"WITH found AS MATERIALIZED ({sql}) {how}", params)
+        cursor.execute(f"WITH found AS MATERIALIZED ({sql}) TABLE found LIMIT {most}", params)
         return [intent_id for [intent_id] in cursor.fetchall()]
+
+
+def _fills_the_newest(model: type[Model], wanted: Q) -> bool:
+    """The index of such a text would first list every row that has it."""
+    newest = model._default_manager.order_by("-pk").values(is_wanted=wanted)
+
+    def holds(among: int, more_than: int) -> bool:
+        sql, params = newest[:among].query.sql_with_params()
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"SELECT FROM ({sql}) newest WHERE is_wanted OFFSET {more_than} LIMIT 1", params
+            )
+            return bool(cursor.rowcount)
+
+    return holds(GLANCE, GLANCE * FEW // MANY) and holds(MANY, FEW)
+
+
+def _telling(part: str) -> list[str]:
+    """The trigrams to look up: those with digits, which are rare, then some that do not overlap."""
+    starts = sorted(
+        range(len(part) - 2),
+        key=lambda at: (-sum(map(str.isdigit, part[at : at + 3])), at % 3),
+    )
+    return list(dict.fromkeys(part[at : at + 3] for at in starts))[:MOST_TRIGRAMS]
 
 
 def _quoted(term: str) -> str:

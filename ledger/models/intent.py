@@ -119,6 +119,9 @@ class Intent(models.Model):
                 fields=["service", "settled_at"],
                 condition=Q(settled_at__isnull=False, erased_at=None, in_doubt=False),
             ),
+            models.Index(
+                name="intent_by_amount", fields=["amount", "id"], condition=Q(amount__isnull=False)
+            ),
             models.Index(name="intent_twins", fields=["twin_hash"], condition=~Q(twin_hash="")),
             # So that the checks on every submission and claim do not read an action's whole past.
             models.Index(

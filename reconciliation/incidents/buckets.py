@@ -1,9 +1,11 @@
 """How an incident's rows stand. Each row is in exactly one bucket, so the counts add up."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.db import models
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.db.models import Count, Exists, F, Func, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact
 
 from ledger import db, replay_cover
@@ -11,6 +13,10 @@ from ledger.models import Intent
 from ledger.states import State
 from reconciliation.models import Evidence, Finding, Incident, Origin
 from reconciliation.models.evidence import Resemblance
+
+_BY_A_PERSON = Q(origin=Origin.PERSON)
+# A person's finding, or a file that shows a rival, overtakes a probable match.
+_ON_RESEMBLANCE = Q(resemblance__in=[Resemblance.PROBABLE, Resemblance.CONTESTED]) | _BY_A_PERSON
 
 
 class Bucket(models.TextChoices):
@@ -39,28 +45,43 @@ class Counted(NamedTuple):
         return self.bucket not in (Bucket.ACCEPTED, Bucket.FAILED, Bucket.CLOSED)
 
 
-def rows(incident: Incident) -> QuerySet[Intent]:
-    """The incident's rows, each with its `bucket`."""
+def within(incident: Incident) -> Q:
+    """The incident's rows. Ids sort by age, so with their span named only that part is read."""
+    ids = incident.cases.order_by("pk").values_list("pk", flat=True)
+    span = Q(id__range=(first, ids.last())) if (first := ids.first()) else Q()
+    return Q(case__incident=incident) & span
+
+
+def own(incident: Incident) -> QuerySet[Intent]:
+    return Intent.objects.filter(within(incident))
+
+
+def bucket_of(incident: Incident) -> models.Case:
+    """The bucket of one of the incident's rows."""
     now = db.now()
-    bucket = models.Case(
-        When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)),
-        When(~Q(state=State.UNKNOWN), then=F("state")),
-        When(_is_contradicted(), then=Value(Bucket.CONTRADICTED)),
-        When(finding=Finding.ACCEPTED, then=Value(Bucket.FOUND_ACCEPTED)),
-        When(finding=Finding.NOT_ACCEPTED, then=Value(Bucket.PROVEN_UNSENT)),
-        When(finding=None, then=Value(Bucket.UNCHECKED)),
-        When(_is_probable(), then=Value(Bucket.PROBABLE)),
+    by_time = models.Case(
         When(expires_at__lte=now, then=Value(Bucket.NO_LONGER_USEFUL)),
         When(replay_cover.surely_holds(incident.channel, now), then=Value(Bucket.REPLAYABLE)),
         default=Value(Bucket.UNDECIDABLE),
+    )
+    return models.Case(
+        When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)),
+        When(~Q(state=State.UNKNOWN), then=F("state")),
+        default=Coalesce(_by_evidence(), by_time),
         output_field=models.CharField(),
     )
-    own = Intent.objects.filter(case__incident=incident)
-    return own.alias(finding=_standing_finding()).annotate(bucket=bucket)
+
+
+def rows(incident: Incident) -> QuerySet[Intent]:
+    """The incident's rows, each with its `bucket`."""
+    return own(incident).annotate(bucket=bucket_of(incident))
 
 
 def count(incident: Incident) -> list[Counted]:
-    counts = dict(rows(incident).values_list("bucket").annotate(Count("id")))  # type: ignore[misc]
+    return listed(incident, dict(rows(incident).values_list("bucket").annotate(Count("id"))))  # type: ignore[misc]
+
+
+def listed(incident: Incident, counts: Mapping[str, int]) -> list[Counted]:
     imports = {Bucket.PROBABLE: _imports_to_confirm(incident)} if Bucket.PROBABLE in counts else {}
     return [Counted(bucket, counts.get(bucket, 0), imports.get(bucket, ())) for bucket in Bucket]
 
@@ -73,15 +94,13 @@ def probable_matches(intents: QuerySet[Intent]) -> QuerySet[Any]:
 
 
 def _imports_to_confirm(incident: Incident) -> tuple[int, ...]:
-    steps = probable_matches(Intent.objects.filter(case__incident=incident))
+    steps = probable_matches(own(incident))
     files = Evidence.objects.filter(id__in=steps).order_by("file").values_list("file", flat=True)
     return tuple(files.distinct())
 
 
 def _on_resemblance() -> QuerySet[Evidence]:
-    """A person's finding, or a file that shows a rival, overtakes a probable match."""
-    compared = Q(resemblance__in=[Resemblance.PROBABLE, Resemblance.CONTESTED])
-    return _counting().filter(compared | Q(origin=Origin.PERSON)).order_by("-id")
+    return _counting().filter(_ON_RESEMBLANCE).order_by("-id")
 
 
 def _is_probable() -> Q:
@@ -98,19 +117,34 @@ def _counting() -> QuerySet[Evidence]:
     )
 
 
-def _standing_finding() -> Any:
-    """`gate.standing_evidence`, for many rows at once, where nothing is contradicted."""
-    weighty = Q(finding__in=[Finding.ACCEPTED, Finding.NOT_ACCEPTED]) | Q(origin=Origin.PERSON)
-    first = models.ExpressionWrapper(weighty, output_field=models.BooleanField())
-    return Subquery(_counting().order_by(first.desc(), "-id").values("finding")[:1])
+def _by_evidence() -> Subquery:
+    """`gate.is_contradicted`, `standing_evidence` and `has_probable_match` in one reading.
 
-
-def _is_contradicted() -> Q:
-    """`gate.is_contradicted`, likewise."""
-    accepted, refused = (
-        Exists(_counting().filter(finding=found))
-        for found in (Finding.ACCEPTED, Finding.NOT_ACCEPTED)
+    Null where the evidence decides nothing.
+    """
+    accepted, refused = Q(finding=Finding.ACCEPTED), Q(finding=Finding.NOT_ACCEPTED)
+    latest = _counting().alias(
+        of_all=_latest(Q(id__isnull=False)),
+        accepted=_latest(accepted),
+        refused=_latest(refused),
+        weighty=_latest(accepted | refused | _BY_A_PERSON),
+        checked=_latest(Q(origin__in=[Origin.PERSON, Origin.IMPORT])),
+        compared=_latest(_ON_RESEMBLANCE),
+        probable=_latest(Q(resemblance=Resemblance.PROBABLE)),
     )
-    checked = Exists(_counting().filter(origin__in=[Origin.PERSON, Origin.IMPORT]))
-    reopened = Q(withdrawn_through=F("attempt_count"))
-    return (reopened & ~checked) | (accepted & (refused | ~Q(finding=Finding.ACCEPTED)))
+    reopened = Q(Exact(OuterRef("withdrawn_through"), OuterRef("attempt_count")))
+    disputed = Q(refused__isnull=False) | Q(accepted__lt=F("weighty"))
+    bucket = models.Case(
+        When(reopened & Q(checked__isnull=True), then=Value(Bucket.CONTRADICTED)),
+        When(of_all__isnull=True, then=Value(Bucket.UNCHECKED)),
+        When(Q(accepted__isnull=False) & disputed, then=Value(Bucket.CONTRADICTED)),
+        When(accepted__isnull=False, then=Value(Bucket.FOUND_ACCEPTED)),
+        When(refused=F("weighty"), then=Value(Bucket.PROVEN_UNSENT)),
+        When(probable=F("compared"), then=Value(Bucket.PROBABLE)),
+    )
+    return Subquery(latest.order_by().values(bucket=bucket))
+
+
+def _latest(kind: Q) -> Func:
+    """Not `Max`, with which Django would group, and give no answer for a row with no evidence."""
+    return Func(models.Case(When(kind, then="id")), function="max")

@@ -79,16 +79,19 @@ class Money:
 def money(rows: QuerySet[Intent], actor: Actor) -> Money:
     """By currency. It counts only the amounts that `content.screen` would leave."""
     readable = Q(service__in=content.readable_services(actor), channel__sensitive=False)
-    shown = rows.filter(Q(gist_is_content=False) | readable).exclude(amount=None)
+    shown = (Q(gist_is_content=False) | readable) & Q(amount__isnull=False)
     found = list(
-        shown.values_list("currency").annotate(Sum("amount"), Count("id")).order_by("currency")
+        rows.values_list("currency")
+        .annotate(total=Sum("amount", filter=shown), left_out=Count("id", filter=~shown))
+        .order_by("currency")
     )
     # Unchecked, because a sum may be longer than any one amount can be.
     sums = [
         Amount.model_construct(value=f"{total.normalize():f}", currency=currency)
         for currency, total, _ in found
+        if total is not None
     ]
-    return Money(sums, rows.count() - sum(count for *_, count in found))
+    return Money(sums, sum(left_out for *_, left_out in found))
 
 
 def backlog(cases: QuerySet[Case], now: datetime) -> Backlog:

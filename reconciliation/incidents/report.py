@@ -1,19 +1,23 @@
 """An incident in figures: how bad it is, who decided what, and how it ended."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q
+from django.db.models import Count, Exists, Max, Min, OuterRef, Q
 
 from ledger import db, replay_cover
 from ledger.access import payloads
 from ledger.errors import ReplayNotCovered
-from ledger.models import Intent, Permit
+from ledger.models import Attempt, Intent, Permit
 from ledger.states import State
 from reconciliation.incidents import buckets, figures, outages
 from reconciliation.models import Decision, Incident
+
+# `Intent.case_is_open`. The planner misjudges how many of an incident's cases are.
+OPEN_CASE = Q(in_doubt=True) & ~Q(state=State.CLOSED)
 
 
 @dataclass(frozen=True)
@@ -39,14 +43,16 @@ class Report:
 
 
 def of(incident: Incident) -> Report:
-    rows, counted = Intent.objects.filter(case__incident=incident), buckets.count(incident)
-    totals = rows.aggregate(
-        customers=Count("recipient", distinct=True, filter=~Q(recipient="")),
-        closed_in_doubt=Count("id", filter=Q(state=State.CLOSED, in_doubt=True)),
-    )
+    rows, groups = buckets.own(incident), _groups(incident)
+    in_bucket, unfinished, purposes = Counter[str](), Counter[str](), Counter[str]()
+    for group in groups:
+        in_bucket[group["bucket"]] += group["rows"]
+        purposes[group["purpose"]] += group["rows"]
+        if group["state"] not in (State.ACCEPTED, State.CLOSED):
+            unfinished[group["state"]] += group["rows"] - group["dismissed"]
     permit = Permit.objects.filter(decision_id=OuterRef("id"))
     decided = (
-        Decision.objects.filter(intent__in=rows)
+        Decision.objects.filter(intent__case__incident=incident)
         .values("action", "status", "decided_by", "reviewed_by", "reason", "review_reason", "plan")
         .annotate(rows=Count("id"), first=Min("decided_at"), last=Max("decided_at"))
         .annotate(
@@ -57,35 +63,50 @@ def of(incident: Incident) -> Report:
         .order_by("first")
     )
     waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
-    on_its_rows = Incident.objects.filter(intent__in=rows, is_retracted=False).select_related(
-        "intent"
-    )
-    unfinished = figures.tally(outages.unfinished(incident), "state")
+    on_its_rows = Incident.objects.filter(
+        intent__case__incident=incident, is_retracted=False
+    ).select_related("intent")
     unstated = rows.filter(amount=None, is_sensitive=False, channel__sensitive=False)
-    sent_again = rows.filter(attempts__claimed_at__gt=F("case__opened_at"))
     return Report(
-        buckets=counted,
-        total=sum(each.rows for each in counted),
-        open=sum(unfinished.values()),
-        failed=unfinished.get(State.FAILED, 0),
-        unknown=unfinished.get(State.UNKNOWN, 0),
-        sent_again=sent_again.values("id").distinct().count(),
-        by_purpose=dict(list(figures.tally(rows, "purpose").items())[:10]),
-        money_in_doubt=payloads.amounts(unstated.filter(case__closed_at=None)),
+        buckets=buckets.listed(incident, in_bucket),
+        total=in_bucket.total(),
+        open=unfinished.total(),
+        failed=unfinished[State.FAILED],
+        unknown=unfinished[State.UNKNOWN],
+        sent_again=sum(group["sent_again"] for group in groups),
+        closed_in_doubt=sum(g["doubtful"] for g in groups if g["state"] == State.CLOSED),
+        customers=rows.exclude(recipient="").values("recipient").distinct().count(),
+        by_purpose=dict(purposes.most_common(10)),
+        money_in_doubt=payloads.amounts(unstated.filter(OPEN_CASE)),
         never_sent=waiting.count(),
         first_cover_ends_at=_first_cover_end(incident),
         decided=[dict(group) for group in decided],
         duplicates=[each for each in on_its_rows if each.kind == Incident.Kind.DUPLICATE],
         wrongly_failed=[each for each in on_its_rows if each.kind != Incident.Kind.DUPLICATE],
         reconciled=figures.reconciled(incident.cases.all(), incident.opened_at),
-        **totals,
+    )
+
+
+def _groups(incident: Incident) -> list[dict[str, Any]]:
+    """One reading of the rows, since an outage can have tens of thousands."""
+    later = Attempt.objects.filter(
+        intent=OuterRef("pk"), claimed_at__gt=OuterRef("case__opened_at")
+    )
+    # In each filter the cheap test comes first, and spares most rows the other.
+    return list(
+        buckets.rows(incident)
+        .values("bucket", "state", "purpose")
+        .annotate(
+            rows=Count("*"),
+            doubtful=Count("id", filter=Q(in_doubt=True)),
+            dismissed=Count("id", filter=Q(state=State.FAILED) & outages.is_dismissed()),
+            sent_again=Count("id", filter=Q(attempt_count__gt=1) & Q(Exists(later))),
+        )
     )
 
 
 def _first_cover_end(incident: Incident) -> datetime | None:
-    unknown = Intent.objects.filter(
-        case__incident=incident, state=State.UNKNOWN, attempts__number=1
-    )
+    unknown = buckets.own(incident).filter(state=State.UNKNOWN, attempts__number=1)
     covered = unknown.filter(replay_cover.surely_holds(incident.channel, db.now()))
     first = covered.order_by("attempts__claimed_at").first()
     try:

@@ -25,7 +25,9 @@ class Case(models.Model):
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="cases")
     cause = models.CharField(max_length=16, choices=Cause)
-    incident = models.ForeignKey("Incident", models.PROTECT, null=True, related_name="cases")
+    incident = models.ForeignKey(
+        "Incident", models.PROTECT, null=True, related_name="cases", db_index=False
+    )
     opened_at = models.DateTimeField()
     due_at = models.DateTimeField()
     escalated_at = models.DateTimeField(null=True)
@@ -41,6 +43,7 @@ class Case(models.Model):
 
     class Meta:
         indexes = [
+            models.Index(name="case_of_incident", fields=["incident", "intent"]),
             models.Index(name="case_by_opening", fields=["opened_at", "service"]),
             models.Index(
                 name="case_by_age", fields=["opened_at", "service"], condition=Q(closed_at=None)

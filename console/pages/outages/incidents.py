@@ -13,8 +13,8 @@ from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, words_field
 from console.pages.common.frame import Request, page
 from ledger.access import content, roles
-from ledger.models import Attempt, Intent
-from reconciliation.incidents import figures, journal, report
+from ledger.models import Attempt
+from reconciliation.incidents import buckets, figures, journal, report
 from reconciliation.models import Case, Incident
 from reconciliation.plans import progress
 
@@ -49,7 +49,7 @@ def show(request: Request, incident_id: int, template: str = "incidents/page.htm
         return redirect(incident)
     if incident.intent:
         content.screen(request.actor, [incident.intent])
-    in_doubt = Intent.objects.filter(case__incident=incident, case__closed_at=None)
+    in_doubt = buckets.own(incident).filter(report.OPEN_CASE)
     context = {
         "money": figures.money(in_doubt, request.actor),
         "incident": incident,

@@ -55,18 +55,18 @@ def queue(request: Request) -> HttpResponseBase:
             {
                 "name": name,
                 "label": label,
-                "count": _shown(name, counts[name]),
+                "count": selection.count_in_words(name, counts.get(name)),
                 "address": selection.address_of(name),
             }
             for name, label in selections.VIEWS.items()
-            if counts[name] or name != "partly_refused" or name == selection.view
+            if counts.get(name) != 0 or name != "partly_refused" or name == selection.view
         ],
         "now": timezone.now(),
         "cells": LIVE_CELLS,
         "own_services": roles.services_of(request.user),
-        "failed": counts["failed"],
+        "failed": counts.get("failed"),
         "address_of_all": selection.address_of("all"),
-        "is_first_use": not counts["all"] and not selection.is_narrowed,
+        "is_first_use": not selection.is_narrowed and not counts["all"],
     }
     if request.htmx:
         return _update(request, selection, context, counts[selection.view])
@@ -82,7 +82,7 @@ def queue(request: Request) -> HttpResponseBase:
         hidden_filters=["q", *(field.name for field in selection.form.hidden_fields())],
         may_decide=bool(own),
         may_pick=bool(own) or request.user.is_superuser,
-        may_dismiss=bool(own) and bool(counts["failed"]) and selection.view in _MAY_HOLD_FAILED,
+        may_dismiss=bool(own) and counts.get("failed") != 0 and selection.view in _MAY_HOLD_FAILED,
         saved_views=(saved := list(request.user.saved_views.all())),
         saved_as=next((view for view in saved if view.query == selection.query()), None),
         since_last_visit=_since_last_visit(request, selection),
@@ -137,12 +137,6 @@ def _is_dismissed(row: guidance.Row) -> bool:
     failure = getattr(row.intent, "failure", None)
     is_failed = row.intent.state == State.FAILED and not row.is_found_accepted
     return bool(is_failed and failure and failure.dismissed_at)
-
-
-def _shown(view: str, count: int) -> str:
-    is_bounded = view in (*selections.NOT_CASES, *selections.WITH_FAILURES)
-    is_capped = is_bounded and count > selections.COUNT_AT_MOST
-    return f"{selections.COUNT_AT_MOST:,}+" if is_capped else f"{count:,}"
 
 
 def _update(

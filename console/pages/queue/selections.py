@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from django import forms
 from django.contrib.auth.models import User
 from django.db.models import Count, Q, QuerySet
+from django.db.models.lookups import Exact
 from django.urls import reverse
 from django.utils import timezone
 
@@ -36,8 +37,11 @@ VIEWS = {
 }
 # Counting a whole ledger would make the queue slower with every row.
 COUNT_AT_MOST = 10_000
+# A search that matches very many rows is counted only in the view that is open, and only so far.
+BROAD_COUNT_AT_MOST = 1000
 PARTLY_REFUSED_FOR = timedelta(days=14)
-NOT_CASES = ("all", "partly_refused", "failed")
+BOUNDED = ("all", "partly_refused")
+NOT_CASES = (*BOUNDED, "failed")
 WITH_FAILURES = ("mine", "unowned", "failed")
 _IN_DOUBT = (State.UNKNOWN, State.QUEUED, State.IN_FLIGHT)
 _STATES_OF = {
@@ -101,6 +105,7 @@ class Selection:
     view: str
     matching: Q
     incident: Incident | None
+    is_broad: bool = False
 
     @classmethod
     def read(cls, actor: Actor, query: Any) -> "Selection":
@@ -116,17 +121,14 @@ class Selection:
         view = filters.pop("view", "all" if looks_everywhere else "needs_action")
         if "state" in filters and filters["state"] not in _STATES_OF[view]:
             view = "all"
-        matching = _matching(filters, actor) if is_valid else Q(pk__in=[])
+        matching, is_broad = _matching(filters, actor) if is_valid else (Q(pk__in=[]), False)
         # From here on the filters make addresses, so days are as they were typed.
         filters |= {name: query[name] for name in filters.keys() & {"from_day", "to_day"}}
         incident = visible.incident(actor, filters["incident"]) if "incident" in filters else None
-        if incident:
-            matching &= Q(case__incident=incident)
         if incident and "bucket" in filters:
-            matching &= Q(
-                id__in=buckets.rows(incident).filter(Q(bucket=filters["bucket"])).values("id")
-            )
-        return cls(actor, services, channels, form, filters, view, matching, incident)
+            in_bucket = Exact(buckets.bucket_of(incident), filters["bucket"])
+            matching &= buckets.within(incident) & Q(in_bucket)
+        return cls(actor, services, channels, form, filters, view, matching, incident, is_broad)
 
     def query(self, without: str = "", **more: Any) -> str:
         given = {"view": self.view, **self.filters, **more}
@@ -146,6 +148,8 @@ class Selection:
     def rows(self, view: str = "") -> QuerySet[Intent]:
         view = view or self.view
         rows = self._filtered(view)
+        if owner := self.filters.get("owner"):
+            rows = rows.filter(id__in=_work_of(owner__username=owner))
         if view == "partly_refused":
             since = timezone.now() - PARTLY_REFUSED_FOR
             attempts = Attempt.objects.filter(PARTLY_REFUSED, ended_at__gte=since)
@@ -170,20 +174,35 @@ class Selection:
         return paging.Page(shown, found.next_cursor)
 
     def counts(self) -> dict[str, int]:
-        cases = Case.objects.filter(self._channel(), service__in=self.services, closed_at=None)
-        if self.matching:
-            cases = cases.filter(intent__in=Intent.objects.filter(self.matching))
+        """By view. Cases and failures are counted without their rows, where the filters allow."""
+        if self.is_broad:
+            return {self.view: self.rows()[: BROAD_COUNT_AT_MOST + 1].count()}
+        cases = self._work(Case.objects.filter(closed_at=None), "incident")
         counts = cases.aggregate(
             **{
                 name: Count("pk", filter=q & self._state(name, "intent__"))
                 for name, q in self._case_views("").items()
             }
         )
-        for name in NOT_CASES:
+        failed = self._work(failures.waiting(), "intent__case__incident").aggregate(
+            **{
+                name: Count(
+                    "pk", filter=self._whose_failure(name, "") & self._state(name, "intent__")
+                )
+                for name in WITH_FAILURES
+            }
+        )
+        for name, count in failed.items():
+            counts[name] = counts.get(name, 0) + count
+        for name in BOUNDED:
             counts[name] = self.rows(name)[: COUNT_AT_MOST + 1].count()
-        for name in ("mine", "unowned"):
-            counts[name] += self._failed(name)[: COUNT_AT_MOST + 1].count()
         return counts
+
+    def count_in_words(self, view: str, count: int | None) -> str:
+        most = BROAD_COUNT_AT_MOST if self.is_broad else COUNT_AT_MOST
+        if count is None:
+            return ""
+        return f"{most:,}+" if count > most and (self.is_broad or view in BOUNDED) else f"{count:,}"
 
     @property
     def order(self) -> list[str]:
@@ -216,17 +235,36 @@ class Selection:
 
     def _filtered(self, view: str) -> QuerySet[Intent]:
         rows = Intent.objects.filter(self.matching, self._channel(), service__in=self.services)
+        if self.incident:
+            rows = rows.filter(case__incident=self.incident)
         # Naming the channels lets the index of states serve.
         return (
             rows.filter(state, channel__in=self.channels) if (state := self._state(view)) else rows
         )
 
+    def _work(self, work: QuerySet[Any], incident: str) -> QuerySet[Any]:
+        """The open cases, or the open failures, that the filters leave."""
+        work = work.filter(self._channel(), self._owned(""), service__in=self.services)
+        if self.incident:
+            work = work.filter(**{incident: self.incident})
+        return (
+            work.filter(intent__in=Intent.objects.filter(self.matching)) if self.matching else work
+        )
+
     def _in_doubt(self, view: str) -> QuerySet[Intent]:
-        return self._filtered(view).filter(OPEN_CASE, self._case_views("case__")[view])
+        wanted = self._case_views("case__")[view] & self._owned("case__")
+        return self._filtered(view).filter(OPEN_CASE, wanted)
 
     def _failed(self, view: str) -> QuerySet[Intent]:
-        whose = Q() if view == "failed" else Q(failure__owner=self._owner(view))
-        return self._filtered(view).filter(OPEN_FAILURE, whose)
+        wanted = self._whose_failure(view, "failure__") & self._owned("failure__")
+        return self._filtered(view).filter(OPEN_FAILURE, wanted)
+
+    def _whose_failure(self, view: str, failure: str) -> Q:
+        return Q() if view == "failed" else Q(**{f"{failure}owner": self._owner(view)})
+
+    def _owned(self, work: str) -> Q:
+        name = self.filters.get("owner")
+        return Q(**{f"{work}owner__username": name}) if name else Q()
 
     def _owner(self, view: str) -> User | None:
         return self.actor.person if view == "mine" else None
@@ -263,14 +301,12 @@ def _days(filters: dict[str, Any], field: str) -> Q:
     return Q(**{name: moment for name, moment in bounds.items() if moment})
 
 
-def _matching(filters: dict[str, Any], actor: Actor) -> Q:
+def _matching(filters: dict[str, Any], actor: Actor) -> searching.Search:
+    """What the filters ask of the row itself."""
     matching = _days(filters, "created_at")
-    if owner := filters.get("owner"):
-        matching &= Q(id__in=_work_of(owner__username=owner))
     if reference := filters.get("reference"):
         matching &= searching.reference(reference)
     if recipient := filters.get("recipient"):
         matching &= searching.recipient(recipient)
-    if text := filters.get("q"):
-        matching &= searching.anything(text, actor)
-    return matching
+    found = searching.search(filters["q"], actor) if "q" in filters else searching.Search(Q())
+    return searching.Search(matching & found.matching, found.is_broad)

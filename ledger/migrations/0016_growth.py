@@ -1,0 +1,18 @@
+from django.db import migrations, models
+
+
+class Migration(migrations.Migration):
+    dependencies = [
+        ("ledger", "0015_network"),
+    ]
+
+    operations = [
+        migrations.AddIndex(
+            model_name="intent",
+            index=models.Index(
+                condition=models.Q(("amount__isnull", False)),
+                fields=["amount", "id"],
+                name="intent_by_amount",
+            ),
+        ),
+    ]
