@@ -16,6 +16,8 @@ PARTS = {
     "race": (12, 2000),
     "storage": (1, 20_000),
     "limit": (3, 20_000),
+    "pages": (1, 0),
+    "look-ups": (1, 0),
     "growth": (3, 20_000),
     "versus": (9, 1000),
 }
@@ -53,7 +55,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    from benchmark import growth, idle, limit, race, storage, subjects, versus
+    from benchmark import growth, idle, limit, look_ups, pages, race, storage, subjects, versus
     from benchmark.rig import Rig
     from tests.support.cluster import Cluster
 
@@ -69,6 +71,12 @@ def main() -> None:
     if "limit" in parts:
         with Rig() as rig:
             limit.run(rig, **size("limit"))
+    if "pages" in parts:
+        with Rig() as rig:
+            pages.run(rig, rows=options.rows)
+    if "look-ups" in parts:
+        with Rig() as rig:
+            look_ups.run(rig, unknown=options.rows // 20)
     if "growth" in parts:
         with Rig() as rig:
             growth.run(rig, rows=options.rows, **size("growth"))
