@@ -51,7 +51,7 @@ def run(rig: Rig, *, unknown: int, seconds: float = 40) -> None:
     lines = []
     for size, limits in ((unknown // 10, [0]), (unknown, [0, STRICT_LIMIT])):
         ledger = Seeded(rig, 2 * size, unknown=size, sealed=False)
-        lines += [_watch(ledger, limit, seconds / 2 if limit else seconds) for limit in limits]
+        lines += [watch(ledger, limit, seconds / 2 if limit else seconds) for limit in limits]
         ledger.drop()
     header = [
         "Unknown rows",
@@ -63,7 +63,7 @@ def run(rig: Rig, *, unknown: int, seconds: float = 40) -> None:
     report.table(header, lines)
 
 
-def _watch(ledger: Seeded, limit: int, seconds: float) -> list[object]:
+def watch(ledger: Seeded, limit: int, seconds: float) -> list[object]:
     with Records(limit) as records:
         settings = {"url": ledger.rig.provider_url, "status_url": f"{records.url}/{{key}}"}
         ledger.installed.apply({"name": "crm", "retry_delay": "1s", "settings": settings})

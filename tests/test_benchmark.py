@@ -2,8 +2,9 @@
 
 import pytest
 
-from benchmark import growth, limit, load, turns
+from benchmark import limit, load, look_ups, pages, turns
 from benchmark.rig import Rig
+from benchmark.seeding import Seeded
 from benchmark.subjects import EveryWayIn
 from benchmark.works import WORKS
 from tests.support.waiting import eventually
@@ -18,13 +19,22 @@ def rig():
 
 
 def test_the_seeded_ledger_verifies_and_takes_work(rig):
-    ledger, before = growth.Seeded(rig, 2000), rig.effects()
+    ledger, before = Seeded(rig, 2000), rig.effects()
     assert len(ledger.unknown) == 100
     with ledger.running():
         load.batch_rate(ledger, 1500)
         load.single_rate(ledger, 50)
     assert rig.effects() == before + 1550
     assert "intact" in ledger.installed.run("audit", "verify").stdout
+
+
+def test_every_measured_page_opens_on_the_seeded_ledger(rig):
+    ledger = Seeded(rig, 400, sealed=False)
+    with ledger.running(), ledger.signed_in("support1") as browser:
+        for path in pages.PAGES.values():
+            assert browser.get(path if isinstance(path, str) else path(ledger, 0)).is_success
+    *_, too_soon = look_ups.watch(ledger, limit=5, seconds=1)
+    assert too_soon == 0
 
 
 def test_pgbench_can_run_the_ledgers_own_statements(rig, capsys):

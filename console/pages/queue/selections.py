@@ -5,7 +5,6 @@ from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
 
-from django import forms
 from django.contrib.auth.models import User
 from django.db.models import Count, Q, QuerySet
 from django.db.models.lookups import Exact
@@ -13,11 +12,12 @@ from django.urls import reverse
 from django.utils import timezone
 
 from console import paging, searching, visible
-from console.pages.common.forms import DayField, Form, choices
 from console.pages.intent import guidance
+from console.pages.queue.filters import VIEWS as VIEWS
+from console.pages.queue.filters import FilterForm
 from ledger.access import content, roles
 from ledger.actors import Actor
-from ledger.models import Attempt, Channel, Event, History, Intent, ServiceRole
+from ledger.models import Attempt, Channel, Event, History, Intent
 from ledger.models.attempt import PARTLY_REFUSED
 from ledger.states import State
 from reconciliation import failures
@@ -25,16 +25,6 @@ from reconciliation.decisions import approvals
 from reconciliation.incidents import buckets
 from reconciliation.models import Case, Incident
 
-VIEWS = {
-    "needs_action": "Needs action",
-    "mine": "Mine",
-    "unowned": "Unowned",
-    "overdue": "Overdue",
-    "awaiting_approval": "Awaiting approval",
-    "failed": "Failed",
-    "partly_refused": "Partly refused",
-    "all": "All",
-}
 # Counting a whole ledger would make the queue slower with every row.
 COUNT_AT_MOST = 10_000
 # A search that matches very many rows is counted only in the view that is open, and only so far.
@@ -57,40 +47,6 @@ _STATES_OF = {
 OPEN_CASE = Q(case__isnull=False, case__closed_at=None)
 OPEN_FAILURE = Q(failure__isnull=False, failure__closed_at=None)
 _BY_DEADLINE, _NEWEST_FIRST = ["case__due_at", "id"], ["-id"]
-
-
-class FilterForm(Form):
-    q = forms.CharField(label="Search", required=False, max_length=320)
-    view = forms.ChoiceField(choices=list(VIEWS.items()), required=False, widget=forms.HiddenInput)
-    channel = forms.ChoiceField(required=False)
-    state = forms.ChoiceField(choices=[("", "Any state"), *State.choices], required=False)
-    owner = forms.CharField(required=False, max_length=150, widget=forms.Select)
-    # Not `since`, which live updates use.
-    from_day = DayField("From")
-    to_day = DayField("To", ends=True)
-    sort = forms.ChoiceField(
-        choices=[("", "Usual order"), ("deadline", "By deadline"), ("amount", "By amount")],
-        required=False,
-    )
-    reference = forms.CharField(required=False, max_length=255, widget=forms.HiddenInput)
-    incident = forms.IntegerField(required=False, widget=forms.HiddenInput)
-    bucket = forms.ChoiceField(
-        choices=buckets.Bucket.choices, required=False, widget=forms.HiddenInput
-    )
-    recipient = forms.CharField(required=False, max_length=320, widget=forms.HiddenInput)
-
-    def __init__(self, data: Any, channels: list[Channel]) -> None:
-        super().__init__(data)
-        self.fields["channel"].choices = choices(channels, "Any channel")  # type: ignore[attr-defined]
-
-    def offer_owners(self, services: list[int]) -> None:
-        held = ServiceRole.objects.filter(
-            content_object_id__in=services,
-            permission__codename__in=roles.MEMBERS,
-            user__is_active=True,
-        )
-        names = {*held.values_list("user__username", flat=True), self.cleaned_data.get("owner")}
-        self.fields["owner"].widget.choices = choices(sorted(filter(None, names)), "Any owner")
 
 
 @dataclass(frozen=True)

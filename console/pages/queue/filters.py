@@ -1,0 +1,56 @@
+"""What an address of the queue may ask for."""
+
+from typing import Any
+
+from django import forms
+
+from console.pages.common.forms import DayField, Form, choices
+from ledger.access import roles
+from ledger.models import Channel, ServiceRole
+from ledger.states import State
+from reconciliation.incidents import buckets
+
+VIEWS = {
+    "needs_action": "Needs action",
+    "mine": "Mine",
+    "unowned": "Unowned",
+    "overdue": "Overdue",
+    "awaiting_approval": "Awaiting approval",
+    "failed": "Failed",
+    "partly_refused": "Partly refused",
+    "all": "All",
+}
+
+
+class FilterForm(Form):
+    q = forms.CharField(label="Search", required=False, max_length=320)
+    view = forms.ChoiceField(choices=list(VIEWS.items()), required=False, widget=forms.HiddenInput)
+    channel = forms.ChoiceField(required=False)
+    state = forms.ChoiceField(choices=[("", "Any state"), *State.choices], required=False)
+    owner = forms.CharField(required=False, max_length=150, widget=forms.Select)
+    # Not `since`, which live updates use.
+    from_day = DayField("From")
+    to_day = DayField("To", ends=True)
+    sort = forms.ChoiceField(
+        choices=[("", "Usual order"), ("deadline", "By deadline"), ("amount", "By amount")],
+        required=False,
+    )
+    reference = forms.CharField(required=False, max_length=255, widget=forms.HiddenInput)
+    incident = forms.IntegerField(required=False, widget=forms.HiddenInput)
+    bucket = forms.ChoiceField(
+        choices=buckets.Bucket.choices, required=False, widget=forms.HiddenInput
+    )
+    recipient = forms.CharField(required=False, max_length=320, widget=forms.HiddenInput)
+
+    def __init__(self, data: Any, channels: list[Channel]) -> None:
+        super().__init__(data)
+        self.fields["channel"].choices = choices(channels, "Any channel")  # type: ignore[attr-defined]
+
+    def offer_owners(self, services: list[int]) -> None:
+        held = ServiceRole.objects.filter(
+            content_object_id__in=services,
+            permission__codename__in=roles.MEMBERS,
+            user__is_active=True,
+        )
+        names = {*held.values_list("user__username", flat=True), self.cleaned_data.get("owner")}
+        self.fields["owner"].widget.choices = choices(sorted(filter(None, names)), "Any owner")
