@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.contrib.postgres.search import SearchVectorField
 from django.db import connection
-from django.db.models import F, Lookup, Model, Q, QuerySet
+from django.db.models import F, Lookup, Q, QuerySet
 
 from ledger.access import content
 from ledger.actors import Actor
@@ -93,8 +93,9 @@ def search(text: str, actor: Actor | None = None) -> Search:
         )
 
     by_id, term = Q(id__in=_first(_with_id(text), FEW)), search_term(text) or " "
-    if _fills_the_newest(SearchText, holding("")) or _fills_the_newest(
-        Payload, Q(search_terms__has_term_starting=term)
+    if _fills_the_newest(
+        SearchText.objects.values(is_wanted=holding("")),
+        Payload.objects.values(is_wanted=Q(search_terms__has_term_starting=term)),
     ):
         by_term = Q(payload__search_terms__has_term_starting=term)
         return Search(by_id | by_term | holding("search_text__"), is_broad=True)
@@ -161,19 +162,18 @@ def _first(ids: QuerySet[Any], most: int) -> list[UUID]:
         return [intent_id for [intent_id] in cursor.fetchall()]
 
 
-def _fills_the_newest(model: type[Model], wanted: Q) -> bool:
-    """The index of such a text would first list every row that has it."""
-    newest = model._default_manager.order_by("-pk").values(is_wanted=wanted)
-
-    def holds(among: int, more_than: int) -> bool:
-        sql, params = newest[:among].query.sql_with_params()
-        with connection.cursor() as cursor:
-            cursor.execute(
-                f"SELECT FROM ({sql}) newest WHERE is_wanted OFFSET {more_than} LIMIT 1", params
-            )
-            return bool(cursor.rowcount)
-
-    return holds(GLANCE, GLANCE * FEW // MANY) and holds(MANY, FEW)
+def _fills_the_newest(*tables: QuerySet[Any]) -> bool:
+    """Whether many of either's newest rows are wanted. An index would list every one first."""
+    holds = "EXISTS (SELECT FROM ({} LIMIT {}) newest WHERE is_wanted OFFSET {})"
+    tests, params = [], []
+    for table in tables:
+        sql, own = table.order_by("-pk").query.sql_with_params()
+        glance = holds.format(sql, GLANCE, GLANCE * FEW // MANY)
+        tests.append(f"{glance} AND {holds.format(sql, MANY, FEW)}")
+        params += [*own, *own]
+    with connection.cursor() as cursor:
+        cursor.execute(f"SELECT {' OR '.join(tests)}", params)
+        return bool(cursor.fetchone()[0])
 
 
 def _telling(part: str) -> list[str]:
