@@ -95,7 +95,7 @@ def _groups(incident: Incident) -> list[dict[str, Any]]:
     # In each filter the cheap test comes first, and spares most rows the other.
     return list(
         buckets.rows(incident)
-        .values("bucket", "state", "purpose")
+        .values("bucket", "state", "purpose")  # type: ignore[misc]
         .annotate(
             rows=Count("*"),
             doubtful=Count("id", filter=Q(in_doubt=True)),
