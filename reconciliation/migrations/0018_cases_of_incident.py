@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ledger", "0016_growth"),
+        ("ledger", "0017_by_amount"),
         ("reconciliation", "0017_look_up_line"),
         migrations.swappable_dependency(settings.AUTH_USER_MODEL),
     ]

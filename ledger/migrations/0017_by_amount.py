@@ -3,7 +3,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("ledger", "0015_network"),
+        ("ledger", "0016_reuse_connections"),
     ]
 
     operations = [
