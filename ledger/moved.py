@@ -12,8 +12,9 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-# A released limit that no longer applies.
+# Released limits and timers that no longer apply.
 MAX_CHANNELS = 256
+REST_SECONDS = GATHER_GAP_SECONDS = GATHER_SECONDS = 0.0
 
 MOVED = {
     "console.audit.proofs": "console.audit.pack_check",
@@ -118,6 +119,9 @@ MOVED = {
     "ledger.db:site": "ledger.db:identity",
     "ledger.intake.group_commit:Gathering": "ledger.intake.group_commit:GroupCommit",
     "ledger.intake.recording:LARGEST_GATHERED": "ledger.intake.recording:LARGEST_IN_A_GROUP",
+    "ledger.sending.dispatch:GATHER_GAP_SECONDS": "ledger.moved:GATHER_GAP_SECONDS",
+    "ledger.sending.dispatch:GATHER_SECONDS": "ledger.moved:GATHER_SECONDS",
+    "ledger.sending.dispatch:REST_SECONDS": "ledger.moved:REST_SECONDS",
     "ledger.sending.dispatch:stopping": "ledger.workers.shutdown:stopping",
     "ledger.sending.listener:MAX_CHANNELS": "ledger.moved:MAX_CHANNELS",
     "ledger.sending.listener:logger": "ledger.sending.dispatch:logger",

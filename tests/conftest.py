@@ -63,7 +63,6 @@ def ledger(django_db_setup, monkeypatch):
     """An empty ledger with real commits. Wake-ups are lost unless a test asks for `worker`."""
     database.empty()
     monkeypatch.setattr(row_cache, "MOMENT_SECONDS", 1e-9)
-    monkeypatch.setattr(dispatch, "REST_SECONDS", 0)
     monkeypatch.setattr(repeat_limit, "_seen", OrderedDict())
     monkeypatch.setattr(wakeups.Publisher, "add", lambda self, wanted: None)
     monkeypatch.setattr(wakeups, "hurry", lambda channel_id: wakeups._drains.add(channel_id))

@@ -50,6 +50,7 @@ class Claimed:
     claims: list[Claim]
     # When to look again if nothing else happens first. None: nothing is waiting on the clock.
     again_in_seconds: float | None
+    # Released, and no longer read.
     took_the_last: bool = False
     # The size of the next row, if nothing was claimed because it did not fit.
     needs_bytes: int = 0
@@ -82,8 +83,6 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
         )
         if rows and rows[0]["intent_id"] is None:
             return Claimed([], 0, needs_bytes=rows[0]["first_weight"])
-        # With the twins that must wait their turn.
-        were_due = rows[0]["were_due"] if rows else 0
         bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
         claims = _claims(channel_flow, rows, bodies, started)
         if not claims:
@@ -95,7 +94,7 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
     if not claims:
         return Claimed([], 0.2)
     is_full = backlog["open_calls"] + len(claims) >= channel_flow.channel.concurrency
-    return Claimed(claims, None if is_full else 0, took_the_last=len(claims) == were_due < room)
+    return Claimed(claims, None if is_full else 0)
 
 
 @environment.steady()
@@ -183,5 +182,5 @@ def _claims(
     is_probe = channel_flow.paused_at is not None
     common: dict[str, Any] = {"channel": channel, "lease_ends": lease_ends, "is_probe": is_probe}
     for row in rows:
-        del row["were_due"], row["first_weight"]
+        del row["first_weight"]
     return [Claim(body=bodies[row["intent_id"]], **common | row) for row in rows]

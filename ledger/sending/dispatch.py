@@ -10,7 +10,6 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from ledger import db
 from ledger.sending import answers, calls, claims
@@ -24,10 +23,6 @@ MAX_CONCURRENCY = 256
 # Work due later than this is left to the sweep.
 LINGER_SECONDS = 3.0
 DATABASE_RETRY_SECONDS = 0.5
-# After taking the last due row, only a wake-up brings the next claim sooner than this.
-REST_SECONDS = 0.1
-# Answers that come this close together are written together, for this long at most.
-GATHER_GAP_SECONDS, GATHER_SECONDS = 0.002, 0.02
 # At shutdown, how long unwritten answers wait for the database. After that their leases expire.
 LAST_WRITE_SECONDS = 30.0
 # Large payloads that one channel may have open, or one of any size. It is half of what a process
@@ -130,11 +125,9 @@ class Drain:
         self._unwritten: list[Answer] = []
         self._open_calls = 0
         self._open_bytes = self._needs_bytes = self._spare_bytes = 0
-        self._rest_until = 0.0
         self._give_up_at: float | None = None
 
     def wake(self) -> None:
-        self._rest_until = 0.0
         self._nudged.set()
 
     def run(self) -> None:
@@ -147,7 +140,7 @@ class Drain:
 
     def _turn(self) -> float | None:
         """Returns when to take the next, if nothing happens first."""
-        self._gather()
+        self._collect_answers()
         self._spare_bytes = self._take_room()
         try:
             with turns.turn():
@@ -180,17 +173,12 @@ class Drain:
             db.release()
 
     def _start_calls(self) -> float | None:
-        if (rest := self._rest_until - time.monotonic()) > 0:
-            return rest
         was_denied = self._needs_bytes and not self._spare_bytes
         claimed = claims.claim(self.channel_id, worker=self._worker, most_bytes=self._spare_bytes)
         self._needs_bytes = claimed.needs_bytes
         if was_denied and claimed.needs_bytes:
             # The end of a call of its own brings the next turn sooner.
             return ROOM_RETRY_SECONDS
-        # A wake-up during the claim may be for a row that it could not see.
-        if claimed.took_the_last and not self._nudged.is_set():
-            self._rest_until = time.monotonic() + REST_SECONDS
         for claim in claimed.claims:
             if self._senders == self._open_calls:
                 threading.Thread(target=self._send, name="send", daemon=True).start()
@@ -214,21 +202,13 @@ class Drain:
             if not self._nudged.is_set():
                 self._nudged.set()
 
-    def _gather(self) -> None:
-        until = time.monotonic() + GATHER_SECONDS
-        with suppress(queue.Empty):
-            for _ in range(min(self._open_calls, claims.AT_ONCE)):
-                is_worth_waiting = self._unwritten and time.monotonic() < until
-                seconds = GATHER_GAP_SECONDS if is_worth_waiting else 0
-                self._take(*self._arrived.get(timeout=seconds))
+    def _collect_answers(self) -> None:
         self._nudged.clear()
         while not self._arrived.empty():
-            self._take(*self._arrived.get())
-
-    def _take(self, answer: Answer, weight: int) -> None:
-        self._open_bytes -= weight
-        self._unwritten.append(answer)
-        self._open_calls -= 1
+            answer, weight = self._arrived.get()
+            self._unwritten.append(answer)
+            self._open_bytes -= weight
+            self._open_calls -= 1
 
     def _is_done(self, again_in: float | None) -> bool:
         if self._open_calls:

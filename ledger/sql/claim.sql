@@ -47,7 +47,7 @@ WITH due AS MATERIALIZED (
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
        reference, created_at, payload_sha256, NOT in_doubt AND expires_at IS NULL AS can_wait,
        (SELECT weight FROM weighed WHERE id = claimed.id) AS weight,
-       traceparent, (SELECT count(*) FROM due) AS were_due, first_weight
+       traceparent, first_weight
 FROM (SELECT weight AS first_weight FROM weighed ORDER BY due_at, id LIMIT 1) head
 LEFT JOIN claimed ON true
 ORDER BY due_at

@@ -58,9 +58,9 @@ def test_a_group_that_is_stuck_does_not_hold_up_the_next(monkeypatch):
     assert together(2, join) == [True, None]
 
 
-@pytest.mark.parametrize("largest", [recording.LARGEST_GATHERED, 0])
+@pytest.mark.parametrize("largest", [recording.LARGEST_IN_A_GROUP, 0])
 def test_firsts_repeats_and_refusals_in_one_crowd(team, monkeypatch, largest):
-    monkeypatch.setattr(recording, "LARGEST_GATHERED", largest)
+    monkeypatch.setattr(recording, "LARGEST_IN_A_GROUP", largest)
     channel = team.channel()
     team.queue(channel, {"n": "first"}, key="taken")
     keys = ["taken", "a", "a", "b", "b", "c"] * 3
