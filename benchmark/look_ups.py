@@ -68,8 +68,6 @@ def watch(ledger: Seeded, limit: int, seconds: float) -> list[object]:
         settings = {"url": ledger.rig.provider_url, "status_url": f"{records.url}/{{key}}"}
         ledger.installed.apply({"name": "crm", "retry_delay": "1s", "settings": settings})
         with ledger.running():
-            # The turn of a worker that was killed would hold up the next for minutes.
-            ledger.ask("WITH freed AS (DELETE FROM reconciliation_lookupturn) SELECT 1")
             eventually(lambda: len(records.answered) > 1, 120)
             before = _reading(ledger)
             while time.monotonic() < before[0] + seconds and ledger.ask(_SETTLED) < len(
@@ -79,6 +77,8 @@ def watch(ledger: Seeded, limit: int, seconds: float) -> list[object]:
             took, settled, cpu = (
                 now - then for now, then in zip(_reading(ledger), before, strict=True)
             )
+            if not settled:
+                raise RuntimeError("No look-up settled a row while it was watched.")
             if ledger.ask(f"{_SETTLED} AND finding <> 'accepted'"):
                 raise RuntimeError("A look-up did not find its row.")
     pace = settled / took

@@ -35,7 +35,9 @@ def site(tmp_path_factory):
     ):
         refunds["settings"]["base_url"] = fake.url
         sms["settings"]["base_url"] = f"{twilio.url}/2010-04-01"
-        site.apply({**refunds, "timeout": "60s", "retry_delay": "1s"}, sms)
+        brief = {"name": "brief", "timeout": "10s", "lease": "11s"}
+        refunds["retry_delay"] = "1s"
+        site.apply(refunds | {"timeout": "60s"}, refunds | brief, sms)
         site.serve()
         site.stripe, site.twilio, site.base = fake, twilio, f"{site.url}/through/refunds"
         site.app, site.support = site.client(), site.client("--person", "support1")
@@ -53,8 +55,9 @@ def fake(site, monkeypatch):
     return site.stripe
 
 
-def refunds(site, token=None, retries=2):
-    options = {"base_addresses": {"api": site.base}, "max_network_retries": retries}
+def refunds(site, token=None, retries=2, channel="refunds"):
+    base = f"{site.url}/through/{channel}"
+    options = {"base_addresses": {"api": base}, "max_network_retries": retries}
     return stripe.StripeClient(token or site.app.token, **options).v1.refunds
 
 
@@ -134,22 +137,20 @@ def test_the_manuals_twilio_request(site):
     ]
 
 
-def test_a_web_process_that_dies_before_it_answers(site, fake):
+def test_a_web_process_that_dies_in_the_middle_of_its_call(site, fake):
     fake.will(STALL)
     params = {"charge": "ch_killed", "amount": 1850}
     with ThreadPoolExecutor(1) as pool:
-        first = pool.submit(refunds(site, retries=0).create, params)
+        first = pool.submit(refunds(site, retries=0, channel="brief").create, params)
         [effect] = eventually(lambda: fake.effects)
         for process in site.child("web").children(recursive=True):
             process.kill()
         assert isinstance(first.exception(), stripe.APIConnectionError)
     fake.release.set()
     eventually(site.answers)
-    site.app.reaches(effect.tag, "accepted")
-    with site.sql() as sql:
-        # In place of waiting out the minute for which the dead process might have answered.
-        sql.execute(
-            "UPDATE ledger_unanswered SET awaited_until = awaited_until - interval '2 minutes'"
-        )
-    assert refunds(site).create(params).id == effect.id
+    site.app.reaches(effect.tag, "unknown")
+    with pytest.raises(stripe.APIError, match="may have been carried out"):
+        refunds(site, retries=0, channel="brief").create(params)
+    look_up(site, effect.tag)
+    assert refunds(site, channel="brief").create(params).id == effect.id
     assert len(fake.sends) == 1
