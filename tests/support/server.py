@@ -9,6 +9,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.message import Message
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
 
@@ -51,18 +52,16 @@ def reset(connection):
     connection.close()
 
 
-def _ports():
+@cache
+def _ports(pid):
     """Below those that the kernel hands out, and apart from the other test processes' ports."""
     worker = os.environ.get("PYTEST_XDIST_WORKER")
-    block = int(worker.removeprefix("gw")) % 10 if worker else 10 + os.getpid() % 30
+    block = int(worker.removeprefix("gw")) % 10 if worker else 10 + pid % 30
     return itertools.cycle(range(10_000 + 500 * block, 10_500 + 500 * block))
 
 
-_PORTS = _ports()
-
-
 def free_port():
-    for port in itertools.islice(_PORTS, 500):
+    for port in itertools.islice(_ports(os.getpid()), 500):
         with suppress(OSError), socket.create_server(("127.0.0.1", port)):
             return port
     raise OSError("No port is free.")
