@@ -1,6 +1,6 @@
 """Removing content: by a service's retention, or for one person on request."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -13,7 +13,7 @@ from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.formats import durations
 from ledger.intake import submissions
-from ledger.models import Attempt, Intent, Service
+from ledger.models import Attempt, Event, Intent, Service
 from ledger.states import SETTLED
 from reconciliation import attachments, retention
 from reconciliation.models import Decision, Notice, PendingErasure, Replacement, Status
@@ -81,12 +81,20 @@ def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
     ended.filter(intent__service__legal_hold=False).update(replace_to="")
     skipped = sorted(set(request.erasable) - set(erased))
     later = request.unsettled + skipped
+    for start in range(0, len(later), ROWS_AT_ONCE):
+        _put_off(later[start : start + ROWS_AT_ONCE], actor, reason)
+    return Request(sorted(erased), later, request.on_hold)
+
+
+@transaction.atomic
+def _put_off(ids: Sequence[UUID], actor: Actor, reason: str) -> None:
+    known = PendingErasure.objects.values("intent")
+    rows = list(Intent.objects.filter(id__in=ids).exclude(id__in=known))
     PendingErasure.objects.bulk_create(
-        (PendingErasure(intent_id=row, asked_by=actor.name, reason=reason) for row in later),
-        batch_size=ROWS_AT_ONCE,
+        [PendingErasure(intent=row, asked_by=actor.name, reason=reason) for row in rows],
         ignore_conflicts=True,
     )
-    return Request(sorted(erased), later, request.on_hold)
+    history.write([history.entry(row, Event.ERASURE_ASKED, actor, reason) for row in rows])
 
 
 def erase_pending() -> int:

@@ -126,3 +126,6 @@ function showControls() {
 }
 showControls();
 document.addEventListener("htmx:afterSettle", showControls);
+
+// A browser cannot point at a field that is folded away, and would refuse the form in silence.
+document.addEventListener("invalid", (event) => event.target.closest("details")?.setAttribute("open", ""), true);

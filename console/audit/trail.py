@@ -62,7 +62,7 @@ KINDS = {
         Event.ACKNOWLEDGED,
         Event.NOTE,
     ],
-    "content": [Event.READ, Event.ERASED, Event.PAYLOAD_REMOVED],
+    "content": [Event.READ, Event.ERASURE_ASKED, Event.ERASED, Event.PAYLOAD_REMOVED],
     "channels": [Event.PAUSED, Event.RESUMED, Event.RECOVERED],
 }
 PEOPLE, SIGN_INS = "people", "sign_ins"

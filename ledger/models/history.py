@@ -52,6 +52,7 @@ class Event(models.TextChoices):
     IMPORT_WITHDRAWN = "import_withdrawn", "Import withdrawn"
     PLAN = "plan", "Plan"
     READ = "content_read", "Content read"
+    ERASURE_ASKED = "erasure_asked", "To be erased once settled"
     ERASED = "erased", "Content erased"
     PAYLOAD_REMOVED = "payload_removed", "Sensitive payload removed"
     PRESUMED = "presumed", "Presumed to have been sent"

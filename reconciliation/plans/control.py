@@ -90,7 +90,7 @@ def go_on(plan: Plan, *, actor: Actor, seen_through: int) -> Plan:
     """`seen_through` is the stage that the person saw, so that a second click skips no trial."""
     plan = _lock(plan, actor, Status.PAUSED)
     if seen_through != plan.run_through:
-        raise PlanMovedOn("The plan has finished another stage since you looked.")
+        raise PlanMovedOn("Someone has continued this plan since you looked.")
     if not waiting(plan).filter(place__lte=plan.run_through).exists():
         plan.run_through = next(stage for stage in STAGES if stage > plan.run_through)
     plan.errors_seen = errors(plan)

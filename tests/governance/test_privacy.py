@@ -157,6 +157,8 @@ def test_a_row_that_was_kept_is_erased_once_it_settles_and_no_hold_stands(team):
     assert "Comments, notes and reasons" in words(shown)
     tab.after(shown).submit(confirmed=HERS)
     assert "once it settles" in erase("--apply", "--reason", "Ticket 8")
+    assert hers.history.get(event="erasure_asked").reason == "Ticket 7"
+    assert "to be erased once it is settled" in words(team.support.browser.get(f"/intents/{hers}/"))
     assert erasure.apply_retention() == 0
     team.support.find(hers, "inconclusive")
     team.support.decide(hers, "close")

@@ -100,6 +100,25 @@ def test_rejecting_and_withdrawing(team, who, answer):
     assert team.app.row(intent)["decisions"][0]["status"].startswith(answer)
 
 
+def test_an_answer_to_a_request_that_has_ended_is_refused_at_the_top(team):
+    intent = team.unknown()
+    team.support.find(intent, "nothing_found")
+    path = f"/approvals/{team.support.decide(intent, 'resend_at_risk').json()['id']}/"
+    team.owner.browser.post(path, {"reason": "Go on.", "answer": "approve"})
+    late = team.owner.browser.post(path, {"reason": "No, stop!", "answer": "reject"})
+    top = " ".join(late.text.partition("support1 asks")[0].split())
+    assert late.status_code == 409
+    for said in ("Your answer was not saved", "was approved by owner1", "No, stop!"):
+        assert said in top
+
+
+def test_the_settle_form_does_not_say_now_on_a_paused_channel(team):
+    intent = team.unknown(team.channel(criticality="standard"))
+    assert "It goes now" in team.support.browser.get(f"/intents/{intent}/").text
+    team.owner.post(f"/channels/{intent.channel.name}/pause", reason="Looking.")
+    assert "when the channel is resumed" in team.support.browser.get(f"/intents/{intent}/").text
+
+
 def test_an_emails_html_is_shown_only_in_a_sandbox(team, mail_server):
     channel = team.channel(provider="smtp", settings=mail_server.settings)
     intent = team.send(channel, email(html="<script>alert(1)</script>"))

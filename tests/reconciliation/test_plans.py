@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.db import IntegrityError
 
@@ -135,6 +137,18 @@ def test_errors_pause_it_and_cancel_stops_what_has_not_left(team, provider):
     run_stage(plan)
     dispatch.drain(Intent.objects.first().channel_id)
     assert (plan.status, len(provider.requests)) == ("cancelled", sent)
+
+
+def test_a_paused_plans_open_page_learns_that_a_colleague_went_on(team):
+    unknowns(team, 5, "not_accepted")
+    plan = start(team, rate=0.1)
+    control.pause(plan, actor=team.support2.actor)
+    browser = team.support.browser
+    [poll] = re.findall(r'hx-get="([^"]*seen=[^"]*)"', browser.get(plan.get_absolute_url()).text)
+    assert "HX-Refresh" not in browser.get(poll, headers={"HX-Request": "true"})
+    plan.refresh_from_db()
+    go_on(team, plan)
+    assert "HX-Refresh" in browser.get(poll, headers={"HX-Request": "true"})
 
 
 def test_the_rate_limit_and_a_pause(team):

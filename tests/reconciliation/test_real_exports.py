@@ -289,6 +289,10 @@ def test_a_person_confirms_only_the_list_that_they_saw(team, hosted):
     later = imported(team, hosted.channel, exports.ses([twin, twin._replace(id="a third")]))
     assert in_buckets() == {"probable": 3, "undecidable": 2}
     assert sum(map(gate.has_probable_match, Intent.objects.all())) == 3
+    listed = words(team.owner.browser.get("/"))
+    assert listed.count("Check the probable match") == 3
+    pages = [team.owner.browser.get(row.get_absolute_url()) for row in Intent.objects.all()]
+    assert sum("probably make a duplicate" in words(page) for page in pages) == 3
     assert not confirming.waiting(later)
 
     refused = tab.submit(reason="Looks right.")

@@ -42,7 +42,7 @@ def test_from_an_empty_ledger_to_a_first_send(ledger, mail_server):
     making = Tab(admin, START, "Make a token")
     page = making.submit()
     assert making.submit().status_code == 302
-    assert Token.objects.count() == 1
+    assert Token.objects.get().name == "application"
     assert run_the_curl_line(page).json()["id"] == run_the_curl_line(page).json()["id"]
     dispatch.drain(Channel.objects.get().id)
     assert (len(mail_server.messages), done()) == (1, 4)

@@ -99,7 +99,11 @@ def review(request: Request, decision_id: int) -> HttpResponse:
         answer = answers.get(request.POST.get("answer", ""))
         if answer is None:
             raise Invalid("Choose whether to approve or reject.")
-        status = answer(decision, actor=request.actor, reason=reason).status
+        try:
+            status = answer(decision, actor=request.actor, reason=reason).status
+        finally:
+            # A refusal draws the page again, and a colleague may have just answered.
+            decision.refresh_from_db()
         return "Approved." if status == Status.APPLIED else f"The request is {status}."
 
     wording = decision_wording.WORDING[action]

@@ -20,6 +20,7 @@ from ledger.states import State
 from reconciliation.decisions import gate
 from reconciliation.errors import NotInDoubt, NotReopenable, NotReplaceable
 from reconciliation.models import Action, Case, Decision, Evidence, Finding, Status
+from reconciliation.models.evidence import Resemblance
 
 
 class Option(NamedTuple):
@@ -60,6 +61,12 @@ class Row:
     @cached_property
     def is_contradicted(self) -> bool:
         return self.case is not None and gate.is_contradicted(self.intent)
+
+    @property
+    def probable_match(self) -> Evidence | None:
+        if not (self.case and gate.has_probable_match(self.intent)):
+            return None
+        return [s for s in self.intent.evidence.all() if s.resemblance == Resemblance.PROBABLE][-1]
 
     @property
     def is_found_accepted(self) -> bool:
@@ -109,6 +116,8 @@ class Row:
             return "Reconcile: no retry yet"
         if len({step.finding for step in self.intent.evidence.all()}) > 1 and self.is_contradicted:
             return "Resolve the contradiction"
+        if self.probable_match:
+            return "Check the probable match"
         return {
             Finding.ACCEPTED: "Mark accepted",
             Finding.NOT_ACCEPTED: "Mark failed",

@@ -21,6 +21,8 @@ _SANDBOX = (
     "sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
 )
+# The sandbox allows no new window, so a link that asks for one does nothing.
+_NO_LINKS = '<base target="_blank">'
 _TOKENS = re.compile(r'"(?:[^"\\]|\\.)*"?|\[\]|\{\}|[^"]')
 
 
@@ -41,7 +43,7 @@ def html(request: Request, intent_id: UUID) -> HttpResponse:
     email = preview(request, intent).get("email")
     if email is None or email.html is None:
         raise NotFound("This message has no HTML.")
-    return HttpResponse(email.html, headers={"Content-Security-Policy": _SANDBOX})
+    return HttpResponse(email.html + _NO_LINKS, headers={"Content-Security-Policy": _SANDBOX})
 
 
 def preview(request: Request, intent: Intent) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from ledger.errors import ReplayNotCovered
 from ledger.models import Event, Intent
 from reconciliation.evidence import provider_events
 from reconciliation.incidents import journal
-from reconciliation.models import Evidence
+from reconciliation.models import Evidence, PendingErasure
 
 
 def draw(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
@@ -44,7 +44,7 @@ def update(request: Request, intent: Intent) -> HttpResponse:
 def _mark(intent: Intent) -> str:
     """Differs whenever the page would."""
     entries = intent.history.exclude(event=Event.READ).aggregate(last=Max("id"))
-    return f"{entries['last']}-{intent.evidence.count()}-{intent.notices.count()}"
+    return f"{intent.version}-{entries['last']}-{intent.evidence.count()}-{intent.notices.count()}"
 
 
 def _context(request: Request, intent: Intent) -> dict[str, Any]:
@@ -78,6 +78,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
             (step, times, _why_void(intent, step))
             for step, times in _without_repeats(intent.evidence.all())
         ],
+        "erasure": PendingErasure.objects.filter(intent=intent).first(),
         "repeats": intent.suppressions.count(),
         "timeline": timeline.of(intent, delivery),
         "incidents": intent.incidents.all(),

@@ -28,7 +28,7 @@ def what_happened(intent: Intent) -> str:
     if last.outcome == Outcome.ACCEPTED:
         return f"{began}, and {'reported success' if is_callers else 'the provider took it'}."
     if last.outcome == Outcome.REFUSED:
-        ending = "it was refused" if last.stage == Stage.ANSWERED else "it did not leave"
+        ending = "it was refused" if last.stage == Stage.ANSWERED else "nothing was handed over"
     elif last.stage == Stage.UNREPORTED:
         return f"{began}, but {'never reported back' if is_callers else 'its worker stopped'}."
     elif is_callers:

@@ -101,6 +101,7 @@ class ChannelForm(Form):
     )
     rate_limit = forms.FloatField(required=False, help_text="Calls a second. Empty has no limit.")
     reuse_connections = forms.NullBooleanField(
+        required=False,
         widget=forms.Select(choices=[("", "Unless critical"), (True, "Yes"), (False, "No")]),
         help_text="Quicker when busy. It is first tried on one real call, which may end unknown.",
     )

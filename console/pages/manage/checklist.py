@@ -30,12 +30,14 @@ def show(request: Request) -> HttpResponse:
     service = channel.service if channel else Service.objects.filter(retired=False).first()
     secret = ""
     if request.method == "POST" and channel and wanted:
-        secret = tokens.create(channel.service, made_by=request.user, channels=[channel])
+        is_taken = Token.objects.filter(service=channel.service, name="application").exists()
+        name = "" if is_taken else "application"
+        secret = tokens.create(channel.service, name=name, made_by=request.user, channels=[channel])
     live = Token.objects.filter(service=service, revoked_at=None).filter(
         Q(expires_at=None) | Q(expires_at__gt=timezone.now()),
         Q(channel_ids=None) | Q(channel_ids__contains=[channel.id if channel else 0]),
     )
-    rows = Intent.objects.filter(channel=channel.id if channel else 0)
+    rows = Intent.objects.filter(channel=channel.id if channel else 0, caller__startswith="token:")
     context = {
         "service": service,
         "channel": channel,

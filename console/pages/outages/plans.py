@@ -61,9 +61,11 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
             f"plan-{plan.id}", COLUMNS, lambda *at: paging.page(items, ["place"], *at)
         )
     if request.htmx:
-        # The controls change with the status, and nobody is typing on a running plan's page.
+        # The controls change with the status, so whatever was being typed no longer applies.
         if request.GET.get("seen") != f"{plan.status}{plan.run_through}":
             return HttpResponseClientRefresh()
+        if plan.status != Plan.Status.RUNNING:
+            return HttpResponse(status=204)
         return render(request, "plans/progress.html", {"is_update": True, **_progress(plan)})
     if (answer := request.POST.get("answer")) in ("pause", "go_on", "discard"):
         return _steer(request, plan, answer)
@@ -91,6 +93,9 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
     with_a_step = Intent.objects.filter(id__in=plan.items.exclude(step="").values("intent"))
     extra = {
         "items": listed,
+        # Reloading the answer to a form would send that form again.
+        "is_watched": request.method == "GET"
+        and plan.status in (Plan.Status.AWAITING_APPROVAL, Plan.Status.PAUSED),
         "money": figures.money(with_a_step, request.actor),
         "closed_as": ClosedReason(plan.closed_reason).label if closes and plan.reason else "",
         "ending": progress.ending(plan),

@@ -51,7 +51,7 @@ def show(request: Request) -> HttpResponse:
         "suppressed": sum(by_caller.values()),
         "by_caller": list(by_caller.items())[:10],
         "by_channel": list(figures.tally(repeats, "channel__name").items())[:10],
-        "alerts": alerts.select_related("message__channel").order_by("-id")[:20],
+        "alerts": alerts.select_related("message__channel", "folded_into").order_by("-id")[:20],
         "charts": [
             charts.bars(
                 "Age of unknowns", list(backlog.by_age), {"Rows": list(backlog.by_age.values())}

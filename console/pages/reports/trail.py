@@ -36,8 +36,8 @@ class TrailForm(Form):
             ("cases", "Cases"),
             ("channels", "Pauses"),
             ("content", "Content read or erased"),
-            (CHANGES, "Changes to settings (admins)"),
-            (audit.SIGN_INS, "Sign-ins and lock-outs (admins)"),
+            (CHANGES, "Changes to settings"),
+            (audit.SIGN_INS, "Sign-ins and lock-outs"),
         ],
     )
     service = forms.ChoiceField(required=False)
