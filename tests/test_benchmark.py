@@ -33,7 +33,8 @@ def test_every_measured_page_opens_on_the_seeded_ledger(rig):
     with ledger.running(), ledger.signed_in("support1") as browser:
         for path in pages.PAGES.values():
             assert browser.get(path if isinstance(path, str) else path(ledger, 0)).is_success
-    look_ups.watch(ledger, limit=5, seconds=5)
+    *_, too_soon = look_ups.watch(ledger, limit=5, seconds=5)
+    assert too_soon == 0
     assert ledger.ask("SELECT count(*) FROM reconciliation_evidence WHERE origin = 'look_up'")
 
 

@@ -99,11 +99,7 @@ def review(request: Request, decision_id: int) -> HttpResponse:
         answer = answers.get(request.POST.get("answer", ""))
         if answer is None:
             raise Invalid("Choose whether to approve or reject.")
-        try:
-            status = answer(decision, actor=request.actor, reason=reason).status
-        finally:
-            # A refusal draws the page again, and a colleague may have just answered.
-            decision.refresh_from_db()
+        status = answer(decision, actor=request.actor, reason=reason).status
         return "Approved." if status == Status.APPLIED else f"The request is {status}."
 
     wording = decision_wording.WORDING[action]

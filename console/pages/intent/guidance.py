@@ -62,7 +62,7 @@ class Row:
     def is_contradicted(self) -> bool:
         return self.case is not None and gate.is_contradicted(self.intent)
 
-    @property
+    @cached_property
     def probable_match(self) -> Evidence | None:
         if not (self.case and gate.has_probable_match(self.intent)):
             return None

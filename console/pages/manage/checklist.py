@@ -15,6 +15,7 @@ from console import tokens
 from console.models import Token
 from console.pages.common import once
 from console.pages.common.frame import Request, admin_page
+from ledger.actors import ALERTS
 from ledger.models import Channel, Intent, Service
 from ledger.states import State
 from reconciliation.models import Alerting
@@ -37,7 +38,7 @@ def show(request: Request) -> HttpResponse:
         Q(expires_at=None) | Q(expires_at__gt=timezone.now()),
         Q(channel_ids=None) | Q(channel_ids__contains=[channel.id if channel else 0]),
     )
-    rows = Intent.objects.filter(channel=channel.id if channel else 0, caller__startswith="token:")
+    rows = Intent.objects.filter(channel=channel.id if channel else 0).exclude(caller=ALERTS.name)
     context = {
         "service": service,
         "channel": channel,

@@ -36,8 +36,8 @@ class TrailForm(Form):
             ("cases", "Cases"),
             ("channels", "Pauses"),
             ("content", "Content read or erased"),
-            (CHANGES, "Changes to settings"),
-            (audit.SIGN_INS, "Sign-ins and lock-outs"),
+            (CHANGES, "Changes to settings (admins, auditors)"),
+            (audit.SIGN_INS, "Sign-ins and lock-outs (admins, auditors)"),
         ],
     )
     service = forms.ChoiceField(required=False)
