@@ -25,7 +25,10 @@ UNKNOWN = """
     SELECT i.id::text, h.name, c.owner_id IS NOT NULL AND c.closed_at IS NULL,
         a.ended_at + h.settle_time < now(), l.done,
         EXISTS (SELECT FROM reconciliation_evidence e WHERE e.intent_id = i.id
-            AND e.after_attempt = i.attempt_count AND e.finding IN ('accepted', 'not_accepted'))
+            AND e.after_attempt = i.attempt_count AND e.finding IN ('accepted', 'not_accepted')
+            -- The policy still replays after a late 429, or late word that nothing left.
+            AND NOT (h.auto_replay AND e.origin = 'late_answer' AND e.finding = 'not_accepted'
+                AND coalesce(a.status, 429) = 429))
     FROM ledger_channel h
     JOIN ledger_intent i ON i.channel_id = h.id AND i.state = 'unknown'
     JOIN ledger_attempt a ON a.intent_id = i.id AND a.number = i.attempt_count
