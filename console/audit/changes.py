@@ -17,6 +17,7 @@ from ledger.models import Channel
 _LABELS = {
     "is_active": "Active",
     "is_superuser": "Admin",
+    "is_reserved": "For Onceward's own use",
     "content_retention": "Keep content for",
     "record_retention_years": "Years to keep records",
     "members_read_content": "All its people read content",
@@ -58,7 +59,7 @@ def in_words(entry: Any, values: dict[str, Any]) -> list[Change]:
                 changes.append(Change("Password", "", "changed"))
         elif name == "groups":
             verb, _, groups = new.partition(" ")
-            changes.append(Change(capfirst(groups), "", "joined" if verb == "add" else "left"))
+            changes.append(Change("Added to" if verb == "add" else "Removed from", "", groups))
         else:
             before, after = (dict(_leaves(name, _read(v, types.get(name)))) for v in (old, new))
             changes += _differences(entry, before, after)
@@ -95,10 +96,10 @@ def _read(text: Any, field_type: str | None) -> Any:
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _leaves(key if name == "settings" else f"{name}: {key}", inner)
+            yield from _leaves(key if name == "settings" else f"{name}, {key}", inner)
     elif isinstance(value, list) and any(isinstance(item, dict) for item in value):
         for number, item in enumerate(value, 1):
-            yield from _leaves(f"{name} {number}", item)
+            yield from _leaves(f"{name.removesuffix('s')} {number}", item)
     else:
         yield name, value
 

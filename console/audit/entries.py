@@ -20,6 +20,10 @@ _LABELS = {
     "role_removed": "Role taken away",
     "alerting_created": "Alerts set",
     "alerting_changed": "Alerts changed",
+    # History has the same change, with its reason.
+    "case_changed": "Case: before and after",
+    "invitation_created": "Invitation link made",
+    "invitation_removed": "Invitation link used or cancelled",
     "identity_created": "Single sign-on linked",
     "identity_removed": "Single sign-on unlinked",
 }

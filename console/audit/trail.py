@@ -19,6 +19,7 @@ from console.audit.entries import (
     from_changes,
     from_history,
 )
+from console.config import secrets
 from console.models import Token
 from ledger.access import roles
 from ledger.actors import Actor
@@ -167,11 +168,9 @@ def _changes(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -
         named = Service.objects.filter(name__iexact=filters.service).values_list("name", flat=True)
         rows = rows.filter(Q(Q(pk__in=[]), *map(about, named), _connector=Q.OR))
     if filters.channel:
-        channels = Channel.objects.filter(name__iexact=filters.channel).values("id")
-        rows = rows.filter(
-            Q(content_type__model="channel", object_id__in=channels)
-            | _of_cases(Case.objects.filter(intent__channel__in=channels))
-        )
+        channels = Channel.objects.filter(name__iexact=filters.channel)
+        cases = Case.objects.filter(intent__channel__in=channels)
+        rows = rows.filter(_of_channels(channels) | _of_cases(cases))
     if intents is not None:
         rows = rows.filter(_of_cases(Case.objects.filter(intent__in=intents)))
     return rows.select_related("actor", "content_type")
@@ -179,6 +178,15 @@ def _changes(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -
 
 def _of_cases(cases: QuerySet[Case]) -> Q:
     return _OF_A_CASE & Q(object_pk__in=cases.values(text=Cast("pk", TextField())))
+
+
+def _of_channels(channels: QuerySet[Channel]) -> Q:
+    """With the secrets that they name today."""
+    ids = set(channels.values_list("id", flat=True))
+    named = [name for name, users in secrets.users().items() if ids & {user.id for user in users}]
+    return Q(content_type__model="channel", object_id__in=ids) | Q(
+        content_type__model="secret", object_repr__in=named
+    )
 
 
 def about(service: str) -> Q:
@@ -189,7 +197,7 @@ def about(service: str) -> Q:
     return (
         Q(content_type__model__in=["service", "alerting"], object_id__in=services.values("id"))
         | _of_cases(cases)
-        | Q(content_type__model="channel", object_id__in=channels.values("id"))
+        | _of_channels(channels)
         | Q(content_type__model="servicerole", object_repr__endswith=f" of {service}")
         | Q(content_type__model="token", object_id__in=tokens.values("id"))
     )

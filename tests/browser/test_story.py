@@ -59,7 +59,7 @@ def test_the_provider_took_it(running, sign_in, javascript):
     audit.get_by_label("Kind").select_option("decisions")
     audit.get_by_role("button", name="Filter").click()
     entry = audit.get_by_role("row").filter(has_text=reference)
-    for words in (owner, "UTC", "The log shows it queued.", "accepted, from A person's check"):
+    for words in (owner, "UTC", "The log shows it queued.", "accepted. Source: A person's check"):
         expect(entry).to_contain_text(words)
 
 

@@ -108,6 +108,15 @@ def test_a_changed_secret_is_used_at_once_and_ends_replay_cover(crm, team, provi
         replay_cover.of(in_doubt)
 
 
+def test_the_audit_of_a_channel_or_its_service_has_its_secrets_and_no_others(crm, team):
+    secret_store.put("CRM_KEY", "the-next-one")
+    secret_store.put("OTHER_KEY", "nothing-names-it")
+    for query in (f"channel={crm.name}", f"service={team.service.name}"):
+        entries = team.auditor.get(f"/audit?kind=changes&{query}").json()["items"]
+        found = [(e["event"], e["subject"]) for e in entries if e["event"].startswith("secret")]
+        assert found == [("secret_changed", "CRM_KEY"), ("secret_created", "CRM_KEY")]
+
+
 def test_a_call_uses_the_secret_that_its_claim_recorded(crm, team, provider):
     team.queue(crm)
     [claim] = claims.claim(crm.id, worker="test").claims

@@ -36,7 +36,7 @@ class TrailForm(Form):
             ("cases", "Cases"),
             ("channels", "Pauses"),
             ("content", "Content read or erased"),
-            (CHANGES, "Changes to settings (admins, auditors)"),
+            (CHANGES, "Changes to settings and cases (admins, auditors)"),
             (audit.SIGN_INS, "Sign-ins and lock-outs (admins, auditors)"),
         ],
     )
