@@ -23,7 +23,7 @@ from ledger.states import State
 LONGEST_BACKOFF = timedelta(hours=1)
 LONGEST_RETRY_AFTER = timedelta(hours=24)
 
-_SILENCE = Verdict.unknown(Stage.UNREPORTED, error="The worker did not report within its lease.")
+_SILENCE = Verdict.unknown(Stage.UNREPORTED, error="The sender did not report within its lease.")
 _NO_REPORT = _SILENCE.but(error="The caller did not report within its lease.")
 
 

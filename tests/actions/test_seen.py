@@ -187,6 +187,10 @@ def test_a_second_request_leaves_the_first_waiting_and_says_so(team):
     for tab in tabs:
         answer = tab.submit(reason="Me too.", closed_reason="abandoned")
         assert "The open request was none, and is now support1's" in words(answer)
+        assert "Nothing was done. Your words are kept" in words(answer)
+    assert History.objects.filter(event="decision_refused", reason="Me too.").count() == 2
+    menus = [who.browser.get("/").context["frame"] for who in (team.support, team.owner)]
+    assert [menu["awaiting"] for menu in menus] == [0, 1]
     second = team.support2.decide(intent, "resend_at_risk")
     assert (problem(second), second.json()["decision"]) == ((409, "already_requested"), first["id"])
     assert Decision.objects.get().status == "awaiting_approval"

@@ -6,6 +6,7 @@ from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
 from console.pages.common import exports
+from console.pages.reports import charts
 from reconciliation.evidence import look_ups
 from reconciliation.incidents import outages
 from tests.support.database import pass_time
@@ -97,3 +98,9 @@ def test_customer_wording_claims_no_more_than_is_known(team, mail_server, fault,
     if finding:
         team.support.find(intent, finding)
     assert words in team.support.browser.get(intent.get_absolute_url()).context["customer_wording"]
+
+
+@pytest.mark.parametrize(("longest", "top"), [(0, 2), (45, 60), (1900, 2400), (9000, 14_400)])
+def test_a_scale_of_times_is_round_in_minutes_or_hours(longest, top):
+    chart = charts.bars("Times", ["Today"], {"Median": [longest]}, float, units=(60, 3600))
+    assert [mark for _, mark in chart.grid] == [0, top / 2, top]

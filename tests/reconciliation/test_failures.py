@@ -71,6 +71,27 @@ def test_a_dismissed_row_that_fails_again_is_work_again(team, provider):
     assert (shown(team.support, "mine"), provider.effects) == ([intent], [])
 
 
+def test_a_dismissed_row_asks_for_no_retry_and_promises_no_inquiry(team):
+    [intent] = failed(team)
+    advice = ("Fix the cause, then retry", "We are looking into why")
+    before = words(team.support.browser.get(intent.get_absolute_url()))
+    team.owner.post(f"/intents/{intent}/dismiss", reason="A test order.")
+    after = words(team.support.browser.get(intent.get_absolute_url()))
+    assert [(text in before, text in after) for text in advice] == [(True, False)] * 2
+    assert "we are not planning to try again" in after
+
+
+def test_a_row_that_failed_again_refuses_an_older_tab_without_a_version_number(team, provider):
+    [intent] = failed(team)
+    tab = Tab(team.support, f"/intents/{intent}/dismiss/")
+    team.owner.retry(intent)
+    provider.will(422)
+    dispatch.drain(intent.channel_id)
+    answer = tab.submit(reason="A test order.")
+    assert (answer.status_code, Failure.objects.get().dismissed_at) == (409, None)
+    assert "after you opened the page. Its timeline has something new." in words(answer)
+
+
 def test_an_older_tab_dismisses_and_reassigns_nothing_and_keeps_its_words(team):
     [intent] = failed(team)
     tabs = [Tab(team.support, f"/intents/{intent}/{verb}/") for verb in ("dismiss", "reassign")]

@@ -97,10 +97,12 @@ def _commit(
         return seen.then(lambda: act(**fields), form)
     except Moved as refusal:
         if page.intent and page.refused_as:
-            record_stale(request, page.intent, page.refused_as, fields["reason"], refusal)
+            record_stale(request, page.intent, page.refused_as, form, refusal)
         raise
 
 
-def record_stale(request: Request, intent: Intent, event: Event, reason: str, moved: Moved) -> None:
+def record_stale(request: Request, intent: Intent, event: Event, form: Form, moved: Moved) -> None:
     """The transition never ran, so it could not record its own refusal."""
+    reason = form.cleaned_data["reason"]
+    form.heading = "Nothing was done. Your words are kept in the row's timeline."
     history.record(intent, event, request.actor, reason, code=moved.code, refusal=moved.message)

@@ -17,6 +17,9 @@ class Renderer(TemplatesSetting):
 
 
 class Form(forms.Form):
+    # What stands above its errors, if not "Nothing was saved."
+    heading = ""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.label_suffix = ""

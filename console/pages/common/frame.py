@@ -117,10 +117,12 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
     services = roles.visible_services(Actor.of(person))
     paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
     plans = Plan.objects.filter(service__in=services, status=Plan.Status.AWAITING_APPROVAL)
+    asked = approvals.awaiting().filter(intent__service__in=services)
     return {
         "section": request.path.split("/")[1] or "queue",
-        "awaiting": approvals.awaiting().filter(intent__service__in=services).count()
-        + plans.count(),
+        # Nobody answers their own request.
+        "awaiting": asked.exclude(decided_by=person.username).count()
+        + plans.exclude(created_by=person.username).count(),
         "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
         "unread": reading.unread(Actor.of(person), services).count(),
         # Until they have one, every other address answers with the account page.

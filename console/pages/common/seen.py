@@ -26,6 +26,10 @@ class Moved(StaleVersion):
     pass
 
 
+class Mark(str):
+    """A version or a hash, which tells a person nothing. Its fact's name is a whole sentence."""
+
+
 class Seen:
     def __init__(
         self,
@@ -81,12 +85,13 @@ class Seen:
         if not moved:
             return
         self._carried, changes = "", []
-        for name, value in moved.items():
+        plain = {name: value for name, value in moved.items() if not isinstance(value, Mark)}
+        for name, value in plain.items():
             label = form[name].label if form is not None and name in form.fields else name
             changes.append(f"{label} was {_words(then.get(name))}, and is now {_words(value)}.")
             if form is not None and isinstance(value, list):
                 _adopt(form, name, then.get(name), value)
-        raise Moved(f"This changed after you opened the page. {' '.join(changes)}")
+        raise Moved(f"This changed after you opened the page. {' '.join(changes or moved)}")
 
 
 def of_a_row(intent: Intent) -> Facts:
@@ -95,7 +100,7 @@ def of_a_row(intent: Intent) -> Facts:
     asked = intent.decisions.filter(status=Status.AWAITING_APPROVAL).first()
     return {
         "Its state": intent.get_state_display().lower(),
-        "Its version": str(intent.version),
+        **of_its_version(intent),
         "The hold": f"until {in_zone(held_until)}" if held_until else "",
         "The open request": (
             f"{asked.decided_by}'s to {asked.get_action_display().lower()} (number {asked.id})"
@@ -103,6 +108,10 @@ def of_a_row(intent: Intent) -> Facts:
             else ""
         ),
     }
+
+
+def of_its_version(intent: Intent) -> Facts:
+    return {"Its timeline has something new.": Mark(intent.version)}
 
 
 def of_a_case(intent: Intent) -> Facts:

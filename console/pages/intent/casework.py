@@ -66,8 +66,7 @@ def settle(request: Request, intent_id: UUID) -> HttpResponse:
             return redirect(f"{intent.get_absolute_url()}#next")
         except Refusal as refusal:
             if isinstance(refusal, Moved):
-                reason = form.cleaned_data["reason"]
-                record_stale(request, intent, Event.DECISION_REFUSED, reason, refusal)
+                record_stale(request, intent, Event.DECISION_REFUSED, form, refusal)
                 form.data["version"] = Intent.objects.get(id=intent.id).version  # type: ignore[index]
             status = _refuse(form, refusal)
     return overview.draw(request, intent, status, settle_form=form, settle_seen=seen)

@@ -33,6 +33,8 @@ def wording(row: Row, notices: Iterable[Notice], *, may_read: bool = True) -> st
         return wording(Row(twin), provider_events.about(twin)[:100], may_read=False)
     if intent.state == State.FAILED and _was_declined(intent):
         return f"The bank declined the payment for {it}. Could you try another way to pay?"
+    if row.is_dismissed:
+        return f"We were not able to send {it}, and we are not planning to try again."
     return {
         State.QUEUED: f"We have not sent {it} yet. It is waiting to go.",
         State.IN_FLIGHT: f"We are sending {it} now.",

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from console import visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
-from console.pages.common.seen import Facts, Seen
+from console.pages.common.seen import Facts, Seen, of_its_version
 from ledger.access import roles
 from ledger.models import Intent
 from reconciliation import failures
@@ -39,7 +39,7 @@ def _standing(intent: Intent) -> Facts:
     failure = Failure.objects.filter(pk=intent.id).first()
     return {
         "Its state": intent.get_state_display().lower(),
-        "Its version": str(intent.version),
+        **of_its_version(intent),
         "Its owner": str(failure.owner or "") if failure else "",
         "Its dismissal": f"by {failure.dismissed_by}" if failure and failure.dismissed_at else "",
     }

@@ -75,6 +75,13 @@ class Row:
         return is_failed and self.evidence is not None and self.evidence.finding == Finding.ACCEPTED
 
     @property
+    def is_dismissed(self) -> bool:
+        if self.intent.state != State.FAILED or self.is_found_accepted:
+            return False
+        failure = getattr(self.intent, "failure", None)
+        return bool(failure and failure.dismissed_at)
+
+    @property
     def is_disputed(self) -> bool:
         """It stands as accepted, and a later check says otherwise."""
         is_accepted, latest = self.intent.state == State.ACCEPTED, self.evidence
@@ -103,6 +110,8 @@ class Row:
                 return "Wait: one resend is allowed" if intent.in_doubt else "Wait for a worker"
             case State.IN_FLIGHT:
                 return "Wait for the answer"
+            case State.FAILED if self.is_dismissed:
+                return "None"
             case State.FAILED:
                 return "Mark accepted" if self.is_found_accepted else "Fix the cause, then retry"
         return "Contact the refused recipients" if self.refused_recipients else "None"

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from console import paging, visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
-from console.pages.common.seen import Facts, Seen
+from console.pages.common.seen import Facts, Mark, Seen
 from console.pages.outages import importing
 from ledger.access import roles
 from reconciliation.imports import confirming
@@ -44,4 +44,7 @@ def show(request: Request, import_id: int) -> HttpResponse:
 
 def _facts(file: Import) -> Facts:
     ids = list(confirming.waiting(file).values_list("id", flat=True))
-    return {"The list": f"{len(ids):,} long ({hashlib.sha256(repr(ids).encode()).hexdigest()[:8]})"}
+    return {
+        "The list": f"{len(ids):,} long",
+        "The list has other rows now.": Mark(hashlib.sha256(repr(ids).encode()).hexdigest()),
+    }

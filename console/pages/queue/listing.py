@@ -21,7 +21,7 @@ from ledger import history
 from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.models import Intent
-from ledger.states import STATE_TABLE, State
+from ledger.states import STATE_TABLE
 from reconciliation.models import Case, Step
 
 PAGE_SIZE = 50
@@ -33,7 +33,7 @@ COLUMNS: exports.Columns[guidance.Row] = {
     "owner": lambda row: _owner(row),
     "review_due": lambda row: row.case and row.case.due_at,
     "latest_evidence": lambda row: row.evidence and row.evidence.finding,
-    "next_step": lambda row: "None" if _is_dismissed(row) else row.next_step,
+    "next_step": lambda row: row.next_step,
     "summary": attrgetter("intent.summary"),
     "amount": lambda row: row.intent.money and row.intent.money.value,
     "currency": attrgetter("intent.currency"),
@@ -131,12 +131,6 @@ def _since_last_visit(request: Request, selection: selections.Selection) -> dict
 def _owner(row: guidance.Row) -> User | None:
     work = row.case or getattr(row.intent, "failure", None)
     return work.owner if work and not work.closed_at else None
-
-
-def _is_dismissed(row: guidance.Row) -> bool:
-    failure = getattr(row.intent, "failure", None)
-    is_failed = row.intent.state == State.FAILED and not row.is_found_accepted
-    return bool(is_failed and failure and failure.dismissed_at)
 
 
 def _update(

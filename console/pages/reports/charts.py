@@ -34,8 +34,12 @@ def bars(
     labels: Sequence[str],
     series: Mapping[str, Sequence[float]],
     show: Callable[[float], str] = "{:,.0f}".format,
+    units: Sequence[int] = (1,),
 ) -> Chart:
-    top = _round_up(max((value for values in series.values() for value in values), default=0))
+    """The scale is round in the largest of `units` that the longest bar exceeds."""
+    largest = max((value for values in series.values() for value in values), default=0)
+    unit = max((unit for unit in units if unit < largest), default=1)
+    top = _round_up(largest / unit) * unit
     slot, floor = (WIDTH - LEFT) / len(labels), HEIGHT - BOTTOM
     width = min(slot * 0.76 / len(series), 56)
     drawn = []

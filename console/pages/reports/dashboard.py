@@ -86,7 +86,13 @@ def _over_time(cases: Any, repeats: Any, starts: list[datetime], unit: str) -> l
     }
     return [
         charts.bars("New unknowns", labels, {"Rows": opened}),
-        charts.bars("Time to reconcile", labels, times, lambda s: roughly(timedelta(seconds=s))),
+        charts.bars(
+            "Time to reconcile",
+            labels,
+            times,
+            lambda seconds: roughly(timedelta(seconds=seconds)),
+            units=(60, 3600, 86_400),
+        ),
         charts.bars("Cases settled", labels, how),
         charts.bars("Repeats suppressed", labels, {"Repeats": suppressed}),
     ]
