@@ -74,9 +74,11 @@ def test_a_dismissed_row_that_fails_again_is_work_again(team, provider):
 def test_a_dismissed_row_asks_for_no_retry_and_promises_no_inquiry(team):
     [intent] = failed(team)
     advice = ("Fix the cause, then retry", "We are looking into why")
-    before = words(team.support.browser.get(intent.get_absolute_url()))
+    pages = [team.support.browser.get(intent.get_absolute_url())]
     team.owner.post(f"/intents/{intent}/dismiss", reason="A test order.")
-    after = words(team.support.browser.get(intent.get_absolute_url()))
+    pages.append(team.support.browser.get(intent.get_absolute_url()))
+    before, after = map(words, pages)
+    assert [page.text.count("button primary") for page in pages] == [1, 0]
     assert [(text in before, text in after) for text in advice] == [(True, False)] * 2
     assert "we are not planning to try again" in after
 
