@@ -1,3 +1,4 @@
+import pydantic
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI
 from ninja.errors import AuthenticationError, HttpError, ValidationError
@@ -51,6 +52,16 @@ def _database_away(request: HttpRequest, error: object) -> HttpResponse:
     response = problems.respond(503, "unavailable", detail)
     response["Retry-After"] = "2"
     return response
+
+
+@api.exception_handler(pydantic.ValidationError)
+def _unwritable(request: HttpRequest, error: pydantic.ValidationError) -> HttpResponse:
+    # An answer reads related rows as it is written, and pydantic keeps only the error's text.
+    names = tuple(away.__name__ for away in db.AWAY)
+    failed_reads = (each for each in error.errors() if each["type"] == "get_attribute_error")
+    if any(each["ctx"]["error"].startswith(names) for each in failed_reads):
+        return _database_away(request, error)
+    raise error
 
 
 for away in db.AWAY:
