@@ -57,7 +57,6 @@ ALTER TABLE console_token
 -- 2. The ledger: what may change, and in which order
 
 -- Plain triggers, with no session setting that skips them.
--- Each function's plans are cached, perhaps while its tables are still tiny: hence enable_seqscan.
 -- Some conditions are kept out of WHERE, where they would invite a scan of a partial index.
 
 CREATE FUNCTION onceward_refuse(why text) RETURNS void LANGUAGE plpgsql AS $$
@@ -99,8 +98,7 @@ CREATE TRIGGER fixed BEFORE UPDATE OF
     ON ledger_permit EXECUTE FUNCTION onceward_never();
 
 -- The one exception to "nothing is edited": on an erased row, the named columns may be emptied.
-CREATE FUNCTION onceward_only_erasure() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION onceward_only_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF to_jsonb(NEW) - TG_ARGV <> to_jsonb(OLD) - TG_ARGV
         OR to_jsonb(NEW) ->> TG_ARGV[0] <> ''
@@ -115,8 +113,7 @@ CREATE TRIGGER erased AFTER UPDATE ON ledger_payload FOR EACH ROW
     EXECUTE FUNCTION onceward_only_erasure('body', 'search_terms');
 
 -- A sensitive payload goes in the commit that ends its use, unless a legal hold keeps it.
-CREATE FUNCTION ledger_remove_payload(intent ledger_intent) RETURNS void LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION ledger_remove_payload(intent ledger_intent) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     UPDATE ledger_payload SET body = '' WHERE intent_id = intent.id AND body <> ''
        AND NOT (SELECT legal_hold FROM ledger_service WHERE id = intent.service_id);
@@ -135,8 +132,7 @@ CREATE TRIGGER sensitive AFTER UPDATE ON ledger_intent FOR EACH ROW
     WHEN (NEW.is_sensitive AND NEW.state IN ('accepted', 'closed'))
     EXECUTE FUNCTION ledger_remove_used_payload();
 
-CREATE FUNCTION ledger_check_erasure() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION ledger_check_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF OLD.erased_at IS NOT NULL OR NEW.erased_at IS NULL OR NEW.recipient <> ''
         OR NEW.result IS DISTINCT FROM
@@ -167,7 +163,7 @@ CREATE TRIGGER ended_once BEFORE UPDATE ON ledger_permit FOR EACH ROW
 -- The twin that bars a new row: one with an open case, or else the newest whose caller may not
 -- know that it was sent again or accepted, unless the new row follows it.
 CREATE FUNCTION ledger_twin_bar(service bigint, action text, followed uuid) RETURNS uuid
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     twin record;
 BEGIN
@@ -193,7 +189,7 @@ END $$;
 -- The twin whose failure this row was recorded or retried upon, if that failure no longer holds:
 -- it has been found accepted, or its proof was withdrawn. `follows` and `despite` ask for both.
 CREATE FUNCTION ledger_twin_came_back(own uuid) RETURNS uuid
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT t.id FROM ledger_intent i JOIN ledger_intent t USING (service_id, twin_hash),
@@ -213,7 +209,7 @@ END $$;
 -- Whether a row may be claimed: no twin is in flight, has an open case or is being claimed, and
 -- none has come back from `failed`. A row in doubt answers to its permit for that.
 CREATE FUNCTION ledger_twin_is_clear(own uuid, service bigint, action text) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 DECLARE
     must_wait boolean;
     is_barred boolean;
@@ -236,7 +232,7 @@ END $$;
 -- The newest twin that may have the effect which this row failed to have. One that was settled
 -- before this row was recorded does not, since the caller knew of it and asked again.
 CREATE FUNCTION ledger_stand_in(own ledger_intent, even_failed boolean) RETURNS uuid
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (SELECT max(id::text COLLATE "C") FROM ledger_intent t
             WHERE twin_hash = own.twin_hash AND twin_hash <> '' AND service_id = own.service_id
@@ -247,8 +243,7 @@ BEGIN
                             OR state = 'failed' END);
 END $$;
 
-CREATE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF (NEW.state, NEW.version, NEW.attempt_count, NEW.cleared_through, NEW.in_doubt, NEW.holds_key)
         <> ('queued', 1, 0, 0, false, true) OR NEW.result IS NOT NULL
@@ -316,8 +311,7 @@ CREATE FUNCTION ledger_transitions() RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
         'accepted>unknown']
 $$;
 
-CREATE FUNCTION ledger_check_transition() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION ledger_check_transition() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     step text := OLD.state || '>' || NEW.state;
     -- Proof that was withdrawn takes a failed row, or its waiting retry, back into doubt.
@@ -398,8 +392,7 @@ END $$;
 CREATE TRIGGER gate_transition AFTER UPDATE ON ledger_intent FOR EACH ROW
     WHEN (OLD.state <> NEW.state) EXECUTE FUNCTION ledger_check_transition();
 
-CREATE FUNCTION ledger_check_new_attempt() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION ledger_check_new_attempt() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.ended_at IS NOT NULL OR NOT EXISTS (
         SELECT FROM ledger_intent
@@ -459,7 +452,7 @@ END $$;
 
 -- The provider's own word: its records, or an answer that nobody has withdrawn.
 CREATE FUNCTION reconciliation_is_proven(intent ledger_intent) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM ledger_attempt WHERE intent_id = intent.id AND outcome = 'accepted'
                   AND (number > intent.withdrawn_through OR answered_at > (
@@ -474,7 +467,7 @@ END $$;
 
 -- Whether the evidence that stands says that it arrived. A file cannot overrule that.
 CREATE FUNCTION reconciliation_is_found_accepted(intent ledger_intent) RETURNS boolean
-LANGUAGE plpgsql SET enable_seqscan = off AS $$
+LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT bool_or(several_matches) OR (array_agg(finding ORDER BY e.id DESC) FILTER (
@@ -486,8 +479,7 @@ BEGIN
           AND NOT EXISTS (SELECT FROM reconciliation_withdrawal WHERE evidence_id = e.id)) IS TRUE;
 END $$;
 
-CREATE FUNCTION reconciliation_check_withdrawal() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION reconciliation_check_withdrawal() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NEW.reason = '' OR NOT EXISTS (
         SELECT FROM reconciliation_evidence e JOIN ledger_intent i ON i.id = e.intent_id
@@ -503,8 +495,7 @@ END $$;
 CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON reconciliation_withdrawal
     DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION reconciliation_check_withdrawal();
 
-CREATE FUNCTION reconciliation_check_decision() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION reconciliation_check_decision() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     intent ledger_intent;
     step reconciliation_evidence;
@@ -552,8 +543,7 @@ END $$;
 CREATE TRIGGER gate AFTER INSERT OR UPDATE OF status ON reconciliation_decision FOR EACH ROW
     WHEN (NEW.status = 'applied') EXECUTE FUNCTION reconciliation_check_decision();
 
-CREATE FUNCTION reconciliation_check_permit() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION reconciliation_check_permit() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF NOT EXISTS (
         SELECT FROM reconciliation_decision d JOIN ledger_intent i ON i.id = d.intent_id
@@ -580,8 +570,7 @@ END $$;
 CREATE TRIGGER gate AFTER INSERT ON ledger_permit FOR EACH ROW
     EXECUTE FUNCTION reconciliation_check_permit();
 
-CREATE FUNCTION reconciliation_check_transition() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION reconciliation_check_transition() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     needed text[] := CASE NEW.state
         WHEN 'accepted' THEN '{mark_accepted}' WHEN 'failed' THEN '{mark_failed}'
@@ -622,8 +611,7 @@ CREATE TRIGGER gate_retry AFTER UPDATE ON ledger_intent FOR EACH ROW
     WHEN (OLD.state = 'failed' AND NEW.state = 'queued' AND NEW.cleared_through > 0)
     EXECUTE FUNCTION reconciliation_check_retry();
 
-CREATE FUNCTION reconciliation_check_case() RETURNS trigger LANGUAGE plpgsql
-SET enable_seqscan = off AS $$
+CREATE FUNCTION reconciliation_check_case() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     intent uuid := to_jsonb(NEW) ->> TG_ARGV[0];
 BEGIN

@@ -1,11 +1,8 @@
--- Lock a channel's flow, and set up the transaction. PostgreSQL ends the session of a holder that
--- freezes, which would otherwise stop the channel. The queue's statistics are always stale, and only
--- a plain index scan marks finished rows so that the next one skips them.
+-- Lock a channel's flow. PostgreSQL ends the session of a holder that freezes, which would
+-- otherwise stop the channel.
 SELECT f.channel_id, unknowns_in_a_row, paused_at, paused_by, pause_reason, next_probe_at, probes,
        resumed_at, next_slot_at, refusals_in_a_row, site AS known_database, c::text AS channel,
-       set_config('idle_in_transaction_session_timeout', %(patience)s, true)
-       || set_config('enable_seqscan', 'off', true)
-       || set_config('enable_bitmapscan', 'off', true) AS settings
+       set_config('idle_in_transaction_session_timeout', %(patience)s, true) AS settings
 FROM ledger_flow f JOIN ledger_channel c ON c.id = f.channel_id
 WHERE f.channel_id = %(channel_id)s
 FOR NO KEY UPDATE OF f
