@@ -14,6 +14,13 @@ def group() -> None:
     outages.group()
 
 
+def tally() -> None:
+    """Count the incident, as a worker would."""
+    from reconciliation import tallies
+
+    tallies.count_ahead()
+
+
 def plan() -> None:
     """Draft a plan for every unknown row, and see it through its trials on the real workers."""
     from django.contrib.auth.models import User
@@ -46,4 +53,4 @@ def retention() -> None:
 
 if __name__ == "__main__":
     django.setup()
-    {"group": group, "plan": plan, "retention": retention}[sys.argv[1]]()
+    {"group": group, "tally": tally, "plan": plan, "retention": retention}[sys.argv[1]]()

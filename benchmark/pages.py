@@ -11,6 +11,7 @@ from benchmark.rig import Rig
 from benchmark.seeding import Seeded
 
 WARM_UPS = 2
+VISITS_TO_A_TALLY = 6
 
 
 def _nth(ledger: Seeded, visit: int) -> int:
@@ -34,6 +35,7 @@ PAGES: dict[str, str | Callable[[Seeded, int], str]] = {
     "Search: in one row of nine": "/?q=7+desks",
     "Search: in no row": "/?q=nobody@nowhere.example",
     "Incident": "/incidents/1/",
+    "Incident, counted afresh": "/incidents/1/?afresh",
     "Inbox": "/inbox/",
     "Dashboard": "/dashboard/",
 }
@@ -49,6 +51,9 @@ def run(rig: Rig, *, rows: int, visits: int = 40) -> None:
             stack.enter_context(ledger.running())
             browsers.append(stack.enter_context(ledger.signed_in("support1")))
         for visit in range(WARM_UPS + visits):
+            # Workers would do this, but would also settle the rows.
+            for ledger in ledgers if visit % VISITS_TO_A_TALLY == 0 else ():
+                ledger.do("tally")
             for page, path in PAGES.items():
                 # Each goes first as often as the other.
                 for at in (visit % 2, 1 - visit % 2):

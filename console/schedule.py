@@ -38,6 +38,7 @@ JOBS = {
     "alerts": Job("reconciliation.alerts", 5, 30, raising.may_have_news),
     "seals": Job("console.seal", 5, 60, sealing.is_needed),
     "search": Job("ledger.index_search", 10, 60, search_index.is_behind),
+    "tallies": Job("reconciliation.tallies", 15, 15),
     "retention": Job("reconciliation.retention", 30, 30),
     "tidy": Job("console.tidy", 3600, 3600),
 }

@@ -2,7 +2,7 @@ from celery import shared_task
 
 from ledger import db
 from ledger.tasks import periodic
-from reconciliation import erasure, sweep
+from reconciliation import erasure, sweep, tallies
 from reconciliation.alerts import raising
 from reconciliation.evidence import look_up_schedule, look_ups
 from reconciliation.plans import running
@@ -38,6 +38,12 @@ def run_plan(plan_id: int) -> None:
         running.run(plan_id)
     finally:
         db.release()
+
+
+@shared_task(name="reconciliation.tallies")
+@periodic
+def count_outages() -> None:
+    tallies.count_ahead()
 
 
 @shared_task(name="reconciliation.retention")

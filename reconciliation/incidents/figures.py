@@ -3,7 +3,8 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from django.contrib.postgres.fields import ArrayField
 from django.core.exceptions import EmptyResultSet
@@ -26,7 +27,7 @@ from django.db.models import (
 from ledger.access import content
 from ledger.actors import Actor
 from ledger.formats.money import Amount
-from ledger.models import Intent, Suppression
+from ledger.models import Channel, Intent, Suppression
 from reconciliation.models import Case
 
 AGES = {
@@ -76,22 +77,36 @@ class Money:
     left_out: int
 
 
-def money(rows: QuerySet[Intent], actor: Actor) -> Money:
+class Subtotal(NamedTuple):
+    channel_id: int
+    is_content: bool
+    currency: str
+    total: Decimal | None
+    rows: int
+    with_an_amount: int
+
+
+def subtotals(rows: QuerySet[Intent]) -> list[Subtotal]:
+    """Kept apart as far as readers' permissions differ."""
+    groups = rows.values_list("channel", "gist_is_content", "currency")
+    return [Subtotal(*g) for g in groups.annotate(Sum("amount"), Count("id"), Count("amount"))]
+
+
+def money(parts: list[Subtotal], actor: Actor) -> Money:
     """By currency. It counts only the amounts that `content.screen` would leave."""
-    readable = Q(service__in=content.readable_services(actor), channel__sensitive=False)
-    shown = (Q(gist_is_content=False) | readable) & Q(amount__isnull=False)
-    found = list(
-        rows.values_list("currency")
-        .annotate(total=Sum("amount", filter=shown), left_out=Count("id", filter=~shown))
-        .order_by("currency")
-    )
+    channels = Channel.objects.filter(service__in=content.readable_services(actor), sensitive=False)
+    readable = set(channels.values_list("id", flat=True))
+    totals, left_out = defaultdict[str, Decimal](Decimal), sum(part.rows for part in parts)
+    for part in parts:
+        if part.total is not None and (part.channel_id in readable or not part.is_content):
+            totals[part.currency] += part.total
+            left_out -= part.with_an_amount
     # Unchecked, because a sum may be longer than any one amount can be.
     sums = [
         Amount.model_construct(value=f"{total.normalize():f}", currency=currency)
-        for currency, total, _ in found
-        if total is not None
+        for currency, total in sorted(totals.items())
     ]
-    return Money(sums, sum(left_out for *_, left_out in found))
+    return Money(sums, left_out)
 
 
 def backlog(cases: QuerySet[Case], now: datetime) -> Backlog:

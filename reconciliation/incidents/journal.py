@@ -1,5 +1,6 @@
 """What people add to an incident of any kind, and its timeline."""
 
+from collections.abc import Collection
 from datetime import timedelta
 
 from django.db import transaction
@@ -34,14 +35,16 @@ def notes(incident_id: int) -> QuerySet[History]:
     return History.objects.filter(event=Event.NOTE, detail__incident=incident_id).order_by("-id")
 
 
-def plans(incident: Incident) -> QuerySet[Plan]:
-    """Those with any of its rows, wherever they were made. Newest first."""
+def plans(incident: Incident, known: Collection[int] | None = None) -> QuerySet[Plan]:
+    """Those with any of its rows, wherever they were made, unless they are known. Newest first."""
     listing = PlanItem.objects.filter(intent__case__incident=incident).values("plan")
-    found = Plan.objects.filter(Q(incident=incident) | Q(id__in=listing))
+    found = Plan.objects.filter(
+        Q(incident=incident) | Q(id__in=listing if known is None else known)
+    )
     return found.exclude(status=Plan.Status.CANCELLED, reason="").order_by("-id")
 
 
-def timeline(incident: Incident) -> QuerySet[History]:
+def timeline(incident: Incident, known_plans: Collection[int] | None = None) -> QuerySet[History]:
     """What was done to the incident, and to its channel while it lasted. Newest first."""
     during = Q(channel=incident.channel_id, at__gte=incident.opened_at - timedelta(minutes=1))
     if incident.resolved_at:
@@ -51,7 +54,7 @@ def timeline(incident: Incident) -> QuerySet[History]:
     )
     own = Q(event__in=[Event.INCIDENT, Event.ACKNOWLEDGED, Event.NOTE])
     own &= Q(detail__incident=incident.id)
-    own |= Q(event=Event.PLAN, detail__plan__in=[plan.id for plan in plans(incident)])
+    own |= Q(event=Event.PLAN, detail__plan__in=[plan.id for plan in plans(incident, known_plans)])
     return History.objects.filter(channel_events | own).order_by("-id")
 
 

@@ -21,7 +21,9 @@ OPEN_CASE = Q(in_doubt=True) & ~Q(state=State.CLOSED)
 
 
 @dataclass(frozen=True)
-class Report:
+class Standing:
+    """What someone who works on the incident needs."""
+
     buckets: list[buckets.Counted]
     total: int
     open: int
@@ -32,26 +34,78 @@ class Report:
     never_sent: int
     first_cover_ends_at: datetime | None
     decided: list[dict[str, Any]]
+    # Of the open rows, those that are failed and wait for a retry or a dismissal.
+    failed: int = field(default=0, kw_only=True)
+    unknown: int = field(default=0, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Report(Standing):
+    """With how it ended."""
+
     duplicates: list[Incident]
     closed_in_doubt: int
     reconciled: figures.Reconciled
     wrongly_failed: list[Incident] = field(default_factory=list)
-    # Of the open rows, those that are failed and wait for a retry or a dismissal.
-    failed: int = 0
-    unknown: int = 0
     sent_again: int = 0
 
 
-def of(incident: Incident) -> Report:
-    rows, groups = buckets.own(incident), _groups(incident)
+def of(incident: Incident, so_far: Standing | None = None) -> Report:
+    rows = buckets.own(incident)
+    later = Attempt.objects.filter(
+        intent=OuterRef("pk"), claimed_at__gt=OuterRef("case__opened_at")
+    )
+    on_its_rows = Incident.objects.filter(
+        intent__case__incident=incident, is_retracted=False
+    ).select_related("intent")
+    return Report(
+        **vars(so_far or standing(incident)),
+        sent_again=rows.filter(Exists(later), attempt_count__gt=1).count(),
+        closed_in_doubt=rows.filter(state=State.CLOSED, in_doubt=True).count(),
+        duplicates=[each for each in on_its_rows if each.kind == Incident.Kind.DUPLICATE],
+        wrongly_failed=[each for each in on_its_rows if each.kind != Incident.Kind.DUPLICATE],
+        reconciled=figures.reconciled(incident.cases.all(), incident.opened_at),
+    )
+
+
+def standing(incident: Incident) -> Standing:
+    rows = buckets.own(incident)
     in_bucket, unfinished, purposes = Counter[str](), Counter[str](), Counter[str]()
-    for group in groups:
+    for group in _groups(incident):
         in_bucket[group["bucket"]] += group["rows"]
         purposes[group["purpose"]] += group["rows"]
         if group["state"] not in (State.ACCEPTED, State.CLOSED):
             unfinished[group["state"]] += group["rows"] - group["dismissed"]
+    waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
+    unstated = rows.filter(amount=None, is_sensitive=False, channel__sensitive=False)
+    return Standing(
+        buckets=buckets.listed(incident, in_bucket),
+        total=in_bucket.total(),
+        open=unfinished.total(),
+        failed=unfinished[State.FAILED],
+        unknown=unfinished[State.UNKNOWN],
+        customers=rows.exclude(recipient="").values("recipient").distinct().count(),
+        by_purpose=dict(purposes.most_common(10)),
+        money_in_doubt=payloads.amounts(unstated.filter(OPEN_CASE)),
+        never_sent=waiting.count(),
+        first_cover_ends_at=_first_cover_end(incident),
+        decided=_decided(incident),
+    )
+
+
+def _groups(incident: Incident) -> list[dict[str, Any]]:
+    # The cheap test comes first, and spares most rows the other.
+    is_dismissed = Q(state=State.FAILED) & outages.is_dismissed()
+    return list(
+        buckets.rows(incident)
+        .values("bucket", "state", "purpose")  # type: ignore[misc]
+        .annotate(rows=Count("*"), dismissed=Count("id", filter=is_dismissed))
+    )
+
+
+def _decided(incident: Incident) -> list[dict[str, Any]]:
     permit = Permit.objects.filter(decision_id=OuterRef("id"))
-    decided = (
+    groups = (
         Decision.objects.filter(intent__case__incident=incident)
         .values("action", "status", "decided_by", "reviewed_by", "reason", "review_reason", "plan")
         .annotate(rows=Count("id"), first=Min("decided_at"), last=Max("decided_at"))
@@ -62,47 +116,7 @@ def of(incident: Incident) -> Report:
         )
         .order_by("first")
     )
-    waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
-    on_its_rows = Incident.objects.filter(
-        intent__case__incident=incident, is_retracted=False
-    ).select_related("intent")
-    unstated = rows.filter(amount=None, is_sensitive=False, channel__sensitive=False)
-    return Report(
-        buckets=buckets.listed(incident, in_bucket),
-        total=in_bucket.total(),
-        open=unfinished.total(),
-        failed=unfinished[State.FAILED],
-        unknown=unfinished[State.UNKNOWN],
-        sent_again=sum(group["sent_again"] for group in groups),
-        closed_in_doubt=sum(g["doubtful"] for g in groups if g["state"] == State.CLOSED),
-        customers=rows.exclude(recipient="").values("recipient").distinct().count(),
-        by_purpose=dict(purposes.most_common(10)),
-        money_in_doubt=payloads.amounts(unstated.filter(OPEN_CASE)),
-        never_sent=waiting.count(),
-        first_cover_ends_at=_first_cover_end(incident),
-        decided=[dict(group) for group in decided],
-        duplicates=[each for each in on_its_rows if each.kind == Incident.Kind.DUPLICATE],
-        wrongly_failed=[each for each in on_its_rows if each.kind != Incident.Kind.DUPLICATE],
-        reconciled=figures.reconciled(incident.cases.all(), incident.opened_at),
-    )
-
-
-def _groups(incident: Incident) -> list[dict[str, Any]]:
-    """One reading of the rows, since an outage can have tens of thousands."""
-    later = Attempt.objects.filter(
-        intent=OuterRef("pk"), claimed_at__gt=OuterRef("case__opened_at")
-    )
-    # In each filter the cheap test comes first, and spares most rows the other.
-    return list(
-        buckets.rows(incident)
-        .values("bucket", "state", "purpose")  # type: ignore[misc]
-        .annotate(
-            rows=Count("*"),
-            doubtful=Count("id", filter=Q(in_doubt=True)),
-            dismissed=Count("id", filter=Q(state=State.FAILED) & outages.is_dismissed()),
-            sent_again=Count("id", filter=Q(attempt_count__gt=1) & Q(Exists(later))),
-        )
-    )
+    return [dict(group) for group in groups]
 
 
 def _first_cover_end(incident: Incident) -> datetime | None:

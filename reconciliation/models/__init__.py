@@ -13,7 +13,7 @@ from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
 from reconciliation.models.failure import Failure, FailureRota
 from reconciliation.models.imported import Import
 from reconciliation.models.inbox import InboxByEmail, InboxEntry, UnmailedEntry
-from reconciliation.models.incident import Incident
+from reconciliation.models.incident import Incident, KeptTally
 from reconciliation.models.look_up import LookUp, LookUpTurn
 from reconciliation.models.notice import Nonce, Notice
 from reconciliation.models.plan import SENDING_STEPS, Plan, PlanItem, Step
@@ -36,6 +36,7 @@ __all__ = [
     "InboxByEmail",
     "InboxEntry",
     "Incident",
+    "KeptTally",
     "LookUp",
     "LookUpTurn",
     "Nonce",

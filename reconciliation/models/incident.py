@@ -41,3 +41,12 @@ class Incident(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("incident", args=[self.id])
+
+
+class KeptTally(models.Model):
+    """A large outage's figures, as a worker last counted them. Nothing is decided on them."""
+
+    incident = models.OneToOneField(Incident, models.CASCADE, primary_key=True, related_name="+")
+    at = models.DateTimeField()
+    # Not jsonb, which would sort the keys of figures that are in order.
+    figures = models.TextField()

@@ -1,9 +1,16 @@
+import re
 from datetime import timedelta
 
+import pytest
+from django.utils.html import strip_tags
+
 from ledger import db
+from ledger.models import Intent
+from reconciliation import tallies, tasks
 from reconciliation.decisions import gate
 from reconciliation.incidents import buckets, outages
-from reconciliation.models import Incident
+from reconciliation.models import Incident, KeptTally
+from reconciliation.plans import drafting
 from tests.support.database import pass_time
 from tests.support.team import KEYED
 from tests.support.waiting import together
@@ -105,3 +112,68 @@ def test_a_reopened_case_reopens_its_outage_and_only_readers_see_amounts(team):
     path = Incident.objects.get(resolved_at=None).get_absolute_url()
     seen = ["7 GBP" in person.browser.get(path).text for person in (team.support, team.auditor)]
     assert seen == [True, False]
+
+
+@pytest.fixture
+def large(team, monkeypatch):
+    monkeypatch.setattr(tallies, "MOST_COUNTED_ON_SIGHT", 3)
+    intents = [team.unknown(payload={"amount": 7, "currency": "gbp"}) for _ in range(3)]
+    intents += [team.unknown(amount={"value": "2.50", "currency": "eur"})]
+    outages.group()
+    return intents
+
+
+def unknown_on(person, path=""):
+    page = person.browser.get(Incident.objects.get().get_absolute_url() + path)
+    return page.context["report"].unknown, "Count them now" in page.text
+
+
+def accept(team, intent):
+    team.support.find(intent, "accepted")
+    team.support.decide(intent, "mark_accepted")
+
+
+def test_a_kept_tally_shows_each_reader_what_a_fresh_count_would(team, large):
+    accept(team, large[0])
+    drafting.draft(Intent.objects.filter(state="unknown"), step=None, actor=team.owner.actor)
+    tasks.count_outages()
+    path = Incident.objects.get().get_absolute_url()
+    for person in (team.support, team.auditor):
+        kept, fresh = (person.browser.get(path + query).text for query in ("", "?afresh"))
+        kept, notices = re.subn(r"This outage is large.*?Count them now", "", kept, flags=re.S)
+        assert notices == 1
+        assert strip_tags(kept).split() == strip_tags(fresh).split()
+        assert "€2.50" in kept
+        assert ("14 GBP" in kept) == (person is team.support)
+
+
+def test_a_large_outage_says_when_its_figures_are_not_fresh(team, large):
+    assert unknown_on(team.support) == (4, False)
+    tasks.count_outages()
+    accept(team, large[0])
+    assert unknown_on(team.support) == (4, True)
+    assert unknown_on(team.support, "?afresh") == unknown_on(team.support, "review/") == (3, False)
+    tasks.count_outages()
+    accept(team, large[1])
+    assert unknown_on(team.support) == (3, True)
+    pass_time(seconds=61)
+    assert unknown_on(team.support) == (2, False)
+
+
+def test_a_resolved_outage_is_counted_afresh_and_its_tally_is_dropped(team, large):
+    tasks.count_outages()
+    for intent in large:
+        accept(team, intent)
+    outages.group()
+    assert unknown_on(team.support) == (0, False)
+    pass_time(seconds=61)
+    tasks.count_outages()
+    assert not KeptTally.objects.exists()
+
+
+def test_a_small_outage_is_always_counted_afresh(team):
+    intents = [team.unknown() for _ in range(3)]
+    outages.group()
+    tasks.count_outages()
+    accept(team, intents[0])
+    assert unknown_on(team.support) == (2, False)

@@ -1,6 +1,7 @@
 """Incidents: the list, one incident, and its printable report."""
 
 from operator import attrgetter
+from typing import Any
 
 from django.contrib import messages
 from django.http import HttpResponse, HttpResponseBase
@@ -14,10 +15,12 @@ from console.pages.common.forms import Form, words_field
 from console.pages.common.frame import Request, page
 from ledger.access import content, roles
 from ledger.models import Attempt
-from reconciliation.incidents import buckets, figures, journal, report
+from reconciliation import tallies
+from reconciliation.incidents import figures, journal, report
 from reconciliation.models import Case, Incident
-from reconciliation.plans import progress
 
+PAGE = "incidents/page.html"
+MOST_ENTRIES = 500
 COLUMNS: exports.Columns[Incident] = {
     name: attrgetter(name)
     for name in ("id", "kind", "channel", "summary", "opened_at", "acknowledged_by", "resolved_at")
@@ -42,28 +45,41 @@ def index(request: Request) -> HttpResponseBase:
 
 
 @page
-def show(request: Request, incident_id: int, template: str = "incidents/page.html") -> HttpResponse:
+def show(request: Request, incident_id: int, template: str = PAGE) -> HttpResponse:
     incident, form = visible.incident(request.actor, incident_id), NoteForm(posted(request))
     if form.is_valid():
         journal.add_note(incident, actor=request.actor, note=form.cleaned_data["note"])
         return redirect(incident)
     if incident.intent:
         content.screen(request.actor, [incident.intent])
-    in_doubt = buckets.own(incident).filter(report.OPEN_CASE)
     context = {
-        "money": figures.money(in_doubt, request.actor),
         "incident": incident,
         "form": form,
         "is_member": roles.is_member(request.user, incident.service_id),
         "may_read": content.may_read(request.actor, incident.service),
-        "report": report.of(incident) if incident.kind == Incident.Kind.OUTAGE else None,
-        "timeline": journal.timeline(incident)[:500],
-        "plans": [
-            (plan, progress.in_all(progress.count(plan))) for plan in journal.plans(incident)
-        ],
         "open_calls": Attempt.objects.filter(channel=incident.channel, ended_at=None).count(),
     }
+    if incident.kind == Incident.Kind.OUTAGE:
+        context |= _outage(request, incident, is_review=template != PAGE)
+    else:
+        context["timeline"] = journal.timeline(incident)[:MOST_ENTRIES]
     return render(request, template, context, status=400 if form.errors else 200)
+
+
+def _outage(request: Request, incident: Incident, *, is_review: bool) -> dict[str, Any]:
+    """A review is printed and filed, so it is always counted afresh."""
+    kept = None if is_review or "afresh" in request.GET else tallies.kept(incident)
+    tally = kept or tallies.count(incident)
+    results = tally.plan_results
+    return {
+        "counted_at": kept and kept.at,
+        "report": report.of(incident, tally.standing) if is_review else tally.standing,
+        "money": figures.money(tally.amounts_in_doubt, request.actor),
+        "timeline": journal.timeline(incident, results.keys())[:MOST_ENTRIES],
+        "plans": [
+            (plan, results.get(plan.id, {})) for plan in journal.plans(incident, results.keys())
+        ],
+    }
 
 
 @require_POST

@@ -96,7 +96,7 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         # Reloading the answer to a form would send that form again.
         "is_watched": request.method == "GET"
         and plan.status in (Plan.Status.AWAITING_APPROVAL, Plan.Status.PAUSED),
-        "money": figures.money(with_a_step, request.actor),
+        "money": figures.money(figures.subtotals(with_a_step), request.actor),
         "closed_as": ClosedReason(plan.closed_reason).label if closes and plan.reason else "",
         "ending": progress.ending(plan),
         "is_member": roles.is_member(request.user, plan.service_id),
