@@ -44,6 +44,7 @@ _COMMON = {
     "claim_sha256": "''",
     "answered": "true",
     "routine_only": "true",
+    "is_alone": "false",
     "ids": f"ARRAY(SELECT intent_id {_OPEN})",
 }
 # Each has a channel of its own.

@@ -1,6 +1,7 @@
 """What every request meets first."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 from django.conf import settings
@@ -92,10 +93,14 @@ class ApiShortcut:
         return respond(request)
 
 
+# Callers ask for the same few paths again and again.
+_resolve = lru_cache(maxsize=256)(resolve)
+
+
 def _call_view(request: HttpRequest) -> HttpResponseBase:
     # For its refusal of a host that is not allowed.
     request.get_host()
-    match = request.resolver_match = resolve(request.path_info)
+    match = request.resolver_match = _resolve(request.path_info)
     response: HttpResponseBase = match.func(request, *match.args, **match.kwargs)
     return response
 

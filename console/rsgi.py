@@ -24,8 +24,7 @@ _threads = ThreadPoolExecutor(waiting.MAX_WAITERS + _HELD_BY_UPLOADS + SPARE_THR
 async def application(scope: Any, protocol: Any) -> None:
     loop, environ = asyncio.get_running_loop(), _environ(scope)
     environ["wsgi.input"] = await _body(environ, protocol, loop)
-    if whole := await loop.run_in_executor(_threads, _answer, environ, protocol, loop):
-        protocol.response_bytes(*whole)
+    await loop.run_in_executor(_threads, _answer, environ, protocol, loop)
 
 
 class _Arriving:
@@ -112,10 +111,8 @@ def _environ(scope: Any) -> dict[str, Any]:
     return environ
 
 
-def _answer(
-    environ: dict[str, Any], protocol: Any, loop: asyncio.AbstractEventLoop
-) -> tuple[int, Any, bytes] | None:
-    """A whole answer is returned. Any other is streamed from this thread, which has its cursor."""
+def _answer(environ: dict[str, Any], protocol: Any, loop: asyncio.AbstractEventLoop) -> None:
+    """From this thread: a whole answer need not wait for the loop, and a stream has its cursor."""
     head: list[Any] = []
 
     def start_response(status: str, headers: list[tuple[str, str]]) -> None:
@@ -123,7 +120,8 @@ def _answer(
 
     parts: Iterable[bytes] = wsgi.application(environ, start_response)
     if isinstance(parts, list):
-        return head[0], head[1], b"".join(parts)
+        protocol.response_bytes(*head, b"".join(parts))
+        return
 
     async def send(part: bytes) -> None:
         await stream.send_bytes(part)
@@ -138,4 +136,3 @@ def _answer(
                 break
     finally:
         parts.close()  # type: ignore[attr-defined]
-    return None

@@ -1,6 +1,7 @@
 """Routes for callers: submit, read and cancel."""
 
 import re
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import orjson
@@ -67,10 +68,15 @@ def respond(receipt: receipts.Receipt, is_repeat: bool = False) -> HttpResponse:
     response = HttpResponse(orjson.dumps(receipt), content_type="application/json")
     if receipt["state"] not in SETTLED:
         response.status_code = 202
-        response["Location"] = reverse("api:get_intent", args=[receipt["id"]])
+        response["Location"] = f"{_intents_path()}/{receipt['id']}"
     if is_repeat:
         response["Idempotent-Replayed"] = "true"
     return response
+
+
+@cache
+def _intents_path() -> str:
+    return reverse("api:submit_intent")
 
 
 def key_of(request: Request) -> str | None:

@@ -10,9 +10,8 @@ from typing_extensions import TypedDict
 from ledger import db
 from ledger.access import content
 from ledger.actors import Actor
-from ledger.models import Channel, Intent, Suppression
+from ledger.models import Intent, Suppression
 from ledger.states import State
-from ledger.workers import pg_notify
 
 NextAction = Literal["none", "wait", "do_not_resend", "fix_and_resubmit"]
 
@@ -85,25 +84,13 @@ def of_new(intent_id: UUID, key: str, channel: str) -> Receipt:
     return _receipt(intent_id, key, channel, State.QUEUED, False, None)
 
 
+def of_accepted(intent_id: UUID, key: str, channel: str, result: str) -> Receipt:
+    """`result` is as PostgreSQL spells it, so that a repeat gets the same bytes."""
+    return _receipt(intent_id, key, channel, State.ACCEPTED, False, orjson.loads(result))
+
+
 def fetch(intent_id: UUID) -> Progress:
     [row] = db.run("receipt", id=intent_id)
-    return _progress(row)
-
-
-def announce(intent_id: UUID, channel: Channel) -> Receipt:
-    """The receipt after an attempt's answer. Whoever else waits on that answer is woken."""
-    [row] = db.run(
-        "announce",
-        id=intent_id,
-        channel_id=channel.id,
-        waiters=pg_notify.OUTCOMES,
-        workers=pg_notify.WORK,
-        wakes_workers=not channel.is_callers,
-    )
-    return _progress(row).receipt
-
-
-def _progress(row: dict[str, Any]) -> Progress:
     result = row["result"] and orjson.loads(row["result"])
     receipt = _receipt(row["id"], row["key"], row["channel"], row["state"], row["in_doubt"], result)
     return Progress(receipt, row["outcome_is_near"])

@@ -86,8 +86,10 @@ def conclude(
 
 
 def record_one(submission: Submission, actor: Actor) -> Recorded | Refusal:
-    """No worker is woken for it."""
-    return _admit([submission], actor)[0]
+    """No worker is woken for it. It is taken to be new, and its key is read only if it is not."""
+    is_retired = retirement.what_is_retired(submission.channel, actor)
+    recorded = None if is_retired or _is_unusual(submission) else _insert([submission], actor)[0]
+    return recorded or _admit([submission], actor)[0]
 
 
 def repeat_of(submission: Submission, *, actor: Actor) -> Recorded | None:
@@ -161,7 +163,8 @@ def _only_a_repeat(submission: Submission, retired: str, actor: Actor) -> Record
 
 
 def _record(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
-    holders = _holders(submissions)
+    # Among many, most are new. One that comes alone is as likely to be a repeat.
+    holders = _holders([s for s in submissions if len(submissions) == 1 or _is_unusual(s)])
     # One that names a twin goes by itself, so that the name is checked.
     unheld = {
         number: s
@@ -177,6 +180,11 @@ def _record(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | 
         except Refusal as refusal:
             outcomes.append(refusal)
     return outcomes
+
+
+def _is_unusual(submission: Submission) -> bool:
+    """Whether its key is to be read before any attempt to insert it."""
+    return bool(submission.follows) or len(submission.body) > LARGEST_IN_A_GROUP
 
 
 def _insert(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | None]:

@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import cached_property
 
 from django.db import models
@@ -111,6 +111,8 @@ class Flow(models.Model):
     known_database = models.TextField(
         db_column="site", default=db.identity, help_text="The database known to hold all its sends."
     )
+    # On the database's clock, when its lock was asked for. It is not stored.
+    asked_at: datetime
 
     @property
     def site(self) -> str:

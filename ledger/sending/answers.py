@@ -13,10 +13,11 @@ from django.db.models.functions import Now
 
 from ledger import db, doubt_hook, history, transitions
 from ledger.actors import SWEEP, WORKER, Actor
-from ledger.intake import waiting
+from ledger.intake import receipts, waiting
+from ledger.intake.receipts import Receipt
 from ledger.models import Attempt, Channel, Event
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
-from ledger.sending import throttle
+from ledger.sending import bells, throttle
 from ledger.sending.claims import Claim
 from ledger.states import State
 
@@ -58,13 +59,26 @@ def write(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) 
     waiting.ring([answer.intent_id for answer in answers])
 
 
-def store(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) -> None:
-    """As `write`, without telling callers who wait."""
-    left = _end_routine_claims(channel_id, answers, actor)
-    if left:
+def write_one(channel: Channel, answer: Answer, *, actor: Actor = WORKER) -> Receipt:
+    """As `write`, for the caller who waits for this answer. Others are told a moment later."""
+    routine = store(channel.id, [answer], actor=actor)
+    bells.ring_soon(answer.intent_id, channel)
+    if routine:
+        [row] = routine
+        return receipts.of_accepted(row["id"], row["key"], channel.name, row["result"])
+    return receipts.fetch(answer.intent_id).receipt
+
+
+def store(
+    channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER
+) -> list[dict[str, Any]]:
+    """As `write`, without telling callers who wait. Returns the rows of routine acceptances."""
+    moved = _end_routine_claims(channel_id, answers, actor)
+    if left := _not_among(moved, answers):
         with transaction.atomic():
             for answer in _end_claims(channel_id, left, actor=actor):
                 _write_late(answer, actor)
+    return moved
 
 
 def expire_leases(channel_id: int, *, limit: int = 500) -> int:
@@ -84,11 +98,16 @@ def expire_leases(channel_id: int, *, limit: int = 500) -> int:
     return len(silences)
 
 
-def _end_routine_claims(channel_id: int, answers: Sequence[Answer], actor: Actor) -> list[Answer]:
-    """Acceptances that change no case and no flow need not wait for its lock. Returns the rest."""
+def _end_routine_claims(
+    channel_id: int, answers: Sequence[Answer], actor: Actor
+) -> list[dict[str, Any]]:
+    """Acceptances that change no case and no flow need not wait for its lock."""
     if any(answer.is_probe or answer.verdict.outcome != Outcome.ACCEPTED for answer in answers):
-        return list(answers)
-    moved = _move(channel_id, answers, actor, routine_only=True)
+        return []
+    return _move(channel_id, answers, actor, routine_only=True)
+
+
+def _not_among(moved: list[dict[str, Any]], answers: Sequence[Answer]) -> list[Answer]:
     held = {(row["id"], row["number"]) for row in moved}
     return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
 
@@ -109,7 +128,7 @@ def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> 
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_FAILED, failed))
     accepted = [r["id"] for r in moved if r["was_in_doubt"] and r["state"] == State.ACCEPTED]
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, accepted))
-    return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
+    return _not_among(moved, answers)
 
 
 def _move(
@@ -134,6 +153,7 @@ def _move(
         ids=db.array(answer.intent_id for answer in answers),
         channel_id=channel_id,
         routine_only=routine_only,
+        is_alone=len(rows) == 1,
         answered=actor is not SWEEP,
         actor=actor.name,
     )

@@ -1,6 +1,6 @@
 """Attempts that a caller makes itself: claim, heartbeat, outcome. Each is safe to repeat.
 
-They run the statements that a worker's attempt runs, so the same gate and fence hold.
+The same gate and fence hold as for a worker's attempt.
 """
 
 import hashlib
@@ -49,7 +49,7 @@ def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Tu
     repeat_limit.admit([submission], actor)
     with transaction.atomic(durable=True):
         flow = throttle.lock(channel.id)
-        [recorded] = recording.record([submission], actor=actor)
+        recorded = recording.record_one(submission, actor)
         lease = (
             None if isinstance(recorded, Refusal) else _take(flow, recorded, _digest(claim), actor)
         )
@@ -99,8 +99,7 @@ def report(intent_id: UUID, verdict: Verdict, *, claim: str, actor: Actor) -> Re
         answers.expire_leases(channel.id)
     retry_in = answers.backoff(channel, attempt["tries"], verdict)
     answer = answers.Answer(intent_id, attempt["number"], verdict, attempt["is_probe"], retry_in)
-    answers.store(channel.id, [answer], actor=actor)
-    return receipts.readable(actor, receipts.announce(intent_id, channel))
+    return receipts.readable(actor, answers.write_one(channel, answer, actor=actor))
 
 
 def verdict_of(
@@ -134,7 +133,9 @@ def _take(flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor) -
         attempt = Attempt.objects.filter(intent=intent_id, claim_sha256=digest).first()
     # A claim opens one attempt ever, so a stray copy of it cannot open one that nobody performs.
     if attempt is None and state == State.QUEUED:
-        until = claims.claim_for_caller(flow, intent_id, actor=actor, claim_sha256=digest)
+        until = claims.claim_for_caller(
+            flow, intent_id, actor=actor, claim_sha256=digest, is_new=not recorded.is_repeat
+        )
         # The caller counts these seconds from before it asked, so it ends no later than the lease.
         return Lease(until, flow.channel.lease.total_seconds()) if until else None
     if attempt is None or attempt.ended_at or state != State.IN_FLIGHT:

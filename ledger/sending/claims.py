@@ -102,24 +102,62 @@ def claim_new(submission: Submission, intent_id: UUID, *, worker: str) -> Claim 
     """A row that this transaction recorded, if it may start now and would overtake nothing."""
     flow = throttle.lock_if_free(submission.channel.id)
     # A worker may have a secret that this process lacks.
-    if not flow or flow.paused_at or flow.channel.is_callers or not flow.channel.destination()[0]:
+    if not flow or flow.channel.is_callers or not flow.channel.destination()[0]:
         return None
-    started = deadline.now()
-    [backlog] = db.run("backlog", channel_id=flow.channel_id)
-    if backlog["next_id"] != intent_id:
+    lease_ends = deadline.now() + flow.channel.lease.total_seconds()
+    who = {"worker": worker, "actor": WORKER.name, "claim_sha256": ""}
+    if not (row := _claim_new(flow, intent_id, who, may_overtake=False)):
         return None
-    rows = _claim_one(flow, intent_id, backlog, worker=worker, actor=WORKER.name, claim_sha256="")
-    return _claims(flow, rows, {intent_id: submission.body}, started)[0] if rows else None
+    return Claim(
+        channel=flow.channel,
+        intent_id=intent_id,
+        number=1,
+        tries=1,
+        reference=submission.reference,
+        created_at=row["created_at"],
+        payload_sha256=submission.payload_sha256,
+        body=submission.body,
+        lease_ends=lease_ends,
+        is_probe=False,
+        can_wait=submission.expires_at is None,
+        traceparent=submission.traceparent,
+    )
 
 
 def claim_for_caller(
-    flow: Flow, intent_id: UUID, *, actor: Actor, claim_sha256: str
+    flow: Flow, intent_id: UUID, *, actor: Actor, claim_sha256: str, is_new: bool = False
 ) -> datetime | None:
-    """When its lease ends, if the row could be claimed. The flow's lock is held."""
-    [backlog] = db.run("backlog", channel_id=flow.channel_id)
+    """When its lease ends, if the row could be claimed. The flow's lock is held.
+
+    `is_new` says that this transaction recorded it.
+    """
     who = {"worker": actor.name, "actor": actor.name, "claim_sha256": claim_sha256}
+    if is_new and (row := _claim_new(flow, intent_id, who, may_overtake=True)):
+        return row["claimed_at"] + flow.channel.lease
+    [backlog] = db.run("backlog", channel_id=flow.channel_id)
     is_won = _claim_one(flow, intent_id, backlog, **who)
     return backlog["now"] + flow.channel.lease if is_won else None
+
+
+def _claim_new(
+    flow: Flow, intent_id: UUID, who: dict[str, str], *, may_overtake: bool
+) -> dict[str, datetime] | None:
+    """The usual case, in one statement. Whatever it leaves is for the full checks."""
+    if not (most_open := throttle.most_open(flow)):
+        return None
+    rows = db.run(
+        "claim_new",
+        id=intent_id,
+        known_database=flow.known_database,
+        most_open=most_open,
+        may_overtake=may_overtake,
+        lease=flow.channel.lease,
+        **who | _destination(flow.channel),
+    )
+    if not rows:
+        return None
+    throttle.spend(flow, calls=1, now=rows[0]["claimed_at"])
+    return rows[0]
 
 
 def _claim_one(
@@ -143,14 +181,20 @@ def _claim_one(
 def _terms(
     channel: Channel, permitted: list[UUID], now: datetime, most_bytes: int = ANY_BYTES
 ) -> dict[str, Any]:
-    account, address = channel.destination()
     return {
-        "channel_id": channel.id,
+        **_destination(channel),
         "permitted": db.array(permitted),
         "now": now,
         "most_bytes": most_bytes,
         "light_bytes": budget.LIGHT_BYTES,
         "lease_until": now + channel.lease,
+    }
+
+
+def _destination(channel: Channel) -> dict[str, Any]:
+    account, address = channel.destination()
+    return {
+        "channel_id": channel.id,
         "account": account,
         "address": address,
         "guarantee": channel.guarantee.terms.model_dump_json(),

@@ -16,7 +16,7 @@ from django.conf import settings
 from django.db import transaction
 
 from ledger import db
-from ledger.intake import receipts, waiting
+from ledger.intake import waiting
 from ledger.intake.receipts import Receipt
 from ledger.intake.recording import Recorded
 from ledger.intake.submissions import Submission
@@ -81,14 +81,12 @@ def _counted() -> Iterator[bool]:
 
 def _write(claim: Claim, answer: Answer) -> Receipt | None:
     """None if the database is away. The answer is then kept, and its caller need not stay."""
-    channel_id = claim.channel.id
     try:
-        answers.store(channel_id, [answer])
-        return receipts.announce(claim.intent_id, claim.channel)
+        return answers.write_one(claim.channel, answer)
     except db.AWAY:
         kept = ExitStack()
         kept.enter_context(_counted())
-        threading.Thread(target=_keep, args=(channel_id, answer, kept), name="answer").start()
+        threading.Thread(target=_keep, args=(claim.channel.id, answer, kept), name="answer").start()
         return None
 
 

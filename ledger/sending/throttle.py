@@ -52,7 +52,15 @@ def _read(row: dict[str, Any]) -> Flow:
     flow = Flow.from_db("default", _COLUMNS, [row[name] for name in _COLUMNS])
     # Not by assignment, which would also hang this flow on the shared channel.
     Flow.channel.field.set_cached_value(flow, channel_cache.parse(row["channel"]))
+    flow.asked_at = row["asked_at"]
     return flow
+
+
+def most_open(flow: Flow) -> int:
+    """One more call may start only while fewer than this are open. A probe is not counted on."""
+    if flow.paused_at or not room(flow, open_calls=0, now=flow.asked_at)[0]:
+        return 0
+    return _limits(flow, flow.asked_at)[0]
 
 
 def room(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime | None]:

@@ -40,7 +40,8 @@ WITH answers AS (
     FROM held h
     WHERE i.id = ANY(%(ids)s::uuid[]) AND i.id = h.intent_id
     RETURNING i.id, i.service_id, i.channel_id, i.version, i.state, h.was_in_doubt, h.number,
-              h.outcome, h.status, h.error, h.temporary
+              h.outcome, h.status, h.error, h.temporary, i.key,
+              CASE WHEN %(is_alone)s THEN i.result END AS result
 ), noted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, reason,
@@ -52,4 +53,4 @@ WITH answers AS (
            'in_flight', state, %(actor)s, error, jsonb_build_object('attempt', number, 'status', status)
     FROM moved
 )
-SELECT id, number, state, was_in_doubt FROM moved
+SELECT id, number, state, was_in_doubt, key, result FROM moved

@@ -17,7 +17,10 @@ WITH submitted AS (
            expires_at, follows, is_sensitive, summary, amount, currency, gist_is_content,
            coalesce(traceparent, ''), statement_timestamp() - position * interval '1 microsecond'
     FROM submitted s
-    WHERE twin_hash = '' OR ledger_twin_bar(service_id, twin_hash, follows) IS NULL
+    -- A repeat takes no lock, and does not wait for whoever is changing its row.
+    WHERE CASE WHEN (SELECT true FROM ledger_intent
+                     WHERE channel_id = s.channel_id AND key = s.key AND holds_key) THEN false
+               ELSE twin_hash = '' OR ledger_twin_bar(service_id, twin_hash, follows) IS NULL END
     -- One order for every writer, so that two lists of the same keys cannot deadlock.
     ORDER BY channel_id, key, id
     ON CONFLICT (channel_id, key) WHERE holds_key DO NOTHING

@@ -78,9 +78,9 @@ def _duplicates() -> Iterator[Alert]:
 
 def _pauses(channels: dict[int, Channel], cases: QuerySet[Case]) -> Iterator[Alert]:
     for channel in channels.values():
-        flow, path = channel.flow, channel.get_absolute_url()
-        if not flow.paused_at:
+        if not (flow := channel.flow).paused_at:
             continue
+        path = channel.get_absolute_url()
         if flow.paused_by != throttle.BREAKER.name:
             yield on(channel, Kind.PAUSED, _stopped(flow), path)
         elif _has_rows_at_stake(channel, cases, flow.paused_at):

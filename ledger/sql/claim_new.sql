@@ -1,0 +1,30 @@
+-- claim.sql for one row that this transaction recorded, which has no doubt and so needs no permit.
+-- The flow's lock is held, so what the channel has open is counted in full.
+WITH claimed AS (
+    UPDATE ledger_intent
+    SET state = 'in_flight', attempt_count = 1, version = version + 1
+    WHERE id = %(id)s AND CASE WHEN state = 'queued' AND attempt_count = 0
+        AND (expires_at IS NULL OR expires_at > statement_timestamp())
+        AND {identity} = %(known_database)s
+        AND (SELECT count(*) FROM ledger_attempt
+             WHERE channel_id = %(channel_id)s AND ended_at IS NULL) < %(most_open)s
+        AND (%(may_overtake)s OR id = (
+            SELECT id FROM ledger_intent WHERE channel_id = %(channel_id)s AND state = 'queued'
+            ORDER BY due_at LIMIT 1))
+        THEN twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash) END
+    RETURNING id, service_id, channel_id, version, created_at, expires_at
+), opened AS (
+    INSERT INTO ledger_attempt (
+        intent_id, channel_id, number, worker, claimed_at, lease_until, account, address,
+        guarantee, claim_sha256)
+    SELECT id, channel_id, 1, %(worker)s, statement_timestamp(), statement_timestamp() + %(lease)s,
+           %(account)s, %(address)s, %(guarantee)s::jsonb, %(claim_sha256)s
+    FROM claimed
+), noted AS (
+    INSERT INTO ledger_history (
+        service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
+    SELECT service_id, channel_id, id, version, 'claimed', 'queued', 'in_flight', %(actor)s,
+           '{"attempt": 1}'
+    FROM claimed
+)
+SELECT created_at, statement_timestamp() AS claimed_at FROM claimed
