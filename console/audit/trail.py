@@ -182,8 +182,7 @@ def _of_cases(cases: QuerySet[Case]) -> Q:
 
 def _of_channels(channels: QuerySet[Channel]) -> Q:
     """With the secrets that they name today."""
-    ids = set(channels.values_list("id", flat=True))
-    named = [name for name, users in secrets.users().items() if ids & {user.id for user in users}]
+    ids, named = [channel.id for channel in channels], list(secrets.users(channels))
     return Q(content_type__model="channel", object_id__in=ids) | Q(
         content_type__model="secret", object_repr__in=named
     )

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 
@@ -15,10 +15,10 @@ from ledger.models import Channel, Secret
 from ledger.providers.kit import environment, fields
 
 
-def users() -> defaultdict[str, list[Channel]]:
+def users(among: Iterable[Channel] | None = None) -> defaultdict[str, list[Channel]]:
     """The channels that name each secret."""
     found = defaultdict(list)
-    for channel in Channel.objects.all():
+    for channel in Channel.objects.all() if among is None else among:
         names = {*channel.adapter.secret_names().values(), channel.settings.get("event_secret_env")}
         for name in filter(None, names):
             found[name].append(channel)

@@ -145,6 +145,7 @@ def _claim_new(
     """The usual case, in one statement. Whatever it leaves is for the full checks."""
     if not (most_open := throttle.most_open(flow)):
         return None
+    terms: dict[str, Any] = who | _destination(flow.channel)
     rows = db.run(
         "claim_new",
         id=intent_id,
@@ -152,7 +153,7 @@ def _claim_new(
         most_open=most_open,
         may_overtake=may_overtake,
         lease=flow.channel.lease,
-        **who | _destination(flow.channel),
+        **terms,
     )
     if not rows:
         return None

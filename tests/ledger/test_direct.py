@@ -2,14 +2,17 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+from itertools import takewhile
 
 import pytest
 from django.db import OperationalError, connection, transaction
+from django.db.models import F
 
 from ledger import db
 from ledger.intake import waiting
-from ledger.models import Attempt, History, Intent
-from ledger.sending import answers, direct, dispatch, throttle
+from ledger.models import Attempt, Flow, History, Intent
+from ledger.sending import answers, direct, dispatch, sweep, throttle
 from ledger.workers import pg_notify, shutdown
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.waiting import eventually
@@ -62,6 +65,52 @@ def test_the_row_and_its_claim_are_one_commit_before_the_call(team, held):
         assert call.result()["state"] == "accepted"
 
 
+def test_it_leaves_the_same_records_as_a_worker(team, provider):
+    channel = team.channel()
+    team.send(channel)
+    team.app.submit(channel, wait=True)
+
+    def records(intent):
+        [attempt] = intent.attempts.values()
+        attempt["lease"] = attempt.pop("lease_until") - attempt.pop("claimed_at")
+        for own in ("id", "intent_id", "ended_at", "answered_at", "provider_id", "reply"):
+            del attempt[own]
+        said = ("version", "event", "from_state", "to_state", "actor", "reason", "detail")
+        return attempt, list(intent.history.order_by("id").values(*said))
+
+    by_a_worker, by_the_web = map(records, Intent.objects.order_by("id"))
+    assert by_the_web == by_a_worker
+    assert list(provider.copies.values()) == [1, 1]
+
+
+def test_a_row_that_has_expired_is_not_sent(team, provider):
+    channel = team.channel()
+    receipt = team.app.submit(channel, wait=True, expires_at="2020-01-01T00:00:00Z").json()
+    sweep.sweep()
+    assert team.app.row(receipt["id"])["closed_reason"] == "expired"
+    assert not Attempt.objects.filter(intent=receipt["id"])
+    assert not provider.copies
+
+
+def test_a_repeat_does_not_wait_for_whoever_is_changing_its_row(team, provider):
+    channel = team.channel()
+    first = team.app.submit(channel, key="k", wait=True, reference="R-1").json()
+    with ThreadPoolExecutor() as threads, transaction.atomic():
+        Intent.objects.update(version=F("version") + 1)
+        db.run("twin_lock", service_id=channel.service_id)
+        again = in_a_thread(threads, team, channel, key="k", reference="R-1")
+        assert again.result(20) == first
+    assert provider.copies == {first["id"]: 1}
+
+
+def test_other_callers_who_wait_for_the_row_are_told(team):
+    heard = pg_notify.receive(pg_notify.OUTCOMES, quiet_seconds=9)
+    assert next(heard) is None
+    receipt = team.app.submit(team.channel(), wait=True).json()
+    assert any(receipt["id"] in told for told in takewhile(bool, heard))
+    heard.close()
+
+
 def test_a_lost_reply_is_unknown_with_an_owner(team, provider):
     channel = team.channel()
     provider.will(LOSE_REPLY)
@@ -81,7 +130,20 @@ def test_many_callers_with_one_key_make_one_effect(team, provider):
 
 
 @pytest.mark.parametrize(
-    "why", ["off", "paused", "queue", "rate", "twin", "large", "stopping", "no secret", "locked"]
+    "why",
+    [
+        "off",
+        "paused",
+        "queue",
+        "rate",
+        "twin",
+        "large",
+        "stopping",
+        "no secret",
+        "locked",
+        "restored",
+        "climbing",
+    ],
 )
 def test_it_is_left_to_a_worker(team, provider, settings, monkeypatch, why):
     monkeypatch.setenv("CRM_TOKEN", "a-long-enough-token")
@@ -103,6 +165,12 @@ def test_it_is_left_to_a_worker(team, provider, settings, monkeypatch, why):
         monkeypatch.setattr(shutdown.stopping, "is_set", lambda: True)
     elif why == "no secret":
         monkeypatch.delenv("CRM_TOKEN")
+    elif why == "restored":
+        Flow.objects.update(known_database="another")
+    elif why == "climbing":
+        team.queue(channel)
+        assert dispatch.claims.claim(channel.id, worker="another").claims
+        Flow.objects.update(resumed_at=db.now() + timedelta(hours=1))
     assert team.app.token
     with ThreadPoolExecutor() as threads, transaction.atomic():
         if why == "locked":
@@ -133,7 +201,7 @@ def test_the_answer_outlives_the_databases_absence(team, provider, monkeypatch):
     def store_when_back(*arguments, **options):
         if not is_back.is_set():
             raise OperationalError
-        store(*arguments, **options)
+        return store(*arguments, **options)
 
     monkeypatch.setattr(answers, "store", store_when_back)
     monkeypatch.setattr(dispatch, "DATABASE_RETRY_SECONDS", 0.01)

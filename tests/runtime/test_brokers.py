@@ -1,14 +1,25 @@
+from unittest.mock import MagicMock, Mock
+
 import httpx
 import pytest
+from celery.worker.consumer import Consumer
 
+from console import celery
 from tests.support.brokers import rabbitmq, redis
 from tests.support.processes import Installation
 from tests.support.server import free_port
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.slow
+
+def test_no_tasks_thread_talks_to_the_broker_after_a_reconnection():
+    """It could take the reply that the main thread waits for, and the worker would hang."""
+    consumer = Mock(app=celery.app, max_prefetch_count=8, _new_prefetch_count=4)
+    consumer.configure_mock(_maximum_prefetch_restored=False, qos=MagicMock())
+    Consumer._restore_prefetch_count_after_connection_restart(consumer, None)
+    consumer.qos.set.assert_not_called()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("broker", "scheme"), [(redis, "redis"), (rabbitmq, "amqp")])
 def test_nothing_is_lost_while_the_broker_is_stopped_and_emptied(
     tmp_path, provider, broker, scheme
