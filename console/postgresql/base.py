@@ -38,13 +38,3 @@ class DatabaseWrapper(base.DatabaseWrapper):
         connection.adapters.register_loader("timestamptz", TimeLoader)
         super()._configure_connection(connection)  # type: ignore[misc]
         return True
-
-    def _close(self) -> None:
-        # The pool would lend its connections in turn. The latest has its plans made, and its
-        # memory in the processor's cache. The pool has no setting for this.
-        connection = self.connection
-        super()._close()  # type: ignore[misc]
-        if pool := self.pool:
-            with pool._lock:
-                if pool._pool and pool._pool[-1] is connection:
-                    pool._pool.rotate()

@@ -12,7 +12,7 @@ from console.runtime.supervisor import Backoff
 from ledger import db
 from tests.support.cluster import Cluster
 from tests.support.processes import Installation
-from tests.support.waiting import eventually, together
+from tests.support.waiting import eventually
 
 
 def test_the_broker_keeps_every_connection_option(ledger):
@@ -41,18 +41,6 @@ def test_the_identity_does_without_functions_that_are_refused(ledger, refused):
         db._timelines.clear()
         transaction.set_rollback(True)
     assert set(found) == {"/".join(whole if refused == 1 else [whole[0], *whole[2:]])}
-
-
-def test_the_latest_connection_is_lent_again(ledger):
-    def backend():
-        try:
-            return db.query("SELECT pg_backend_pid() AS pid, pg_sleep(0.1)")[0]["pid"]
-        finally:
-            db.release()
-
-    eventually(lambda: len(set(together(3, lambda _: backend()))) == 3)
-    # A thread that another test left behind may borrow one in between.
-    eventually(lambda: backend() == backend() == backend())
 
 
 def test_a_part_that_keeps_dying_waits_longer_until_it_has_run_a_while():
