@@ -36,6 +36,7 @@ def main() -> None:
     add(
         "--work", choices=WORKS, action="extend", nargs="+", help="for versus. Default: the first 3"
     )
+    add("--fresh", action="store_true", help="for versus: a new ledger for each turn")
     options = parser.parse_args()
     checkouts = [path.resolve() for path in options.checkout or []]
     parts = options.only or [part for part in PARTS if part != "versus" or checkouts]
@@ -81,7 +82,7 @@ def main() -> None:
         with Rig() as rig:
             growth.run(rig, rows=options.rows, **size("growth"))
     if "versus" in parts:
-        versus.run(checkouts, options.work or WORKS[:3], **size("versus"))
+        versus.run(checkouts, options.work or WORKS[:3], fresh=options.fresh, **size("versus"))
 
 
 main()

@@ -51,15 +51,28 @@ def take(entries: Sequence[tuple[Subject, Work]], *, rounds: int, actions: int) 
         with awake(subject):
             time.sleep(CATCHING_UP_SECONDS)
     turns: list[list[Turn]] = [[] for _ in entries]
-    for first in range(rounds):
-        for step in range(len(entries)):
-            index = (first + step) % len(entries)
-            turns[index].append(_turn(*entries[index], actions))
+    for index in _rotation(len(entries), rounds):
+        turns[index].append(_turn(*entries[index], actions))
+    return turns
+
+
+def take_afresh(
+    makers: Sequence[Callable[[Rig], Subject]], work: Work, *, rounds: int, actions: int
+) -> list[list[Turn]]:
+    """A new database for each turn, to see what happens only while its tables are small."""
+    turns: list[list[Turn]] = [[] for _ in makers]
+    for index in _rotation(len(makers), rounds):
+        with Lineup() as lineup:
+            turns[index].append(_turn(lineup.add(makers[index]), work, actions))
     return turns
 
 
 def figures(turns: Sequence[Turn]) -> list[float]:
     return [turn.figure for turn in turns]
+
+
+def _rotation(entries: int, rounds: int) -> list[int]:
+    return [(first + step) % entries for first in range(rounds) for step in range(entries)]
 
 
 def _turn(subject: Subject, work: Work, actions: int) -> Turn:

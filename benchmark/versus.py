@@ -14,16 +14,27 @@ from tests.support.processes import ROOT
 PARTS = ("Web, µs", "Workers, µs", "PostgreSQL, µs")
 
 
-def run(checkouts: Sequence[Path], works: Sequence[str], *, rounds: int, actions: int) -> None:
+def run(
+    checkouts: Sequence[Path],
+    works: Sequence[str],
+    *,
+    rounds: int,
+    actions: int,
+    fresh: bool = False,
+) -> None:
     print(
         f"{rounds} rounds. Figures are medians, with the lowest and highest. Each comparison is to "
         "this checkout, within rounds, and has a 95% interval. Processor time is for one action.\n"
     )
     names = ["This checkout", *map(str, checkouts)]
+    makers = [partial(EveryWayIn, checkout=path) for path in (ROOT, *checkouts)]
     with Lineup() as lineup:
-        subjects = [lineup.add(partial(EveryWayIn, checkout=path)) for path in (ROOT, *checkouts)]
+        subjects = [] if fresh else [lineup.add(make) for make in makers]
         for work in (WORKS[name] for name in works):
-            taken = turns.take([(s, work) for s in subjects], rounds=rounds, actions=actions)
+            if fresh:
+                taken = turns.take_afresh(makers, work, rounds=rounds, actions=actions)
+            else:
+                taken = turns.take([(s, work) for s in subjects], rounds=rounds, actions=actions)
             rows = [_cells(work, each, taken[0]) for each in taken]
             report.table(
                 [work.words, *rows[-1]],

@@ -54,3 +54,15 @@ def test_a_subject_does_every_work_in_its_turns_and_is_stopped_between_them():
         with turns.awake(own):
             assert own.ask("SELECT count(*) FROM console_unsealed") == 0
             assert own.ask("SELECT bool_and(is_indexed) FROM ledger_searchtext")
+
+
+def test_each_fresh_turn_has_a_ledger_of_its_own():
+    made = []
+
+    def make(rig):
+        made.append(EveryWayIn(rig))
+        return made[-1]
+
+    [taken] = turns.take_afresh([make], WORKS["batch"], rounds=2, actions=100)
+    assert len(taken) == len({id(subject.rig) for subject in made}) == 2
+    assert all(turn.costs["Write-ahead log, bytes"] > 0 for turn in taken)
