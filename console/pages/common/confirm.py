@@ -97,12 +97,14 @@ def _commit(
         return seen.then(lambda: act(**fields), form)
     except Moved as refusal:
         if page.intent and page.refused_as:
-            record_stale(request, page.intent, page.refused_as, form, refusal)
+            keep_stale_words(request, page.intent, page.refused_as, form, refusal)
         raise
 
 
-def record_stale(request: Request, intent: Intent, event: Event, form: Form, moved: Moved) -> None:
-    """The transition never ran, so it could not record its own refusal."""
+def keep_stale_words(
+    request: Request, intent: Intent, event: Event, form: Form, moved: Moved
+) -> None:
+    """In the timeline, and the form says so. The transition never ran to record its refusal."""
     reason = form.cleaned_data["reason"]
     form.heading = "Nothing was done. Your words are kept in the row's timeline."
     history.record(intent, event, request.actor, reason, code=moved.code, refusal=moved.message)

@@ -10,7 +10,7 @@ from django.utils.http import content_disposition_header
 
 from console import visible
 from console.api.problems import status_of
-from console.pages.common.confirm import posted, record_stale
+from console.pages.common.confirm import keep_stale_words, posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Moved, Seen, of_a_row
@@ -66,7 +66,7 @@ def settle(request: Request, intent_id: UUID) -> HttpResponse:
             return redirect(f"{intent.get_absolute_url()}#next")
         except Refusal as refusal:
             if isinstance(refusal, Moved):
-                record_stale(request, intent, Event.DECISION_REFUSED, form, refusal)
+                keep_stale_words(request, intent, Event.DECISION_REFUSED, form, refusal)
                 form.data["version"] = Intent.objects.get(id=intent.id).version  # type: ignore[index]
             status = _refuse(form, refusal)
     return overview.draw(request, intent, status, settle_form=form, settle_seen=seen)
