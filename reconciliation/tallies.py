@@ -2,10 +2,13 @@
 
 from datetime import datetime, timedelta
 
+from django.db.models import Q
 from django.db.models.functions import Now
 from pydantic import BaseModel
 
 from ledger import db
+from ledger.models import Event, History
+from ledger.models.history import BY_A_PERSON
 from reconciliation.incidents import buckets, figures, journal, report
 from reconciliation.models import Incident, KeptTally
 from reconciliation.plans import progress
@@ -14,10 +17,24 @@ from reconciliation.plans import progress
 MOST_COUNTED_ON_SIGHT = 2000
 # Workers count far more often, so an older tally means that they have stopped.
 KEPT_FOR = timedelta(minutes=1)
+ON_MANY_ROWS = [Event.IMPORTED, Event.IMPORT_WITHDRAWN, Event.PLAN]
+ON_ONE_ROW = [
+    Event.EVIDENCE,
+    Event.EVIDENCE_WITHDRAWN,
+    Event.DECIDED,
+    Event.APPROVAL_REQUESTED,
+    Event.APPROVED,
+    Event.REJECTED,
+    Event.WITHDRAWN,
+    Event.RETRIED,
+    Event.CANCELLED,
+    Event.DISMISSED,
+]
 
 
 class Tally(BaseModel):
     at: datetime
+    people_did: int
     standing: report.Standing
     amounts_in_doubt: list[figures.Subtotal]
     # For each plan that lists one of its rows.
@@ -25,8 +42,11 @@ class Tally(BaseModel):
 
 
 def count(incident: Incident) -> Tally:
+    at = db.now()
     return Tally(
-        at=db.now(),
+        at=at,
+        # Before the rows are read, so that whatever they miss is missing from this too.
+        people_did=_people_did(incident, at),
         standing=report.standing(incident),
         amounts_in_doubt=figures.subtotals(buckets.own(incident).filter(report.OPEN_CASE)),
         plan_results={p.id: progress.in_all(progress.count(p)) for p in journal.plans(incident)},
@@ -34,11 +54,15 @@ def count(incident: Incident) -> Tally:
 
 
 def kept(incident: Incident) -> Tally | None:
+    """None once someone has acted, since they expect to see what they did."""
     recent = KeptTally.objects.filter(
         incident=incident, incident__resolved_at=None, at__gte=Now() - KEPT_FOR
     )
     found = recent.values_list("figures", flat=True).first()
-    return None if found is None else Tally.model_validate_json(found)
+    if found is None:
+        return None
+    tally = Tally.model_validate_json(found)
+    return tally if tally.people_did == _people_did(incident, tally.at) else None
 
 
 def count_ahead() -> None:
@@ -48,3 +72,10 @@ def count_ahead() -> None:
             tally = count(incident)
             columns = {"at": tally.at, "figures": tally.model_dump_json()}
             KeptTally.objects.update_or_create(incident=incident, defaults=columns)
+
+
+def _people_did(incident: Incident, around: datetime) -> int:
+    """A count and not a time, because an entry is committed some while after it is dated."""
+    on_its_channel = Q(event__in=ON_ONE_ROW, channel=incident.channel_id) & BY_A_PERSON
+    recent = History.objects.filter(service=incident.service_id, at__gte=around - KEPT_FOR)
+    return recent.filter(Q(event__in=ON_MANY_ROWS) | on_its_channel).count()

@@ -8,9 +8,9 @@ from ledger import db
 from ledger.models import Intent
 from reconciliation import tallies, tasks
 from reconciliation.decisions import gate
-from reconciliation.incidents import buckets, outages
+from reconciliation.incidents import buckets, outages, report
 from reconciliation.models import Incident, KeptTally
-from reconciliation.plans import drafting
+from reconciliation.plans import control, drafting, running
 from tests.support.database import pass_time
 from tests.support.team import KEYED
 from tests.support.waiting import together
@@ -147,17 +147,53 @@ def test_a_kept_tally_shows_each_reader_what_a_fresh_count_would(team, large):
         assert ("14 GBP" in kept) == (person is team.support)
 
 
+def grow(team):
+    team.unknown()
+    outages.group()
+
+
 def test_a_large_outage_says_when_its_figures_are_not_fresh(team, large):
     assert unknown_on(team.support) == (4, False)
     tasks.count_outages()
-    accept(team, large[0])
+    grow(team)
     assert unknown_on(team.support) == (4, True)
-    assert unknown_on(team.support, "?afresh") == unknown_on(team.support, "review/") == (3, False)
+    assert unknown_on(team.support, "?afresh") == unknown_on(team.support, "review/") == (5, False)
     tasks.count_outages()
-    accept(team, large[1])
-    assert unknown_on(team.support) == (3, True)
+    grow(team)
+    assert unknown_on(team.support) == (5, True)
     pass_time(seconds=61)
-    assert unknown_on(team.support) == (2, False)
+    assert unknown_on(team.support) == (6, False)
+
+
+def test_everyone_sees_at_once_what_a_person_did_to_a_large_outage(team, large):
+    def finish_a_plan():
+        rows = Intent.objects.filter(state="unknown")
+        plan = drafting.draft(rows, step=None, actor=team.owner.actor)
+        control.change(plan, plan.Status.DONE, running.RUNNER, "", "finished")
+
+    for act, unknown in (
+        (lambda: team.support.find(large[0], "accepted"), 4),
+        (lambda: team.support.decide(large[0], "mark_accepted"), 3),
+        (finish_a_plan, 3),
+    ):
+        tasks.count_outages()
+        assert unknown_on(team.owner)[1]
+        act()
+        assert unknown_on(team.support) == unknown_on(team.owner) == (unknown, False)
+
+
+def test_what_a_person_did_while_a_large_outage_was_counted_is_not_hidden(team, large, monkeypatch):
+    standing = report.standing
+
+    def overtaken(incident):
+        counted = standing(incident)
+        accept(team, large[0])
+        return counted
+
+    with monkeypatch.context() as patch:
+        patch.setattr(report, "standing", overtaken)
+        tasks.count_outages()
+    assert unknown_on(team.support) == (3, False)
 
 
 def test_a_resolved_outage_is_counted_afresh_and_its_tally_is_dropped(team, large):
