@@ -7,7 +7,9 @@ const one = (selector) => document.querySelector(selector);
 // Live updates
 let paused = false;
 let lastUpdate = new Date();
+let leftAt = 0;
 const isPoll = (event) => event.target.matches("[data-live]");
+const asksForReload = (event) => event.detail.xhr.getResponseHeader("HX-Refresh") === "true";
 
 document.addEventListener("htmx:beforeRequest", (event) => {
   if (isPoll(event) && (paused || document.hidden)) event.preventDefault();
@@ -15,10 +17,15 @@ document.addEventListener("htmx:beforeRequest", (event) => {
 document.addEventListener("htmx:afterRequest", (event) => {
   if (!isPoll(event)) return;
   let problem = "";
-  if (event.detail.successful) lastUpdate = new Date();
+  if (event.detail.successful || asksForReload(event)) lastUpdate = new Date();
   else if (event.detail.xhr.status === 401) problem = "You are signed out. Reload to sign in.";
   else problem = `No connection since ${lastUpdate.toLocaleTimeString("en-GB")}. This page may be out of date.`;
   if (one("#connection").textContent !== problem) one("#connection").textContent = problem;
+});
+// A reload would cancel a click whose page is still on its way. If none comes, a later poll reloads.
+addEventListener("beforeunload", () => (leftAt = Date.now()));
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  if (asksForReload(event) && Date.now() - leftAt < 10_000) event.preventDefault();
 });
 // An update never replaces a form that someone is using.
 document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {

@@ -91,6 +91,6 @@ def worst_day(installed, support, owner, pause=lambda name, page: None):
     expect(owner.get_by_text("The trial of the first 110 rows is finished.")).to_be_visible()
     press(owner, "Run the remaining")
     expect(owner.get_by_text("It is finished.")).to_be_visible(timeout=400_000)
-    # Support's tab reloads itself at this moment, which would cancel a click made meanwhile.
+    # Support's tab follows the plan by itself.
     expect(support.get_by_text("It is finished.")).to_be_visible()
     return actions
