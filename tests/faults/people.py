@@ -1,10 +1,12 @@
 """What a scripted operator does, through the web process. Findings are always truthful."""
 
+import re
 import time
 from collections import Counter
 from datetime import datetime
 
 import httpx
+from django.utils.html import strip_tags
 
 from tests.faults import mix
 from tests.support.factories import PASSWORD
@@ -17,6 +19,12 @@ HASTY, CLOSES, REJECTS = 0.2, 0.03, 0.15
 
 class Refused(Exception):
     """Somebody else was quicker, or a fault got in the way. The row comes round again."""
+
+
+def _complaint(page):
+    """A form's errors, or else all that the page says."""
+    found = re.search(r"data-focus>(.*?)</div>", page, re.DOTALL)
+    return " ".join(strip_tags(found[1] if found else page.partition("</header>")[2]).split())[:200]
 
 
 class Person:
@@ -91,6 +99,9 @@ class Person:
     def _form(self, path, **fields):
         csrf = {"X-CSRFToken": self.http.cookies["csrftoken"]}
         answer = self.http.post(path, data=fields, headers=csrf)
+        if answer.status_code == 400:
+            # A script fills its forms in rightly, so the scorecard must say what was wrong.
+            self._refused(f"400 on a page: {_complaint(answer.text)}")
         if not answer.is_redirect:
             self._refused(f"{answer.status_code} on a page")
         return answer.headers["location"]
