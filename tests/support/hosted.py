@@ -6,7 +6,7 @@ import hmac
 import json
 import re
 from collections import Counter, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from email import message_from_bytes, policy
 from email.utils import parsedate_to_datetime
@@ -43,7 +43,7 @@ class Effect:
 class Hosted(Server):
     """Sending, keys, lag, paging and rate limits. Each subclass speaks one provider's dialect."""
 
-    keeps_keys = False
+    keeps_keys = stores_refusals = False
     page_size = 3
     event_secret = "secret-for-events"
     payload = email()
@@ -92,7 +92,7 @@ class Hosted(Server):
             step = self.script.popleft() if self.script else self.otherwise
             if self.objection(request):
                 return self.error(self.rejects_with)
-            if step in (RATE_LIMIT, REJECT):
+            if step == RATE_LIMIT or (step == REJECT and not self.stores_refusals):
                 return self.error(429 if step == RATE_LIMIT else self.rejects_with)
             if step == LOSE_REQUEST or isinstance(step, Reply):
                 return step if isinstance(step, Reply) else None
@@ -106,10 +106,18 @@ class Hosted(Server):
         key = request.headers["Idempotency-Key"]
         if self.keeps_keys and key in self.keys:
             body, reply = self.keys[key]
-            return self.conflict(running=not reply) if body != request.body or not reply else reply
+            if body != request.body or not reply:
+                return self.conflict(running=not reply)
+            return self.replayed(reply)
+        if step == REJECT:
+            self.keys[key] = (request.body, self.error(self.rejects_with))
+            return self.keys[key][1]
         effect = self.act(*self.understand(request), key=key)
         reply = self.error(500) if step == FAIL_AFTER_ACTING else self.accepted(effect)
         self.keys[key] = (request.body, None if step == STALL else reply)
+        return reply
+
+    def replayed(self, reply):
         return reply
 
     def act(self, tag, sent, key=None):
@@ -430,7 +438,7 @@ class FakeSes(Hosted):
 
 
 class FakeStripe(Hosted):
-    name, rejects_with, keeps_keys = "stripe", 402, True
+    name, rejects_with, keeps_keys, stores_refusals = "stripe", 402, True, True
     payload = {"path": "/v1/refunds", "params": {"charge": "ch_1", "amount": 1850}}
     kind, status, has_events = "refund", "succeeded", True
 
@@ -446,6 +454,9 @@ class FakeStripe(Hosted):
             error = {"type": "invalid_request_error", "code": "idempotency_key_in_use"}
             return Reply(409, {"error": error})
         return Reply(400, {"error": {"type": "idempotency_error"}})
+
+    def replayed(self, reply):
+        return replace(reply, headers={**reply.headers, "Idempotent-Replayed": "true"})
 
     def objection(self, request):
         return request.path == "/v1/billing/meter_events" and b"metadata" in request.body
