@@ -2,5 +2,3 @@
 
 Its views and tasks are thin. It imports `reconciliation` and `ledger`, and nothing imports it.
 """
-
-from ledger import moved  # noqa: F401

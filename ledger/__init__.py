@@ -3,5 +3,3 @@
 An action comes in through `intake` and goes out through `sending`. The modules here are the rules
 that both share. Nothing here imports `reconciliation` or `console`.
 """
-
-from ledger import moved  # noqa: F401

@@ -9,8 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from ledger import providers
 from ledger.formats import durations
 from ledger.formats.durations import Duration
-from ledger.providers.kit.email.addresses import parse_address
-from ledger.providers.kit.email.mail import Mailbox
+from ledger.providers.kit.email.addresses import Mailbox, parse_address
 from ledger.providers.kit.fields import Url, Variable
 from ledger.providers.kit.guarantee import Terms
 from ledger.providers.kit.transport import proxies

@@ -3,7 +3,7 @@
 import time
 from datetime import timedelta
 
-from console.demo import samples
+from console.demo import documents, samples
 from console.demo.inbox import Fault
 from console.demo.provider import DemoProvider
 from console.runtime.errors import StartupError
@@ -23,7 +23,7 @@ def stage(provider: DemoProvider, rows: int) -> None:
 
     def send(fate: str, fault: Fault, **more: str) -> None:
         provider.inbox.faults.extend([fault] * counts[fate])
-        orders = [samples.prepare(_order(next(numbers), **more)) for _ in range(counts[fate])]
+        orders = [documents.prepare(_order(next(numbers), **more)) for _ in range(counts[fate])]
         for start in range(0, len(orders), 1000):
             recording.record(
                 [order for order, _ in orders[start : start + 1000]], actor=orders[0][1]

@@ -14,7 +14,7 @@ from console.config import file as config_file
 from console.config.specs import Configuration
 from console.demo import cast
 from console.demo.agent import TextMessage
-from console.demo.documents import prepare as prepare
+from console.demo.documents import prepare
 from console.demo.inbox import Fault
 from console.demo.provider import LOOPBACK, DemoProvider
 from console.runtime.errors import StartupError

@@ -12,7 +12,8 @@ from ledger.formats import documents
 from ledger.intake import forms
 from ledger.providers.api import Api
 from ledger.providers.kit.api_request import FORM, ApiRequest
-from ledger.providers.stripe import Stripe, params_from_form
+from ledger.providers.kit.stripe.forms import params_from_form
+from ledger.providers.stripe import Stripe
 
 JSON = "application/json"
 

@@ -8,7 +8,6 @@ from django.conf import settings
 from django.db import migrations, models
 
 import ledger.db
-import ledger.providers.kit.verdict
 
 
 class Migration(migrations.Migration):
@@ -214,7 +213,7 @@ class Migration(migrations.Migration):
                 (
                     "site",
                     models.TextField(
-                        default=ledger.db.site,
+                        default=ledger.db.identity,
                         help_text="The database known to hold all its sends.",
                     ),
                 ),
@@ -280,16 +279,16 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             (
-                                ledger.providers.kit.verdict.Outcome["ACCEPTED"],
-                                ledger.providers.kit.verdict.Outcome["ACCEPTED"],
+                                "accepted",
+                                "accepted",
                             ),
                             (
-                                ledger.providers.kit.verdict.Outcome["REFUSED"],
-                                ledger.providers.kit.verdict.Outcome["REFUSED"],
+                                "refused",
+                                "refused",
                             ),
                             (
-                                ledger.providers.kit.verdict.Outcome["UNKNOWN"],
-                                ledger.providers.kit.verdict.Outcome["UNKNOWN"],
+                                "unknown",
+                                "unknown",
                             ),
                         ],
                         db_default="",
@@ -301,32 +300,32 @@ class Migration(migrations.Migration):
                     models.CharField(
                         choices=[
                             (
-                                ledger.providers.kit.verdict.Stage["NOT_STARTED"],
+                                "not_started",
                                 "Stopped before connecting",
                             ),
                             (
-                                ledger.providers.kit.verdict.Stage["CONNECTING"],
+                                "connecting",
                                 "Stopped while connecting",
                             ),
                             (
-                                ledger.providers.kit.verdict.Stage["SIGNING_IN"],
+                                "signing_in",
                                 "Stopped while signing in",
                             ),
                             (
-                                ledger.providers.kit.verdict.Stage["ENVELOPE"],
+                                "envelope",
                                 "Stopped before the message itself",
                             ),
                             (
-                                ledger.providers.kit.verdict.Stage["SENDING"],
+                                "sending",
                                 "Stopped while sending",
                             ),
                             (
-                                ledger.providers.kit.verdict.Stage["AWAITING_REPLY"],
+                                "awaiting_reply",
                                 "Sent in full, with no readable reply",
                             ),
-                            (ledger.providers.kit.verdict.Stage["ANSWERED"], "Sent and answered"),
+                            ("answered", "Sent and answered"),
                             (
-                                ledger.providers.kit.verdict.Stage["UNREPORTED"],
+                                "unreported",
                                 "The worker did not say how far it got",
                             ),
                         ],

@@ -114,15 +114,6 @@ class Flow(models.Model):
     # On the database's clock, when its lock was asked for. It is not stored.
     asked_at: datetime
 
-    @property
-    def site(self) -> str:
-        """The released name of `known_database`."""
-        return self.known_database
-
-    @site.setter
-    def site(self, database: str) -> None:
-        self.known_database = database
-
 
 class ChannelTest(models.Model):
     """A test that a worker has been asked to run. It lasts only while someone waits for it."""

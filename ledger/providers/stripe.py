@@ -21,10 +21,7 @@ from ledger.providers.kit.provider import Call, Gist
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.stripe import amounts
 from ledger.providers.kit.stripe.forms import flatten
-from ledger.providers.kit.stripe.forms import params_from_form as params_from_form
-from ledger.providers.kit.stripe.operation import Operation as Operation
-from ledger.providers.kit.stripe.operation import Path as Path
-from ledger.providers.kit.stripe.operation import pattern
+from ledger.providers.kit.stripe.operation import Operation, Path, pattern
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Stage, Verdict

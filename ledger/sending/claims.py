@@ -50,8 +50,6 @@ class Claimed:
     claims: list[Claim]
     # When to look again if nothing else happens first. None: nothing is waiting on the clock.
     again_in_seconds: float | None
-    # Released, and no longer read.
-    took_the_last: bool = False
     # The size of the next row, if nothing was claimed because it did not fit.
     needs_bytes: int = 0
 

@@ -8,8 +8,8 @@ from ledger.actors import Actor
 from ledger.errors import Invalid, Refusal
 from ledger.intake import recording, submissions
 from ledger.models import Intent
-from ledger.providers.kit.email.addresses import parse_address
-from ledger.providers.kit.email.mail import MAX_RECIPIENTS, parse
+from ledger.providers.kit.email.addresses import MAX_RECIPIENTS, parse_address
+from ledger.providers.kit.email.mail import parse
 from ledger.providers.kit.email.readdressing import readdress
 from ledger.states import ClosedReason, State
 from reconciliation import cases

@@ -10,11 +10,8 @@ from django.db.models import Q, QuerySet
 from ledger.models import Channel, Intent
 from ledger.states import State
 from reconciliation.imports import absence, exports, judging, readings, sent
-from reconciliation.imports.index import ROWS_AT_ONCE as ROWS_AT_ONCE
-from reconciliation.imports.index import ZONE_MARGIN as ZONE_MARGIN
-from reconciliation.imports.index import Index
-from reconciliation.imports.judging import Judged as Judged
-from reconciliation.imports.judging import Result as Result
+from reconciliation.imports.index import ROWS_AT_ONCE, Index
+from reconciliation.imports.judging import Result
 from reconciliation.imports.probable import Lookalikes
 from reconciliation.imports.readings import Reading, Record
 from reconciliation.imports.tables import Table

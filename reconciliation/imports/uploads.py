@@ -16,7 +16,7 @@ from ledger.states import State
 from reconciliation.decisions import gate
 from reconciliation.errors import NotWithdrawable
 from reconciliation.evidence import findings, withdrawing
-from reconciliation.imports import matching, readings, tables
+from reconciliation.imports import index, judging, matching, readings, tables
 from reconciliation.models import Evidence, Finding, Import, Origin
 from reconciliation.models.evidence import Resemblance
 
@@ -52,8 +52,8 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
     file = Import.objects.select_for_update().get(id=file.id)
     _require_content(file)
     counts = dict.fromkeys(Finding.values, 0)
-    for start in range(0, len(run.results), matching.ROWS_AT_ONCE):
-        some = run.results[start : start + matching.ROWS_AT_ONCE]
+    for start in range(0, len(run.results), index.ROWS_AT_ONCE):
+        some = run.results[start : start + index.ROWS_AT_ONCE]
         results = {result.intent.id: result for result in some}
         news: dict[bool, list[Evidence]] = {True: [], False: []}
         intents = transitions.lock_all(results)
@@ -111,8 +111,8 @@ def withdraw(file: Import, *, actor: Actor, reason: str) -> int:
         raise NotWithdrawable("This file was never recorded, or is withdrawn already.")
     steps, in_doubt = list(file.evidence.filter(origin=Origin.IMPORT).order_by("intent")), 0
     confirmations = file.evidence.filter(origin=Origin.PERSON, withdrawal=None)
-    for start in range(0, len(steps), matching.ROWS_AT_ONCE):
-        some = steps[start : start + matching.ROWS_AT_ONCE]
+    for start in range(0, len(steps), index.ROWS_AT_ONCE):
+        some = steps[start : start + index.ROWS_AT_ONCE]
         in_doubt += withdrawing.withdraw_all(some, actor=actor, reason=reason)
         if confirmed := list(confirmations.filter(intent__in=[step.intent_id for step in some])):
             in_doubt += withdrawing.withdraw_all(confirmed, actor=actor, reason=reason)
@@ -130,7 +130,7 @@ def _require_content(file: Import) -> bytes:
     return bytes(file.content)
 
 
-def _still_holds(result: matching.Result, intent: Intent) -> bool:
+def _still_holds(result: judging.Result, intent: Intent) -> bool:
     if result.finding == Finding.NOT_ACCEPTED:
         # It opens the way to a retry, so it must have been weighed against all the evidence.
         return intent.version == result.intent.version

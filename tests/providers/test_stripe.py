@@ -9,9 +9,10 @@ import jsonschema
 import pytest
 import stripe
 
+from ledger.providers.kit.stripe.forms import params_from_form
 from ledger.providers.kit.stripe.operation import Operation
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.stripe import Stripe, params_from_form
+from ledger.providers.stripe import Stripe
 from tests.providers.conftest import on
 from tests.support.hosted import API_KEY, TAG
 

@@ -331,7 +331,7 @@ def describe(released):
         "tasks": tasks(),
         "mcp tools": mcp_tools(),
     }
-    for section in ("client", "provider kit", "modules"):
+    for section in ("client",):
         names = released.get(section) or [
             name
             for module, tree in trees.items()

@@ -16,7 +16,7 @@ from django.utils import timezone
 from console.pages.common import exports
 from console.pages.common.frame import Request, page
 from console.pages.intent import guidance
-from console.pages.queue import posting, selections
+from console.pages.queue import filters, posting, selections
 from ledger import history
 from ledger.access import roles
 from ledger.errors import Invalid
@@ -50,7 +50,7 @@ def queue(request: Request) -> HttpResponseBase:
     counts = selection.counts()
     context: dict[str, Any] = {
         "selection": selection,
-        "title": selections.VIEWS[selection.view],
+        "title": filters.VIEWS[selection.view],
         "views": [
             {
                 "name": name,
@@ -58,7 +58,7 @@ def queue(request: Request) -> HttpResponseBase:
                 "count": selection.count_in_words(name, counts.get(name)),
                 "address": selection.address_of(name),
             }
-            for name, label in selections.VIEWS.items()
+            for name, label in filters.VIEWS.items()
             if counts.get(name) != 0 or name != "partly_refused" or name == selection.view
         ],
         "now": timezone.now(),

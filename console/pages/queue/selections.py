@@ -13,7 +13,6 @@ from django.utils import timezone
 
 from console import paging, searching, visible
 from console.pages.intent import guidance
-from console.pages.queue.filters import VIEWS as VIEWS
 from console.pages.queue.filters import FilterForm
 from ledger.access import content, roles
 from ledger.actors import Actor
@@ -159,11 +158,6 @@ class Selection:
         if count is None:
             return ""
         return f"{most:,}+" if count > most and (self.is_broad or view in BOUNDED) else f"{count:,}"
-
-    @property
-    def order(self) -> list[str]:
-        """Of the view's first part."""
-        return self._parts()[0][1]
 
     def _parts(self) -> list[tuple[QuerySet[Intent], list[str]]]:
         """The view in its order. Rows with no deadline or no amount come last, newest first."""

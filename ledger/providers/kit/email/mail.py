@@ -15,10 +15,14 @@ from pydantic import (
 )
 
 from ledger.providers.kit.email import headers, media_types, sameness, schema, words
-from ledger.providers.kit.email.addresses import MAX_RECIPIENTS as MAX_RECIPIENTS
-from ledger.providers.kit.email.addresses import Address, one_line, parse_header
-from ledger.providers.kit.email.addresses import Mailbox as Mailbox
-from ledger.providers.kit.email.addresses import Mailboxes as Mailboxes
+from ledger.providers.kit.email.addresses import (
+    MAX_RECIPIENTS,
+    Address,
+    Mailbox,
+    Mailboxes,
+    one_line,
+    parse_header,
+)
 from ledger.providers.kit.email.raw import RawEmail, from_base64
 from ledger.providers.kit.provider import Call, Gist, Provider, unsendable
 
