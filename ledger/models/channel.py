@@ -8,6 +8,7 @@ from django.urls import reverse
 from ledger import db, providers
 from ledger.models.service import Service
 from ledger.providers.kit.environment import NotConfigured
+from ledger.providers.kit.fields import SAVED
 from ledger.providers.kit.guarantee import Guarantee
 from ledger.providers.kit.provider import Provider
 
@@ -68,7 +69,8 @@ class Channel(models.Model):
     @cached_property
     def adapter(self) -> Provider:
         """The provider, set up with this channel's settings."""
-        return providers.get(self.provider).model_validate(self.settings).behind(self.proxy)
+        saved = providers.get(self.provider).model_validate(self.settings, context=SAVED)
+        return saved.behind(self.proxy)
 
     @cached_property
     def guarantee(self) -> Guarantee:

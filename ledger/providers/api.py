@@ -143,7 +143,7 @@ class Api(DeclaredProof):
 
         def judge(response: web.Response) -> Verdict:
             # The secrets that a result is scrubbed of were listed before this token was fetched.
-            response = response.redacted([f"Bearer {token}", token] if token else [])
+            response = response.without([f"Bearer {token}", token] if token else [])
             if token and response.status == 401:
                 self._drop(token)
                 return response.refused("(the next attempt takes a new token)", temporary=True)

@@ -38,9 +38,15 @@ DOCS = "https://documentation.mailgun.com/docs/mailgun"
 # It tries for 8 hours with the first signature. Its token is remembered for longer than this.
 FRESH_SECONDS = 12 * 3600
 
-_DELIVERY = {"delivered": Delivery.DELIVERED, "complained": Delivery.COMPLAINED}
-# `rejected` is absent: it is a request that Mailgun did not take.
-_AFTER_ACCEPTANCE = {"accepted", "failed", "opened", "clicked", "unsubscribed", *_DELIVERY}
+_DELIVERY = {
+    "delivered": Delivery.DELIVERED,
+    "complained": Delivery.COMPLAINED,
+    "rejected": Delivery.FAILED,
+}
+# Its `failed` is a bounce, or a delay.
+_AFTER_ACCEPTANCE = frozenset(
+    {"accepted", "delivered", "failed", "opened", "clicked", "complained", "unsubscribed"}
+)
 
 
 class Mailgun(KeyedApi, MailProvider):
@@ -157,6 +163,7 @@ class Mailgun(KeyedApi, MailProvider):
                 at=moment(dig(event, "timestamp")),
                 delivery=Delivery.BOUNCED if has_bounced else _DELIVERY.get(kind),
                 recipient=text(event, "recipient"),
+                reason=text(event, "reject", "reason"),
                 nonce=expected,
             )
         ]

@@ -26,6 +26,8 @@ _DELIVERY = {
     "Bounce": Delivery.BOUNCED,
     "SpamComplaint": Delivery.COMPLAINED,
 }
+# Bounces of these types report mail that Postmark itself never sent.
+_NEVER_SENT = ("SMTPApiError", "TemplateRenderingFailed")
 
 
 class Postmark(KeyedApi, FieldsProvider):
@@ -118,19 +120,19 @@ class Postmark(KeyedApi, FieldsProvider):
         at = text(event, "DeliveredAt") or text(event, "BouncedAt") or text(event, "ReceivedAt")
         # Postmark gives most events no id, so one is made from what tells them apart.
         identity = ascii([kind, provider_id, recipient, at, text(event, "ID")])
+        has_failed = text(event, "Type") in _NEVER_SENT
         return [
             ProviderEvent(
                 id=hashlib.sha256(identity.encode()).hexdigest(),
                 kind=kind,
                 tag=text(event, "Metadata", TAG),
                 provider_id=provider_id,
-                # A bounce of this type reports a request that Postmark refused.
-                proves_acceptance=kind in (*_DELIVERY, "Open", "Click")
-                and text(event, "Type") != "SMTPApiError",
+                proves_acceptance=kind in (*_DELIVERY, "Open", "Click") and not has_failed,
                 record=event,
                 at=moment(at),
-                delivery=_DELIVERY.get(kind),
+                delivery=Delivery.FAILED if has_failed else _DELIVERY.get(kind),
                 recipient=recipient,
+                reason=text(event, "Type") if has_failed else "",
             )
         ]
 

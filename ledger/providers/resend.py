@@ -32,10 +32,15 @@ MAX_TO = 50
 _DELIVERY = {
     "email.delivered": Delivery.DELIVERED,
     "email.bounced": Delivery.BOUNCED,
-    "email.failed": Delivery.BOUNCED,
+    "email.failed": Delivery.FAILED,
     "email.suppressed": Delivery.BOUNCED,
     "email.complained": Delivery.COMPLAINED,
 }
+# An email's `last_event`, in the API and the export. An event's type is `email.` and one of these.
+AFTER_ACCEPTANCE = frozenset(
+    {"queued", "scheduled", "sent", "delivered", "delivery_delayed", "bounced", "suppressed"}
+    | {"complained", "opened", "clicked"}
+)
 _TEMPORARY = {"rate_limit_exceeded", "daily_quota_exceeded", "monthly_quota_exceeded"}
 
 
@@ -69,7 +74,10 @@ class Resend(KeyedApi, FieldsProvider):
 
     def sendable(self, body: bytes) -> Email:
         email = super().sendable(body)
-        if len(email.addressed()["to"]) > MAX_TO:
+        first, *others = email.copies_with_to()
+        if others:
+            raise unsendable("to", "Resend needs somebody in to or cc, or else only one bcc")
+        if len(first["to"]) > MAX_TO:
             raise unsendable("to", f"Resend takes at most {MAX_TO} recipients in to")
         return email
 
@@ -88,7 +96,7 @@ class Resend(KeyedApi, FieldsProvider):
         email = self.sendable(call.body)
         document = without_empty(
             **{"from": str(email.sender)},
-            **{name: list(map(str, listed)) for name, listed in email.addressed().items()},
+            **{name: list(map(str, listed)) for name, listed in email.copies_with_to()[0].items()},
             reply_to=list(map(str, email.reply_to)),
             subject=email.subject,
             text=email.text,
@@ -116,15 +124,20 @@ class Resend(KeyedApi, FieldsProvider):
         return super().judge_check(response)
 
     def look_up(self, query: Query, reader: Reader) -> Found:
+        unsent = []
         for candidates in (query.provider_ids, self._lookalikes(query, reader)):
             read = (self.get(f"/emails/{segment(i)}") for i in candidates)
             found, failure = records.so_far(reader.read(r, absent=(404, 422)) for r in read)
             emails = [email for email in found if email]
-            ours = [Match.of(e.get("id"), e) for e in emails if _tag(e) == query.intent_id]
-            if ours:
-                return Found("Resend's sent mail", ours)
+            ours = [email for email in emails if _tag(email) == query.intent_id]
+            if sent := [e for e in ours if (text(e, "last_event") or "sent") in AFTER_ACCEPTANCE]:
+                return Found("Resend's sent mail", [Match.of(e.get("id"), e) for e in sent])
+            unsent += ours
             if failure:
                 raise records.LookUpFailed(failure)
+        if unsent:
+            said = f"{text(unsent[0], 'id')} for it, as {text(unsent[0], 'last_event')[:40]}"
+            return Found("Resend's sent mail", doubt=f"Resend has {said}, so it may not have left.")
         untagged = [text(email, "id") for email in emails if not _tag(email)]
         doubt = f"Only recipient, subject and time match: {', '.join(untagged[:5])}."
         return Found("Resend's sent mail", doubt=doubt if untagged else "")
@@ -163,11 +176,12 @@ class Resend(KeyedApi, FieldsProvider):
                 kind=kind,
                 tag=_tag(data),
                 provider_id=text(data, "email_id"),
-                proves_acceptance=kind.startswith("email.") and kind != "email.received",
+                proves_acceptance=kind in {f"email.{word}" for word in AFTER_ACCEPTANCE},
                 record=event,
                 at=moment(dig(event, "created_at")),
                 delivery=_DELIVERY.get(kind),
                 recipient=text(data, "to", 0),
+                reason=text(data, "failed", "reason"),
             )
         ]
 

@@ -54,6 +54,8 @@ AFTER_ACCEPTANCE = frozenset(
     {"received", "processed", "deferred", "open", "opened", "click", "clicked", *_DELIVERY}
     | {"unsubscribe", "group_unsubscribe", "group_resubscribe"}
 )
+# The reasons for a drop that lie with the account or the message. The others are its recipient's.
+_NOT_SENT = re.compile("quota|spam content|smtpapi|template", re.IGNORECASE)
 
 
 class SendGrid(KeyedApi, FieldsProvider):
@@ -82,11 +84,13 @@ class SendGrid(KeyedApi, FieldsProvider):
 
     def compose(self, call: Call) -> web.Request:
         email = self.sendable(call.body)
-        addressed = {name: list(map(_person, listed)) for name, listed in email.addressed().items()}
         reply_to = list(map(_person, email.reply_to))
         parts = {"text/plain": email.text, "text/html": email.html}
         document = without_empty(
-            personalizations=[without_empty(**addressed)],
+            personalizations=[
+                without_empty(**{name: list(map(_person, listed)) for name, listed in copy.items()})
+                for copy in email.copies_with_to()
+            ],
             **{"from": _person(email.sender)},
             **{"reply_to": reply_to[0]} if len(reply_to) == 1 else {"reply_to_list": reply_to},
             subject=email.subject,
@@ -172,20 +176,7 @@ class SendGrid(KeyedApi, FieldsProvider):
         events = request.json()
         if not isinstance(events, list):
             raise Unreadable("The body is not a list of events.")
-        return [
-            ProviderEvent(
-                id=text(event, "sg_event_id"),
-                kind=text(event, "event"),
-                tag=text(event, TAG),
-                provider_id=_request_id(event),
-                proves_acceptance=text(event, "event") in AFTER_ACCEPTANCE,
-                record=event,
-                at=moment(dig(event, "timestamp")),
-                delivery=_DELIVERY.get(text(event, "event")),
-                recipient=text(event, "email"),
-            )
-            for event in events
-        ]
+        return list(map(_event, events))
 
     def _verification_key(self) -> ec.EllipticCurvePublicKey:
         try:
@@ -195,6 +186,27 @@ class SendGrid(KeyedApi, FieldsProvider):
         if not isinstance(key, ec.EllipticCurvePublicKey):
             raise NotConfigured(f"{self.event_secret_env} is not SendGrid's verification key.")
         return key
+
+
+def was_not_sent(kind: str, reason: str) -> bool:
+    return kind in ("drop", "dropped") and _NOT_SENT.search(reason) is not None
+
+
+def _event(event: Any) -> ProviderEvent:
+    kind, reason = text(event, "event"), text(event, "reason")
+    has_failed = was_not_sent(kind, reason)
+    return ProviderEvent(
+        id=text(event, "sg_event_id"),
+        kind=kind,
+        tag=text(event, TAG),
+        provider_id=_request_id(event),
+        proves_acceptance=kind in AFTER_ACCEPTANCE and not has_failed,
+        record=event,
+        at=moment(dig(event, "timestamp")),
+        delivery=Delivery.FAILED if has_failed else _DELIVERY.get(kind),
+        recipient=text(event, "email"),
+        reason=reason if has_failed else "",
+    )
 
 
 def _timestamp(at: datetime) -> str:

@@ -58,7 +58,8 @@ _PERMANENT = {
 _DELIVERY: dict[str, tuple[Delivery, tuple[str | int, ...]]] = {
     "Delivery": (Delivery.DELIVERED, ("delivery", "recipients", 0)),
     "Bounce": (Delivery.BOUNCED, ("bounce", "bouncedRecipients", 0, "emailAddress")),
-    "Reject": (Delivery.BOUNCED, ("mail", "destination", 0)),
+    "Reject": (Delivery.FAILED, ("mail", "destination", 0)),
+    "Rendering Failure": (Delivery.FAILED, ("mail", "destination", 0)),
     "Complaint": (Delivery.COMPLAINED, ("complaint", "complainedRecipients", 0, "emailAddress")),
 }
 
@@ -171,12 +172,11 @@ class Ses(Api, MailProvider):
         tag = {"Name": TAG, "Value": query.intent_id}
         paths = (f"/v2/email/insights/{segment(known)}/" for known in query.provider_ids)
         insights = [reader.read(self.get(path), absent=(404,)) for path in paths]
-        matches = [
-            Match.of(insight.get("MessageId"), insight)
-            for insight in insights
-            if insight and tag in (insight.get("EmailTags") or ())
-        ]
+        ours = [each for each in insights if each and tag in (each.get("EmailTags") or ())]
+        matches = [Match.of(e.get("MessageId"), e) for e in ours if not _was_rejected(e)]
         doubt = "" if insights else "SES can be asked only by its own id, and none is known."
+        if ours and not matches:
+            doubt = "SES took it, and then rejected it."
         return Found("SES's message insights", matches, doubt)
 
     @property
@@ -218,13 +218,19 @@ def _event(event_id: str, event: Any) -> ProviderEvent:
         kind=kind,
         tag=text(event, "mail", "tags", TAG, 0),
         provider_id=text(event, "mail", "messageId"),
-        # SES reports only on mail that it accepted, even when it then rejects it for a virus.
-        proves_acceptance=True,
+        # SES reports only on mail that it accepted, though it may then reject it for a virus.
+        proves_acceptance=delivery != Delivery.FAILED,
         record=event,
         at=moment(dig(event, kind.lower(), "timestamp") or dig(event, "mail", "timestamp")),
         delivery=delivery,
         recipient=text(event, *recipient_at),
+        reason=text(event, "reject", "reason") or text(event, "failure", "errorMessage"),
     )
+
+
+def _was_rejected(insight: dict[str, Any]) -> bool:
+    events = (e for each in insight.get("Insights") or () for e in dig(each, "Events") or ())
+    return any(text(event, "Type") in ("REJECT", "RENDERING_FAILURE") for event in events)
 
 
 def _error_name(response: web.Response) -> str:

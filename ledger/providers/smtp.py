@@ -1,10 +1,8 @@
 """Email over SMTP. The only doubt lies between the final dot and its reply."""
 
-import ipaddress
 import re
 from contextlib import closing
 from typing import ClassVar, Literal, Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -14,7 +12,7 @@ from ledger.providers.kit.email.conversation import Conversation, Server
 from ledger.providers.kit.email.mail import Email, MailProvider, parse
 from ledger.providers.kit.email.raw import RawEmail
 from ledger.providers.kit.environment import secret
-from ledger.providers.kit.fields import Url, Variable
+from ledger.providers.kit.fields import TokenUrl, Variable, is_loopback
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.provider import Call, not_sent, unsendable
 from ledger.providers.kit.transport.deadline import Deadline
@@ -44,7 +42,9 @@ class Smtp(MailProvider):
         pattern=r"^([A-Za-z0-9.-]{1,253}|\[(IPv6:)?[0-9A-Fa-f:.]{2,45}\])$",
         description="What to call this machine. Or else its full name, or its IP address.",
     )
-    oauth_token_url: Url | None = Field(None, description="For XOAUTH2, in place of a password.")
+    oauth_token_url: TokenUrl | None = Field(
+        None, description="For XOAUTH2, in place of a password."
+    )
     oauth_client_id: str | None = Field(None, description="The application's id.")
     oauth_client_secret_env: Variable | None = Field(None, description="Holds its secret.")
     oauth_scope: str = Field(
@@ -60,12 +60,9 @@ class Smtp(MailProvider):
                     "XOAUTH2 needs username, oauth_token_url, oauth_client_id and "
                     "oauth_client_secret_env, and no password_env"
                 )
-            url = urlsplit(self.oauth_token_url or "")
-            if url.scheme != "https" and not _is_loopback(url.hostname or ""):
-                raise ValueError("oauth_token_url must be https to send a secret to another host")
         elif bool(self.username) != bool(self.password_env):
             raise ValueError("needs both username and password_env, or neither")
-        if self.username and self.security == "none" and not _is_loopback(self.host):
+        if self.username and self.security == "none" and not is_loopback(self.host):
             raise ValueError("security must be starttls or tls to send a password to another host")
         return self
 
@@ -131,13 +128,6 @@ def _would_be_corrupted(mail: bytes) -> bool:
     if not _BARE_LF.search(mail):
         return False
     return any(part.is_binary and b"\n" in part.data for part in parts.read(mail).others)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 PROVIDER = Smtp

@@ -12,7 +12,13 @@ from pydantic import Field, ValidationError
 from ledger.formats import documents
 from ledger.providers.kit import records
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.events import Inbound, ProviderEvent, require_fresh, require_match
+from ledger.providers.kit.events import (
+    Delivery,
+    Inbound,
+    ProviderEvent,
+    require_fresh,
+    require_match,
+)
 from ledger.providers.kit.fields import HeaderValue
 from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
@@ -21,7 +27,7 @@ from ledger.providers.kit.provider import Call, Gist
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.stripe import amounts
 from ledger.providers.kit.stripe.forms import flatten
-from ledger.providers.kit.stripe.operation import Operation, Path, pattern
+from ledger.providers.kit.stripe.operation import Operation, Path, moved_no_money, pattern
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Stage, Verdict
@@ -226,6 +232,8 @@ class Stripe(KeyedApi):
         require_match(expected, *(value for name, _, value in parts if name == "v1"))
         require_fresh(timestamp)
         event = request.json()
+        thing = dig(event, "data", "object")
+        has_failed = text(event, "type").endswith("failed") or moved_no_money(thing)
         return [
             ProviderEvent(
                 id=text(event, "id"),
@@ -233,8 +241,10 @@ class Stripe(KeyedApi):
                 tag=_tag(event),
                 provider_id=text(event, "data", "object", "id"),
                 proves_acceptance=True,
-                record=dig(event, "data", "object"),
+                record=thing,
                 at=moment(dig(event, "created")),
+                delivery=Delivery.FAILED if has_failed else None,
+                reason=text(thing, "failure_reason") or text(thing, "failure_code"),
             )
         ]
 
@@ -243,6 +253,10 @@ class Stripe(KeyedApi):
         return (
             bool(body) and event.tag == intent_id and Operation.read(body).is_shown_by(event.record)
         )
+
+    def is_undoing(self, event: ProviderEvent, body: bytes) -> bool:
+        is_failure = bool(body) and event.delivery == Delivery.FAILED
+        return is_failure and Operation.read(body).is_undone_by(event.record)
 
 
 def _judge_object(response: web.Response, thing: dict[str, Any], operation: Operation) -> Verdict:

@@ -114,3 +114,17 @@ def test_a_get_outlives_its_token_and_shows_none(team, shop):
         assert (response.status, response.json()["by"]) == (200, "[secret]")
     assert set(response.headers) == {"content-type", "location"}
     assert response.headers["location"] == "/orders?token=[secret]"
+
+
+def test_a_clients_secret_never_goes_to_another_host_without_tls(team, shop):
+    # It reaches the fake, but is not one of loopback's known names.
+    elsewhere = shop.url.replace("127.0.0.1", "127.1") + "/token"
+    with pytest.raises(Invalid, match="must be https"):
+        channel_for(team, shop, token_url=elsewhere)
+    saved = channel_for(team, shop)
+    saved.settings["oauth"]["token_url"] = elsewhere
+    saved.save()
+    intent = team.send(saved, ORDER)
+    assert (intent.state, shop.requests) == ("queued", [])
+    assert "token_url is not https" in intent.attempts.get().error
+    assert team.support.browser.get(f"/channels/{saved}/").status_code == 200

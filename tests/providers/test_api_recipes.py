@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 import tomllib
 
 import pytest
@@ -57,6 +58,7 @@ def test_a_recipe_acts_once_and_a_lost_reply_is_not_sent_again(team, recipe):
         ("Twilio", Reply(400, {"code": 21611}), "failed"),
         ("Twilio", Reply(429, {"code": 20429}), "queued"),
         ("GitHub issues", Reply(403, headers={"Retry-After": "60"}), "queued"),
+        ("GitHub issues", Reply(403, {"message": "Resource not accessible"}), "failed"),
         ("GitHub issues", Reply(410), "failed"),
         ("GitHub issues", Reply(503), "unknown"),
         ("An example", Reply(412), "failed"),
@@ -67,6 +69,26 @@ def test_a_recipe_reads_its_providers_errors(team, recipe, reply, state):
     fake, channel, payload = recipe
     fake.script.append(reply)
     assert (team.send(channel, payload).state, fake.effects) == (state, [])
+
+
+@pytest.mark.parametrize("recipe", ["GitHub issues"], indirect=True)
+def test_a_rate_limit_is_waited_out(team, recipe):
+    fake, channel, payload = recipe
+    reset, secondary = int(time.time()) + 3000, {"message": "You hit a secondary rate limit."}
+    spent = {"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": reset}
+    for reply, seconds in (
+        (Reply(403, headers=spent), 3000),
+        (Reply(429, headers=spent | {"X-RateLimit-Reset": reset * 1000}), 3000),
+        (Reply(403, secondary, spent | {"X-RateLimit-Remaining": "4000"}), 60),
+        (Reply(429, secondary), 60),
+        (Reply(429, headers={"RateLimit-Reset": "600"}), 600),
+        (Reply(429, headers={"RateLimit": '"hour";r=0;t=900'}), 900),
+        (Reply(429, headers={"Retry-After": "9" * 400}), 86_400),
+    ):
+        fake.script.append(reply)
+        intent = team.send(channel, payload)
+        waits = (intent.due_at - intent.attempts.get().ended_at).total_seconds()
+        assert (intent.state, waits) == ("queued", pytest.approx(seconds, rel=0.05))
 
 
 def test_the_page_has_no_untested_recipe_and_lists_every_word_for_yes():

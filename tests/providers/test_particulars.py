@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 
+from ledger.providers.kit.events import Inbound
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.sending import channel_test, dispatch
 from tests.providers.conftest import on
@@ -181,3 +182,69 @@ def test_a_guarantee_can_quote_the_key_and_changing_that_ends_the_cover(team, pr
     team.channel(guarantee=terms)
     team.support.find(intent, "nothing_found")
     assert problem(team.support.decide(intent, "replay")) == (409, "replay_not_covered")
+
+
+@pytest.mark.parametrize(
+    ("hosted", "kind"),
+    [
+        ("resend", "failed"),
+        ("ses", "Reject"),
+        ("ses", "Rendering Failure"),
+        ("sendgrid", "unsent"),
+        ("postmark", "unsent"),
+        ("mailgun", "rejected"),
+    ],
+    indirect=["hosted"],
+)
+def test_mail_that_the_provider_never_sent_is_no_bounce_and_no_proof(hosted, team, kind):
+    intent = hosted.unknown()
+    hosted.post(hosted.event(hosted.fake.effects[0], kind))
+    row = team.app.row(intent)
+    assert (row["state"], [event["delivery"] for event in row["events"]]) == ("unknown", ["failed"])
+
+
+@on("resend")
+def test_resends_record_of_a_failed_mail_settles_nothing(hosted, team):
+    hosted.fake.last_event = "failed"
+    intent = hosted.unknown()
+    hosted.look_up()
+    row = team.app.row(intent)
+    assert (row["state"], row["evidence"][0]["finding"]) == ("unknown", "inconclusive")
+
+
+@on("stripe")
+def test_only_the_failure_of_its_own_object_undoes_a_stripe_row(hosted):
+    fake, adapter = hosted.fake, hosted.channel.adapter
+    hosted.send()
+    undoes = []
+    for fake.kind, fake.status in (
+        ("refund", "failed"),
+        ("refund", "pending"),
+        ("charge", "failed"),
+    ):
+        body, headers = hosted.event(fake.effects[0])
+        [event] = adapter.parse_event(Inbound(headers, body.encode()))
+        undoes.append(adapter.is_undoing(event, json.dumps(fake.payload).encode()))
+    assert undoes == [True, False, False]
+
+
+@on("sendgrid")
+def test_sendgrid_gets_a_to_in_each_copy_and_shows_nobody_a_blind_one(hosted, team):
+    a, b, c = ({"email": f"{name}@example.com"} for name in "abc")
+    blind = email(to=[], bcc=[a["email"], b["email"]])
+    lost = hosted.unknown(payload=blind)
+    hosted.send(payload=blind | {"cc": [c["email"]]})
+    assert [effect.sent["personalizations"] for effect in hosted.fake.effects] == [
+        [{"to": [a]}, {"to": [b]}],
+        [{"to": [c], "bcc": [a, b]}],
+    ]
+    hosted.look_up()
+    assert team.app.state(lost) == "accepted"
+
+
+@on("resend")
+def test_resend_takes_one_blind_copy_alone_and_more_are_refused_at_once(hosted, team):
+    assert hosted.send(payload=email(to=[], bcc=["a@example.com"])).state == "accepted"
+    several = email(to=[], bcc=["a@example.com", "b@example.com"])
+    assert problem(team.app.submit(hosted.channel, several)) == (422, "invalid_payload")
+    assert [effect.sent["to"] for effect in hosted.fake.effects] == [["a@example.com"]]

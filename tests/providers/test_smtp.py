@@ -7,6 +7,7 @@ from aiosmtpd.smtp import AuthResult
 
 from ledger.models import Intent
 from ledger.sending import dispatch
+from tests.support.database import pass_time
 from tests.support.mail import DROP, STALL, FakeMailServer, email
 from tests.support.server import free_port
 from tests.support.team import problem
@@ -61,6 +62,8 @@ def test_everything_in_a_message_arrives_intact(team, channel, mail_server):
         ("MAIL", "451 Later", "queued", 0),
         ("MAIL", DROP, "queued", 0),
         ("RCPT", "550 No", "failed", 0),
+        ("RCPT", "552 Too many recipients", "queued", 0),
+        (".", "552 Too large", "failed", 0),
         ("RCPT", "421 Closing", "queued", 0),
         ("RCPT", STALL, "queued", 0),
         (".", "554 Spam", "failed", 0),
@@ -94,6 +97,17 @@ def test_mail_taken_for_some_is_accepted_and_shown_to_support(team, channel, mai
     assert intent.result["refused_recipients"] == {"gone@example.com": "550 No such mailbox"}
     assert b"Q-7" in team.support.browser.get("/?view=partly_refused").content
     assert b"550 No such mailbox" in team.support.browser.get(intent.get_absolute_url()).content
+
+
+def test_a_recipient_refused_with_552_is_tried_again(team, mail_server):
+    channel = team.channel(provider="smtp", settings=mail_server.settings, retry_delay="1h")
+    mail_server.faults["b@example.com"] = "552 Too many recipients"
+    intent = team.send(channel, email(to=["a@example.com", "b@example.com"]))
+    mail_server.faults.clear()
+    pass_time(hours=2)
+    dispatch.drain(channel.id)
+    assert team.app.state(intent) == "accepted"
+    assert [e.rcpt_tos for e in mail_server.envelopes] == [["a@example.com", "b@example.com"]]
 
 
 def test_every_attempt_carries_the_same_bytes(team, channel, mail_server):

@@ -139,7 +139,7 @@ class Hosted(Server):
 class FakeResend(Hosted):
     name, send_path, rejects_with, keeps_keys = "resend", "/emails", 422, True
     event_secret = "whsec_" + base64.b64encode(b"r" * 24).decode()
-    shows_tags = True
+    shows_tags, last_event = True, "delivered"
 
     def error(self, status):
         names = {401: "missing_api_key", 404: "not_found", 422: "validation_error"}
@@ -169,7 +169,7 @@ class FakeResend(Hosted):
             return Reply(200, {"object": "list", "has_more": more, "data": list(map(row, effects))})
         if effect := self.find(request.path.removeprefix("/emails/")):
             tags = {"tags": [{"name": TAG, "value": effect.tag}]} if self.shows_tags else {}
-            return Reply(200, {**row(effect), **tags})
+            return Reply(200, {**row(effect), **tags, "last_event": self.last_event})
 
     def event(self, effect, kind, event_id, at):
         data = {"email_id": effect.id, "to": ["customer@example.com"], "tags": {TAG: effect.tag}}
@@ -210,10 +210,11 @@ class FakePostmark(Hosted):
             return Reply(200, row(effect))
 
     def event(self, effect, kind, event_id, at):
-        record = {"delivered": "Delivery", "bounced": "Bounce", "complained": "SpamComplaint"}[kind]
+        record = {"delivered": "Delivery", "complained": "SpamComplaint"}.get(kind, "Bounce")
         named = ("Recipient", "DeliveredAt") if kind == "delivered" else ("Email", "BouncedAt")
         event = dict(zip(named, ("customer@example.com", at.isoformat()), strict=True))
         event |= {"RecordType": record, "MessageID": effect.id, "Metadata": {TAG: effect.tag}}
+        event |= {"Type": "SMTPApiError"} if kind == "unsent" else {}
         password = base64.b64encode(f"postmark:{self.event_secret}".encode()).decode()
         return json.dumps(event), {"Authorization": f"Basic {password}"}
 
@@ -240,7 +241,8 @@ class FakeSendGrid(Hosted):
         return Reply(202, b"", {"X-Message-Id": effect.id})
 
     def _rows(self, effect):
-        people = [p for listed in effect.sent["personalizations"][0].values() for p in listed]
+        copies = effect.sent["personalizations"]
+        people = [person for copy in copies for listed in copy.values() for person in listed]
         for number, person in enumerate(people):
             yield {
                 "sg_message_id": f"{effect.id}.recvd-1.{number}",
@@ -261,7 +263,8 @@ class FakeSendGrid(Hosted):
         }[field, operator]()
 
     def objection(self, request):
-        return any(";" in a["type"] for a in request.json.get("attachments", ()))
+        lacks_to = not all(each.get("to") for each in request.json["personalizations"])
+        return lacks_to or any(";" in a["type"] for a in request.json.get("attachments", ()))
 
     def read(self, request):
         if request.path == "/v3/scopes":
@@ -277,10 +280,12 @@ class FakeSendGrid(Hosted):
             return Reply(200, {"sg_message_id": whole, "custom_args": {TAG: effect.tag}})
 
     def event(self, effect, kind, event_id, at):
-        name = {"delivered": "delivered", "bounced": "bounce", "complained": "spamreport"}[kind]
+        name = {"bounced": "bounce", "complained": "spamreport"}.get(kind, kind)
         event = {"event": name, "sg_event_id": event_id, "sg_message_id": f"{effect.id}.recvd-1.0"}
         timestamp = int(at.timestamp())
         event |= {"email": "customer@example.com", "timestamp": timestamp, TAG: effect.tag}
+        if kind == "unsent":
+            event |= {"event": "dropped", "reason": "Recipient List over Package Quota"}
         body = json.dumps([event]) + "\r\n"
         signature = self.signer.sign(f"{timestamp}{body}".encode(), ec.ECDSA(hashes.SHA256()))
         return body, {
@@ -414,7 +419,9 @@ class FakeSes(Hosted):
             return Reply(200, {"MessageId": effect.id, "EmailTags": tags})
 
     def notification(self, effect, kind, at):
-        name = {"delivered": "Delivery", "bounced": "Bounce", "complained": "Complaint"}[kind]
+        name = {"delivered": "Delivery", "bounced": "Bounce", "complained": "Complaint"}.get(
+            kind, kind
+        )
         listed = [{"emailAddress": "customer@example.com"}]
         detail = {"bouncedRecipients": listed, "complainedRecipients": listed}
         detail |= {"recipients": ["customer@example.com"], "timestamp": at.isoformat()}

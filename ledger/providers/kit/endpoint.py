@@ -15,7 +15,6 @@ from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Verdict
 
 PERMANENT_REFUSALS = frozenset({400, 401, 403, 404, 405, 410, 413, 415, 422})
-TEMPORARY_REFUSALS = frozenset({429})
 
 Status = Annotated[int, Field(ge=300, le=599)]
 
@@ -45,7 +44,7 @@ class Remote(Provider):
     def _judge(self, response: web.Response) -> Verdict:
         if response.is_success:
             return self.judge_success(response)
-        if response.status in {*TEMPORARY_REFUSALS, *self.retry_statuses}:
+        if response.is_rate_limited or response.status in self.retry_statuses:
             return response.refused(temporary=True)
         if response.status in {*PERMANENT_REFUSALS, *self.refusal_statuses}:
             return response.refused()

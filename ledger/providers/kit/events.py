@@ -17,6 +17,8 @@ class Delivery(enum.StrEnum):
     DELIVERED = "delivered"
     BOUNCED = "bounced"
     COMPLAINED = "complained"
+    # The provider took it, and then did not carry it out. A bounce, by contrast, was sent.
+    FAILED = "failed"
 
 
 class Forged(Exception):
@@ -55,6 +57,8 @@ class ProviderEvent:
     at: datetime | None = None
     delivery: Delivery | None = None
     recipient: str = field(default="", repr=False)
+    # Why it failed, in the provider's words, which may name a person.
+    reason: str = field(default="", repr=False)
     # Where a signature does not cover the event: what it does cover, to be accepted only once.
     nonce: str = ""
 

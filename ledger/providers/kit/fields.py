@@ -1,10 +1,11 @@
 """Checked types for providers' settings."""
 
+import ipaddress
 import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationInfo
 
 # An admin names secrets in the browser, and must not be able to post these to an address.
 OWN_VARIABLES = {
@@ -26,6 +27,9 @@ OWN_VARIABLES = {
 }
 _FRAMING_HEADERS = {"content-length", "transfer-encoding", "connection", "expect", "upgrade"}
 
+# The context in which settings that are already in the database are validated.
+SAVED = "saved"
+
 # A field's `json_schema_extra`, for a list whose items may hold spaces or commas.
 ONE_A_LINE: dict[str, Any] = {"one_a_line": True}
 
@@ -40,6 +44,26 @@ def check_url(url: str) -> str:
         raise ValueError("must be an http or https address in ASCII, with no spaces")
     if "@" in parts.netloc:
         raise ValueError("must not hold a user name or password: secrets are named, not written")
+    return url
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_confidential(url: str) -> bool:
+    """Whether nobody on the network can read what is sent there."""
+    parts = urlsplit(url)
+    return parts.scheme == "https" or is_loopback(parts.hostname or "")
+
+
+def _token_url(url: str, info: ValidationInfo) -> str:
+    # A saved channel must still open, so that it can be mended. It is refused a token instead.
+    if not is_confidential(url) and info.context != SAVED:
+        raise ValueError("must be https to send a secret to another host")
     return url
 
 
@@ -66,6 +90,7 @@ def _header_value(value: str) -> str:
 
 
 Url = Annotated[str, AfterValidator(check_url)]
+TokenUrl = Annotated[Url, AfterValidator(_token_url)]
 Variable = Annotated[str, AfterValidator(check_variable)]
 HeaderName = Annotated[str, AfterValidator(_header_name)]
 HeaderValue = Annotated[str, AfterValidator(_header_value)]

@@ -14,7 +14,7 @@ from urllib.parse import quote_plus, urlencode
 from pydantic import BaseModel, ConfigDict, Field
 
 from ledger.providers.kit.environment import secret
-from ledger.providers.kit.fields import HeaderValue, Url, Variable
+from ledger.providers.kit.fields import HeaderValue, TokenUrl, Variable, is_confidential
 from ledger.providers.kit.foreign_json import text
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline, now
@@ -46,7 +46,7 @@ class NoToken(web.NoAnswer):
 class OAuth(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, strict=True)
 
-    token_url: Url
+    token_url: TokenUrl
     client_id: Annotated[HeaderValue, Field(min_length=1)]
     client_secret_env: Variable
     scope: HeaderValue = ""
@@ -86,6 +86,8 @@ class Tokens:
             self._refused = token
 
     def _fetch(self, deadline: Deadline) -> tuple[str, float]:
+        if not is_confidential(self._request.url):
+            raise NoToken("token_url is not https")
         asked_at = now()
         try:
             response = web.exchange(self._request, deadline, limit=MAX_REPLY_BYTES)

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from ledger.formats.money import Amount
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.environment import secret
-from ledger.providers.kit.events import Inbound, ProviderEvent
+from ledger.providers.kit.events import Delivery, Inbound, ProviderEvent
 from ledger.providers.kit.guarantee import Guarantee
 from ledger.providers.kit.records import Found, Query, Reader
 from ledger.providers.kit.transport.deadline import Deadline
@@ -145,7 +145,11 @@ class Provider(BaseModel, ABC):
 
     def is_proof(self, event: ProviderEvent, intent_id: str, body: bytes) -> bool:
         """Whether an event about an intent with this payload shows that it was accepted."""
-        return event.proves_acceptance
+        return event.proves_acceptance and event.delivery != Delivery.FAILED
+
+    def is_undoing(self, event: ProviderEvent, body: bytes) -> bool:
+        """Whether an event about an intent with this payload shows that it later failed."""
+        return event.delivery == Delivery.FAILED
 
     def secret_names(self) -> dict[str, str]:
         """The environment variables that sending needs, by setting."""

@@ -113,7 +113,7 @@ class Reader:
             response = web.exchange(request, Deadline.after(self.timeout_seconds))
         except web.NoAnswer as silence:
             raise LookUpFailed(f"No answer came: {silence}.") from None
-        if response.status == 429:
+        if response.is_rate_limited:
             seconds = response.retry_after_seconds or DEFAULT_WAIT_SECONDS
             self._told_to_wait = max(self._told_to_wait, seconds)
             raise RateLimited(self._told_to_wait)

@@ -170,14 +170,16 @@ class Conversation(smtplib.SMTP):
         named = {
             r: f"{code} {text.decode(errors='replace')}" for r, (code, text) in refused.items()
         }
+        # Old servers say 552 for "too many recipients", so it counts as 452 (RFC 5321, 4.5.3.1.10).
+        deferred = [reply for reply in refused.values() if reply[0] // 100 == 4 or reply[0] == 552]
         if len(refused) == len(recipients):
             # If any refusal is temporary, a later attempt may still reach that recipient.
-            verdict = self._refusal(min(refused.values()), "every recipient")
-            raise _Refused(verdict.but(refused_recipients=named))
-        deferred = [reply for reply in refused.values() if 400 <= reply[0] < 500]
+            verdict = self._refusal(min(deferred or refused.values()), "every recipient")
+            is_temporary = verdict.temporary or bool(deferred)
+            raise _Refused(verdict.but(refused_recipients=named, temporary=is_temporary))
         if deferred and will_retry:
             # Once any recipient has it the row is accepted, and is never sent again. So all wait.
-            raise _Refused(self._refusal(deferred[0], "a recipient for now"))
+            raise _Refused(self._refusal(deferred[0], "a recipient for now").but(temporary=True))
         return named
 
     def _require(self, extension: str) -> None:

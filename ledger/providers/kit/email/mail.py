@@ -156,6 +156,15 @@ class Email(BaseModel):
                     listed.append(address)
         return addressed
 
+    def copies_with_to(self) -> list[dict[str, list[Address]]]:
+        """For a provider that needs somebody in `to`. Nobody is shown a blind copy's address."""
+        addressed = self.addressed()
+        if addressed["to"]:
+            return [addressed]
+        if addressed["cc"]:
+            return [{"to": addressed["cc"], "bcc": addressed["bcc"]}]
+        return [{"to": [address]} for address in addressed["bcc"]]
+
     @property
     def recipients(self) -> list[str]:
         return [address.mailbox for listed in self.addressed().values() for address in listed]

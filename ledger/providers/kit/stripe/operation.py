@@ -27,6 +27,11 @@ def pattern(paths: Iterable[str]) -> str:
 _UNTAGGED = re.compile(pattern(untagged.PATHS))
 
 
+def moved_no_money(thing: Any) -> bool:
+    has_ended = text(thing, "status") in ("failed", "canceled")
+    return text(thing, "object") in _MOVES_MONEY and has_ended
+
+
 class Operation(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -72,8 +77,12 @@ class Operation(BaseModel):
 
     def has_failed(self, thing: Any) -> bool:
         """Whether the object that this made says that no money moved, and that none will."""
-        has_ended = text(thing, "status") in ("failed", "canceled")
-        return self.creates and text(thing, "object") in _MOVES_MONEY and has_ended
+        return self.creates and moved_no_money(thing)
+
+    def is_undone_by(self, thing: Any) -> bool:
+        """Whether this operation's own object, as a later event has it, shows that it failed."""
+        is_its_own = f"{text(thing, 'object')}s" == self.collection
+        return is_its_own and (self.has_failed(thing) or self.is_in_doubt(thing))
 
     def is_in_doubt(self, thing: Any) -> bool:
         """Whether a successful reply holds an object that does not show success."""

@@ -4,14 +4,12 @@ import base64
 import json
 import socket
 import ssl
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from email.utils import parsedate_to_datetime
 from typing import Any
 
-from ledger.providers.kit.transport import harmless, network, proxies, reuse, wire
+from ledger.providers.kit.transport import harmless, network, proxies, rate_limits, reuse, wire
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.transport.network import describe
 from ledger.providers.kit.verdict import Stage, Verdict
@@ -56,14 +54,16 @@ class Response:
         return document if isinstance(document, dict) else {}
 
     @property
+    def is_rate_limited(self) -> bool:
+        return rate_limits.is_reached(self.status, self.headers, self.body)
+
+    @property
     def retry_after_seconds(self) -> float | None:
-        value = self.headers.get("retry-after", "").strip()
-        if value.isascii() and value.isdigit():
-            return float(value)
-        try:
-            return max(0.0, parsedate_to_datetime(value).timestamp() - time.time())
-        except (ValueError, OverflowError):
-            return None
+        return rate_limits.wait_seconds(self.status, self.headers, self.body)
+
+    def without(self, secrets: list[str]) -> "Response":
+        headers = {name: harmless.text(value, secrets) for name, value in self.headers.items()}
+        return replace(self, headers=headers, body=harmless.body(self.body, secrets))
 
     def redacted(self, secrets: list[str]) -> "Response":
         """Fit to pass on: with only its harmless headers, and none of these secrets."""
