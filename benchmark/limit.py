@@ -35,7 +35,7 @@ _COMMON = {
     "patience": "'15s'",
     "now": "statement_timestamp()",
     "lease_until": "statement_timestamp() + interval '1 minute'",
-    "room": ":size",
+    "most": ":size",
     "light_bytes": str(budget.LIGHT_BYTES),
     "most_bytes": str(budget.MIB),
     "permitted": "'{}'",
@@ -54,7 +54,8 @@ CLIENTS = 2
 def run(rig: Rig, *, rounds: int, actions: int) -> None:
     script = rig.folder / "pgbench.sql"
     steps = [_statement("record", rows=_NEW)]
-    steps += ["BEGIN", _statement("lock_flow"), _statement("claim"), "COMMIT"]
+    claim = _statement("claim", ids=f"ARRAY(SELECT id FROM ({_statement('due')}) due)")
+    steps += ["BEGIN", _statement("lock_flow"), claim, "COMMIT"]
     steps += [_statement("answer", rows=_ANSWERS)]
     script.write_text("".join(f"{step};\n" for step in steps))
     lines = []

@@ -164,12 +164,14 @@ def accept(
         cancel_overtaken(twins.of(intent), actor=actor)
 
 
-def cancel_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> None:
+def cancel_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
     """Cancel what was queued on a failure that no longer holds. A busy row is left to its claim."""
-    for row in twins.overtaken(rows).select_for_update(no_key=True, skip_locked=True):
+    overtaken = twins.overtaken(rows).select_for_update(no_key=True, skip_locked=True)
+    for row in overtaken:
         twin = vars(row)["came_back"]
         reason = f"Intent {twin}, which this was to stand in for, may have been accepted after all."
         close([row], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
+    return len(overtaken)
 
 
 def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:

@@ -4,19 +4,14 @@ The rules themselves are functions in the database, which its gate and the hot s
 """
 
 from collections.abc import Sequence
-from datetime import timedelta
 from uuid import UUID
 
-from django.db.models import Func, QuerySet, UUIDField
+from django.db.models import Case, Func, Q, QuerySet, UUIDField, When
 
 from ledger import db
 from ledger.errors import TwinRetried, TwinStandsIn, TwinUnresolved
 from ledger.models import Intent
 from ledger.states import State
-from ledger.workers import wakeups
-
-# How long a row that waits for a twin's case stays out of the queue, if nothing releases it.
-PUT_OFF_FOR = timedelta(seconds=30)
 
 
 def of(intent: Intent) -> QuerySet[Intent]:
@@ -89,21 +84,10 @@ def refuse_if_stood_in_for(intent: Intent, despite: UUID | None) -> None:
 def overtaken(rows: QuerySet[Intent]) -> QuerySet[Intent]:
     """Those that wait to stand in for a twin whose failure no longer holds. No claim takes them."""
     came_back = Func("id", function="ledger_twin_came_back", output_field=UUIDField())
-    waiting = rows.filter(state=State.QUEUED, in_doubt=False).exclude(twin_hash="")
-    return waiting.annotate(came_back=came_back).filter(came_back__isnull=False)
-
-
-def put_off_waiting(channel_id: int) -> None:
-    """A case may take hours, and its twins must not keep their channel's loop turning."""
-    db.run("twins_put_off", channel_id=channel_id, put_off_for=PUT_OFF_FOR)
-
-
-def release_waiting(settled_ids: Sequence[UUID]) -> None:
-    """These rows' cases have closed, so their twins may go."""
-    ids = db.array(settled_ids)
-    rows = db.run("twins_release", size=len(settled_ids), ids=ids, put_off_for=PUT_OFF_FOR)
-    for channel_id in {row["channel_id"] for row in rows}:
-        wakeups.after_commit(channel_id)
+    # In a CASE, so that the planner is not offered the queue's index.
+    is_waiting = Q(state=State.QUEUED, in_doubt=False) & ~Q(twin_hash="")
+    rows = rows.annotate(came_back=Case(When(is_waiting, then=came_back)))
+    return rows.filter(came_back__isnull=False)
 
 
 def _alike(service_id: int, twin_hash: str) -> QuerySet[Intent]:

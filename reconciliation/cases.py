@@ -11,7 +11,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 
-from ledger import db, history, transitions, twins
+from ledger import db, history, transitions
 from ledger.access import roles
 from ledger.actors import RESTORE, SWEEP, Actor
 from ledger.errors import Invalid
@@ -77,7 +77,6 @@ def close(intent_ids: Sequence[UUID]) -> None:
     Case.objects.filter(pk__in=intent_ids, closed_at=None).update(
         closed_at=Now(), held_until=None, needed_a_person=Exists(by_a_person)
     )
-    twins.release_waiting(intent_ids)
 
 
 @transaction.atomic

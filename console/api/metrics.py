@@ -17,6 +17,7 @@ from console.api.routing import AnyToken
 from ledger import db
 from ledger.models import Attempt, Channel, Intent
 from ledger.providers.kit.verdict import Outcome
+from ledger.sending import stalls
 from ledger.states import State
 from ledger.workers import heartbeats
 from reconciliation import failures
@@ -34,6 +35,7 @@ _PER_CHANNEL = {
     "credential_refusals": "Calls in a row that failed on the channel's credentials.",
     "queued_intents": "Rows waiting for a worker.",
     "channel_paused": "1 while the channel is paused.",
+    "channel_stalled": "1 while the channel's claims keep failing.",
     "reconciled_cases": "Cases settled in the last 24 hours.",
     "reconcile_median_seconds": "Median time to reconcile, over the last 24 hours.",
     "reconcile_p95_seconds": "95th-percentile time to reconcile, over the last 24 hours.",
@@ -67,6 +69,7 @@ class _Figures(Collector):
         failed = figures.tally(failures.waiting().filter(channel__in=self.channels), "channel")
         waiting = Intent.objects.filter(channel__in=self.channels, state=State.QUEUED)
         queued = figures.tally(waiting, "channel")
+        stalled = {stall.channel_id for stall in stalls.standing()}
         for channel in self.channels:
             labels = [channel.service.name, channel.name]
             backlog, settled = backlogs[channel.id], reconciled[channel.id]
@@ -78,6 +81,7 @@ class _Figures(Collector):
                 channel.flow.refusals_in_a_row,
                 queued.get(channel.id, 0),
                 channel.flow.paused_at is not None,
+                channel.id in stalled,
                 settled.count,
                 settled.median,
                 settled.p95,

@@ -5,7 +5,7 @@ They may import `states`, `db` and `providers`.
 
 from ledger.models.attempt import Attempt, Permit, Route
 from ledger.models.batch import Batch, BatchItem
-from ledger.models.channel import Channel, ChannelTest, Criticality, Flow
+from ledger.models.channel import Channel, ChannelTest, Criticality, Flow, Stall
 from ledger.models.history import Event, Heartbeat, History, Suppression
 from ledger.models.intent import Intent, Payload
 from ledger.models.search import SearchText
@@ -32,6 +32,7 @@ __all__ = [
     "Secret",
     "Service",
     "ServiceRole",
+    "Stall",
     "Suppression",
     "Unanswered",
 ]

@@ -113,8 +113,22 @@ class Flow(models.Model):
     known_database = models.TextField(
         db_column="site", default=db.identity, help_text="The database known to hold all its sends."
     )
-    # On the database's clock, when its lock was asked for. It is not stored.
+    # Read with its lock, and not stored: the database's clock, and whether it has a `Stall`.
     asked_at: datetime
+    has_stalled: bool
+
+
+class Stall(models.Model):
+    """A channel's run of failed claims. Apart from its flow, whose lock may be what failed."""
+
+    channel = models.OneToOneField(Channel, models.CASCADE, primary_key=True, related_name="+")
+    since = models.DateTimeField()
+    last_at = models.DateTimeField()
+    failures = models.PositiveIntegerField()
+    cause = models.TextField()
+
+    def __str__(self) -> str:
+        return f"Every claim of a row fails ({self.cause})."
 
 
 class ChannelTest(models.Model):

@@ -44,6 +44,9 @@ class Intent(models.Model):
     state = models.CharField(max_length=16, choices=State, db_default=State.QUEUED)
     version = models.PositiveIntegerField(db_default=1)
     due_at = models.DateTimeField()
+    put_off_from = models.DateTimeField(
+        null=True, help_text="Its place in the queue, while it is put off because it cannot go."
+    )
     attempt_count = models.PositiveIntegerField(db_default=0, help_text="The fencing token.")
     retried_after = models.PositiveIntegerField(
         db_default=0, help_text="Attempts up to this number no longer count to max_attempts."
@@ -105,9 +108,9 @@ class Intent(models.Model):
                 name="intent_due", fields=["channel", "due_at"], condition=Q(state=State.QUEUED)
             ),
             models.Index(
-                name="intent_permitted",
-                fields=["channel", "due_at"],
-                condition=Q(state=State.QUEUED, in_doubt=True),
+                name="intent_put_off",
+                fields=["twin_hash", "channel", "-in_doubt", "put_off_from"],
+                condition=Q(put_off_from__isnull=False),
             ),
             models.Index(
                 name="intent_expiring",

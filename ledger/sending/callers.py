@@ -20,7 +20,7 @@ from ledger.intake.receipts import Receipt
 from ledger.intake.submissions import Submission
 from ledger.models import Attempt, Channel, Flow, Intent, Route
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
-from ledger.sending import answers, calls, claims, throttle
+from ledger.sending import answers, calls, claims, stalls, throttle
 from ledger.states import State
 
 # Heartbeats keep one attempt open for this long at most.
@@ -47,7 +47,7 @@ def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Tu
     roles.require_caller(actor, channel.service_id)
     require_callers(channel)
     repeat_limit.admit([submission], actor)
-    with transaction.atomic(durable=True):
+    with stalls.noting(channel.id), transaction.atomic(durable=True):
         flow = throttle.lock(channel.id)
         recorded = recording.record_one(submission, actor)
         lease = (

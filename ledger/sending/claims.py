@@ -1,26 +1,30 @@
 """Claiming due rows. The claim is committed before any byte leaves."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 
-from ledger import db, permits, transitions, twins
+from ledger import db, permits, transitions
 from ledger.access import payloads
 from ledger.actors import WORKER, Actor
 from ledger.intake.submissions import Submission
 from ledger.models import Channel, Flow, Intent
 from ledger.providers.kit import environment
 from ledger.providers.kit.transport import deadline
-from ledger.sending import throttle
+from ledger.sending import stalls, throttle
 from ledger.states import State
 from ledger.workers import budget
 
 # Small enough that workers share a busy channel: one calls while another is in the database.
 AT_ONCE = 32
 ANY_BYTES = 2**62
+# When a claim can take nothing, it puts off up to this many of the rows that are in its way.
+PUT_OFF_AT_ONCE = 256
+# A row is brought back when its twin moves on. The longest wait is for one that was locked then.
+PUT_OFF_LONGEST, PUT_OFF_BRIEFLY = timedelta(minutes=15), timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,10 @@ class Claimed:
 
 @environment.steady()
 def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claimed:
-    """Claim as many due rows as the channel may start now. Only large ones count as bytes."""
+    """Claim as many due rows as the channel may start now. Only large ones count as bytes.
+
+    It looks only at the head of the queue, so its locks and reads do not grow with what waits.
+    """
     with transaction.atomic(durable=True):
         channel_flow = throttle.lock(channel_id)
         if channel_flow.channel.is_callers:
@@ -71,26 +78,22 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
         room, again_at = throttle.room(channel_flow, open_calls=backlog["open_calls"], now=now)
         if not room:
             return Claimed([], _seconds(now, again_at))
-        room = min(room, AT_ONCE)
-        permitted = []
-        if backlog["next_permit_at"] and backlog["next_permit_at"] <= now:
-            permitted = _permitted(channel_flow.channel, room, now)
-        terms = _terms(channel_flow.channel, permitted, now, most_bytes)
-        rows = db.run(
-            "claim", room=room, worker=worker, actor=WORKER.name, claim_sha256="", **terms
-        )
+        due = db.run("due", channel_id=channel_id, now=now, most=min(room, AT_ONCE))
+        ids, in_doubt = [row["id"] for row in due], [row["id"] for row in due if row["in_doubt"]]
+        permitted = _permitted(channel_flow.channel, in_doubt, now)
+        terms = _terms(channel_flow.channel, ids, permitted, now, most_bytes)
+        rows = db.run("claim", worker=worker, actor=WORKER.name, claim_sha256="", **terms)
         if rows and rows[0]["intent_id"] is None:
             return Claimed([], 0, needs_bytes=rows[0]["first_weight"])
         bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
         claims = _claims(channel_flow, rows, bodies, started)
-        if not claims:
-            due = Intent.objects.filter(channel=channel_id, due_at__lte=now)
-            transitions.cancel_overtaken(due, actor=WORKER)
-            twins.put_off_waiting(channel_id)
-        throttle.spend(channel_flow, calls=len(claims), now=now)
-    # Due rows that were not claimed are locked, waiting for a twin, or about to expire.
+        _count(channel_flow, len(claims), now)
+        passed_over = set(ids) - {each.intent_id for each in claims}
+        most = len(passed_over) if claims else PUT_OFF_AT_ONCE
+        has_moved = bool(passed_over) and _clear_head(channel_id, passed_over, most, now)
     if not claims:
-        return Claimed([], 0.2)
+        # What is left at the head is locked, or its twin is being claimed.
+        return Claimed([], 0 if has_moved or len(permitted) < len(in_doubt) else 0.2)
     is_full = backlog["open_calls"] + len(claims) >= channel_flow.channel.concurrency
     return Claimed(claims, None if is_full else 0)
 
@@ -155,7 +158,7 @@ def _claim_new(
     )
     if not rows:
         return None
-    throttle.spend(flow, calls=1, now=rows[0]["claimed_at"])
+    _count(flow, 1, rows[0]["claimed_at"])
     return rows[0]
 
 
@@ -163,25 +166,44 @@ def _claim_one(
     flow: Flow, intent_id: UUID, backlog: dict[str, Any], **who: str
 ) -> list[dict[str, Any]]:
     """The same checks and statement as a worker's claim."""
-    now, permitted = backlog["now"], []
+    now = backlog["now"]
     if throttle.stop_if_moved(flow, backlog["database"]):
         return []
     if not throttle.room(flow, open_calls=backlog["open_calls"], now=now)[0]:
         return []
-    if backlog["next_permit_at"]:
-        permitted = _permitted(flow.channel, 1, now, id=intent_id)
-    rows = db.run_for_one("claim", intent_id, room=1, **who, **_terms(flow.channel, permitted, now))
+    permitted = _permitted(flow.channel, [intent_id], now)
+    rows = db.run("claim", **who, **_terms(flow.channel, [intent_id], permitted, now))
     if not rows:
         transitions.cancel_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
-    throttle.spend(flow, calls=len(rows), now=now)
+    _count(flow, len(rows), now)
     return rows
 
 
+def _count(flow: Flow, calls: int, now: datetime) -> None:
+    if calls:
+        throttle.spend(flow, calls=calls, now=now)
+        stalls.end(flow)
+
+
+def _clear_head(channel_id: int, passed_over: set[UUID], most: int, now: datetime) -> bool:
+    """Cancel or put off what cannot go, so that the next claim does not read it. True if any."""
+    cancelled = transitions.cancel_overtaken(
+        Intent.objects.filter(id__in=passed_over), actor=WORKER
+    )
+    times = {"now": now, "longest": PUT_OFF_LONGEST, "briefly": PUT_OFF_BRIEFLY}
+    return bool(db.run("put_off", channel_id=channel_id, most=most, **times) or cancelled)
+
+
 def _terms(
-    channel: Channel, permitted: list[UUID], now: datetime, most_bytes: int = ANY_BYTES
+    channel: Channel,
+    ids: list[UUID],
+    permitted: list[UUID],
+    now: datetime,
+    most_bytes: int = ANY_BYTES,
 ) -> dict[str, Any]:
     return {
         **_destination(channel),
+        "ids": db.array(ids),
         "permitted": db.array(permitted),
         "now": now,
         "most_bytes": most_bytes,
@@ -204,14 +226,11 @@ def _seconds(now: datetime, until: datetime | None) -> float | None:
     return None if until is None else (until - now).total_seconds()
 
 
-def _permitted(channel: Channel, room: int, now: datetime, **which: UUID) -> list[UUID]:
-    waiting = (
-        Intent.objects.filter(channel=channel, state=State.QUEUED, in_doubt=True, due_at__lte=now)
-        .filter(**which)
-        .select_for_update(no_key=True, skip_locked=True)
-        .prefetch_related("attempts")
-        .order_by("due_at")[:room]
-    )
+def _permitted(channel: Channel, ids: list[UUID], now: datetime) -> list[UUID]:
+    """Those of these rows that wait on a permit which still holds."""
+    rows = Intent.objects.filter(id__in=ids, in_doubt=True).prefetch_related("attempts")
+    locked = rows.select_for_update(no_key=True, skip_locked=True)
+    waiting = [row for row in locked if row.state == State.QUEUED and row.due_at <= now]
     for intent in waiting:
         intent.channel = channel
     return [intent.id for intent in waiting if permits.holds_at_claim(intent, now)]

@@ -39,19 +39,28 @@ def may_send(submission: Submission) -> bool:
 
 def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
     """Commit what `record` does. If that is a new row and its channel has room, send it too."""
-    claim = None
+    claim, is_claiming = None, False
     with ExitStack() as held:
-        with transaction.atomic(durable=True):
-            outcome = record()
-            if (
-                isinstance(outcome, Recorded)
-                and not outcome.is_repeat
-                and may_send(submission)
-                and held.enter_context(waiting.seat(None, submission.channel))
-                and held.enter_context(_counted())
-                and not shutdown.stopping.is_set()
-            ):
-                claim = claims.claim_new(submission, outcome.intent_id, worker=dispatch.name())
+        try:
+            with transaction.atomic(durable=True):
+                outcome = record()
+                if (
+                    isinstance(outcome, Recorded)
+                    and not outcome.is_repeat
+                    and may_send(submission)
+                    and held.enter_context(waiting.seat(None, submission.channel))
+                    and held.enter_context(_counted())
+                    and not shutdown.stopping.is_set()
+                ):
+                    is_claiming = True
+                    claim = claims.claim_new(submission, outcome.intent_id, worker=dispatch.name())
+                    is_claiming = False
+        except Exception:
+            if not is_claiming:
+                raise
+            # The row is left to a worker, whose own failures show on the channel.
+            with transaction.atomic(durable=True):
+                outcome = record()
         if claim is None:
             return outcome
         assert isinstance(outcome, Recorded)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 
 from ledger import db
-from ledger.sending import answers, calls, claims
+from ledger.sending import answers, calls, claims, stalls
 from ledger.sending.answers import Answer
 from ledger.sending.claims import Claim
 from ledger.workers import budget, shutdown
@@ -160,10 +160,12 @@ class Drain:
 
     def _use_turn(self) -> float | None:
         try:
-            if self._unwritten:
-                write_answers(self.channel_id, self._unwritten)
-                self._unwritten = []
-            return None if shutdown.stopping.is_set() else self._start_calls()
+            # Answers that cannot be written hold up the claim too.
+            with stalls.noting(self.channel_id):
+                if self._unwritten:
+                    write_answers(self.channel_id, self._unwritten)
+                    self._unwritten = []
+                return None if shutdown.stopping.is_set() else self._start_calls()
         except Exception as error:
             # Leaving now would drop replies that are still on their way.
             kind = type(error).__name__

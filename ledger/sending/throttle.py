@@ -52,7 +52,7 @@ def _read(row: dict[str, Any]) -> Flow:
     flow = Flow.from_db("default", _COLUMNS, [row[name] for name in _COLUMNS])
     # Not by assignment, which would also hang this flow on the shared channel.
     Flow.channel.field.set_cached_value(flow, channel_cache.parse(row["channel"]))
-    flow.asked_at = row["asked_at"]
+    flow.asked_at, flow.has_stalled = row["asked_at"], row["has_stalled"]
     return flow
 
 
@@ -81,7 +81,7 @@ def room(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime |
 
 def spend(flow: Flow, *, calls: int, now: datetime) -> None:
     _, rate = _limits(flow, now)
-    if calls and rate:
+    if rate:
         flow.next_slot_at = _next_slot(flow, now) + timedelta(seconds=calls / rate)
         flow.save(update_fields=["next_slot_at"])
 

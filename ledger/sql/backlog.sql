@@ -4,7 +4,4 @@ SELECT statement_timestamp() AS now, {identity} AS database,
        (SELECT count(*) FROM ledger_attempt
         WHERE channel_id = %(channel_id)s AND ended_at IS NULL) AS open_calls,
        (SELECT due_at FROM ledger_intent WHERE channel_id = %(channel_id)s AND state = 'queued'
-        ORDER BY due_at LIMIT 1) AS next_due_at,
-       (SELECT due_at FROM ledger_intent
-        WHERE channel_id = %(channel_id)s AND state = 'queued' AND in_doubt
-        ORDER BY due_at LIMIT 1) AS next_permit_at
+        ORDER BY due_at LIMIT 1) AS next_due_at

@@ -1,16 +1,18 @@
--- Claim due rows. A row in doubt is taken only if its permit was checked in this transaction.
+-- Claim those of the given rows that may go. The permit of one in doubt has just been checked.
 -- Of a set of twins one is taken, and none while another is in flight or has an open case.
 -- Rows are taken in order while the large ones fit in `most_bytes`. If the first does not, the
 -- answer is one row with no intent, which says what it needs.
-WITH due AS MATERIALIZED (
-    SELECT id, service_id, twin_hash, due_at FROM ledger_intent i
-    WHERE channel_id = %(channel_id)s AND state = 'queued' AND due_at <= %(now)s
-      AND (expires_at IS NULL OR expires_at > %(now)s)
-      AND (NOT in_doubt OR id = ANY(%(permitted)s::uuid[]))
-      AND (twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash))
-    ORDER BY due_at
-    LIMIT %(room)s
+WITH given AS MATERIALIZED (
+    SELECT id, service_id, twin_hash, due_at FROM ledger_intent
+    WHERE id = ANY(%(ids)s::uuid[])
+      -- In a CASE, so that the planner is not offered the queue's index.
+      AND CASE WHEN state = 'queued' AND due_at <= %(now)s
+               THEN (expires_at IS NULL OR expires_at > %(now)s)
+                    AND (NOT in_doubt OR id = ANY(%(permitted)s::uuid[])) END
     FOR NO KEY UPDATE SKIP LOCKED
+), due AS MATERIALIZED (
+    -- This takes a lock for each action, until the commit.
+    SELECT * FROM given WHERE twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash)
 ), weighed AS MATERIALIZED (
     SELECT id, twin_hash, due_at, weight, sum(weight) OVER (ORDER BY due_at, id) AS so_far
     FROM due, LATERAL (
@@ -22,7 +24,8 @@ WITH due AS MATERIALIZED (
     ORDER BY coalesce(nullif(twin_hash, ''), id::text), due_at
 ), claimed AS (
     UPDATE ledger_intent i
-    SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1
+    SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1,
+        put_off_from = NULL
     WHERE i.id = ANY(ARRAY(SELECT id FROM picked))
     RETURNING i.*
 ), used AS (

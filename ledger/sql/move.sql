@@ -4,7 +4,7 @@ WITH moved AS (
     SET state = %(to)s, version = i.version + 1, in_doubt = m.in_doubt, result = m.result,
         cleared_through = m.cleared_through, retried_after = m.retried_after, due_at = m.due_at,
         closed_reason = m.closed_reason, bars_twins = m.bars_twins,
-        withdrawn_through = m.withdrawn_through,
+        withdrawn_through = m.withdrawn_through, put_off_from = NULL,
         settled_at = CASE WHEN %(settles)s THEN statement_timestamp() END
     FROM json_to_recordset(%(rows)s::json) AS m(
         id uuid, state text, version int, in_doubt bool, result jsonb, cleared_through int,

@@ -1,7 +1,8 @@
 -- Open one attempt that stands for any that a restore has lost. The rows' locks are held.
 WITH claimed AS (
     UPDATE ledger_intent
-    SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1
+    SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1,
+        put_off_from = NULL
     WHERE id = ANY(%(ids)s::uuid[]) AND state = 'queued'
     RETURNING id, service_id, channel_id, attempt_count, version
 ), opened AS (

@@ -10,7 +10,7 @@ from django.urls import reverse
 from ledger.actors import ALERTS, Actor
 from ledger.formats import durations
 from ledger.models import Channel, Event, Flow, History, Intent, Service
-from ledger.sending import throttle
+from ledger.sending import stalls, throttle
 from ledger.states import State
 from ledger.workers import heartbeats
 from reconciliation.alerts import repeats
@@ -126,6 +126,9 @@ def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -
 
 
 def _sending(channels: dict[int, Channel], now: datetime) -> Iterator[Alert]:
+    for stall in stalls.standing():
+        summary = f"it cannot send. {stall} Its rows wait in queued."
+        yield on(stall.channel, Kind.STALLED, summary, stall.channel.get_absolute_url())
     gave_up = History.objects.filter(event=Event.EXHAUSTED, at__gte=now - LATELY)
     for channel_id, count in figures.tally(
         gave_up.exclude(intent__caller=ALERTS.name), "channel"

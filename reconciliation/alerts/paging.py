@@ -21,6 +21,7 @@ _CRITICAL = (
     Alert.Kind.UNACKNOWLEDGED,
     Alert.Kind.DUPLICATE,
     Alert.Kind.PAUSED,
+    Alert.Kind.STALLED,
     Alert.Kind.SILENT,
 )
 

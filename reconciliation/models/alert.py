@@ -27,6 +27,7 @@ class Alert(models.Model):
         UNACKNOWLEDGED = "unacknowledged", "Incident not acknowledged"
         DUPLICATE = "duplicate", "Duplicate"
         PAUSED = "paused", "Channel paused"
+        STALLED = "stalled", "Channel cannot send"
         BACKLOG = "backlog", "Growing backlog"
         OVERDUE = "overdue", "Overdue cases"
         SLOW = "slow", "Slow reconciliation"
