@@ -58,7 +58,7 @@ def _receive(request: Request, name: str, path: str) -> HttpResponse:
         return _pass_on(asked, channel, provider)
     payload, key = through_requests.payload(asked, provider), intents.key_of(request)
     answer = unanswered.submit(payload, channel=channel, key=key, actor=actor, commit=direct.commit)
-    return through_answers.of(*answer)
+    return through_answers.of(*answer, provider)
 
 
 def _token(authorization: str) -> str:
@@ -103,6 +103,10 @@ def _pass_on(asked: Asked, channel: Channel, provider: Api | Stripe) -> HttpResp
             return problems.respond(502, "no_answer", f"The provider gave no answer: {silence}.")
     if reply.truncated:
         return problems.respond(502, "reply_incomplete", "The reply was too long or cut.")
+    if reply.status > 599:
+        return problems.respond(
+            502, "bad_reply", f"The provider answered {reply.status}, which is no HTTP status."
+        )
     return through_answers.Relayed(reply.status, reply.headers, reply.body)
 
 

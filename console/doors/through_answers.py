@@ -9,6 +9,13 @@ from django.http import HttpResponse, HttpResponseBase
 
 from console.api import problems
 from ledger.intake.receipts import Receipt
+from ledger.models import Attempt
+from ledger.providers.api import Api
+from ledger.providers.kit import reported_errors
+from ledger.providers.kit.provider import Provider
+from ledger.providers.kit.transport import web
+from ledger.providers.kit.verdict import Outcome, Stage
+from ledger.sending import calls
 from ledger.states import State
 
 _JSON = {"content-type": "application/json"}
@@ -26,13 +33,34 @@ class Relayed(HttpResponse):
                 self[name] = value
 
 
-def of(receipt: Receipt, is_repeat: bool) -> HttpResponse:
-    response = _answer(receipt)
+def of(receipt: Receipt, is_repeat: bool, provider: Provider) -> HttpResponse:
+    response = _doubtful_success(receipt, provider) or _answer(receipt)
     response["Onceward-Intent-Id"] = receipt["id"]
     response["Onceward-State"] = receipt["state"]
     if is_repeat:
         response["Idempotent-Replayed"] = "true"
     return response
+
+
+def _doubtful_success(receipt: Receipt, provider: Provider) -> Relayed | None:
+    """A 2xx that says no. The row is in doubt, but the SDK knows how to read its own errors."""
+    if receipt["state"] != State.UNKNOWN or not isinstance(provider, Api):
+        return None
+    # With two attempts in doubt, the error of one would hide that the other may have worked.
+    match list(Attempt.objects.filter(intent=receipt["id"]).exclude(outcome=Outcome.REFUSED)[:2]):
+        case [Attempt(outcome=Outcome.UNKNOWN, stage=Stage.ANSWERED, status=int(status)) as only]:
+            reply = web.Response(status, {}, only.reply.encode())
+        case _:
+            return None
+    # An attempt keeps only text, with a character of four bytes left out if the limit splits it.
+    is_whole = len(reply.body) < calls.MAX_REPLY_BYTES - 3 and "\ufffd" not in only.reply
+    if not (reply.is_success and is_whole and not only.intent.erased_at):
+        return None
+    if provider.has_tests and not reported_errors.find(reply):
+        return None
+    kinds = {"{": "application/json", "[": "application/json", "<": "text/xml"}
+    kind = kinds.get(only.reply.lstrip()[:1], "text/plain")
+    return Relayed(status, {"content-type": f"{kind}; charset=utf-8"}, reply.body)
 
 
 def _answer(receipt: Receipt) -> HttpResponse:

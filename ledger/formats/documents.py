@@ -6,16 +6,39 @@ from typing import Any, NoReturn
 
 import orjson
 
-from ledger.errors import Invalid, MalformedJson, printable
+from ledger.errors import Invalid, MalformedJson, TooLarge, printable
 
 MAX_BYTES = 25 * 1024 * 1024
 MAX_DEPTH = 64
+# Each takes up to a few hundred bytes of memory once it is read, though it may be written in two.
+MAX_VALUES = 500_000
 
 # PostgreSQL can store neither, and no provider could be sent a lone surrogate as UTF-8.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# Every value but the outermost follows a comma, or the bracket that opens its list or object.
+_TOO_MANY_VALUES = re.compile(
+    rb'(?:(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[,\[{]){%d}+' % MAX_VALUES, re.DOTALL
+)
+
+
+def most_values(raw: bytes) -> int:
+    """A quick upper bound, which counts the punctuation inside strings too."""
+    return 1 + sum(map(raw.count, (b",", b"[", b"{")))
+
+
+def has_too_many_values(raw: bytes) -> bool:
+    """Without building any of them."""
+    return most_values(raw) > MAX_VALUES and _TOO_MANY_VALUES.match(raw) is not None
 
 
 def parse(raw: bytes) -> Any:
+    """JSON as it arrives from a caller."""
+    if has_too_many_values(raw):
+        raise TooLarge(f"body: has more than {MAX_VALUES:,} JSON values", field="body")
+    return load(raw)
+
+
+def load(raw: bytes) -> Any:
     """Numbers come back as opaque fragments that `dump` writes as they were spelled."""
     try:
         return json.loads(

@@ -147,7 +147,7 @@ class Api(DeclaredProof):
             if token and response.status == 401:
                 self._drop(token)
                 return response.refused("(the next attempt takes a new token)", temporary=True)
-            return self._judge(response)
+            return self._judge(response, call)
 
         return web.send(self._compose(asked, token, own), call.deadline, judge)
 

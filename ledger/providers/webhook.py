@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from pydantic import Field
 
+from ledger.providers.kit.declared_proof import DeclaredProof
 from ledger.providers.kit.endpoint import Endpoint
 from ledger.providers.kit.fields import Variable
 from ledger.providers.kit.provider import Call
@@ -15,7 +16,7 @@ from ledger.providers.kit.signatures import standard_webhooks
 _SAFE_IN_A_HEADER = string.punctuation.replace("%", "") + " "
 
 
-class Webhook(Endpoint):
+class Webhook(DeclaredProof, Endpoint):
     label: ClassVar[str] = "Webhook"
 
     secret_env: Variable = Field(description="Holds the signing secret: whsec_ and then base64.")

@@ -177,6 +177,8 @@ def test_a_get_is_passed_on_unrecorded(door, provider, monkeypatch):
     assert [request.target for request in provider.requests] == ["/orders/7?expand=a"]
     provider.status_of = lambda request: Reply(200, b"half", {"Content-Length": 8})
     assert problem(get()) == (502, "reply_incomplete")
+    provider.status_of = lambda request: Reply(999)
+    assert problem(get()) == (502, "bad_reply")
     provider.status_of = lambda request: None
     assert problem(get()) == (502, "no_answer")
     monkeypatch.setattr(waiting, "MAX_WAITERS_PER_CHANNEL", 0)
@@ -270,6 +272,30 @@ def test_the_providers_reply_is_given_whole(door, provider, status, kind, body):
         assert (response.content, response["Request-Id"]) == (body, "r1")
         assert "sandbox" in response["Content-Security-Policy"]
     assert (is_replay(first), is_replay(again), len(provider.requests)) == (False, True, 1)
+
+
+def test_a_2xx_that_says_no_reaches_its_caller_and_every_repeat(door, team, provider):
+    provider.will(Reply(200, {"ok": False, "error": "ratelimited"}))
+    first, again = door(), door()
+    for response in (first, again):
+        assert (response.status_code, response.json()["error"]) == (200, "ratelimited")
+        assert (response["Onceward-State"], row(response)) == ("unknown", row(first))
+    assert (is_replay(again), len(provider.requests)) == (True, 1)
+    team.owner.find(row(first), "not_accepted")
+    team.owner.decide(row(first), "mark_failed")
+    assert problem(door()) == (424, "not_accepted")
+
+
+def test_no_reply_is_handed_on_that_is_cut_or_could_hide_an_earlier_attempt(door, team, provider):
+    provider.will(Reply(200, b'{"ok": fa', {"Content-Length": 99}))
+    assert problem(door(b"{}")) == (504, "outcome_unknown")
+    intent = door.lost()
+    provider.will(Reply(200, {"ok": False}))
+    team.owner.find(intent, "nothing_found")
+    team.owner.decide(intent, "resend_at_risk")
+    dispatch.drain(door.channel.id)
+    eventually(lambda: len(provider.requests) == 3 and team.app.state(intent) == "unknown")
+    assert problem(door()) == (504, "outcome_unknown")
 
 
 def test_a_cut_reply_is_an_error_that_cannot_be_retried_into_a_second(door, provider):

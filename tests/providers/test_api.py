@@ -247,14 +247,19 @@ def test_the_form_makes_a_channel_and_saves_it_again_unchanged(team, provider, m
         "allowed": "PUT /orders/*\r\nPOST /a,b",
         "encoding": "form",
         "pass_headers": "If-Match, X-Trace",
-        "accepted_when": '{"/ok": true, "/code": [0, "0", 1.5]}',
+        "accepted_when": '/ok is true\r\n/code is [0, "0", 1.5]\r\n/errors is absent',
         "refused_when": '{"/ok": "false"}',
         "id_at": "/data/id",
         "accepted_statuses": "in transit\r\n200",
         "oauth": f"token_url: {provider.url}\nclient_id: 123\nclient_secret_env: SECRET",
     }
     new = "/manage/channels/new/?provider=api"
-    for name, wrong in [("oauth", "client_id: 1"), ("accepted_when", "{"), ("allowed", "/a")]:
+    for name, wrong in [
+        ("oauth", "client_id: 1"),
+        ("accepted_when", "{"),
+        ("refused_when", "/a is b"),
+        ("allowed", "/a"),
+    ]:
         assert list(browser.post(new, typed | {name: wrong}).context["form"].errors) == [name]
     assert browser.post(new, typed).status_code == 302
     before = Channel.objects.values().get()
@@ -262,7 +267,7 @@ def test_the_form_makes_a_channel_and_saves_it_again_unchanged(team, provider, m
         **{name: typed[name] for name in ("base_url", "encoding", "id_at")},
         "allowed": ["PUT /orders/*", "POST /a,b"],
         "pass_headers": ["If-Match", "X-Trace"],
-        "accepted_when": {"/ok": True, "/code": [0, "0", 1.5]},
+        "accepted_when": {"/ok": True, "/code": [0, "0", 1.5], "/errors": {"present": False}},
         "refused_when": {"/ok": "false"},
         "accepted_statuses": ["in transit", "200"],
         "oauth": {"token_url": provider.url, "client_id": "123", "client_secret_env": "SECRET"},

@@ -1,4 +1,4 @@
-"""What `http` and `api` take as proof, in a reply and at the status URL."""
+"""What `http`, `api` and `webhook` take as proof, in a reply and at the status URL."""
 
 import pytest
 
@@ -11,9 +11,11 @@ TESTS = {"accepted_when": {"/ok": True}, "refused_when": {"/ok": False}}
 PAYLOAD = {"method": "POST", "path": "/leads"}
 
 
-@pytest.fixture(params=["http", "api"])
-def channel_with(request, team, provider):
+@pytest.fixture(params=["http", "api", "webhook"])
+def channel_with(request, team, provider, monkeypatch):
+    monkeypatch.setenv("HOOK_SECRET", "whsec_" + "c2Vj" * 8)
     address = {
+        "webhook": {"url": provider.url, "secret_env": "HOOK_SECRET"},
         "http": {"url": provider.url},
         "api": {"base_url": provider.url, "allowed": ["POST /leads"]},
     }[request.param]
@@ -59,8 +61,42 @@ def test_a_body_that_says_both_or_only_fails_to_say_no_is_unknown(team, provider
 def test_an_id_is_read_where_the_channel_says_with_its_digits(team, provider, channel_with):
     channel = channel_with(id_at="/a~1b/0/ts")
     provider.will(Reply(200, b'{"id": "no", "a/b": [{"ts": 1503435956.000240}]}'), Reply(200, {}))
-    results = [team.send(channel, PAYLOAD).result["id"] for _ in range(2)]
-    assert results == ["1503435956.000240", None]
+    assert team.send(channel, PAYLOAD).result["id"] == "1503435956.000240"
+    assert team.send(channel, PAYLOAD).state == "unknown"
+
+
+def test_with_no_tests_a_2xx_that_says_no_is_somebodys_case(team, provider, channel_with):
+    channel = channel_with()
+    for answer, state in (
+        (Reply(200, {"ok": False, "error": "ratelimited"}), "unknown"),
+        (Reply(207, {}), "unknown"),
+        (Reply(200, b'{"data": null, "err', {"Content-Length": 99}), "unknown"),
+        (Reply(200, b"", {"Content-Length": 99}), "unknown"),
+        (Reply(200, {"errors": [], "error": None}), "accepted"),
+        (Reply(204), "accepted"),
+    ):
+        provider.will(answer)
+        row = team.app.row(team.send(channel, PAYLOAD))
+        assert (row["state"], bool(row["case"])) == (state, state == "unknown"), answer
+    assert len(provider.requests) == 6
+
+
+def test_a_test_can_ask_whether_something_is_present(team, provider, channel_with):
+    present, absent = {"present": True}, {"present": False}
+    channel = channel_with(
+        accepted_when={"/data": present, "/errors": absent},
+        refused_when={"/data": absent, "/errors": present},
+    )
+    for body, state in (
+        ({"data": {"status": "declined"}}, "accepted"),
+        ({"data": {"id": 1}, "errors": []}, "accepted"),
+        ({"data": None, "errors": [{}]}, "failed"),
+        ({"data": {"id": 1}, "errors": [{}]}, "unknown"),
+        ({"errors": False}, "unknown"),
+        (b"<html>", "unknown"),
+    ):
+        provider.will(Reply(200, body))
+        assert team.send(channel, PAYLOAD).state == state, body
 
 
 def test_a_record_is_proof_only_with_a_listed_yes(team, provider, channel_with, monkeypatch):
@@ -70,6 +106,7 @@ def test_a_record_is_proof_only_with_a_listed_yes(team, provider, channel_with, 
     words = ("not_sent", "unsent", "not accepted", "pending", "", None, 200, True, ["sent"], {})
     doubts = [{"status": word} for word in words]
     doubts += [{"status": "ok", "state": "void"}, {"Status": "rejected"}, {"ok": False}, {"ok": 1}]
+    doubts += [{"error": "No such request"}, {"success": False}]
     for fields in (*proofs, *doubts):
         intent = team.unknown(channel, payload=PAYLOAD)
         record = Reply(200, {"id": "r1", **fields})

@@ -1,6 +1,7 @@
 """A form field for each of a provider's settings, chosen by its type."""
 
-from typing import Any, Literal, get_args, get_origin
+import json
+from typing import Any, ClassVar, Literal, get_args, get_origin
 
 from django import forms
 from pydantic import BaseModel
@@ -34,13 +35,36 @@ class LinesField(forms.CharField):
         return [line.strip() for line in super().clean(value).splitlines() if line.strip()]
 
 
-class TableField(forms.JSONField):
-    """For values that are not all text: `true` and `"true"` must stay apart."""
+class ConditionsField(forms.CharField):
+    """A test on each line. Values are JSON, because `true` and `"true"` must stay apart."""
 
-    widget = forms.Textarea(attrs={"rows": 2, "placeholder": "A JSON object"})
+    HOW = 'One on each line: /ok is true, /code is ["a", "b"], /id is present, /errors is absent.'
+    PRESENCE: ClassVar = {"present": {"present": True}, "absent": {"present": False}}
+    widget = forms.Textarea(attrs={"rows": 3})
 
     def prepare_value(self, value: Any) -> Any:
-        return "" if value in (None, {}) else super().prepare_value(value)
+        if not isinstance(value, dict):
+            return value
+        return "\n".join(f"{pointer} is {self._spelled(v)}" for pointer, v in value.items())
+
+    def _spelled(self, wanted: Any) -> str:
+        words = (word for word, meaning in self.PRESENCE.items() if meaning == wanted)
+        return next(words, json.dumps(wanted, ensure_ascii=False))
+
+    def clean(self, value: Any) -> dict[str, Any]:
+        text = super().clean(value)
+        lines = [line.strip().partition(" is ") for line in text.splitlines() if line.strip()]
+        try:
+            if text.startswith("{"):
+                return dict(json.loads(text))
+            tests = {
+                at.strip(): self.PRESENCE.get(v.strip()) or json.loads(v) for at, _, v in lines
+            }
+        except (ValueError, RecursionError):
+            raise forms.ValidationError(f"Put text in double quotes. {self.HOW}") from None
+        if len(tests) < len(lines):
+            raise forms.ValidationError('Name each place once. For either value, write ["a", "b"].')
+        return tests
 
 
 def of(name: str, info: FieldInfo) -> forms.Field:
@@ -61,7 +85,9 @@ def of(name: str, info: FieldInfo) -> forms.Field:
     if info.json_schema_extra == ONE_A_LINE:
         return LinesField(**options)
     if shape is dict and get_args(parts[1])[:1] == (Any,):
-        return TableField(**options)
+        return ConditionsField(
+            **options | {"help_text": f"{info.description} {ConditionsField.HOW}"}
+        )
     if any(isinstance(part, type) and issubclass(part, BaseModel) for part in parts):
         return PairsField(**options)
     fields: dict[Any, type[forms.Field]] = {

@@ -47,7 +47,7 @@ class ApiRequest(BaseModel):
 
     @classmethod
     def read(cls, payload: bytes, limits: Limits) -> Self:
-        return cls.model_validate(documents.parse(payload), context=limits)
+        return cls.model_validate(documents.load(payload), context=limits)
 
     @field_validator("path")
     @classmethod

@@ -1,12 +1,16 @@
-"""Conditions on a provider's JSON, such as `{"/ok": true}`: JSON Pointers and their values."""
+"""Conditions on a provider's JSON, such as `{"/ok": true}`: JSON Pointers and their values.
 
-import json
+In place of a value, `{"present": true}` asks for any, and `{"present": false}` for none.
+"""
+
 import math
 import re
 from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
+
+from ledger.providers.kit import foreign_json
 
 ABSENT = object()
 
@@ -22,8 +26,13 @@ def _wanted(wanted: Any) -> Any:
         is_number = isinstance(value, float) and math.isfinite(value)
         return is_number or value is None or isinstance(value, str | int)
 
+    if isinstance(wanted, dict) and list(wanted) == ["present"] and type(wanted["present"]) is bool:
+        return wanted
     if wanted == [] or not all(map(is_plain, _choices(wanted))):
-        raise ValueError("must be text, a number, true or false, or a list of those that may match")
+        raise ValueError(
+            "must be text, a number, true or false, a list of those that may match, "
+            "{ present = true } or { present = false }"
+        )
     return wanted
 
 
@@ -34,8 +43,8 @@ Conditions = dict[Pointer, Annotated[Any, AfterValidator(_wanted)]]
 def read(body: bytes) -> Any:
     """The document, or `ABSENT` if it is not JSON or gives one name two values."""
     try:
-        return json.loads(body, parse_float=Decimal, object_pairs_hook=_without_repeats)
-    except (ValueError, ArithmeticError, RecursionError):
+        return foreign_json.load(body, parse_float=Decimal, object_pairs_hook=_without_repeats)
+    except ValueError:
         return ABSENT
 
 
@@ -69,6 +78,9 @@ def _choices(wanted: Any) -> list[Any]:
 
 
 def _is_same(found: Any, wanted: Any) -> bool:
+    if isinstance(wanted, dict):
+        # APIs say "no error" with null, false, 0 and [] as often as by leaving it out.
+        return wanted["present"] is (found is not ABSENT and bool(found))
     # To Python, 1 is true and 0 is false.
     if isinstance(found, bool) or isinstance(wanted, bool):
         return found is wanted

@@ -1,21 +1,23 @@
-"""What `api` and `http` share: the channel says which replies and records are proof."""
+"""What `api`, `http` and `webhook` share: which replies and records are proof."""
 
+import json
 from decimal import Decimal
 from typing import Annotated, Any, ClassVar
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from ledger.providers.kit import conditions
+from ledger.providers.kit import conditions, reply_formats, reported_errors
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.conditions import Conditions, Pointer
 from ledger.providers.kit.endpoint import Remote
 from ledger.providers.kit.fields import ONE_A_LINE, Url
 from ledger.providers.kit.guarantee import Fact, Guarantee
+from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import Found, Match, Query, Reader
 from ledger.providers.kit.transport import harmless, web
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.verdict import Verdict
+from ledger.providers.kit.verdict import Stage, Verdict
 
 # Not `pending`, `queued` or `received`: some servers can still turn down what they call so.
 ACCEPTED_STATUSES = frozenset(
@@ -39,6 +41,7 @@ ACCEPTED_STATUSES = frozenset(
         "successful",
     }
 )
+_STATUSES = ("status", "state")
 _SOURCE = "The status URL"
 
 
@@ -56,7 +59,9 @@ def _word(word: str) -> str:
 
 class DeclaredProof(Remote):
     accepted_when: Conditions = Field(
-        {}, description='What a 2xx body holds if it was accepted, such as {"/ok": true}.'
+        {},
+        description="What a 2xx body holds if it was accepted. With no tests, any 2xx is accepted "
+        "unless it reports an error.",
     )
     refused_when: Conditions = Field(
         {}, description="What it holds if it was not. A body that meets neither is unknown."
@@ -84,16 +89,29 @@ class DeclaredProof(Remote):
             checks.append(Check("warning", words))
         return checks
 
-    def judge_success(self, response: web.Response) -> Verdict:
-        has_conditions = self.accepted_when or self.refused_when
-        if not (has_conditions or self.id_at):
-            return super().judge_success(response)
-        if has_conditions and response.truncated:
-            return response.unknown("with a body that was cut short")
+    @property
+    def has_tests(self) -> bool:
+        return bool(self.accepted_when or self.refused_when)
+
+    def judge_success(self, response: web.Response, call: Call) -> Verdict:
         document = conditions.read(response.body)
         provider_id = self._id_in(document)
-        if not has_conditions:
+        if response.truncated and (self.has_tests or self.id_at or _may_say_more(response)):
+            return response.unknown("with a body that was cut short").but(
+                stage=Stage.AWAITING_REPLY
+            )
+        if self.has_tests:
+            return self._judge_by_tests(response, document, provider_id)
+        if place := reported_errors.find(response, call.body):
+            doubt = f"reported an error in {place[:40]}"
+        elif self.id_at and not provider_id:
+            doubt = "has no id at id_at"
+        else:
             return response.accepted(provider_id)
+        error = f"The provider answered {response.status}, but its reply {doubt}."
+        return response.unknown().but(error=error, provider_id=provider_id)
+
+    def _judge_by_tests(self, response: web.Response, document: Any, provider_id: str) -> Verdict:
         if document is conditions.ABSENT:
             return response.unknown("with a body that cannot be read as JSON")
         says_yes = conditions.hold(self.accepted_when, document)
@@ -122,14 +140,14 @@ class DeclaredProof(Remote):
         # Many servers answer 200 to any address, so only a record with an id counts.
         if not (provider_id := self._id_in(record) or _as_id(record.get("id"))):
             return Found(_SOURCE, doubt="The answer was 200, but it had no id.")
-        if doubt := self._doubt_about(record):
+        if doubt := self._doubt_about(record, query):
             return Found(_SOURCE, doubt=f"It has a record, {doubt}.")
         return Found(_SOURCE, [Match.of(provider_id, record)])
 
-    def _doubt_about(self, record: dict[str, Any]) -> str:
+    def _doubt_about(self, record: dict[str, Any], query: Query) -> str:
         listed = ACCEPTED_STATUSES | {word.casefold() for word in self.accepted_statuses}
         for name, status in record.items():
-            if name.lower() not in ("status", "state"):
+            if name.lower() not in _STATUSES:
                 continue
             if not (isinstance(status, str) and status.strip()):
                 return f"whose {name} is not a word"
@@ -142,10 +160,21 @@ class DeclaredProof(Remote):
         expected = conditions.about(self.accepted_when, record)
         if expected and not conditions.hold(expected, record):
             return "which contradicts accepted_when"
-        return ""
+        if conditions.hold(self.accepted_when, record):
+            return ""
+        rest = {name: value for name, value in record.items() if name.lower() not in _STATUSES}
+        place = reported_errors.find(web.Response(200, {}, json.dumps(rest).encode()), query.body)
+        return place and f"which reports an error in {place[:40]}"
 
     def _id_in(self, document: Any) -> str:
         return _as_id(conditions.at(document, self.id_at or "/id"))
+
+
+def _may_say_more(cut: web.Response) -> bool:
+    """Plain text reports an error in its first words, and a document may do so anywhere."""
+    if cut.body.strip():
+        return reply_formats.is_structured(cut.body)
+    return any(kind in cut.headers.get("content-type", "") for kind in ("json", "xml"))
 
 
 def _as_id(value: Any) -> str:

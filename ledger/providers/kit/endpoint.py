@@ -1,4 +1,4 @@
-"""What `api`, `http` and `webhook` share: an address of the user's own, judged by status."""
+"""What `api`, `http` and `webhook` share: an address of the user's own, and its statuses."""
 
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Self
@@ -38,12 +38,13 @@ class Remote(Provider):
     def url_or_variable(self) -> tuple[str | None, str | None]:
         """The address as it is written, or else the name of the secret that holds it."""
 
-    def judge_success(self, response: web.Response) -> Verdict:
-        return response.accepted(response.json().get("id"))
+    @abstractmethod
+    def judge_success(self, response: web.Response, call: Call) -> Verdict:
+        """What a 2xx proves."""
 
-    def _judge(self, response: web.Response) -> Verdict:
+    def _judge(self, response: web.Response, call: Call) -> Verdict:
         if response.is_success:
-            return self.judge_success(response)
+            return self.judge_success(response, call)
         if response.is_rate_limited or response.status in self.retry_statuses:
             return response.refused(temporary=True)
         if response.status in {*PERMANENT_REFUSALS, *self.refusal_statuses}:
@@ -126,4 +127,4 @@ class Endpoint(Remote):
             **own_headers,
         }
         request = web.Request(method, self.full_url(), headers, call.body, self.ca_file, self.proxy)
-        return web.send(request, call.deadline, self._judge)
+        return web.send(request, call.deadline, lambda reply: self._judge(reply, call))

@@ -3,12 +3,13 @@
 import base64
 import enum
 import hmac
-import json
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
+
+from ledger.providers.kit import foreign_json
 
 FRESH_SECONDS = 300
 
@@ -40,9 +41,9 @@ class Inbound:
 
     def json(self) -> Any:
         try:
-            return json.loads(self.body)
-        except (ValueError, RecursionError):
-            raise Unreadable("The body is not JSON.") from None
+            return foreign_json.load(self.body)
+        except ValueError as error:
+            raise Unreadable(f"The body {error}.") from None
 
 
 @dataclass(frozen=True)

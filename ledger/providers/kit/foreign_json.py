@@ -1,7 +1,20 @@
 """Reading a provider's JSON, whose shape cannot be relied on."""
 
+import json
 from datetime import UTC, datetime
 from typing import Any
+
+from ledger.formats import documents
+
+
+def load(body: bytes, **options: Any) -> Any:
+    """Raises ValueError unless it is JSON of a size that can be read."""
+    if documents.has_too_many_values(body):
+        raise ValueError(f"has more than {documents.MAX_VALUES:,} values")
+    try:
+        return json.loads(body.decode("utf-8-sig"), **options)
+    except (ValueError, ArithmeticError, RecursionError):
+        raise ValueError("is not JSON") from None
 
 
 def dig(document: object, *path: str | int) -> Any:

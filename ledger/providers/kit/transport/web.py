@@ -1,7 +1,6 @@
 """One HTTP request: no retries, no redirects, one deadline."""
 
 import base64
-import json
 import socket
 import ssl
 from collections.abc import Callable, Mapping
@@ -9,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ledger.providers.kit import foreign_json
 from ledger.providers.kit.transport import harmless, network, proxies, rate_limits, reuse, wire
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.transport.network import describe
@@ -48,8 +48,8 @@ class Response:
     def json(self) -> dict[str, Any]:
         """The body if it is a JSON object, and otherwise an empty one."""
         try:
-            document = json.loads(self.body)
-        except (ValueError, RecursionError):
+            document = foreign_json.load(self.body)
+        except ValueError:
             return {}
         return document if isinstance(document, dict) else {}
 
