@@ -18,6 +18,25 @@ def test_each_package_says_what_it_holds_and_may_import():
         assert "\n\n" in ast.get_docstring(ast.parse(path.read_text())), path
 
 
+def imports_of(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_no_migration_imports_code_that_may_change():
+    found = {
+        (path.name, name)
+        for path in ROOT.glob("*/migrations/*.py")
+        for name in imports_of(path)
+        if name.split(".")[0] in (*PACKAGES, "onceward_client") and ".migrations." not in name
+    }
+    # Django's record of a field names the function for its default. No migration calls it.
+    assert found <= {("0005_plain_names.py", "ledger.db")}
+
+
 def test_one_module_reads_payloads():
     reads = re.compile(r"payload(\.|__)body|Payload\.objects\.get|FROM ledger_payload")
     files = sources(*PACKAGES) + sources("ledger", pattern="*.sql")

@@ -7,8 +7,6 @@ import django.db.models.functions.datetime
 from django.conf import settings
 from django.db import migrations, models
 
-import ledger.db
-
 
 class Migration(migrations.Migration):
     initial = True
@@ -213,7 +211,6 @@ class Migration(migrations.Migration):
                 (
                     "site",
                     models.TextField(
-                        default=ledger.db.identity,
                         help_text="The database known to hold all its sends.",
                     ),
                 ),

@@ -1,12 +1,9 @@
 import base64
-from types import SimpleNamespace
 
 import pytest
-from django.db import connection, transaction
 
 from console import searching
 from ledger.intake import search_index
-from ledger.migrations import _old_rows
 from ledger.models import Channel, Intent, SearchText
 from ledger.sending import dispatch
 from reconciliation import erasure
@@ -62,22 +59,6 @@ def test_any_part_is_found_before_and_after_indexing_however_many_match(team, wa
         assert answers() == wanted
     assert len(team.support.browser.get("/?q=dden@else").context["rows"]) == 1
     assert '"b"' in team.app.get("/intents?q=dden@else").text
-
-
-def test_an_upgrade_gives_old_rows_what_new_ones_get(team, wanted, monkeypatch):
-    monkeypatch.setenv("STRIPE_KEY", "sk_test_1")
-    stripe = team.channel("pay", provider="stripe", settings={"api_key_env": "STRIPE_KEY"})
-    team.queue(stripe, {"path": "/v1/refunds", "params": {"amount": 4750000, "currency": "gbp"}})
-    names = ("summary", "amount", "currency", "gist_is_content", "version")
-    rows = Intent.objects.order_by("id")
-    rows = rows.values_list(*names, "search_text__labels", "search_text__content")
-    as_new = list(rows.all())
-    SearchText.objects.all().delete()
-    derived = Intent.objects.filter(gist_is_content=True)
-    derived.update(summary="", amount=None, currency="", gist_is_content=False)
-    with transaction.atomic():
-        _old_rows.describe(None, SimpleNamespace(connection=connection))
-    assert list(rows.all()) == as_new
 
 
 def test_content_is_searched_only_by_those_who_may_read_it(team, mailer, wanted):

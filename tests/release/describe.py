@@ -1,7 +1,7 @@
-"""Prints the public surface of the checkout in the working directory, as sections of named facts.
+"""Prints what the manual promises to programs, for the checkout in the working directory.
 
 It runs by itself under that checkout's Python, so one piece of code describes both the release and
-today. Given the release's surface, it asks after the routes and import paths that are listed there.
+today. Given the release's surface, it asks after the Python names that are listed there.
 """
 
 import argparse
@@ -19,34 +19,48 @@ from contextlib import suppress
 from functools import reduce
 from importlib import import_module, metadata
 from pathlib import Path
-from typing import is_typeddict
+from typing import get_args
 from unittest import mock
 
 import django
 from django.core import management
-from django.urls import Resolver404, get_resolver, resolve
-from pydantic import BaseModel
+from django.urls import Resolver404, resolve
 
 SERVER, CLIENT = ("ledger", "reconciliation", "console"), "onceward_client"
 # Between a fact's name and that of the fact that holds it.
 WITHIN = " > "
 LIMITS = ("maximum", "maxLength", "maxItems", "minimum", "minLength", "minItems")
-SAMPLES = {"uuid": "00000000-0000-7000-8000-000000000000", "int": "1"}
+ROUTES = (
+    "/events/mail",
+    "/metrics",
+    "/through/shop/",
+    "/through/shop/a/b",
+    "/accounts/sso/callback/",
+)
+# What the manual names for someone who adds a provider, with the members that it names.
+FOR_PROVIDERS = {
+    "ledger.providers.kit.provider:Provider": (
+        *("documented", "send", "look_up", "parse_event", "check_payload", "payload_schema"),
+    ),
+    "ledger.providers.kit.hosted:KeyedApi": (),
+    "ledger.providers.kit.email.mail:MailProvider": (),
+    "ledger.providers.kit.email.conversion:FieldsProvider": (),
+}
 
 
 def at(module, *names):
     return reduce(getattr, names, import_module(module))
 
 
-def sources():
-    found = {}
-    for package in (*SERVER, CLIENT):
-        folder = Path(at(package, "__file__")).parent
-        for file in sorted(folder.rglob("*.py")):
-            parts = file.relative_to(folder.parent).with_suffix("").parts
-            if not {"migrations", "__main__"} & set(parts):
-                found[".".join(parts).removesuffix(".__init__")] = ast.parse(file.read_text())
-    return found
+def manual():
+    pages = [Path("README.md"), *Path().glob("docs/*.md"), *Path().glob("client/*.md")]
+    return "\n".join(page.read_text() for page in pages)
+
+
+def texts_in_the_source():
+    files = (f for name in (*SERVER, CLIENT) for f in Path(*at(name, "__path__")).rglob("*.py"))
+    nodes = (node for file in files for node in ast.walk(ast.parse(file.read_text())))
+    return {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
 
 
 def spelled(value):
@@ -72,7 +86,17 @@ def parameters(function):
         default = "" if each.default is each.empty else f"={spelled(each.default)}"
         listed.append(f"{stars}{each.name}{default}")
         previous = each.kind
+    # The client's methods are made from functions that take this where a method has `self`.
+    listed = ["self" if name == "policy" else name for name in listed]
     return [*listed, "/"] if previous == inspect.Parameter.POSITIONAL_ONLY else listed
+
+
+def keywords(function):
+    """The names that its `**` takes, where a `TypedDict` lists them."""
+    for each in inspect.signature(function).parameters.values():
+        if each.kind == each.VAR_KEYWORD and get_args(each.annotation):
+            return sorted(getattr(get_args(each.annotation)[0], "__annotations__", ()))
+    return []
 
 
 def fields(name, schema, document, flag="required", is_set=False, seen=()):
@@ -108,19 +132,13 @@ def fields(name, schema, document, flag="required", is_set=False, seen=()):
     return facts
 
 
-def routes(released):
-    def patterns(resolver, prefix):
-        for entry in resolver.url_patterns:
-            if hasattr(entry, "url_patterns"):
-                yield from patterns(entry, f"{prefix}{entry.pattern}")
-            else:
-                yield f"{prefix}{entry.pattern}"
-
+def routes():
+    """Those that programs call, besides the API's. The console's pages are for people."""
     facts = {}
-    for pattern in released or patterns(get_resolver(), "/"):
+    for path in ROUTES:
         with suppress(Resolver404):
-            resolve(re.sub(r"<(\w+)(:\w+)?>", lambda part: SAMPLES.get(part[1], "x"), pattern))
-            facts[pattern] = {}
+            resolve(path)
+            facts[path] = {}
     return facts
 
 
@@ -219,15 +237,8 @@ def variables(texts, is_release):
     names = {text for text in texts if re.fullmatch(pattern, text)}
     if is_release:
         # The rest pass only between the product's own processes.
-        names &= set(re.findall(pattern, " ".join(p.read_text() for p in Path().glob("docs/*.md"))))
+        names &= set(re.findall(pattern, manual()))
     return {name: {} for name in names}
-
-
-def tasks():
-    app = at("console.celery", "app")
-    app.loader.import_default_modules()
-    own = {name: task for name, task in app.tasks.items() if not name.startswith("celery.")}
-    return {name: {"parameters": parameters(task.run)} for name, task in own.items()}
 
 
 def mcp_tools():
@@ -237,39 +248,28 @@ def mcp_tools():
     return facts
 
 
-def section_of(module):
-    if module.startswith(CLIENT):
-        return "client"
-    return "provider kit" if module.startswith("ledger.providers.kit") else "modules"
+def members(thing):
+    """With a dataclass's fields, which are attributes only of its instances."""
+    return {*dir(thing), *getattr(thing, "__dataclass_fields__", ())}
 
 
-def defined(body):
-    for node in body:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            yield node.name, node
-        elif isinstance(node, ast.Assign | ast.AnnAssign):
-            for target in getattr(node, "targets", None) or [node.target]:
-                for part in ast.walk(target):
-                    if isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
-                        yield part.id, node
-        elif isinstance(node, ast.If):
-            yield from defined([*node.body, *node.orelse])
+def client_names():
+    """What the client exports, as far as the code on its pages shows it."""
+    text = " ".join(Path(f"docs/{page}.md").read_text() for page in ("clients", "once", "django"))
+    shown = set(re.findall(r"\w+", " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", text))))
+    shown |= {"__enter__", "__exit__", "__aenter__", "__aexit__"}
+    # A caller is handed these, and so has no need to name them.
+    shown |= {"Receipt", "result", "Channel"}
+    for name in shown.intersection(at(CLIENT, "__all__")):
+        yield f"{CLIENT}:{name}"
+        if inspect.isclass(thing := at(CLIENT, name)):
+            yield from (f"{CLIENT}:{name}.{member}" for member in shown & members(thing))
+    yield from (f"{CLIENT}.django:{name}" for name in ("EmailBackend", "NotSent"))
 
 
-def public_names(module, tree):
-    yield module
-    yield from (f"{module}:{name}" for name in getattr(import_module(module), "__all__", ()))
-    for name, node in defined(tree.body):
-        if name.startswith("_"):
-            continue
-        yield f"{module}:{name}"
-        for member, inner in defined(node.body) if isinstance(node, ast.ClassDef) else ():
-            is_method = isinstance(inner, ast.FunctionDef | ast.AsyncFunctionDef)
-            # In the server's classes, the other names are columns and Django's options.
-            is_wanted = is_method or member.isupper() or section_of(module) != "modules"
-            is_public = not member.startswith("_") or re.fullmatch("__a?(enter|exit)__", member)
-            if is_wanted and is_public and member != "model_config":
-                yield f"{module}:{name}.{member}"
+def provider_names():
+    for name, inside in FOR_PROVIDERS.items():
+        yield from (name, *(f"{name}.{member}" for member in inside))
 
 
 def is_ours(thing):
@@ -278,18 +278,13 @@ def is_ours(thing):
 
 def python_fact(thing, is_release):
     """A signature that comes from a library is not the release's to keep."""
-    if isinstance(thing, at("celery", "Task")):
-        thing = thing.run
     if inspect.isclass(thing):
         fact = {"is": "class"}
         if issubclass(thing, BaseException):
             fact["caught as"] = sorted(base.__name__ for base in thing.__mro__[1:-2])
-        if is_typeddict(thing):
-            fact["keys"] = sorted(thing.__annotations__)
         if inspect.isabstract(thing):
             fact["abstract"] = sorted(thing.__abstractmethods__)
-        is_record = dataclasses.is_dataclass(thing) or issubclass(thing, tuple | BaseModel)
-        has_own = is_record or is_ours(thing.__init__)
+        has_own = dataclasses.is_dataclass(thing) or is_ours(thing.__init__)
     elif callable(thing) and (is_ours(thing) or not is_release):
         fact = {"is": "async"} if inspect.iscoroutinefunction(thing) else {}
         has_own = inspect.isroutine(inspect.unwrap(thing))
@@ -298,15 +293,18 @@ def python_fact(thing, is_release):
     if has_own or not is_release:
         with suppress(ValueError, TypeError):
             fact["parameters"] = parameters(thing)
+            fact |= {"keys": keys} if (keys := keywords(thing)) else {}
     return fact
 
 
 def python_names(names, is_release):
     facts = {}
     for name in names:
-        module, _, path = name.partition(":")
+        module, path = name.split(":")
+        *holders, last = path.split(".")
         with suppress(ImportError, AttributeError):
-            facts[name] = python_fact(at(module, *filter(None, path.split("."))), is_release)
+            if last in members(holder := at(module, *holders)):
+                facts[name] = python_fact(getattr(holder, last, None), is_release)
     return facts
 
 
@@ -315,31 +313,18 @@ def describe(released):
     kind = type(os.environ)
     with mock.patch.object(kind, "__getitem__", autospec=True, side_effect=kind.__getitem__) as get:
         django.setup()
-    trees = sources()
-    # All of them first, because a new submodule can hide an old name in its package.
-    for module in trees:
-        import_module(module)
-    nodes = (node for tree in trees.values() for node in ast.walk(tree))
-    texts = {n.value for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, str)}
-    surface = {
-        "routes": routes(released.get("routes")),
+    texts, is_release = texts_in_the_source(), not released
+    return {
+        "routes": routes(),
         "operations": operations(),
         "error codes": error_codes(texts),
         "commands": commands(),
         "configuration": configuration(),
-        "variables": variables(texts | {call.args[1] for call in get.call_args_list}, not released),
-        "tasks": tasks(),
+        "variables": variables(texts | {call.args[1] for call in get.call_args_list}, is_release),
         "mcp tools": mcp_tools(),
+        "client": python_names(released.get("client") or client_names(), is_release),
+        "providers": python_names(released.get("providers") or provider_names(), is_release),
     }
-    for section in ("client",):
-        names = released.get(section) or [
-            name
-            for module, tree in trees.items()
-            if section_of(module) == section
-            for name in public_names(module, tree)
-        ]
-        surface[section] = python_names(names, not released)
-    return surface
 
 
 if __name__ == "__main__":

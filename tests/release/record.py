@@ -1,18 +1,20 @@
 """Records a release: `uv run python -m tests.release.record CHECKOUT`, after `uv sync` in there.
 
-This replaces `surface.json` and `home/`. Every key and token in `home/` is made for these tests.
+This replaces `surface.json`, and adds a folder to `homes/`. Every key and token in a home is made
+for these tests.
 """
 
 import argparse
 import json
 import os
+import subprocess
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
 import django
 
-from tests.release import surface, world
+from tests.release import surface
 
 
 def write(file, sections):
@@ -37,11 +39,13 @@ def main():
     # These settings drop any variable that names a real database. The helpers need Django set up.
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
+    world, make_home = (import_module(f"tests.release.{name}") for name in ("world", "make_home"))
+    ask_git = ["git", "-C", checkout, "rev-parse", "--short=7", "HEAD"]
+    home = world.HOMES / subprocess.check_output(ask_git, text=True).strip()
     described = surface.described(python, checkout)
     with tempfile.TemporaryDirectory() as folder:
-        program = (python, checkout / "manage.py")
-        answers, metrics = import_module("tests.release.make_home").make(Path(folder), program)
-    write(world.HOME / "answers.json", answers)
+        answers, metrics = make_home.make(Path(folder), (python, checkout / "manage.py"), home)
+    write(home / "answers.json", answers)
     write(surface.FILE, {**described, "metrics": surface.metrics(metrics)})
 
 

@@ -1,10 +1,10 @@
-"""Whatever the release offered is still offered. Additions are free."""
+"""Whatever the latest release's manual offered to programs is still offered. Additions are free."""
 
 import sys
 
 import pytest
 
-from tests.release import surface
+from tests.release import intended, surface
 from tests.support.processes import ROOT
 
 RELEASED = surface.released()
@@ -19,8 +19,13 @@ def today():
 @pytest.mark.parametrize("section", [name for name in RELEASED if name != "metrics"])
 def test_nothing_released_is_removed_or_changed(today, section):
     assert RELEASED[section]
-    if broken := surface.breaks(RELEASED[section], today[section]):
+    if broken := intended.others(surface.breaks(RELEASED[section], today[section])):
         pytest.fail("\n".join([f"Broken since the release, in {section}:", *broken]), pytrace=False)
+
+
+def test_each_intended_difference_has_its_upgrade_step():
+    changelog = (ROOT / "CHANGELOG.md").read_text()
+    assert [area for area in intended.CHANGES if f"\n| {area} |" not in changelog] == []
 
 
 def takes(text):

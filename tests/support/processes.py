@@ -40,6 +40,8 @@ WITH_PASSWORDS = PEOPLE.replace("{ username", '{ password_env = "TEST_PASSWORD",
 def toml(value):
     if isinstance(value, dict):
         return "{ " + ", ".join(f"{json.dumps(k)} = {toml(v)}" for k, v in value.items()) + " }"
+    if isinstance(value, list):
+        return f"[{', '.join(map(toml, value))}]"
     return json.dumps(value)
 
 

@@ -1,0 +1,12 @@
+"""The differences from a release that are meant."""
+
+import re
+
+# By the area of its row in CHANGELOG.md: patterns for the start of the lines
+# that the surface test or the upgrade test would report.
+CHANGES = {}
+
+
+def others(differences):
+    patterns = [pattern for listed in CHANGES.values() for pattern in listed]
+    return [line for line in differences if not any(re.match(p, line) for p in patterns)]
