@@ -74,9 +74,14 @@ def _run(arguments: list[str]) -> None:
     from django.db import OperationalError, ProgrammingError, connections
     from psycopg.errors import UndefinedColumn, UndefinedTable
 
+    from ledger import db
+
     try:
         execute_from_command_line(["onceward", *arguments])
     except (OperationalError, psycopg.OperationalError) as error:
+        fault = error.__cause__ if isinstance(error, OperationalError) else error
+        if isinstance(fault, db.Unfit):
+            raise StartupError(f"the database {fault}.") from None
         raise StartupError(f"cannot use the database: {' '.join(str(error).split())}") from None
     except ProgrammingError as error:
         if not isinstance(error.__cause__, UndefinedTable | UndefinedColumn):

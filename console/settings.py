@@ -166,6 +166,7 @@ DATABASE_CONNINFO = make_conninfo(
         **_options,
     },
 )
+ALLOW_FSYNC_OFF = os.environ.get("ONCEWARD_ALLOW_FSYNC_OFF") == "1"
 _pool = {"min_size": 1, "max_size": 20, "timeout": 10, "reconnect_timeout": 2}
 DATABASES = {
     "default": {

@@ -23,6 +23,13 @@ _timelines: WeakKeyDictionary[psycopg.Connection[Any], str] = WeakKeyDictionary(
 _REFUSED = ("0A", "42", "55", "P0", "XX")
 
 
+class Unfit(psycopg.OperationalError):
+    """The database answers, but must not be used. It counts as away.
+
+    Its message continues "the database ...", and anyone may be shown it.
+    """
+
+
 def now() -> datetime:
     """Leases, permits and deadlines use one clock, however many machines there are."""
     moment: datetime = run("now")[0]["now"]

@@ -14,4 +14,6 @@ atexit.register(shutil.rmtree, os.environ["ONCEWARD_HOME"], ignore_errors=True)
 from console.settings import *  # noqa: E402, F403
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+# For this process alone. Those that tests start have the default.
+ALLOW_FSYNC_OFF = True
 WHITENOISE_AUTOREFRESH = True

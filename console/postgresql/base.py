@@ -1,12 +1,22 @@
-"""Django's PostgreSQL backend, tuned, and with a pool that recovers at once from a restart."""
+"""Django's PostgreSQL backend, with a pool that checks its connections and survives a restart."""
 
+import math
 import select
+import time
 from datetime import UTC, datetime
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from django.db.backends.postgresql import base
 from psycopg.abc import Buffer
 from psycopg.adapt import Loader
+
+from console.postgresql import session
+
+# A connection that was checked this recently leaves the pool without a round trip.
+CHECK_SECONDS = 1.0
+
+_checked_at: WeakKeyDictionary[session.Connection, float] = WeakKeyDictionary()
 
 
 class TimeLoader(Loader):
@@ -20,6 +30,17 @@ class TimeLoader(Loader):
 
 class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: Any) -> Any:
+        connection = self._live_connection(conn_params)
+        if time.monotonic() - _checked_at.get(connection, -math.inf) >= CHECK_SECONDS:
+            try:
+                self._check(connection)
+            except BaseException:
+                if self.pool:
+                    self.pool.putconn(connection)
+                raise
+        return connection
+
+    def _live_connection(self, conn_params: Any) -> Any:
         # An idle connection has something to read only if the server has hung up. Asking the
         # socket costs no round trip, and the pool's own check sleeps between dead connections.
         while True:
@@ -30,11 +51,16 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)
+            session.doubt_the_pooler()
+
+    def _check(self, connection: Any) -> None:
+        connection.autocommit = True
+        session.check(connection)
+        if connection not in _checked_at:
+            connection.adapters.register_loader("timestamptz", TimeLoader)
+            super()._configure_connection(connection)  # type: ignore[misc]
+        _checked_at[connection] = time.monotonic()
 
     def _configure_connection(self, connection: Any) -> bool:
-        # Compiling a plan, or making it again for each use, takes longer than our queries do.
-        connection.execute("SET jit = off; SET plan_cache_mode = force_generic_plan")
-        connection.execute("SET DateStyle = ISO")
-        connection.adapters.register_loader("timestamptz", TimeLoader)
-        super()._configure_connection(connection)  # type: ignore[misc]
-        return True
+        """Left to `_check`. The pool calls this in a thread of its own, and hides its errors."""
+        return False

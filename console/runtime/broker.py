@@ -11,6 +11,8 @@ from kombu.transport import pgmq
 from pgmq import PGMQueue, install_pgmq_from_sql
 from psycopg_pool import ConnectionPool
 
+from console.postgresql import session
+
 _QUEUE = """
 SELECT pgmq.create('onceward');
 CREATE FUNCTION pgmq.onceward_ring() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -27,6 +29,11 @@ def install(connection: psycopg.Connection) -> None:
         install_pgmq_from_sql(conn=connection)
     if not connection.execute("SELECT FROM pg_proc WHERE proname = 'onceward_ring'").rowcount:
         connection.execute(_QUEUE)
+
+
+def _commit_durably(connection: psycopg.Connection) -> None:
+    with connection.transaction():
+        connection.execute(session.DURABLE_COMMITS)
 
 
 class Channel(pgmq.Channel):
@@ -49,6 +56,7 @@ class Transport(pgmq.Transport):
             min_size=1,
             max_size=options["pool_size"],
             timeout=options["pool_timeout"],
+            configure=_commit_durably,
             open=True,
         )
         client = PGMQueue(

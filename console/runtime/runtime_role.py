@@ -1,9 +1,9 @@
 """A database role that can do Onceward's work, and cannot go around its triggers."""
 
-import psycopg
 from django.conf import settings
 from psycopg import sql
 
+from console.postgresql import session
 from ledger.errors import Invalid
 
 _ROWS = "SELECT, INSERT, UPDATE, DELETE"
@@ -23,7 +23,7 @@ _IS_TOO_STRONG = """
 
 def prepare(name: str, password: str) -> None:
     role = sql.Identifier(name)
-    with psycopg.connect(settings.DATABASE_CONNINFO) as owner:
+    with session.connect() as owner, owner.transaction():
         known = owner.execute(_IS_TOO_STRONG, [name]).fetchone()
         if known and known[0]:
             raise Invalid.about("--role", "can switch triggers off. Name a role with no powers.")

@@ -1,30 +1,55 @@
-"""Bringing the database up to date."""
+"""Bringing the database up to date, and never under another version's processes."""
 
-import psycopg
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from django.conf import settings
 from django.contrib.auth.models import Permission
 from django.core.management import call_command
+from django.core.management.commands import migrate as djangos
 from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 
-from console.runtime import broker, first_migration
+from console.postgresql import session, version
+from console.runtime import broker, first_migration, other_versions
 from ledger.access import roles
 
-_LOCK = 0x6F6E6365
+_TURN = 0x6F6E6365
 
 
 def migrate() -> None:
     """Safe when several processes start at once: they take turns."""
-    with psycopg.connect(settings.DATABASE_CONNINFO, autocommit=True) as own:
-        own.execute("SELECT pg_advisory_lock(%s)", [_LOCK])
+    with turn() as own:
         executor = MigrationExecutor(connection)
         if not executor.loader.applied_migrations:
-            first_migration.run(executor)
+            with alone(own):
+                first_migration.run(executor)
         elif not _is_current(executor):
-            call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
+            with alone(own):
+                call_command(djangos.Command(), verbosity=0, interactive=False, skip_checks=True)
         if settings.EMBEDDED_BROKER:
-            with psycopg.connect(settings.DATABASE_CONNINFO) as installer:
-                broker.install(installer)
+            with own.transaction():
+                broker.install(own)
+
+
+@contextmanager
+def turn() -> Iterator[session.Connection]:
+    with session.connect() as own:
+        # It holds its locks while it is idle, for as long as the migrations take.
+        own.execute(f"SET idle_session_timeout = 0; SELECT pg_advisory_lock({_TURN})")
+        version.require_not_newer(own)
+        yield own
+
+
+@contextmanager
+def alone(own: session.Connection) -> Iterator[None]:
+    """Refuses if another version is connected, and lets no process start serving meanwhile."""
+    # Before the lock too, so that a refused migration never keeps a server from connecting.
+    other_versions.require_none(own)
+    own.execute("SELECT pg_advisory_lock(%s, 0)", [version.MIGRATING])
+    other_versions.require_none(own)
+    yield
+    own.execute("SELECT pg_advisory_unlock(%s, 0)", [version.MIGRATING])
 
 
 def _is_current(executor: MigrationExecutor) -> bool:

@@ -2,6 +2,8 @@
 
 from django.db import Error, connection
 
+from ledger import db
+
 # A standby refuses the lock, as it would refuse a submission.
 _MAY_WRITE = "SELECT FROM ledger_intent LIMIT 0 FOR KEY SHARE"
 # A full disk still takes an update that fits in its page. This spills 1 MiB to a new file beside
@@ -27,5 +29,7 @@ def fault() -> str | None:
             # Statements that are sent together share a transaction, which ends the settings.
             cursor.execute(f"{_MAY_WRITE}; {_HAS_SPACE}")
     except Error as error:
+        if isinstance(error.__cause__, db.Unfit):
+            return f"it {error.__cause__}"
         return _REASONS.get(getattr(error.__cause__, "sqlstate", ""), "it is not answering")
     return None

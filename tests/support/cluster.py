@@ -10,13 +10,14 @@ import psycopg
 
 from console.runtime import binaries
 from tests.support.server import free_port
+from tests.support.waiting import eventually
 
 PASSWORD = "the-owners-password"
 
 
 class Cluster:
-    def __init__(self, standby_of=None):
-        self.port, self.programs, self._primary = free_port(), binaries.find(None), standby_of
+    def __init__(self, standby_of=None, major=None):
+        self.port, self.programs, self._primary = free_port(), binaries.find(major), standby_of
         self.folder = Path(tempfile.mkdtemp(prefix="onceward-cluster-"))
         self.data = self.folder / "data"
         self.url = f"postgresql://owner:{PASSWORD}@127.0.0.1:{self.port}/postgres"
@@ -39,6 +40,15 @@ class Cluster:
 
     def sql(self):
         return psycopg.connect(self.url, autocommit=True)
+
+    def set(self, **settings):
+        """Returns once new connections have them."""
+        with self.sql() as sql:
+            for name, value in settings.items():
+                sql.execute(f"ALTER SYSTEM SET {name} = '{value}'")
+            sql.execute("SELECT pg_reload_conf()")
+            for name, value in settings.items():
+                eventually(lambda n=name, v=value: sql.execute(f"SHOW {n}").fetchone() == (v,))
 
     def __enter__(self):
         if self._primary:

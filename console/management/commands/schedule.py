@@ -3,7 +3,7 @@ from typing import Any
 
 from console import schedule
 from console.management import base
-from console.runtime import lifeline
+from console.runtime import fitness, lifeline
 from ledger.workers import shutdown
 from reconciliation.alerts import watchdog
 
@@ -15,9 +15,10 @@ class Command(base.Command):
         lifeline.follow_supervisor()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: shutdown.stopping.set())
-        watching = watchdog.start()
-        try:
-            schedule.run()
-        finally:
-            shutdown.stopping.set()
-            watching.join()
+        with fitness.watched():
+            watching = watchdog.start()
+            try:
+                schedule.run()
+            finally:
+                shutdown.stopping.set()
+                watching.join()

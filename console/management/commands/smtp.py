@@ -5,7 +5,7 @@ from typing import Any
 
 from console.doors import smtp, smtp_tls
 from console.management import base
-from console.runtime import lifeline, memory
+from console.runtime import fitness, lifeline, memory
 from console.runtime.supervisor import require_free_port
 
 
@@ -29,7 +29,7 @@ class Command(base.Command):
         host, stopping = require_free_port(host, port), threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stopping.set())
-        with smtp.running(host, port, tls):
+        with fitness.watched(), smtp.running(host, port, tls):
             self.say(f"SMTP is at {host}, port {port}")
             while not stopping.wait(1):
                 pass

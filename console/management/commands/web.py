@@ -12,7 +12,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from console.management import base
-from console.runtime import lifeline, memory
+from console.runtime import fitness, lifeline, memory
 from console.runtime.supervisor import require_free_port
 from ledger import db
 from ledger.models import Heartbeat
@@ -54,7 +54,8 @@ class Command(base.Command):
             workers_kill_timeout=_LONGEST_STOP_SECONDS,
             log_level=LogLevels.error,
         )
-        server.serve(target_loader=_load, wrap_loader=False)
+        with fitness.watched():
+            server.serve(target_loader=_load, wrap_loader=False)
 
 
 def _load() -> Any:
