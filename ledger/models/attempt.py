@@ -3,6 +3,7 @@ from django.db.models import Q
 
 from ledger.models.channel import Channel
 from ledger.models.intent import Intent
+from ledger.providers.kit import keys
 from ledger.providers.kit.verdict import Outcome, Stage
 
 PARTLY_REFUSED = Q(outcome="accepted", refused_recipients__isnull=False)
@@ -54,6 +55,9 @@ class Attempt(models.Model):
     account = models.TextField()
     address = models.TextField()
     guarantee = models.JSONField(help_text="The terms in force that decide a replay.")
+    key_since = models.PositiveIntegerField(
+        db_default=1, help_text="The first attempt that carried its provider key. The gate sets it."
+    )
 
     ended_at = models.DateTimeField(null=True)
     answered_at = models.DateTimeField(null=True, help_text="When its worker reported.")
@@ -97,6 +101,10 @@ class Attempt(models.Model):
                 name="attempt_by_provider_id", fields=["provider_id"], condition=~Q(provider_id="")
             ),
         ]
+
+    @property
+    def provider_key(self) -> str:
+        return keys.of(self.intent_id, self.key_since)
 
     @property
     def answered_late(self) -> bool:

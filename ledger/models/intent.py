@@ -1,4 +1,5 @@
 from datetime import datetime
+from typing import TYPE_CHECKING
 from uuid import UUID
 
 from django.contrib.postgres.indexes import GinIndex
@@ -11,6 +12,9 @@ from ledger.formats.money import Amount
 from ledger.models.channel import Channel
 from ledger.models.service import Service
 from ledger.states import SETTLED, ClosedReason, State
+
+if TYPE_CHECKING:
+    from ledger.models.attempt import Attempt
 
 
 class Intent(models.Model):
@@ -145,6 +149,11 @@ class Intent(models.Model):
     def provider_key(self) -> UUID:
         """The id itself, so that whichever of key, tag or Message-ID comes back names the row."""
         return self.id
+
+    @property
+    def attempts_under_its_key(self) -> "list[Attempt]":
+        attempts = list(self.attempts.all())
+        return [attempt for attempt in attempts if attempt.key_since == attempts[-1].key_since]
 
     @property
     def title(self) -> str:

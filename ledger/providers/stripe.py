@@ -10,7 +10,7 @@ from urllib.parse import urlencode
 from pydantic import Field, ValidationError
 
 from ledger.formats import documents
-from ledger.providers.kit import records
+from ledger.providers.kit import keys, records
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.events import (
     Delivery,
@@ -50,7 +50,13 @@ _UNFINISHED = {
     "processing": "It is not complete yet.",
     "requires_action": "Somebody has a step to take before any money moves.",
     "requires_capture": "The money is held until it is captured.",
+    "requires_confirmation": "No money moves until it is confirmed.",
+    "requires_payment_method": "No money moves until it has a payment method.",
+    "incomplete": "Its first payment has not succeeded. Unless it is paid, it ends in 23 hours.",
+    "past_due": "Its latest invoice has not been paid.",
+    "unpaid": "Its latest invoice has not been paid.",
 }
+_UPDATE_WAITS = "The change does not apply until its invoice is paid."
 
 
 class Stripe(KeyedApi):
@@ -63,13 +69,14 @@ class Stripe(KeyedApi):
         key_header="Idempotency-Key",
         retention=timedelta(hours=24),
         concurrent_safe=True,
+        stores_refusals=True,
         look_up_lag=timedelta(minutes=1),
         key=Fact("Sent in the Idempotency-Key header, and kept for at least 24 hours.", KEYS),
         scope=Fact("The account.", ERRORS),
         matching=Fact("The same key with other parameters is an idempotency_error.", KEYS),
         concurrency=Fact("A second request while the first runs is a conflict, and not run.", KEYS),
         replayed_replies=Fact(
-            "The first reply is replayed, even a 500, which stays unknown.", ERRORS
+            "The first reply is replayed, even a refusal, or a 500, which stays unknown.", ERRORS
         ),
         expiry=Fact("Once the key is forgotten, the same key acts again.", KEYS),
         look_ups=Fact("Events are scanned for the key. Search can lag by up to an hour.", SDK),
@@ -197,6 +204,8 @@ class Stripe(KeyedApi):
                 return Found(source, [Match.of(thing.get("id"), thing) for thing in shown])
             if things:
                 doubt = f"Stripe has {text(things[0], 'id')} for it, which does not show success."
+                if query.provider_key != query.intent_id:
+                    doubt += " It may be from an earlier attempt, which was refused."
         return Found("Stripe's records", doubt=doubt)
 
     def _by_id(self, operation: Operation, query: Query, reader: Reader) -> Iterator[Any]:
@@ -270,13 +279,14 @@ def _judge_object(response: web.Response, thing: dict[str, Any], operation: Oper
     if operation.is_in_doubt(thing):
         error = f"{said}, which does not show success."
         return response.unknown().but(provider_id=provider_id, error=error)
-    note = f"{said}. {_UNFINISHED[status]}" if status in _UNFINISHED else ""
+    unfinished = _UPDATE_WAITS if dig(thing, "pending_update") else _UNFINISHED.get(status)
+    note = f"{said}. {unfinished}" if unfinished else ""
     return response.accepted(provider_id).but(error=note)
 
 
 def _tag(event: Any) -> str:
-    """The request's key is the intent's id. Without one, the object may still bear the tag."""
-    key = text(event, "request", "idempotency_key")
+    """The request's key names the intent. Without one, the object may still bear the tag."""
+    key = keys.intent_id_in(text(event, "request", "idempotency_key"))
     return key or text(event, "data", "object", "metadata", TAG)
 
 

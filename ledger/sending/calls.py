@@ -7,7 +7,7 @@ from functools import partial
 
 from ledger import tracing
 from ledger.formats import documents
-from ledger.providers.kit import environment
+from ledger.providers.kit import environment, keys
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.transport import harmless, reuse
@@ -57,7 +57,7 @@ def _send(claim: Claim, traceparent: str) -> Verdict:
     deadline = Deadline(min(now() + claim.channel.timeout.total_seconds(), claim.lease_ends))
     call = Call(
         intent_id=claim.intent_id,
-        provider_key=str(claim.intent_id),
+        provider_key=keys.of(claim.intent_id, claim.key_since),
         key_header=claim.channel.guarantee.key_header,
         reference=claim.reference,
         created_at=claim.created_at,

@@ -47,6 +47,7 @@ class Claim:
     secrets: environment.Readings = field(default_factory=environment.readings, repr=False)
     # The size of a large payload, and 0 for any other.
     weight: int = 0
+    key_since: int = 1
 
 
 @dataclass(frozen=True)
@@ -172,7 +173,8 @@ def _claim_one(
     if not throttle.room(flow, open_calls=backlog["open_calls"], now=now)[0]:
         return []
     permitted = _permitted(flow.channel, [intent_id], now)
-    rows = db.run("claim", **who, **_terms(flow.channel, [intent_id], permitted, now))
+    terms: dict[str, Any] = who | _terms(flow.channel, [intent_id], permitted, now)
+    rows = db.run("claim", **terms)
     if not rows:
         transitions.cancel_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
     _count(flow, len(rows), now)
@@ -190,8 +192,15 @@ def _clear_head(channel_id: int, passed_over: set[UUID], most: int, now: datetim
     cancelled = transitions.cancel_overtaken(
         Intent.objects.filter(id__in=passed_over), actor=WORKER
     )
-    times = {"now": now, "longest": PUT_OFF_LONGEST, "briefly": PUT_OFF_BRIEFLY}
-    return bool(db.run("put_off", channel_id=channel_id, most=most, **times) or cancelled)
+    put_off = db.run(
+        "put_off",
+        channel_id=channel_id,
+        most=most,
+        now=now,
+        longest=PUT_OFF_LONGEST,
+        briefly=PUT_OFF_BRIEFLY,
+    )
+    return bool(put_off or cancelled)
 
 
 def _terms(

@@ -40,6 +40,7 @@ WITH given AS MATERIALIZED (
     SELECT c.id, c.channel_id, c.attempt_count, used.id, %(worker)s, %(now)s, %(lease_until)s,
            %(account)s, %(address)s, %(guarantee)s::jsonb, %(claim_sha256)s
     FROM claimed c LEFT JOIN used ON used.intent_id = c.id
+    RETURNING intent_id, key_since
 ), noted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
@@ -50,6 +51,7 @@ WITH given AS MATERIALIZED (
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
        reference, created_at, payload_sha256, NOT in_doubt AND expires_at IS NULL AS can_wait,
        (SELECT weight FROM weighed WHERE id = claimed.id) AS weight,
+       (SELECT key_since FROM opened WHERE intent_id = claimed.id) AS key_since,
        traceparent, first_weight
 FROM (SELECT weight AS first_weight FROM weighed ORDER BY due_at, id LIMIT 1) head
 LEFT JOIN claimed ON true

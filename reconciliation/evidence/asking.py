@@ -64,7 +64,7 @@ def has_failed(found: Found | None) -> bool:
 
 def span(intent: Intent) -> tuple[datetime, datetime]:
     """When the provider could have made its record."""
-    attempts = list(intent.attempts.all())
+    attempts = intent.attempts_under_its_key
     first, last = attempts[0].claimed_at, attempts[-1].lease_until
     if intent.restored_at:
         # It may have gone at any time until then.
@@ -73,12 +73,13 @@ def span(intent: Intent) -> tuple[datetime, datetime]:
 
 
 def _query(intent: Intent) -> Query:
-    suggested = [attempt.provider_id for attempt in intent.attempts.all()]
+    suggested = [attempt.provider_id for attempt in intent.attempts_under_its_key]
     suggested += [step.provider_id for step in intent.evidence.all()]
     # By id, the records of an accepted row would show only the copy that is already known.
     ids = [] if intent.state == State.ACCEPTED else sorted(set(suggested) - {""})[:5]
     body = payloads.body(intent) if intent.channel.adapter.has_look_up else b""
-    return Query(str(intent.id), str(intent.provider_key), ids, body, *span(intent))
+    key = intent.attempts_under_its_key[-1].provider_key
+    return Query(str(intent.id), key, ids, body, *span(intent))
 
 
 def _ask(adapter: Provider, query: Query, reader: Reader) -> Found:

@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 import stripe
 
+from ledger.providers.kit.events import Inbound
 from ledger.providers.kit.stripe.forms import params_from_form
 from ledger.providers.kit.stripe.operation import Operation
 from ledger.providers.kit.transport.deadline import Deadline
@@ -36,6 +37,32 @@ def test_a_refund_is_judged_by_its_status_which_the_page_shows(hosted, team, sta
     assert (intent.state, intent.attempts.get().provider_id) == (state, hosted.fake.effects[0].id)
     assert f"status is {status}" in team.support.browser.get(intent.get_absolute_url()).text
     assert state == "unknown" or status in intent.result["error"]
+
+
+@on("stripe")
+@pytest.mark.parametrize(
+    ("fields", "note"),
+    [
+        ({"status": "incomplete"}, "first payment has not succeeded"),
+        ({"status": "past_due"}, "has not been paid"),
+        ({"status": "active", "pending_update": {"expires_at": 1}}, "does not apply until"),
+        ({"status": "active", "pending_update": None}, ""),
+    ],
+)
+def test_an_unpaid_subscription_exists_and_its_row_says_what_is_owed(hosted, team, fields, note):
+    hosted.configure(settings={"allowed_paths": ["/v1/subscriptions"]})
+    hosted.fake.thing = lambda effect: {"id": "sub_1", "object": "subscription", **fields}
+    intent = hosted.send(payload={"path": "/v1/subscriptions", "params": {"customer": "cus_1"}})
+    assert (intent.state, "error" in intent.result) == ("accepted", bool(note))
+    assert note in team.support.browser.get(intent.get_absolute_url()).text
+
+
+@on("stripe")
+def test_a_subscription_that_is_never_paid_is_a_later_failure(hosted):
+    hosted.fake.kind, hosted.fake.status = "subscription", "incomplete_expired"
+    body, headers = hosted.event(hosted.fake.act("tag", {}))
+    [event] = hosted.channel.adapter.parse_event(Inbound(headers, body.encode()))
+    assert hosted.channel.adapter.is_undoing(event, b'{"path": "/v1/subscriptions"}')
 
 
 @on("stripe")

@@ -12,7 +12,7 @@ from ledger.providers.kit.fields import HeaderName
 
 
 class Terms(BaseModel):
-    """The part of a guarantee that decides a replay. Each attempt keeps the terms then in force."""
+    """The part of a guarantee that decides replays and keys. Each attempt keeps those in force."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -21,18 +21,20 @@ class Terms(BaseModel):
     concurrent_safe: StrictBool = False
     # The IETF draft's form.
     quote_key: StrictBool = False
+    # A refusal is replayed like any other reply, so only a new key can get another answer.
+    stores_refusals: StrictBool = False
 
     @model_serializer(mode="wrap")
     def _as_stored(self, dump: Any) -> Any:
-        """Without an unset `quote_key`, so that older attempts' terms still compare equal."""
-        return {name: value for name, value in dump(self).items() if name != "quote_key" or value}
+        """Without later terms that are unset, so that older attempts' terms still compare equal."""
+        later = ("quote_key", "stores_refusals")
+        return {name: value for name, value in dump(self).items() if name not in later or value}
 
     @model_validator(mode="after")
     def _whole(self) -> Self:
-        if self.key_retention is not None and not self.key_header:
-            raise ValueError("key_retention needs a key_header to carry the key")
-        if self.quote_key and not self.key_header:
-            raise ValueError("quote_key needs a key_header to carry the key")
+        for name in ("key_retention", "quote_key", "stores_refusals"):
+            if getattr(self, name) not in (None, False) and not self.key_header:
+                raise ValueError(f"{name} needs a key_header to carry the key")
         return self
 
 
@@ -48,6 +50,7 @@ class Guarantee:
     key_header: str | None = None
     retention: timedelta | None = None
     concurrent_safe: bool = False
+    stores_refusals: bool = False
     # How long the provider's own records may lag behind a send.
     look_up_lag: timedelta = timedelta(0)
 
@@ -73,7 +76,9 @@ class Guarantee:
                 + ("safe." if stated.concurrent_safe else "not known to be safe."),
                 source,
             )
-        facts["quote_key"] = stated.quote_key
+        if stated.stores_refusals:
+            facts["replayed_replies"] = Fact("The first reply is replayed, even a refusal.", source)
+        facts |= {"quote_key": stated.quote_key, "stores_refusals": stated.stores_refusals}
         return cls(stated.key_header, stated.key_retention, stated.concurrent_safe, **facts)
 
     @cached_property
@@ -81,11 +86,13 @@ class Guarantee:
         """What the gate may rely on: an unconfirmed fact never authorises a resend."""
         has_key = self.key is not None and self.key.confirmed
         is_safe = self.concurrency is not None and self.concurrency.confirmed
+        is_replayed = self.replayed_replies is not None and self.replayed_replies.confirmed
         return Terms(
             key_header=self.key_header,
             key_retention=self.retention if has_key else None,
             concurrent_safe=self.concurrent_safe and is_safe,
             quote_key=self.quote_key,
+            stores_refusals=self.stores_refusals and is_replayed,
         )
 
     @property

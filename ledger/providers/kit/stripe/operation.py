@@ -28,8 +28,10 @@ _UNTAGGED = re.compile(pattern(untagged.PATHS))
 
 
 def moved_no_money(thing: Any) -> bool:
-    has_ended = text(thing, "status") in ("failed", "canceled")
-    return text(thing, "object") in _MOVES_MONEY and has_ended
+    kind, status = text(thing, "object"), text(thing, "status")
+    if kind == "subscription":
+        return status == "incomplete_expired"
+    return kind in _MOVES_MONEY and status in ("failed", "canceled")
 
 
 class Operation(BaseModel):
