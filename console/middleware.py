@@ -107,7 +107,7 @@ def _call_view(request: HttpRequest) -> HttpResponseBase:
 
 def _check_address_and_charset(request: HttpRequest) -> None:
     if "onceward.bad_charset" in request.META:
-        raise Invalid.about("Content-Type", "names a charset in which this request cannot be read")
+        raise Invalid.about("Content-Type", "is malformed, or names a charset that cannot be read")
     if "\x00" in request.path or "%00" in request.META.get("QUERY_STRING", ""):
         raise Invalid.about("address", "contains a NUL character")
 

@@ -41,12 +41,15 @@ def _has_usable_charset(environ: Any) -> bool:
     """Django takes the name of any codec, such as rot13, and ignores a name that is none."""
     try:
         name = parse_header_parameters(environ["CONTENT_TYPE"])[1].get("charset", "")
-    except (LookupError, ValueError):
+    except Exception:
+        # The standard library's reader of parameters raises several kinds, and documents none.
         return False
     try:
         codec = codecs.lookup(name)
-    except (LookupError, ValueError):
+    except LookupError:
         return True
+    except ValueError:
+        return False
     try:
         b"\xff".decode(name, "replace")
         QueryDict(environ.get("QUERY_STRING", "").encode("latin-1"), encoding=name)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ledger.errors import Busy, Invalid, TooSlow
+from ledger.formats import documents
 from ledger.workers import budget
 
 PIECE_BYTES = 64 * 1024
@@ -20,6 +21,8 @@ MOST_SLOW = 32
 MOST_WAITING = 32
 MOST_STRANGERS_WAITING = 8
 ROOM_SECONDS = 30.0
+# Once it is parsed, a value takes as much memory as this many bytes of a string do.
+BYTES_A_VALUE = 48
 
 KNOWN = budget.Bytes(52 * budget.MIB, most_waiting=MOST_WAITING)
 # For those who prove themselves only by their body, so that they cannot crowd out the others.
@@ -46,10 +49,20 @@ class Upload:
                 self._hold(room, limit)
         if self._received < (self._stated or 0):
             raise Invalid.about("body", "ended before its stated length")
-        if (unused := self._held - self._received) > 0:
-            room.give(unused)
-            self._held -= unused
+        if self._received <= limit:
+            values = min(documents.most_values(body.getvalue()), documents.MAX_VALUES)
+            self._weigh(room, max(self._received, values * BYTES_A_VALUE))
         return body.getvalue()
+
+    def _weigh(self, room: budget.Bytes, weight: int) -> None:
+        if weight <= self._held:
+            room.give(self._held - weight)
+            self._held = weight
+        elif weight > budget.LIGHT_BYTES:
+            # Two that each kept their room while they waited for more would wait for each other.
+            room.give(self._held)
+            self._held = 0
+            self._hold(room, weight)
 
     def discard(self, most: int) -> None:
         with suppress(Invalid, TooSlow):
@@ -58,7 +71,9 @@ class Upload:
 
     def close(self) -> None:
         if self._held:
-            self._room.finish(self._held)
+            used = min(self._held, self._received)
+            self._room.give(self._held - used)
+            self._room.finish(used)
             self._held = 0
 
     def _hold(self, room: budget.Bytes, amount: int) -> None:

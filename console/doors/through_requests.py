@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.errors import Invalid, InvalidPayload, TooLarge
-from ledger.formats import documents
+from ledger.formats import documents, urlencoded
 from ledger.intake import forms
 from ledger.providers.api import Api
 from ledger.providers.kit.api_request import FORM, ApiRequest
@@ -99,7 +99,7 @@ def _fields(form: bytes) -> dict[str, Any] | None:
         sent = (
             ApiRequest.model_construct(method="POST", path="/", body=fields).content("form") or b""
         )
-        if forms.pairs(sent) == forms.pairs(form):
+        if urlencoded.pairs(sent, strict=True) == urlencoded.pairs(form, strict=True):
             return fields
     return None
 
@@ -110,9 +110,12 @@ def _with_a_steady_boundary(content_type: str, body: bytes) -> tuple[str, bytes]
     boundary = header.get_boundary()
     if header.get_content_type() != "multipart/form-data" or not boundary:
         return content_type, body
-    parts = (b"\r\n" + body).split(f"\r\n--{boundary}".encode())
+    whole, delimiter = b"\r\n" + body, f"\r\n--{boundary}".encode(errors="replace")
+    if (count := whole.count(delimiter)) > urlencoded.MAX_FIELDS + 1:
+        raise TooLarge(f"body: has more than {urlencoded.MAX_FIELDS:,} parts", field="body")
+    parts = whole.split(delimiter)
     # Lines that end in a bare LF would keep the old boundary.
-    if not (len(parts) > 2 and parts[-1].startswith(b"--")):
+    if not (count > 1 and parts[-1].startswith(b"--")):
         return content_type, body
     steady = hashlib.sha256(b"".join(parts)).hexdigest()
     content = f"\r\n--{steady}".encode().join(parts).removeprefix(b"\r\n")

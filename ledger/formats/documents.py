@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import partial
 from typing import Any, NoReturn
 
 import orjson
@@ -12,13 +13,13 @@ MAX_BYTES = 25 * 1024 * 1024
 MAX_DEPTH = 64
 # Each takes up to a few hundred bytes of memory once it is read, though it may be written in two.
 MAX_VALUES = 500_000
+# In one object. Validation holds a kilobyte for each name that it does not know.
+MAX_NAMES = 100_000
 
 # PostgreSQL can store neither, and no provider could be sent a lone surrogate as UTF-8.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Every value but the outermost follows a comma, or the bracket that opens its list or object.
-_TOO_MANY_VALUES = re.compile(
-    rb'(?:(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[,\[{]){%d}+' % MAX_VALUES, re.DOTALL
-)
+_TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[,\[{]'
 
 
 def most_values(raw: bytes) -> int:
@@ -26,19 +27,21 @@ def most_values(raw: bytes) -> int:
     return 1 + sum(map(raw.count, (b",", b"[", b"{")))
 
 
-def has_too_many_values(raw: bytes) -> bool:
+def has_too_many_values(raw: bytes, most: int = MAX_VALUES) -> bool:
     """Without building any of them."""
-    return most_values(raw) > MAX_VALUES and _TOO_MANY_VALUES.match(raw) is not None
+    return most_values(raw) > most and bool(
+        re.match(b"(?s)(?:%b){%d}+" % (_TO_NEXT_VALUE, most), raw)
+    )
 
 
 def parse(raw: bytes) -> Any:
     """JSON as it arrives from a caller."""
     if has_too_many_values(raw):
         raise TooLarge(f"body: has more than {MAX_VALUES:,} JSON values", field="body")
-    return load(raw)
+    return load(raw, MAX_NAMES)
 
 
-def load(raw: bytes) -> Any:
+def load(raw: bytes, most_names: int = MAX_BYTES) -> Any:
     """Numbers come back as opaque fragments that `dump` writes as they were spelled."""
     try:
         return json.loads(
@@ -46,7 +49,7 @@ def load(raw: bytes) -> Any:
             parse_int=orjson.Fragment,
             parse_float=orjson.Fragment,
             parse_constant=_refuse_constant,
-            object_pairs_hook=_refuse_repeated_names,
+            object_pairs_hook=partial(_object, most_names),
         )
     except UnicodeDecodeError as error:
         raise MalformedJson.about("body", f"is not UTF-8 at byte {error.start}") from None
@@ -93,7 +96,9 @@ def _refuse_constant(name: str) -> NoReturn:
     raise MalformedJson.about("body", f"is not JSON: {name} is not a JSON number")
 
 
-def _refuse_repeated_names(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def _object(most_names: int, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(pairs) > most_names:
+        raise TooLarge(f"body: has more than {most_names:,} names in one object", field="body")
     # With two amounts in one object, the caller and the provider might each read a different one.
     fields: dict[str, Any] = {}
     for name, value in pairs:

@@ -5,13 +5,10 @@ import re
 from contextlib import suppress
 from email.message import Message
 from typing import Any
-from urllib.parse import parse_qsl
 
-from ledger.errors import Invalid
-from ledger.formats import documents
+from ledger.errors import Invalid, TooLarge
+from ledger.formats import documents, urlencoded
 from ledger.providers.kit.api_request import FORM
-
-MAX_FIELDS = 10_000
 
 _NESTED = re.compile(r"[^\[\]]+(\[[^\[\]]+\]){1,20}")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -23,21 +20,10 @@ def media_type(content_type: str) -> Message:
     return header
 
 
-def pairs(form: bytes) -> list[tuple[str, str]]:
-    """Raises ValueError unless it is a form in UTF-8."""
-    return parse_qsl(
-        form.decode(),
-        keep_blank_values=True,
-        strict_parsing=True,
-        errors="strict",
-        max_num_fields=MAX_FIELDS,
-    )
-
-
 def fields(form: bytes) -> dict[str, Any]:
     """`a=1&a=2&b[c]=true` as a caller would write it in JSON. Raises ValueError."""
     tree: dict[str, Any] = {}
-    for name, text in pairs(form):
+    for name, text in urlencoded.pairs(form, strict=True):
         *steps, last = re.findall(r"[^\[\]]+", name) if _NESTED.fullmatch(name) else [name]
         branch: Any = tree
         for step in steps:
@@ -61,7 +47,7 @@ def opened(payload: Any) -> Any:
     if isinstance(raw, str) and isinstance(content_type, str):
         kind = media_type(content_type).get_content_type()
         if kind == FORM or kind.endswith(("/json", "+json")):
-            with suppress(ValueError, Invalid):
+            with suppress(ValueError, Invalid, TooLarge):
                 body = (fields if kind == FORM else documents.parse)(base64.b64decode(raw))
                 documents.check(body, "body")
                 rest = {n: v for n, v in payload.items() if n not in ("raw", "content_type")}

@@ -34,7 +34,7 @@ class Event(BaseModel):
     payload: Details | None = None
     client: str = ""
     client_url: str = ""
-    links: list[dict[str, str]] = []
+    links: list[dict[str, str]] = Field([], fail_fast=True)
 
     @model_validator(mode="after")
     def _says_what_is_wrong(self) -> Self:

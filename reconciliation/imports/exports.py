@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ledger.providers import sendgrid
+from ledger.providers import resend, sendgrid
 from reconciliation.imports import columns
 from reconciliation.models import Finding
 
@@ -41,6 +41,10 @@ class Export:
         is_listed = columns.plain(status) in self.accepted.split()
         return Finding.ACCEPTED if is_listed else Finding.INCONCLUSIVE
 
+    def was_not_sent(self, status: str, beside: str) -> bool:
+        """Whether the provider took it and then sent nothing, whatever the status usually means."""
+        return self.provider == "sendgrid" and sendgrid.was_not_sent(status.casefold(), beside)
+
     def id_of_the_send(self, own: str, beside: str) -> str:
         """The id that the request was answered with, so that one effect never has two."""
         if self.provider == "sendgrid":
@@ -62,8 +66,7 @@ EXPORTS = (
             "status": "lastevent",
         },
         beside={"recipient": "cc bcc"},
-        accepted="queued scheduled sent delivered deliverydelayed bounced complained opened "
-        "clicked",
+        accepted=" ".join(map(columns.plain, resend.AFTER_ACCEPTANCE)),
     ),
     Export(
         "ses",
@@ -89,7 +92,7 @@ EXPORTS = (
             "subject": "subject",
             "status": "event",
         },
-        beside={"provider_id": "messageid"},
+        beside={"provider_id": "messageid", "status": "reason"},
         tag="uniqueargs",
         accepted=" ".join(map(columns.plain, sendgrid.AFTER_ACCEPTANCE)),
     ),

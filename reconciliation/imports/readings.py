@@ -124,6 +124,9 @@ def records(table: Table, reading: Reading) -> list[Record]:
     zone = UTC if export_for("time", table, chosen) else reading.zone
     times = dates.read(list(zip(lines, column("time"), strict=True)), reading.date_order, zone)
     findings = [meanings[status.casefold()][0] for status in column("status")]
+    if export := export_for("status", table, chosen):
+        unsent = map(export.was_not_sent, column("status"), beside("status"))
+        findings = [Finding.INCONCLUSIVE if u else f for u, f in zip(unsent, findings, strict=True)]
     named = zip(column("recipient"), beside("recipient"), strict=True)
     recipients = [_joined(cells).casefold() for cells in named]
     ids = column("provider_id")

@@ -161,6 +161,10 @@ def test_sendgrids_export_and_events_agree_on_its_words(hosted):
         assert (result.finding, result.provider_id) == expected
     [twice] = dry_run(hosted.channel, export("sendgrid", line, line._replace(id="m2"))).results
     assert twice.several_matches
+    dropped = exports.sendgrid([line._replace(status="drop")]).replace("categories", "reason")
+    assert outcomes(hosted.channel, dropped.replace('""onceward""', "Over Quota")) == [
+        "inconclusive"
+    ]
 
     for word, state in (("mystery", "unknown"), ("drop", "accepted")):
         body = json.dumps([{"event": word, "sg_event_id": word, "onceward_intent": str(intent.id)}])

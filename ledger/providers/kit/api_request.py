@@ -2,9 +2,10 @@
 
 import base64
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, NamedTuple, Self
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import quote, urlencode
 
 from pydantic import (
     AfterValidator,
@@ -16,13 +17,18 @@ from pydantic import (
     model_validator,
 )
 
-from ledger.formats import documents
+from ledger.formats import documents, urlencoded
 from ledger.providers.kit import routes
 from ledger.providers.kit.fields import HeaderName, HeaderValue
 
 Encoding = Literal["json", "form"]
 FORM = "application/x-www-form-urlencoded"
 MAX_QUERY = 16_384
+
+# PHP drops a name's leading spaces, and reads a dot in it as an underscore.
+_SPACES = r"(?:[\s+]|%20|%0[9a-d])*+"
+_METHOD = "".join(f"(?:{c}|%{ord(c):x}|%{ord(c.upper()):x})" for c in "method")
+_OVERRIDE = re.compile(f"(?<![^&;]){_SPACES}(?:[_.]|%5f|%2e){_METHOD}{_SPACES}=", re.IGNORECASE)
 
 
 class Limits(NamedTuple):
@@ -61,14 +67,14 @@ class ApiRequest(BaseModel):
     @classmethod
     def _encoded(cls, query: Any) -> str:
         if query is None or isinstance(query, dict):
-            query = urlencode(list(_pairs(query)), quote_via=quote)
+            query = urlencode(list(urlencoded.within(_pairs(query), MAX_QUERY)), quote_via=quote)
         if not isinstance(query, str):
             raise ValueError("must be an object, or a string that is already encoded")
         if query.startswith("?") or not re.fullmatch(r'[!"$-~]*', query):
             raise ValueError("must be percent-encoded, with no # and no ? at its start")
         if len(query) > MAX_QUERY:
             raise ValueError(f"must have at most {MAX_QUERY} characters once encoded")
-        _keeps_its_method(_names_in(query))
+        _keeps_its_method(query)
         return query
 
     @field_validator("headers")
@@ -87,7 +93,9 @@ class ApiRequest(BaseModel):
     @classmethod
     def _can_be_encoded(cls, body: Any, info: ValidationInfo) -> Any:
         if isinstance(body, dict):
-            _keeps_its_method(list(body))
+            _keeps_its_method("".join(f"{name}=&" for name in body))
+            if _limits(info).encoding == "form":
+                deque(urlencoded.within(_pairs(body)), maxlen=0)
         elif body is not None and _limits(info).encoding == "form":
             raise ValueError("must be an object, since this channel sends forms")
         return body
@@ -100,7 +108,7 @@ class ApiRequest(BaseModel):
         except ValueError:
             raise ValueError("must be base64") from None
         if FORM in (info.data.get("content_type") or "").lower():
-            _keeps_its_method(_names_in(content.decode("latin-1")))
+            _keeps_its_method(content.decode("latin-1"))
         return raw
 
     @model_validator(mode="after")
@@ -123,7 +131,7 @@ class ApiRequest(BaseModel):
         if self.body is None:
             return base64.b64decode(self.raw) if self.raw else None
         if encoding == "form":
-            return urlencode(list(_pairs(self.body))).encode()
+            return urlencode(list(urlencoded.within(_pairs(self.body)))).encode()
         return documents.dump(self.body)
 
 
@@ -164,20 +172,15 @@ def _pairs(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     """A list of plain values repeats its name. Anything deeper takes brackets."""
     if isinstance(value, dict):
         for key, item in value.items():
-            yield from _pairs(item, f"{name}[{key}]" if name else key)
+            yield from _pairs(item, urlencoded.inner_name(name, key))
     elif isinstance(value, list):
         is_deep = any(isinstance(item, dict | list) for item in value)
         for index, item in enumerate(value):
-            yield from _pairs(item, f"{name}[{index}]" if is_deep else name)
+            yield from _pairs(item, urlencoded.inner_name(name, index) if is_deep else name)
     elif value is not None:
         yield name, value if isinstance(value, str) else documents.dump(value).decode()
 
 
-def _names_in(encoded: str) -> list[str]:
-    return [name for name, _ in parse_qsl(encoded.replace(";", "&"))]
-
-
-def _keeps_its_method(names: list[str]) -> None:
-    # PHP drops a name's leading spaces, and reads a dot in it as an underscore.
-    if any(name.strip().lower() in ("_method", ".method") for name in names):
+def _keeps_its_method(form: str) -> None:
+    if _OVERRIDE.search(form):
         raise ValueError("must not set _method, which many servers take in place of the method")

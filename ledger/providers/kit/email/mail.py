@@ -14,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from ledger.formats import documents
 from ledger.providers.kit.email import headers, media_types, sameness, schema, words
 from ledger.providers.kit.email.addresses import (
     MAX_RECIPIENTS,
@@ -28,6 +29,7 @@ from ledger.providers.kit.provider import Call, Gist, Provider, unsendable
 
 # In `headers`, these change what the reader sees. The fields still say where the mail goes.
 SHOWN_HEADERS = ("from", "to", "cc", "reply-to")
+_MAX_VALUES = 20_000
 _OWN_HEADERS = {"bcc", "subject", "mime-version", "return-path"}
 
 
@@ -210,6 +212,9 @@ class MailProvider(Provider):
     max_recipients: ClassVar[int] = MAX_RECIPIENTS
 
     def check_payload(self, body: bytes) -> list[str]:
+        # Before validation, which would hold an error for each entry of a list.
+        if documents.has_too_many_values(body, _MAX_VALUES):
+            raise unsendable("email", f"has more than {_MAX_VALUES:,} values, which no email needs")
         return self.sendable(body).recipients
 
     def sendable(self, body: bytes) -> Email | RawEmail:

@@ -3,21 +3,24 @@
 import re
 from collections.abc import Iterator
 from typing import Any
-from urllib.parse import parse_qsl
 
-MAX_FIELDS = 10_000
+from ledger.formats import urlencoded
 
 _NAME = re.compile(r"([^\[\]]+)((?:\[[^\[\]]+\]){0,20})(\[\])?")
 # Short enough for any JSON reader to keep every digit.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
-def flatten(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+def flatten(params: Any) -> Iterator[tuple[str, str]]:
+    return urlencoded.within(_flatten(params, ""))
+
+
+def _flatten(value: Any, name: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from flatten(item, f"{name}[{key}]" if name else str(key))
+            yield from _flatten(item, urlencoded.inner_name(name, key))
     elif value is not None:
-        yield name, str(value).lower() if isinstance(value, bool) else value
+        yield name, str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def params_from_form(body: bytes) -> dict[str, Any]:
@@ -26,14 +29,8 @@ def params_from_form(body: bytes) -> dict[str, Any]:
     Whole numbers and booleans become what a caller would write in JSON, so that a key made from
     `/params/amount` is the same whichever way a request comes in. Metadata stays text.
     """
-    try:
-        pairs = parse_qsl(
-            body.decode(), keep_blank_values=True, errors="strict", max_num_fields=MAX_FIELDS
-        )
-    except ValueError:
-        raise ValueError(f"must be a form in UTF-8 with at most {MAX_FIELDS} fields") from None
     tree: dict[str, Any] = {}
-    for name, value in pairs:
+    for name, value in urlencoded.pairs(body, strict=False):
         _place(tree, name, value)
     return {name: _typed(name, value) for name, value in tree.items()}
 
