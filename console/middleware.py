@@ -7,8 +7,10 @@ from typing import Any
 from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.backends.db import SessionStore
+from django.core.exceptions import BadRequest, SuspiciousOperation
 from django.core.handlers.exception import convert_exception_to_response
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.http.multipartparser import MultiPartParserError
 from django.urls import resolve
 
 from console.api import bodies, problems
@@ -114,12 +116,28 @@ def _check_address_and_charset(request: HttpRequest) -> None:
 
 def _read_form(request: HttpRequest) -> None:
     """Before Django stores an upload in order to look for its CSRF token."""
+    # A cookie can spell NUL as an escape. PostgreSQL cannot look for it, and none of ours has one.
+    request.COOKIES = {
+        name: value for name, value in request.COOKIES.items() if "\x00" not in value
+    }
     length, limit = bodies.stated_length(request), budget.LIGHT_BYTES
     if length is None or length > limit:
         session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         if SESSION_KEY in session:
             limit = tables.MAX_BYTES + _FORM_BYTES
     bodies.require_at_most(request, limit)
+    try:
+        _ = request.POST
+    except (
+        BadRequest,
+        SuspiciousOperation,
+        MultiPartParserError,
+        TypeError,
+        LookupError,
+        ValueError,
+    ):
+        # The last three are the standard library's, for a part's malformed header.
+        raise Invalid.about("form", "is malformed, or has too many or too large fields") from None
 
 
 def _health() -> HttpResponse:

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping
 from typing import Any
+from uuid import UUID
 
 import orjson
 from django.http import HttpResponse, HttpResponseBase
@@ -47,7 +48,8 @@ def _doubtful_success(receipt: Receipt, provider: Provider) -> Relayed | None:
     if receipt["state"] != State.UNKNOWN or not isinstance(provider, Api):
         return None
     # With two attempts in doubt, the error of one would hide that the other may have worked.
-    match list(Attempt.objects.filter(intent=receipt["id"]).exclude(outcome=Outcome.REFUSED)[:2]):
+    attempts = Attempt.objects.filter(intent=UUID(receipt["id"]))
+    match list(attempts.exclude(outcome=Outcome.REFUSED)[:2]):
         case [Attempt(outcome=Outcome.UNKNOWN, stage=Stage.ANSWERED, status=int(status)) as only]:
             reply = web.Response(status, {}, only.reply.encode())
         case _:

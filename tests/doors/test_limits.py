@@ -5,6 +5,7 @@ import io
 import json
 
 import pytest
+from django.test import Client
 
 from console.api import uploads
 from ledger.formats import documents, urlencoded
@@ -99,3 +100,10 @@ def test_a_content_type_that_cannot_be_read_is_refused(ledger, parameters):
     for path in ("/api/v1/intents", "/through/crm/x", "/events/crm", "/accounts/login/"):
         kind = f"application/json; {parameters}"
         assert post(path, io.BytesIO(b"{}"), length=2, CONTENT_TYPE=kind)[0] == 400
+
+
+def test_nor_can_a_parts_header_or_a_cookie_break_a_page(ledger):
+    body = b"--b\r\nContent-Disposition: form-data; name*0=a; name*=b\r\n\r\nx\r\n--b--"
+    facts = {"length": len(body), "CONTENT_TYPE": "multipart/form-data; boundary=b"}
+    assert post("/accounts/login/", io.BytesIO(body), **facts)[0] == 400
+    assert Client().get("/", HTTP_COOKIE='sessionid="\\000aaaaaaaaaa"').status_code == 302

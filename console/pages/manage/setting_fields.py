@@ -85,9 +85,8 @@ def of(name: str, info: FieldInfo) -> forms.Field:
     if info.json_schema_extra == ONE_A_LINE:
         return LinesField(**options)
     if shape is dict and get_args(parts[1])[:1] == (Any,):
-        return ConditionsField(
-            **options | {"help_text": f"{info.description} {ConditionsField.HOW}"}
-        )
+        options["help_text"] += f" {ConditionsField.HOW}"
+        return ConditionsField(**options)
     if any(isinstance(part, type) and issubclass(part, BaseModel) for part in parts):
         return PairsField(**options)
     fields: dict[Any, type[forms.Field]] = {
