@@ -43,15 +43,6 @@ def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]
     return query(text, size=size, **params)
 
 
-def run_for_one(statement: str, intent_id: object, **params: Any) -> list[dict[str, Any]]:
-    """A statement that begins by choosing a channel's rows, for just one of them.
-
-    An OR in the statement itself would give both uses one plan, which would read the queue.
-    """
-    start, rest = text_of(statement).split("WHERE channel_id = %(channel_id)s", 1)
-    return query(f"{start}WHERE id = %(id)s{rest}", id=intent_id, **params)
-
-
 def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
     """`size` is about how many rows it is given. A few use a kept plan, and many a fresh one."""
     # Once, because each use of Django's `connection` looks it up again.

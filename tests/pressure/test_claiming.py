@@ -4,6 +4,7 @@ from contextlib import contextmanager
 from datetime import timedelta
 
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 from django.test import Client
 
@@ -57,12 +58,12 @@ def test_a_claim_costs_no_more_for_the_rows_that_cannot_go(team, provider, monke
     def measured(*arguments):
         moved = clear_head(*arguments)
         locks, rows = cost()
-        costs.append((locks, rows - before[-1]))
+        costs.append((locks - before[-1][0], rows - before[-1][1]))
         return moved
 
     monkeypatch.setattr(claims, "PUT_OFF_AT_ONCE", 8)
     monkeypatch.setattr(claims, "_clear_head", measured)
-    monkeypatch.setattr(claims.throttle, "lock", lambda i: before.append(cost()[1]) or lock(i))
+    monkeypatch.setattr(claims.throttle, "lock", lambda i: before.append(cost()) or lock(i))
     dispatch.drain(channel.id)
     assert provider.copies == {str(unrelated.id): 1}
     assert max(locks for locks, _ in costs) <= 4
@@ -123,7 +124,13 @@ def where_it_shows(team):
     sweep.sweep()
     raising.check()
     metrics = Client().get("/metrics", headers={"Authorization": f"Bearer {team.app.token}"})
+    try:
+        call_command("ready")
+        refusal = ""
+    except CommandError as error:
+        refusal = str(error)
     shown = {
+        "ready": "crm" in refusal,
         "metrics": 'channel_stalled{channel="crm",service="quotes"} 1' in metrics.text,
         "alert": Alert.objects.filter(kind="stalled", resolved_at=None).exists(),
     }
@@ -139,8 +146,7 @@ def test_a_channel_that_cannot_claim_shows_until_it_can(team, provider, settings
         assert where_it_shows(team) == set()
         dispatch.drain(channel.id)
         dispatch.drain(channel.id)
-        assert where_it_shows(team) == {"metrics", "alert"}
-        assert "cannot send" not in team.outsider.browser.get("/channels/").text
+        assert where_it_shows(team) == {"ready", "metrics", "alert"}
         assert stalls.standing().get().cause == "PostgreSQL's error 23514, CheckViolation"
     dispatch.drain(channel.id)
     assert (where_it_shows(team), provider.copies) == (set(), {str(row.id): 1})

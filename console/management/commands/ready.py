@@ -7,6 +7,7 @@ from console.management import base
 from console.runtime import fitness
 from ledger import db
 from ledger.models import Flow, Heartbeat
+from ledger.sending import stalls
 from ledger.workers import health, heartbeats
 
 SILENCE = timedelta(seconds=30)
@@ -23,4 +24,6 @@ class Command(base.Command):
             raise CommandError(f"no sweep has finished in the last {SILENCE.seconds} seconds.")
         if Flow.objects.exclude(known_database=db.identity()).exists():
             raise CommandError("the database was restored or promoted. Run `onceward recover`.")
+        if stalled := [f"the channel {s.channel} cannot send. {s}" for s in stalls.standing()]:
+            raise CommandError("\n".join(stalled))
         self.say("ready")
