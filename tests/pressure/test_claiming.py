@@ -131,6 +131,7 @@ def where_it_shows(team):
         refusal = str(error)
     shown = {
         "ready": "crm" in refusal,
+        "banner": "cannot send" in team.support.browser.get("/channels/crm/").text,
         "metrics": 'channel_stalled{channel="crm",service="quotes"} 1' in metrics.text,
         "alert": Alert.objects.filter(kind="stalled", resolved_at=None).exists(),
     }
@@ -146,7 +147,8 @@ def test_a_channel_that_cannot_claim_shows_until_it_can(team, provider, settings
         assert where_it_shows(team) == set()
         dispatch.drain(channel.id)
         dispatch.drain(channel.id)
-        assert where_it_shows(team) == {"ready", "metrics", "alert"}
+        assert where_it_shows(team) == {"ready", "banner", "metrics", "alert"}
+        assert "cannot send" not in team.outsider.browser.get("/channels/").text
         assert stalls.standing().get().cause == "PostgreSQL's error 23514, CheckViolation"
     dispatch.drain(channel.id)
     assert (where_it_shows(team), provider.copies) == (set(), {str(row.id): 1})

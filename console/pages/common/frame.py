@@ -26,6 +26,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Refusal
 from ledger.models import Flow
+from ledger.sending import stalls
 from ledger.workers import heartbeats
 from reconciliation.decisions import approvals
 from reconciliation.inbox import reading
@@ -132,5 +133,6 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "is_auditor": lambda: roles.sees_everything(person),
         "ownerless": leaving.ownerless if person.is_superuser else [],
         "verification": Verification.objects.order_by("id").last,
+        "stalls": stalls.standing().filter(channel__service__in=services),
         "pulse": heartbeats.read(),
     }
