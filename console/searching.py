@@ -14,6 +14,7 @@ from ledger.formats import search_text
 from ledger.intake.submissions import listing, search_term
 from ledger.models import Attempt, Channel, Payload, SearchText
 from ledger.models.search import TRIGRAMS
+from ledger.providers.kit import keys
 from ledger.providers.kit.email.addresses import parse_address
 from reconciliation.models import Evidence
 
@@ -130,7 +131,7 @@ def _with_id(text: str) -> QuerySet[Any]:
     )
     found = attempts.union(evidence, all=True)
     with suppress(ValueError):
-        own = Payload.objects.filter(pk=UUID(before_domain))
+        own = Payload.objects.filter(pk=UUID(keys.intent_id_in(before_domain)))
         return found.union(own.values_list("pk"), all=True)
     return found
 

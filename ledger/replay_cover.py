@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 
 from ledger import db
 from ledger.errors import ReplayNotCovered
@@ -63,7 +63,7 @@ def settles_at(intent: Intent) -> datetime:
 
 def of(intent: Intent) -> Cover:
     """When a replay may be claimed. Raises if at no time at all."""
-    channel, attempts = intent.channel, list(intent.attempts.all())
+    channel, attempts = intent.channel, intent.attempts_under_its_key
     current = channel.guarantee.terms
     if current.key_retention is None or not attempts:
         raise ReplayNotCovered("This provider does not promise to recognise a repeated key.")
@@ -142,12 +142,17 @@ def surely_holds(channel: Channel, now: datetime) -> Q:
         return Q(pk__in=[])
     attempts = Attempt.objects.filter(intent=OuterRef("pk"))
     lasts = terms.key_retention * (1 - MARGIN) - channel.lease
+    # Whether refusals are stored has no bearing on a replay.
+    alike = [
+        terms.model_copy(update={"stores_refusals": stores}).model_dump(mode="json")
+        for stores in (False, True)
+    ]
     return Q(
         Q(restored_at=None),
-        Exists(attempts.filter(number=1, claimed_at__gt=now - lasts)),
+        Exists(attempts.filter(number=F("key_since"), claimed_at__gt=now - lasts)),
         ~Exists(
             attempts.exclude(outcome=Outcome.REFUSED).exclude(
-                guarantee=terms.model_dump(mode="json"), account=account, address=address
+                guarantee__in=alike, account=account, address=address
             )
         ),
     )

@@ -141,6 +141,7 @@ class Attempt(Answer):
     stage: str
     status: int | None
     provider_id: str
+    provider_key: str
     message_id: str
     reply: str
     error: str
@@ -218,7 +219,7 @@ class IntentDetail(Receipt):
     expires_at: datetime | None
     erased_at: datetime | None
     payload_sha256: str
-    provider_key: UUID
+    provider_key: str
     attempts: list[Attempt]
     evidence: list[Evidence]
     decisions: list[Decision]

@@ -78,6 +78,8 @@ def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
         raise Invalid.about("repeat_within", "must be at most duplicate_window")
     if spec.guarantee and adapter.documented:
         raise Invalid.about("guarantee", f"the {spec.provider} provider brings its own")
+    if spec.guarantee and spec.guarantee.stores_refusals and spec.provider == "caller":
+        raise Invalid.about("guarantee", "stores_refusals needs a channel that Onceward sends")
     saved = Channel.objects.filter(name=spec.name).first()
     if saved and Intent.objects.filter(channel=saved).exists():
         if saved.service_id != owner.id:

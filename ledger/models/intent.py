@@ -1,6 +1,5 @@
 from datetime import datetime
 from typing import TYPE_CHECKING
-from uuid import UUID
 
 from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
@@ -146,9 +145,10 @@ class Intent(models.Model):
         return reverse("intent", args=[self.id])
 
     @property
-    def provider_key(self) -> UUID:
-        """The id itself, so that whichever of key, tag or Message-ID comes back names the row."""
-        return self.id
+    def provider_key(self) -> str:
+        """The latest attempt's. Every attempt that was ever in doubt carried this one."""
+        attempts = list(self.attempts.all())
+        return attempts[-1].provider_key if attempts else str(self.id)
 
     @property
     def attempts_under_its_key(self) -> "list[Attempt]":

@@ -78,8 +78,7 @@ def _query(intent: Intent) -> Query:
     # By id, the records of an accepted row would show only the copy that is already known.
     ids = [] if intent.state == State.ACCEPTED else sorted(set(suggested) - {""})[:5]
     body = payloads.body(intent) if intent.channel.adapter.has_look_up else b""
-    key = intent.attempts_under_its_key[-1].provider_key
-    return Query(str(intent.id), key, ids, body, *span(intent))
+    return Query(str(intent.id), intent.provider_key, ids, body, *span(intent))
 
 
 def _ask(adapter: Provider, query: Query, reader: Reader) -> Found:

@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 import pytest
 from django.db import IntegrityError
 
-from ledger import db
+from ledger import db, replay_cover
 from ledger.actors import RESTORE
+from ledger.errors import Invalid
 from ledger.models import Attempt, Intent
 from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending import answers, calls, claims, dispatch
@@ -48,7 +49,13 @@ def test_a_refund_that_was_refused_goes_through_after_a_top_up(hosted, team):
     assert (intent.state, intent.key) == ("accepted", first.key)
     assert hosted.fake.copies == {str(intent.id): 1}
     assert keys_sent(hosted) == [str(intent.id), f"{intent.id}-2", f"{intent.id}-3"]
-    assert [attempt.provider_key for attempt in intent.attempts.all()] == keys_sent(hosted)
+    row, last = team.app.row(intent), keys_sent(hosted)[-1]
+    assert [attempt["provider_key"] for attempt in row["attempts"]] == keys_sent(hosted)
+    assert row["provider_key"] == last
+    assert last in team.support.browser.get(intent.get_absolute_url()).text
+    assert [found["id"] for found in team.support.get(f"/intents?q={last}").json()["items"]] == [
+        row["id"]
+    ]
     assert len({request.body for request in hosted.fake.sends}) == 1
 
 
@@ -98,6 +105,28 @@ def test_a_row_that_was_ever_in_doubt_keeps_its_key(hosted, team, doubt):
         clear(team, intent)
     intent = retry(hosted, retry(hosted, intent, REJECT), ACCEPT)
     assert (intent.state, keys_sent(hosted)) == ("failed", [str(intent.id)] * 3)
+
+
+@on("stripe")
+def test_replay_cover_runs_from_the_first_use_of_the_new_key(hosted, team):
+    intent = hosted.send(REJECT)
+    pass_time(days=3)
+    intent = retry(hosted, intent, LOSE_REPLY)
+    covered = []
+    for hours in (21, 1, -1):
+        pass_time(hours=hours)
+        surely = Intent.objects.filter(replay_cover.surely_holds(hosted.channel, db.now()))
+        covered.append((replay_cover.of(intent).ends_at > db.now(), surely.exists()))
+    assert covered == [(True, True), (False, False), (True, True)]
+    team.support.find(intent, "nothing_found")
+    team.support.decide(intent, "replay")
+    dispatch.drain(hosted.channel.id)
+    assert (team.app.state(intent), len(hosted.fake.effects)) == ("accepted", 1)
+
+
+def test_a_callers_channel_cannot_declare_it(team):
+    with pytest.raises(Invalid, match="stores_refusals"):
+        team.channel(provider="caller", settings={}, guarantee=KEYED | {"stores_refusals": True})
 
 
 @on("resend")

@@ -107,7 +107,7 @@ def retry(request: Request, intent_id: UUID) -> HttpResponse:
             "It waits for its caller." if intent.channel.is_callers else "It is queued to go now."
         )
 
-    consequence = "No attempt was accepted, so sending now under the same key cannot duplicate it."
+    consequence = "No attempt was accepted, so sending now cannot duplicate it."
     shown = Confirmation.about(
         intent, "Retry", consequence, "Send now", refused_as=Event.RETRY_REFUSED
     )

@@ -18,7 +18,7 @@ from ledger.formats import durations
 from ledger.models import Channel, Criticality, Service
 
 _BY_CRITICALITY = "Empty follows the criticality."
-_TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key")
+_TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key", "stores_refusals")
 _FIRST = ("name", "service", "criticality", "sensitive")
 _ABOUT = ("description", "look_here")
 # Optional settings that most channels need.
@@ -114,6 +114,9 @@ class ChannelForm(Form):
         label="Two requests at once under one key are safe", required=False
     )
     quote_key = forms.BooleanField(label="Put the key in double quotes", required=False)
+    stores_refusals = forms.BooleanField(
+        label="A repeated key gets its earlier refusal, so a retry needs a new one", required=False
+    )
 
     def __init__(self, data: Any, provider: str, channel: Channel | None) -> None:
         super().__init__(data, initial=_initial(channel) if channel else None)
