@@ -14,6 +14,8 @@ RUN UV_PROJECT_ENVIRONMENT=/opt/onceward \
 
 ENV PATH=/opt/onceward/bin:$PATH ONCEWARD_HOME=/var/lib/onceward
 USER 10001
+# So that a relative path, such as a backup's, is writable and outlives the container.
+WORKDIR /var/lib/onceward
 VOLUME /var/lib/onceward
 EXPOSE 8000 2525
 ENTRYPOINT ["onceward"]

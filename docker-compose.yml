@@ -29,6 +29,8 @@ services:
   postgres:
     image: postgres:17
     restart: unless-stopped
+    # Docker's 64 MB is too little for parallel queries and index builds.
+    shm_size: 256mb
     # Failed statements would carry payloads into the log.
     command: >-
       postgres -c max_connections=200 -c jit=off

@@ -25,6 +25,7 @@ usage: onceward COMMAND
              Write the ledger to a file, or load one into an empty database
   recover    Say whether a restore or promotion by other tools lost anything
   prepare    Migrate an outside database, and set up its runtime role
+  postgres   Move the embedded database to a newer major version of PostgreSQL
   ready      Exit 0 if work is flowing
   web, worker, schedule
              Run one part of serve by itself
@@ -61,7 +62,7 @@ def _home(arguments: list[str]) -> AbstractContextManager[None]:
 def _database(arguments: list[str]) -> AbstractContextManager[None]:
     if (
         os.environ.get("DATABASE_URL")
-        or arguments[0] == "check"
+        or arguments[0] in ("check", "postgres")
         or _NEEDS_NO_DATABASE & set(arguments)
     ):
         return nullcontext()

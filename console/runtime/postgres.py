@@ -38,6 +38,7 @@ class Server:
         self.home = home
         self.folder = home / "postgres"
         self.data = self.folder / "data"
+        self._next_data = self.folder / "next"
         self.log = home / "postgres.log"
         self.sockets = home / "run"
         # A socket's path must be short, and within reach of the server's user.
@@ -63,6 +64,41 @@ class Server:
                     fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     self.stop()
                     fcntl.flock(users, fcntl.LOCK_UN)
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Running, with no other user. One that starts meanwhile waits."""
+        with self._exclusively(), self._open("postgres.users") as users:
+            try:
+                fcntl.flock(users, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise StartupError("the embedded database is in use: stop Onceward first") from None
+            self._start_unless_running()
+            try:
+                yield
+            finally:
+                self.stop()
+
+    def replace_data(self, new: Path) -> Path:
+        """Only while `alone`. Returns where the old data is kept."""
+        self.stop()
+        kept = self.folder / f"data-{self.major()}-{int(time.time())}"
+        shutil.rmtree(self._next_data, ignore_errors=True)
+        new.rename(self._next_data)
+        self.data.rename(kept)
+        self._next_data.rename(self.data)
+        # Otherwise a power cut could bring the old data back, without the rows sent since.
+        handle = os.open(self.folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)
+        return kept
+
+    def major(self) -> int | None:
+        """The version of PostgreSQL that the data belongs to, if there is any."""
+        version = self.data / "PG_VERSION"
+        return int(version.read_text()) if version.exists() else None
 
     def keep_running(self) -> None:
         if self.process() is None:
@@ -148,8 +184,10 @@ class Server:
                 return None
             _make_private(self.folder)
             _make_private(self.sockets)
-            version = self.data / "PG_VERSION"
-            programs = binaries.find(int(version.read_text()) if version.exists() else None)
+            # `replace_data` was interrupted between its renames.
+            if self._next_data.exists() and not self.data.exists():
+                self._next_data.rename(self.data)
+            programs = binaries.find(self.major())
             if not self.data.exists():
                 self._initialise(programs)
             for stale in (self.data / "postmaster.pid", *self.sockets.glob(".s.PGSQL.*")):

@@ -50,6 +50,19 @@ def test_the_last_user_stops_it_and_a_reused_process_id_is_left_alone(tmp_path):
         assert bystander.poll() is None
 
 
+def test_the_wheel_has_every_major_version_that_a_home_may_hold():
+    assert {16, 18} <= {binaries._major(folder) for folder in binaries.bundled()}
+
+
+def test_an_upgrade_that_stopped_between_its_renames_is_finished_at_the_next_start(tmp_path):
+    server = postgres.Server(tmp_path)
+    with server.in_use():
+        query(server, "CREATE TABLE kept AS SELECT 1 AS n")
+    server.data.rename(server.folder / "next")
+    with server.in_use():
+        assert query(server, "SELECT n FROM kept") == 1
+
+
 def test_a_named_folder_without_a_server_is_an_error(tmp_path, monkeypatch):
     monkeypatch.setenv("ONCEWARD_POSTGRES_BIN", str(tmp_path))
     with pytest.raises(StartupError, match="ONCEWARD_POSTGRES_BIN"):

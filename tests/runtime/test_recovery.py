@@ -8,6 +8,7 @@ from itertools import count
 import httpx
 import pytest
 
+from console.runtime import binaries
 from tests.support.cluster import PASSWORD, Cluster
 from tests.support.processes import Installation
 from tests.support.waiting import eventually
@@ -67,7 +68,12 @@ def test_stored_secrets_come_back_only_with_their_key(installation, provider, tm
     assert [request.headers["X-Key"] for request in provider.requests] == ["hunter2_sesame"]
 
 
-def test_moving_to_an_outside_database_keeps_everything(installation, provider, tmp_path):
+def test_moving_from_the_bundled_database_to_an_older_outside_one_keeps_everything(
+    installation, provider, tmp_path
+):
+    installation.env["ONCEWARD_POSTGRES_BIN"] = str(next(binaries.bundled()))
+    installation.run("prepare")
+    del installation.env["ONCEWARD_POSTGRES_BIN"]
     installation.apply({"name": "crm", "settings": {"url": provider.url}})
     app = installation.client()
     web = installation.serve("web")
@@ -78,6 +84,8 @@ def test_moving_to_an_outside_database_keeps_everything(installation, provider, 
     (tmp_path / "checkpoint").write_text(installation.run("audit", "checkpoint").stdout)
     installation.run("backup", "ledger.dump")
     with Cluster() as cluster:
+        with cluster.sql() as sql:
+            assert sql.info.server_version // 10_000 < installation.database.major() == 18
         installation.env["DATABASE_URL"] = cluster.url
         installation.run("restore", "ledger.dump", "--nothing-lost")
         checked = installation.run("audit", "verify", "--checkpoint", "checkpoint").stdout
@@ -87,6 +95,22 @@ def test_moving_to_an_outside_database_keeps_everything(installation, provider, 
         app.reaches(waiting, "accepted")
         assert app.submit("crm", key="k").json()["id"] == waiting
         installation.run("backup", "outside.dump")
+    assert provider.copies == {waiting: 1}
+
+
+def test_the_embedded_database_moves_to_a_newer_major_version(installation, provider):
+    installation.apply({"name": "crm", "settings": {"url": provider.url}})
+    app, old = installation.client(), installation.database.major()
+    web = installation.serve("web")
+    waiting = app.submit("crm", key="k", wait=False).json()["id"]
+    assert "stop Onceward" in installation.run("postgres", "upgrade", check=False).stderr
+    web.terminate()
+    web.wait()
+    installation.run("postgres", "upgrade")
+    assert installation.database.major() == binaries.newest_major() > old
+    installation.serve()
+    app.reaches(waiting, "accepted")
+    assert app.submit("crm", key="k").json()["id"] == waiting
     assert provider.copies == {waiting: 1}
 
 

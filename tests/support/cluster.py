@@ -16,8 +16,8 @@ PASSWORD = "the-owners-password"
 
 
 class Cluster:
-    def __init__(self, standby_of=None, major=None):
-        self.port, self.programs, self._primary = free_port(), binaries.find(major), standby_of
+    def __init__(self, standby_of=None):
+        self.port, self.programs, self._primary = free_port(), binaries.find(None), standby_of
         self.folder = Path(tempfile.mkdtemp(prefix="onceward-cluster-"))
         self.data = self.folder / "data"
         self.url = f"postgresql://owner:{PASSWORD}@127.0.0.1:{self.port}/postgres"
