@@ -8,24 +8,24 @@ from tests.support.server import Reply, Server
 class Proxy(Server):
     """Passes each request on, and loses the replies to the first few."""
 
+    keeps = ("Content-Type", "Idempotent-Replayed", "Onceward-Request-Id")
+
     def __init__(self, target, losses):
         super().__init__()
         self.target, self.losses = target, list(losses)
 
     def answer(self, request):
+        reply = self.pass_on(request)
+        return self.losses.pop(0) if self.losses and request.method == "POST" else reply
+
+    def pass_on(self, request):
         passed = httpx.request(
             request.method,
             self.target + request.target,
             content=request.body,
             headers=dict(request.headers),
         )
-        if self.losses and request.method == "POST":
-            return self.losses.pop(0)
-        kept = {
-            name: v
-            for name in ("Content-Type", "Idempotent-Replayed")
-            if (v := passed.headers.get(name))
-        }
+        kept = {name: passed.headers[name] for name in self.keeps if name in passed.headers}
         return Reply(passed.status_code, passed.content, kept)
 
 

@@ -13,7 +13,7 @@ from uuid import UUID, uuid4
 import onceward_client as onceward
 import pytest
 from onceward_client import claims, values
-from onceward_client.operations import Policy
+from onceward_client.calls import Answer, Policy
 from pydantic import BaseModel, SecretStr
 
 from tests.client.helpers import Proxy, decide, run
@@ -268,7 +268,8 @@ def test_a_spent_lease_is_given_back_unused(live):
 
 
 def test_a_lease_is_counted_from_before_its_reply_was_held_up(live):
-    won = {"id": str(uuid4()), "provider_key": "k", "lease_seconds": 30}
+    lease = {"id": str(uuid4()), "provider_key": "k", "lease_seconds": 30}
+    won = Answer(lease, replayed=False, has_id=True)
     with onceward.Client(live.installed.url, live.app.token) as client:
         assert client._run(claims._start(Policy(0), won, "c", asked_at=-30)) is None
 

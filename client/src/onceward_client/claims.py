@@ -1,21 +1,19 @@
 """The steps of an attempt that the caller makes itself: claim it, and report on it."""
 
 import logging
+import os
 import secrets
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from onceward_client import operations, results
-from onceward_client.errors import (
-    InvalidRequest,
-    KeyReused,
-    OncewardError,
-    Refused,
-)
-from onceward_client.operations import Policy, Request, Steps, _call, _encode, _key_header
-from onceward_client.shapes import Key, Receipt
+from onceward_client import operations, results, subjects
+from onceward_client.calls import Answer, Policy, Steps, call
+from onceward_client.connections import Request
+from onceward_client.errors import InvalidRequest, KeyReused, OncewardError, Refused
+from onceward_client.operations import encode, key_header
+from onceward_client.shapes import Receipt
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +24,7 @@ _NOT_STARTED = {"outcome": "refused", "temporary": True, "error": "The caller ne
 
 @dataclass(frozen=True)
 class Action:
-    key: Key
+    key: str
     submission: dict[str, Any] = field(repr=False)
     # Whether the same key with other arguments is an error, and not a repeat.
     is_strict: bool = False
@@ -39,30 +37,34 @@ class Attempt:
     provider_key: str
     # On the monotonic clock, and never later than the server's own end.
     lease_ends: float
+    pid: int = field(default_factory=os.getpid)
+
+    @property
+    def is_inherited(self) -> bool:
+        """In a process that the function forked, which must not speak for its parent."""
+        return self.pid != os.getpid()
 
 
 def take(policy: Policy, action: Action, wait_for: float) -> Steps[Attempt | Receipt]:
     """An attempt to start now, or else the row once it is settled or unknown, or time is up."""
     give_up_at, pause = time.monotonic() + wait_for, 0.05
-    headers = _key_header(action.key) | {"Prefer": "respond-async"}
+    headers = key_header(action.key) | {"Prefer": "respond-async"}
+    subject = subjects.Submission.of(action.submission, action.key)
     claim = secrets.token_urlsafe(24)
     while True:
-        asking = Request("POST", "/claims", _encode({**action.submission, "claim": claim}), headers)
+        asking = Request("POST", "/claims", encode({**action.submission, "claim": claim}), headers)
         asked_at, reused = time.monotonic(), None
         try:
-            response = yield from _call(policy, asking)
+            answer = yield from call(policy, asking, subject)
         except KeyReused as error:
             receipt, reused = (yield from _first_under_its_key(policy, action, error)), error
         else:
-            answer = response.json()
-            receipt, is_won = Receipt.read(answer), answer["next_action"] == "perform"
+            receipt = Receipt.read(answer.document)
+            is_won = answer.document["next_action"] == "perform"
             if is_won and (attempt := (yield from _start(policy, answer, claim, asked_at))):
                 return attempt
             # A try whose reply was lost may have won a lease that has since run out.
-            may_have_won = response.extensions["after_silence"] and receipt.state in (
-                "in_flight",
-                "unknown",
-            )
+            may_have_won = answer.after_silence and receipt.state in ("in_flight", "unknown")
             if is_won or may_have_won:
                 receipt = yield from _give_back(policy, receipt.id, claim)
                 claim = secrets.token_urlsafe(24)
@@ -80,9 +82,11 @@ def take(policy: Policy, action: Action, wait_for: float) -> Steps[Attempt | Rec
 
 def report(policy: Policy, attempt: Attempt, outcome: dict[str, Any]) -> Steps[None]:
     """Left undelivered, the lease runs out and the row is unknown, which is safe."""
+    if attempt.is_inherited:
+        return
     try:
-        path = f"/intents/{attempt.intent_id}/outcome"
-        yield from _post_result(policy, path, {"claim": attempt.claim, **outcome})
+        body = {"claim": attempt.claim, **outcome}
+        yield from _post_result(policy, attempt.intent_id, "outcome", body)
     except OncewardError as error:
         logger.warning(
             "Intent %s ended %s, but the report was not delivered (%s). It will be unknown.",
@@ -93,19 +97,23 @@ def report(policy: Policy, attempt: Attempt, outcome: dict[str, Any]) -> Steps[N
 
 
 def found(policy: Policy, intent_id: str, result: Any) -> Steps[Receipt]:
-    return (yield from _post_result(policy, f"/intents/{intent_id}/found", {"result": result}))
+    return (yield from _post_result(policy, intent_id, "found", {"result": result}))
 
 
-def _start(
-    policy: Policy, won: dict[str, Any], claim: str, asked_at: float
-) -> Steps[Attempt | None]:
+def heartbeat(intent_id: str, claim: str) -> Request:
+    return Request("POST", f"/intents/{intent_id}/heartbeat", encode({"claim": claim}))
+
+
+def _start(policy: Policy, answer: Answer, claim: str, asked_at: float) -> Steps[Attempt | None]:
     """A lease is counted from before it was asked for, since its reply may have been held up."""
-    ends = asked_at + won["lease_seconds"]
+    won = answer.document
+    # Without the request's id, it may be another call's lease. Only its holder can renew one.
+    ends = asked_at + (won["lease_seconds"] if answer.has_id else 0)
     if ends - time.monotonic() < max(won["lease_seconds"] / 2, 2 * MARGIN_SECONDS):
-        renewing = Request("POST", f"/intents/{won['id']}/heartbeat", _encode({"claim": claim}))
         asked_at = time.monotonic()
         with suppress(OncewardError):
-            ends = asked_at + (yield from _call(policy, renewing)).json()["lease_seconds"]
+            renewed = yield from call(policy, heartbeat(won["id"], claim), subjects.Lease())
+            ends = asked_at + renewed.document["lease_seconds"]
     if ends - time.monotonic() < MARGIN_SECONDS:
         return None
     return Attempt(won["id"], claim, won["provider_key"], ends)
@@ -114,8 +122,7 @@ def _start(
 def _give_back(policy: Policy, intent_id: str, claim: str) -> Steps[Receipt]:
     # Refused if the attempt was never this claim's.
     with suppress(Refused):
-        path = f"/intents/{intent_id}/outcome"
-        yield from _post_result(policy, path, {"claim": claim, **_NOT_STARTED})
+        yield from _post_result(policy, intent_id, "outcome", {"claim": claim, **_NOT_STARTED})
     return (yield from operations.get(policy, intent_id))
 
 
@@ -130,14 +137,15 @@ def _first_under_its_key(policy: Policy, action: Action, reused: KeyReused) -> S
     return receipt
 
 
-def _post_result(policy: Policy, path: str, body: dict[str, Any]) -> Steps[Receipt]:
+def _post_result(policy: Policy, intent_id: str, verb: str, body: dict[str, Any]) -> Steps[Receipt]:
+    path, row = f"/intents/{intent_id}/{verb}", subjects.Row(intent_id)
     try:
-        response = yield from _call(policy, Request("POST", path, _encode(body)))
+        answer = yield from call(policy, Request("POST", path, encode(body)), row)
     except OncewardError as error:
         # A proxy's own page for a body that is too large is not a `Refused`.
         is_about_the_body = isinstance(error, InvalidRequest) or not isinstance(error, Refused)
         if not is_about_the_body or body.get("result") in (None, results.NOT_KEPT):
             raise
-        bare = Request("POST", path, _encode({**body, "result": results.NOT_KEPT}))
-        response = yield from _call(policy if isinstance(error, Refused) else Policy(0), bare)
-    return Receipt.read(response.json())
+        bare = Request("POST", path, encode({**body, "result": results.NOT_KEPT}))
+        answer = yield from call(policy if isinstance(error, Refused) else Policy(0), bare, row)
+    return Receipt.read(answer.document)

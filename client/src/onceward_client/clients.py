@@ -1,35 +1,19 @@
 """The sync and async clients. They differ only in how they wait."""
 
 import asyncio
-import os
 import time
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
-import httpx
-
-from onceward_client import operations
-from onceward_client.errors import OncewardError
+from onceward_client import connections, operations
+from onceward_client.calls import Policy, Steps
+from onceward_client.connections import AsyncConnections, Connections, Request
 from onceward_client.guard import Options
 from onceward_client.once import AsyncOnce, Once
-from onceward_client.operations import Policy, Request, Steps
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-
-
-def _connection(url: str | None, token: str | None, timeout: float) -> dict[str, Any]:
-    url, token = (
-        url or os.environ.get("ONCEWARD_URL", ""),
-        token or os.environ.get("ONCEWARD_TOKEN", ""),
-    )
-    if not url.startswith(("http://", "https://")) or not token.strip():
-        raise OncewardError(
-            "Give an http or https address and a token, or set ONCEWARD_URL and ONCEWARD_TOKEN."
-        )
-    headers = {"Authorization": f"Bearer {token.strip()}", "Content-Type": "application/json"}
-    return {"base_url": f"{url.rstrip('/')}/api/v1", "headers": headers, "timeout": timeout}
 
 
 def _blocking(
@@ -65,8 +49,8 @@ class Client:
         timeout: float = 30,
         retry_for: float = 60,
     ) -> None:
-        self._connection = _connection(url, token, timeout)
-        self._http, self._policy = httpx.Client(**self._connection), Policy(retry_for)
+        self._connections = Connections(connections.settings(url, token, timeout))
+        self._policy = Policy(retry_for)
 
     submit = _blocking(operations.submit)
     send_email = _blocking(operations.send_email)
@@ -80,7 +64,7 @@ class Client:
 
     def once(self, channel: str, **options: Unpack[Options]) -> Once:
         """Decorate a function, so that it runs once for each action."""
-        return Once(self._run, self._policy, self._connection, channel, options)
+        return Once(self._run, self._policy, self._connections.settings, channel, options)
 
     def _run(self, steps: Steps[Result]) -> Result:
         answer = None
@@ -93,15 +77,10 @@ class Client:
     def _take(self, step: Request | float) -> Any:
         if not isinstance(step, Request):
             return time.sleep(step)
-        try:
-            return self._http.request(
-                step.method, step.path, content=step.body, headers=step.headers
-            )
-        except httpx.RequestError as error:
-            return error
+        return self._connections.exchange(step)
 
     def close(self) -> None:
-        self._http.close()
+        self._connections.close()
 
     def __enter__(self) -> Self:
         return self
@@ -121,8 +100,8 @@ class AsyncClient:
         timeout: float = 30,
         retry_for: float = 60,
     ) -> None:
-        self._connection = _connection(url, token, timeout)
-        self._http, self._policy = httpx.AsyncClient(**self._connection), Policy(retry_for)
+        self._connections = AsyncConnections(connections.settings(url, token, timeout))
+        self._policy = Policy(retry_for)
 
     submit = _awaitable(operations.submit)
     send_email = _awaitable(operations.send_email)
@@ -136,7 +115,7 @@ class AsyncClient:
 
     def once(self, channel: str, **options: Unpack[Options]) -> AsyncOnce:
         """Decorate a coroutine function, so that it runs once for each action."""
-        return AsyncOnce(self._run, self._policy, self._connection, channel, options)
+        return AsyncOnce(self._run, self._policy, self._connections.settings, channel, options)
 
     async def _run(self, steps: Steps[Result]) -> Result:
         answer = None
@@ -149,15 +128,10 @@ class AsyncClient:
     async def _take(self, step: Request | float) -> Any:
         if not isinstance(step, Request):
             return await asyncio.sleep(step)
-        try:
-            return await self._http.request(
-                step.method, step.path, content=step.body, headers=step.headers
-            )
-        except httpx.RequestError as error:
-            return error
+        return await self._connections.exchange(step)
 
     async def close(self) -> None:
-        await self._http.aclose()
+        await self._connections.close()
 
     async def __aenter__(self) -> Self:
         return self

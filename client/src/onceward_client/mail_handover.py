@@ -9,11 +9,13 @@ from typing import Any
 from urllib.parse import urlencode
 
 from onceward_client import mail_sameness
+from onceward_client.calls import call
 from onceward_client.clients import Client
+from onceward_client.connections import Request
 from onceward_client.errors import KeyReused, Unreachable
 from onceward_client.mail_fields import Fields
-from onceward_client.operations import Request
 from onceward_client.shapes import Receipt
+from onceward_client.subjects import Page
 
 # A row's `run_id` is outside its hash and outlives its payload, so it can say which mail it is.
 _MARK = "django:"
@@ -65,11 +67,15 @@ class MailClient(Client):
         Two mails can have the same fields. The second gets a key of its own, and keeps to it.
         """
         own = "content2:" + mail_sameness.digest(mail.digest, mail.task)
-        query = urlencode({"channel": channel, "key": own, "limit": 1})
-        if mail.fields and not self.request("GET", f"/intents?{query}")["items"]:
+        if mail.fields and not self._has_a_row(channel, own):
             with suppress(KeyReused):
                 return self._submit(channel, mail, labels | {"key": mail.fields.content_key})
         return self._submit(channel, mail, labels | {"key": own})
+
+    def _has_a_row(self, channel: str, key: str) -> bool:
+        filters = {"channel": channel, "key": key}
+        asking = Request("GET", f"/intents?{urlencode(filters)}&limit=1")
+        return bool(self._run(call(self._policy, asking, Page(filters))).document["items"])
 
     def _submit(self, channel: str, mail: Mail, labels: dict[str, Any]) -> Receipt:
         raw = base64.b64encode(mail.data).decode()
@@ -96,12 +102,10 @@ class MailClient(Client):
         left = self._give_up_at - time.monotonic()
         if left <= (0 if isinstance(step, Request) else step):
             raise Unreachable("Onceward gave no answer in time. It may have taken the mail.")
-        usual = self._http.timeout
-        self._http.timeout = usual if left == math.inf else min(left, usual.read or left)
-        try:
+        if not isinstance(step, Request) or left == math.inf:
             return super()._take(step)
-        finally:
-            self._http.timeout = usual
+        timeout = min(left, self._connections.settings["timeout"] or left)
+        return self._connections.exchange(step, timeout)
 
 
 def _is_this_mail(row: dict[str, Any], mail: Mail) -> bool:

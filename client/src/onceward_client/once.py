@@ -11,10 +11,10 @@ from functools import wraps
 from typing import Any, ParamSpec, TypeVar, cast
 
 from onceward_client import claims, leases
+from onceward_client.calls import Policy, Steps
 from onceward_client.claims import Attempt
 from onceward_client.errors import OncewardError
 from onceward_client.guard import Guard, Options
-from onceward_client.operations import Policy, Steps
 from onceward_client.shapes import Receipt
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ def provider_key() -> str:
 class _Decorator:
     run: Callable[[Steps[Any]], Any]
     policy: Policy
-    connection: dict[str, Any] = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)
     channel: str
     options: Options
 
@@ -68,7 +68,7 @@ class Once(_Decorator):
             turn = self.run(claims.take(self.policy, guard.action(call), guard.wait_for))
             if isinstance(turn, Receipt):
                 return cast(Result, self._repeat(guard, call, turn))
-            with leases.renewed(self.connection, turn):
+            with leases.renewed(self.settings, turn):
                 try:
                     with _keyed(turn.provider_key):
                         value = _finished(function(*args, **kwargs))
@@ -109,7 +109,7 @@ class AsyncOnce(_Decorator):
             turn = await self.run(claims.take(self.policy, guard.action(call), guard.wait_for))
             if isinstance(turn, Receipt):
                 return cast(Result, await self._repeat(guard, call, turn))
-            with leases.renewed(self.connection, turn):
+            with leases.renewed(self.settings, turn):
                 try:
                     with _keyed(turn.provider_key):
                         value: Result = await function(*args, **kwargs)

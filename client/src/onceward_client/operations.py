@@ -1,42 +1,23 @@
 """Each operation, once, as steps that the sync and the async client both carry out."""
 
-import random
 import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import date
-from typing import Any, TypedDict, TypeVar, Unpack
+from itertools import islice
+from typing import Any, TypedDict, Unpack
 from urllib.parse import quote, urlencode
 from uuid import UUID
 
-import httpx
 import simplejson
 
-from onceward_client.errors import Refused, Unreachable, refusal
+from onceward_client import subjects
+from onceward_client.calls import Policy, Steps, call, read_row
+from onceward_client.connections import Request
+from onceward_client.errors import Refused, refusal
 from onceward_client.shapes import Attachment, Channel, Item, Key, Receipt, key_text, present
 
 ITEMS_IN_A_CALL, BYTES_IN_A_CALL = 1000, 20 * 1024 * 1024
-LONGEST_BACKOFF_SECONDS = 5
-_NEVER_LEFT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-
-
-@dataclass(frozen=True)
-class Request:
-    method: str
-    path: str
-    body: bytes | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Policy:
-    retry_for: float
-
-
-Result = TypeVar("Result")
-# An operation yields a request or a number of seconds to sleep. It is sent the response, or the
-# error that came instead.
-Steps = Generator[Request | float, Any, Result]
 
 
 class Labels(TypedDict, total=False):
@@ -56,14 +37,14 @@ def submit(
     policy: Policy, channel: str, payload: Any, *, wait: bool = True, **labels: Unpack[Labels]
 ) -> Steps[Receipt]:
     """Record an action and, unless `wait` is false, wait for its first attempt."""
-    fields: dict[str, Any] = present(dict(labels))
+    fields: dict[str, Any] = {"channel": channel, "payload": payload, **present(dict(labels))}
+    key = key_text(fields.pop("key")) if "key" in fields else None
     headers = {} if wait else {"Prefer": "respond-async"}
-    if "key" in fields:
-        headers |= _key_header(fields.pop("key"))
-    body = _encode({"channel": channel, "payload": payload, **fields})
-    response = yield from _call(policy, Request("POST", "/intents", body, headers))
-    receipt = Receipt.read(response.json(), replayed="Idempotent-Replayed" in response.headers)
-    return replace(receipt, after_silence=response.extensions["after_silence"])
+    headers |= {} if key is None else key_header(key)
+    asking = Request("POST", "/intents", encode(fields), headers)
+    answer = yield from call(policy, asking, subjects.Submission.of(fields, key))
+    receipt = Receipt.read(answer.document, replayed=answer.replayed)
+    return replace(receipt, after_silence=answer.after_silence)
 
 
 def send_email(
@@ -93,7 +74,7 @@ def send_email(
 
 def get(policy: Policy, intent_id: str) -> Steps[Receipt]:
     """The row as it stands."""
-    return Receipt.read((yield from request(policy, "GET", f"/intents/{quote(intent_id, '')}")))
+    return Receipt.read((yield from read_row(policy, intent_id)))
 
 
 def find(
@@ -133,8 +114,8 @@ def wait(policy: Policy, intent_id: str, *, timeout: float = 60) -> Steps[Receip
 
 def cancel(policy: Policy, intent_id: str, *, reason: str) -> Steps[Receipt]:
     """Close a row that has certainly not left."""
-    asking = Request("POST", f"/intents/{quote(intent_id, '')}/cancel", _encode({"reason": reason}))
-    return Receipt.read((yield from _call(policy, asking)).json())
+    asking = Request("POST", f"/intents/{quote(intent_id, '')}/cancel", encode({"reason": reason}))
+    return Receipt.read((yield from call(policy, asking, subjects.Row(intent_id))).document)
 
 
 def submit_batch(
@@ -145,17 +126,13 @@ def submit_batch(
     # An item with no key is keyed by its reference.
     listed = [i if i.key is None else replace(i, key=key_text(i.key)) for i in items]
     recorded = (yield from _checkpoint(policy, path)) if resume else {}
-    fresh = [
-        _encode(present(vars(i)) | {"payload": i.payload})
-        for i in listed
-        if (i.channel, i.key) not in recorded
-    ]
+    fresh = [vars(item) for item in listed if (item.channel, item.key) not in recorded]
+    expected = (subjects.Submission.of(item, item["key"]) for item in fresh)
     answers: list[Receipt | Refused] = []
-    for chunk in _chunks(fresh):
+    for chunk in _chunks([encode(present(item) | {"payload": item["payload"]}) for item in fresh]):
+        asking = Request("POST", path, b'{"items":[%b]}' % b",".join(chunk))
         try:
-            response = yield from _call(
-                policy, Request("POST", path, b'{"items":[%b]}' % b",".join(chunk))
-            )
+            batch = yield from call(policy, asking, subjects.Batch([*islice(expected, len(chunk))]))
         except Refused as refused:
             # Raising would say that nothing was sent, and hide the receipts so far.
             if not answers:
@@ -166,7 +143,7 @@ def submit_batch(
             refusal(answer)
             if "code" in answer
             else Receipt.read(answer, replayed=answer["replayed"])
-            for answer in response.json()["items"]
+            for answer in batch.document["items"]
         ]
     rest = iter(answers)
     return [recorded.get((item.channel, item.key)) or next(rest) for item in listed]
@@ -174,8 +151,9 @@ def submit_batch(
 
 def request(policy: Policy, method: str, path: str, body: Any = None) -> Steps[Any]:
     """Any other route of the API. Only a GET is retried."""
-    asking = Request(method, path, None if body is None else _encode(body))
-    return (yield from _call(policy if method == "GET" else Policy(0), asking)).json()
+    asking = Request(method, path, None if body is None else encode(body))
+    policy = policy if method == "GET" else Policy(0)
+    return (yield from call(policy, asking, subjects.Subject())).document
 
 
 def _checkpoint(policy: Policy, path: str) -> Steps[dict[tuple[str, Key], Receipt]]:
@@ -197,17 +175,17 @@ def _pages(policy: Policy, path: str, filters: dict[str, str]) -> Steps[list[dic
     cursor: str | None = ""
     while cursor is not None:
         query = urlencode({**filters, "limit": 500, "cursor": cursor})
-        page = yield from request(policy, "GET", f"{path}?{query}")
+        asking = Request("GET", f"{path}?{query}")
+        page = (yield from call(policy, asking, subjects.Page(filters))).document
         rows += page["items"]
         cursor = page["next_cursor"]
     return rows
 
 
-def _key_header(key: Key) -> dict[str, str]:
-    text = key_text(key)
-    if not (text.isascii() and text.isprintable()):
+def key_header(key: str) -> dict[str, str]:
+    if not (key.isascii() and key.isprintable()):
         raise refusal({"code": "invalid_key", "status": 400, "detail": "must be printable ASCII"})
-    return {"Idempotency-Key": simplejson.dumps(text)}
+    return {"Idempotency-Key": simplejson.dumps(key)}
 
 
 def _chunks(items: list[bytes]) -> Iterator[list[bytes]]:
@@ -222,38 +200,7 @@ def _chunks(items: list[bytes]) -> Iterator[list[bytes]]:
     yield from [chunk] if chunk else []
 
 
-def _call(policy: Policy, asking: Request) -> Steps[httpx.Response]:
-    """Sends the very same request until Onceward itself answers, or the time is up."""
-    give_up_at, backoff = time.monotonic() + policy.retry_for, 0.1
-    # Whether an earlier try may have been taken, though no answer came.
-    after_silence = False
-    while True:
-        answer = yield asking
-        pause = backoff * random.uniform(0.5, 1)
-        if isinstance(answer, httpx.Response):
-            why, kind = f"status {answer.status_code}", answer.headers.get("Content-Type", "")
-            if answer.is_success and kind.startswith("application/json"):
-                answer.extensions["after_silence"] = after_silence
-                return answer
-            is_passing = answer.status_code >= 500 or answer.status_code in (408, 429)
-            if after_silence and answer.status_code in (401, 403, 404):
-                raise Unreachable(f"A retry met {why}. Onceward may have taken an earlier try.")
-            if not is_passing and kind.startswith("application/problem+json"):
-                raise refusal(answer.json())
-            if not is_passing:
-                raise Unreachable(f"Something other than Onceward answered, with {why}.")
-            if (asked := answer.headers.get("Retry-After", "")).isdecimal():
-                pause = float(asked)
-        else:
-            why = type(answer).__name__
-        if time.monotonic() + pause > give_up_at:
-            raise Unreachable(f"Onceward gave no answer ({why}). It may have taken the request.")
-        after_silence |= asking.method != "GET" and not isinstance(answer, _NEVER_LEFT)
-        yield pause
-        backoff = min(backoff * 2, LONGEST_BACKOFF_SECONDS)
-
-
-def _encode(document: Any) -> bytes:
+def encode(document: Any) -> bytes:
     """A Decimal is written digit for digit."""
     return simplejson.dumps(document, allow_nan=False, default=_as_text).encode()
 
