@@ -59,6 +59,13 @@ class Invitation(models.Model):
         return f"Password link for {self.person}"
 
 
+class Applied(models.Model):
+    """When a file last stated a person, service or channel, or a field that it may omit."""
+
+    part = models.TextField(primary_key=True)
+    through = models.BigIntegerField(help_text="The audit log's last entry at the time.")
+
+
 class SpentForm(models.Model):
     """A form that has been submitted, so that a double click acts once."""
 

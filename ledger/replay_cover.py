@@ -8,6 +8,7 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from ledger import db
 from ledger.errors import ReplayNotCovered
+from ledger.formats import urls
 from ledger.models import Attempt, Channel, Intent
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.guarantee import Terms
@@ -70,7 +71,7 @@ def of(intent: Intent) -> Cover:
     if may_lack_attempts(intent):
         raise ReplayNotCovered("It may have left after the backup, under other settings.")
     try:
-        destination = (channel.adapter.account(), channel.adapter.address())
+        destination = (channel.adapter.account(), urls.recorded(channel.adapter.address()))
     except NotConfigured as error:
         raise ReplayNotCovered(f"The channel's account cannot be confirmed: {error}") from None
     # The weakest terms ever in force count, so new configuration never extends the cover.
@@ -80,7 +81,7 @@ def of(intent: Intent) -> Cover:
         is_alike = (then.key_header, then.quote_key) == (current.key_header, current.quote_key)
         if then.key_retention is None or not is_alike:
             raise ReplayNotCovered(f"Attempt {attempt.number} was not sent under this guarantee.")
-        if (attempt.account, attempt.address) != destination:
+        if (attempt.account, urls.recorded(attempt.address)) != destination:
             raise ReplayNotCovered(
                 f"The channel's account or address has changed since attempt {attempt.number}."
             )
@@ -141,6 +142,8 @@ def surely_holds(channel: Channel, now: datetime) -> Q:
     if terms.key_retention is None or not account:
         return Q(pk__in=[])
     attempts = Attempt.objects.filter(intent=OuterRef("pk"))
+    # Earlier releases recorded the address with its path.
+    addresses = [address, channel.adapter.address()]
     lasts = terms.key_retention * (1 - MARGIN) - channel.lease
     # Whether refusals are stored has no bearing on a replay.
     alike = [
@@ -152,7 +155,7 @@ def surely_holds(channel: Channel, now: datetime) -> Q:
         Exists(attempts.filter(number=F("key_since"), claimed_at__gt=now - lasts)),
         ~Exists(
             attempts.exclude(outcome=Outcome.REFUSED).exclude(
-                guarantee__in=alike, account=account, address=address
+                guarantee__in=alike, account=account, address__in=addresses
             )
         ),
     )

@@ -1,4 +1,4 @@
-"""Accounts: passwords, invitations, second factors, single sign-on, and leaving.
+"""Accounts: passwords, invitations, second factors, sessions, single sign-on, and leaving.
 
 It may import `pages.common`, and no other page.
 """

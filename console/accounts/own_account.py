@@ -6,7 +6,6 @@ from typing import Any
 import segno
 from django import forms
 from django.contrib import messages
-from django.contrib.auth import authenticate
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -14,7 +13,7 @@ from django.utils.safestring import mark_safe
 from django_otp import user_has_device
 from django_otp.plugins.otp_totp.models import TOTPDevice, default_key
 
-from console.accounts import two_factor
+from console.accounts import passwords, sessions, two_factor
 from console.pages.common import once
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
@@ -25,10 +24,6 @@ from reconciliation.inbox import mailing
 
 # In the session until a code proves that an app has it, so that looking changes nothing.
 _OFFERED_KEY = "offered_app_key"
-
-
-class CodeForm(Form):
-    code = forms.CharField(label="The code that the app shows", max_length=12)
 
 
 class PasswordForm(Form):
@@ -46,13 +41,13 @@ class PasswordForm(Form):
         self.request = request
 
     def clean_password(self) -> None:
-        username, password = self.request.user.username, self.cleaned_data["password"]
-        if not authenticate(self.request, username=username, password=password):
-            raise forms.ValidationError("That is not your password.")
+        passwords.confirm(self.request, self.cleaned_data["password"])
 
 
-class PhoneForm(PasswordForm, CodeForm):
-    pass
+class PhoneForm(PasswordForm):
+    field_order = ["code"]
+
+    code = forms.CharField(label="The code that the app shows", max_length=12)
 
 
 @page
@@ -62,7 +57,7 @@ def account(request: Request) -> HttpResponse:
     if user_has_device(person):
         context.update(has_second_factor=True, left=two_factor.recovery_codes_left(person))
     elif person.has_usable_password():
-        if _enrolled(request, form := CodeForm(posted(request))):
+        if _enrolled(request, form := PhoneForm(request)):
             return _new_recovery_codes(request, "Two-factor sign-in is on")
         context.update(_offer(request), form=form)
     services = Service.objects.filter(id__in=roles.services_of(person))
@@ -76,7 +71,8 @@ def new_phone(request: Request) -> HttpResponse:
     if not user_has_device(request.user):
         return redirect("account")
     if _enrolled(request, form := PhoneForm(request)):
-        messages.success(request, "The new phone is set up. The old one's codes no longer work.")
+        done = "The new phone is set up. The old one's codes and your other sessions have ended."
+        messages.success(request, done)
         return redirect("account")
     context = {"form": form, **_offer(request)}
     return render(request, "accounts/phone.html", context, status=400 if form.errors else 200)
@@ -110,11 +106,13 @@ def _offer(request: Request) -> dict[str, str]:
     return {"qr_code": mark_safe(picture), "secret": base64.b32encode(app.bin_key).decode()}
 
 
-def _enrolled(request: Request, form: CodeForm) -> bool:
+def _enrolled(request: Request, form: PhoneForm) -> bool:
     if not form.is_valid():
         return False
     if two_factor.enrol(_offered_app(request), form.cleaned_data["code"].replace(" ", "")):
         del request.session[_OFFERED_KEY]
+        # None of them has shown a code from this app.
+        sessions.end_others(request, request.user)
         return True
     form.add_error("code", "That is not the current code for the key above. Wait for the next one.")
     return False

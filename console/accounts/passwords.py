@@ -6,7 +6,8 @@ from auditlog.context import set_actor
 from axes.models import AccessAttempt
 from django import forms
 from django.conf import settings
-from django.contrib.auth.forms import AuthenticationForm
+from django.contrib.auth import authenticate
+from django.contrib.auth.forms import AuthenticationForm, PasswordChangeForm
 from django.contrib.auth.models import User
 from django.contrib.auth.signals import user_login_failed
 from django.contrib.auth.views import LoginView, PasswordChangeView
@@ -18,7 +19,7 @@ from django.urls import reverse_lazy
 from django.utils import timezone
 from django_otp import user_has_device
 
-from console.accounts import two_factor
+from console.accounts import sessions, two_factor
 from console.demo import cast
 from console.models import LentPassword
 
@@ -52,6 +53,7 @@ class SignIn(LoginView):
     def form_valid(self, form: Any) -> HttpResponse:
         last_visit = form.get_user().last_login
         response = super().form_valid(form)
+        sessions.describe(self.request)
         self.request.session["last_visit"] = last_visit and last_visit.isoformat()
         if lent := LentPassword.objects.filter(person=form.get_user()).first():
             self.request.session["password_made_by"] = lent.made_by.username
@@ -82,14 +84,31 @@ def locked_out(request: HttpRequest, *_: Any) -> HttpResponse:
     )
 
 
+def confirm(request: HttpRequest, password: str) -> str:
+    """Through `authenticate`, so that guessing from an open session locks the account too."""
+    if not authenticate(request, username=request.user.get_username(), password=password):
+        raise forms.ValidationError("That is not your password.")
+    return password
+
+
+class ChangeForm(PasswordChangeForm):
+    def __init__(self, request: HttpRequest, **kwargs: Any) -> None:
+        super().__init__(label_suffix="", **kwargs)
+        self.request = request
+
+    def clean_old_password(self) -> str:
+        return confirm(self.request, self.cleaned_data["old_password"])
+
+
 class ChangePassword(SuccessMessageMixin, PasswordChangeView):  # type: ignore[type-arg]
+    form_class = ChangeForm
     template_name = "manage/form.html"
     success_url = reverse_lazy("account")
     success_message = "Your password is changed."
     extra_context = {"title": "Change your password", "back": reverse_lazy("account")}
 
     def get_form_kwargs(self) -> dict[str, Any]:
-        return {**super().get_form_kwargs(), "label_suffix": ""}
+        return {**super().get_form_kwargs(), "request": self.request}
 
     def form_valid(self, form: Any) -> HttpResponse:
         if form.cleaned_data["new_password1"] == form.cleaned_data["old_password"]:

@@ -13,7 +13,7 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.http import url_has_allowed_host_and_scheme
 
-from console.accounts import sso_people
+from console.accounts import sessions, sso_people
 from console.accounts.sso_claims import Claims
 from ledger.errors import Forbidden, Refusal
 from ledger.providers.kit.transport import proxies
@@ -87,6 +87,7 @@ def finish(request: HttpRequest) -> HttpResponse:
     onward, last_visit = request.session.pop("after_sso", ""), person.last_login
     login(request, person, "django.contrib.auth.backends.ModelBackend")
     request.session.update({"by_sso": True, "last_visit": last_visit and last_visit.isoformat()})
+    sessions.describe(request)
     is_ours = onward.startswith("/") and url_has_allowed_host_and_scheme(onward, None)
     return redirect(onward if is_ours else "queue")
 

@@ -7,19 +7,16 @@ from auditlog.context import disable_auditlog, set_actor
 from auditlog.models import LogEntry
 from django.conf import settings
 from django.contrib.auth.models import User
-from django.db import transaction
 from guardian.shortcuts import assign_perm
 
 from console.accounts.leaving import ACCOUNTS
 from console.accounts.sso_claims import Claims
-from console.config import file as config_file
-from console.config import save
+from console.config import save, staffing
 from console.config.specs import PersonSpec
 from console.models import Identity
 from ledger.access import roles
 from ledger.errors import Forbidden
 from ledger.models import Service
-from reconciliation import cases
 
 logger = logging.getLogger(__name__)
 
@@ -31,16 +28,16 @@ def admit(claims: Claims) -> User:
     known = Identity.objects.filter(issuer=claims.issuer, subject=claims.subject)
     # These may call the provider, so they come before the lock.
     groups, email = claims.groups(), "" if known.exists() else claims.verified_email()
-    with transaction.atomic():
-        config_file.lock()
+    # The identity provider has the last word on who has left, even for a last owner.
+    with staffing.change(ACCOUNTS, may_remove_last_owner=True) as stranded:
         identity = known.first()
         person = identity.person if identity else _link(claims, email, groups)
         if not person.is_active:
             raise Forbidden(_NO_ACCOUNT)
         with set_actor(person):
-            has_lost_a_role = _set_roles(person, groups)
-    if has_lost_a_role:
-        cases.hand_back(actor=ACCOUNTS)
+            _set_roles(person, groups)
+    for words in stranded:
+        logger.warning("Single sign-on changed the roles of %s. %s", person, words)
     person.refresh_from_db()
     return person
 
@@ -78,8 +75,8 @@ def _create(email: str) -> None:
     )
 
 
-def _set_roles(person: User, groups: set[str]) -> bool:
-    """Only roles that some group stands for are touched. Returns whether a service's was taken."""
+def _set_roles(person: User, groups: set[str]) -> None:
+    """Only roles that some group stands for are touched."""
     mapped = settings.OIDC.roles_by_group
     wanted = {role: False for each in mapped.values() for role in each}
     wanted |= {role: True for group in groups for role in mapped[group]}
@@ -87,7 +84,6 @@ def _set_roles(person: User, groups: set[str]) -> bool:
     if (due := {role: wanted.pop(role, held[role]) for role in held}) != held:
         spec = PersonSpec.model_validate({"username": person.username, "email": person.email} | due)
         save.person(spec, password=None)
-    has_lost = False
     for name, is_wanted in wanted.items():
         service_name, _, role = name.partition(":")
         service = Service.objects.filter(name=service_name).first()
@@ -95,8 +91,5 @@ def _set_roles(person: User, groups: set[str]) -> bool:
             logger.warning("ONCEWARD_OIDC_ROLES: there is no service named %s", service_name)
         elif is_wanted:
             assign_perm(role, person, service)
-        elif service.roles.filter(user=person, permission__codename=role).delete()[0]:
-            has_lost = True
-            if not roles.people(service.id, roles.OWNER):
-                logger.warning("Single sign-on has left %s with no owner", service_name)
-    return has_lost
+        else:
+            service.roles.filter(user=person, permission__codename=role).delete()

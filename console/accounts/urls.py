@@ -1,12 +1,20 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from console.accounts import invitations, own_account, own_tokens, passwords, single_sign_on
+from console.accounts import (
+    invitations,
+    own_account,
+    own_sessions,
+    own_tokens,
+    passwords,
+    single_sign_on,
+)
 
 urlpatterns = [
     path("accounts/", own_account.account, name="account"),
     path("accounts/phone/", own_account.new_phone, name="new_phone"),
     path("accounts/recovery/", own_account.recovery_codes, name="recovery_codes"),
+    path("accounts/sessions/", own_sessions.index, name="own_sessions"),
     path("accounts/tokens/", own_tokens.index, name="own_tokens"),
     path("accounts/tokens/<int:token_id>/revoke/", own_tokens.revoke, name="revoke_own_token"),
     path("accounts/invitation/", invitations.accept, name="invitation"),

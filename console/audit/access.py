@@ -14,11 +14,16 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
-LABELS = {"signed_in": "Signed in", "locked_out": "Locked out", "unlocked": "Unlocked"}
+LABELS = {
+    "signed_in": "Signed in",
+    "locked_out": "Locked out",
+    "unlocked": "Unlocked",
+    "sessions_ended": "Sessions ended",
+}
 _METHODS = {"sign_in": "password", "sso_callback": "single sign-on"}
 
 
-def _record(person: User, event: str, actor: User | None = None, **facts: Any) -> None:
+def record(person: User, event: str, actor: User | None = None, **facts: Any) -> None:
     """Without an actor, auditlog names whoever is using the page."""
     LogEntry.objects.log_create(
         person,
@@ -32,7 +37,7 @@ def _record(person: User, event: str, actor: User | None = None, **facts: Any) -
 @receiver(user_logged_in)
 def _signed_in(request: HttpRequest, user: User, **_: Any) -> None:
     method = _METHODS.get(getattr(request.resolver_match, "url_name", ""))
-    _record(user, "signed_in", user, method=method, address=request.META.get("REMOTE_ADDR"))
+    record(user, "signed_in", user, method=method, address=request.META.get("REMOTE_ADDR"))
 
 
 @receiver(user_locked_out)
@@ -41,7 +46,7 @@ def _locked_out(request: HttpRequest, username: str | None, **_: Any) -> None:
     failures = getattr(request, "axes_failures_since_start", None)
     # A name that is nobody's may be a password in the wrong box.
     if failures and (person := User.objects.filter(username=username or "").first()):
-        _record(person, "locked_out", failures=failures, address=request.META.get("REMOTE_ADDR"))
+        record(person, "locked_out", failures=failures, address=request.META.get("REMOTE_ADDR"))
 
 
 @receiver(pre_delete, sender=AccessAttempt)
@@ -53,7 +58,7 @@ def _unlocked(instance: Any, **_: Any) -> None:
     was_locked = sum(failures.values()) >= settings.AXES_FAILURE_LIMIT
     if was_locked and instance.id == min(failures):
         for person in User.objects.filter(username=instance.username):
-            _record(person, "unlocked")
+            record(person, "unlocked")
 
 
 @receiver(pre_save, sender=TOTPDevice)

@@ -11,6 +11,7 @@ from django.utils.dateparse import parse_duration
 from django.utils.text import capfirst
 
 from console.templatetags.onceward import in_zone
+from ledger.access import channel_settings
 from ledger.formats import durations
 from ledger.models import Channel
 
@@ -41,12 +42,20 @@ def stored(entry: Any) -> dict[str, Any]:
     """Each field's two values. auditlog also lists what points at a record, which says nothing."""
     model = entry.content_type.model_class()
     pointing = {field.name for field in model._meta.related_objects} if model else set()
-    return {
+    values = {
         # auditlog words a change of groups differently from any other.
         name: ["None", f"{c['operation']} {', '.join(c['objects'])}"] if isinstance(c, dict) else c
         for name, c in entry.changes_dict.items()
         if name not in pointing
     }
+    # Earlier releases sealed a channel's settings whole.
+    if "settings" in values:
+        values["settings"] = [channel_settings.concealed_json(text) for text in values["settings"]]
+    return values
+
+
+def holds_a_secret(entry: Any) -> bool:
+    return bool(stored(entry).get("settings") != entry.changes_dict.get("settings"))
 
 
 def in_words(entry: Any, values: dict[str, Any]) -> list[Change]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -16,12 +16,13 @@ from django.db.models.functions import Coalesce, Greatest, NullIf
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from console.audit import keys, pack_check, records, sealing, trail, verifying
+from console.audit import changes, keys, pack_check, records, sealing, trail, verifying
 from console.audit.records import Kind
 from console.models import Checkpoint, Seal
 from ledger import db
-from ledger.access import roles
+from ledger.access import channel_settings, roles
 from ledger.errors import Conflict, Invalid
+from ledger.formats import urls
 from ledger.models import Attempt, Channel, History, Intent, Service, Suppression
 from reconciliation.incidents import figures
 from reconciliation.models import Decision, Evidence, Incident
@@ -51,14 +52,14 @@ class Scope:
 
     def entries(self) -> dict[Kind, QuerySet[Any]]:
         decisions = Decision.objects.alias(ended_at=Greatest("reviewed_at", "decided_at"))
-        changes = LogEntry.objects.filter(trail.about(self.service.name) if self.service else Q())
+        logged = LogEntry.objects.filter(trail.about(self.service.name) if self.service else Q())
         return {
             Kind.HISTORY: self.within(History.objects.all(), "at"),
             Kind.EVIDENCE: self.within(Evidence.objects.all(), "recorded_at", "intent__service"),
             Kind.DECISION: self.within(decisions, "decided_at", "intent__service"),
             Kind.REVIEW: self.within(decisions, "ended_at", "intent__service"),
             Kind.SUPPRESSION: self.within(Suppression.objects.all(), "at"),
-            Kind.CHANGE: self.within(changes, "timestamp", ""),
+            Kind.CHANGE: self.within(logged, "timestamp", ""),
         }
 
 
@@ -71,9 +72,11 @@ def write(out: IO[bytes], scope: Scope, *, by: str) -> None:
     digests = {}
     with verifying.snapshot(), zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as pack:
         start, end = _span(scope)
+        withheld = _withheld(scope)
         files: dict[str, Iterable[bytes]] = {
             "report.html": [_report(scope, by, end).encode()],
-            "records.jsonl": _records(scope, start, end),
+            "records.jsonl": _records(scope, start, end, withheld),
+            "withheld.jsonl": (orjson.dumps(summary) + b"\n" for summary in withheld.values()),
             "intents.jsonl": _lines(_intents(scope)),
             "incidents.jsonl": _lines(scope.within(Incident.objects.values(), "opened_at")),
             "policies.json": [
@@ -120,7 +123,29 @@ def _span(scope: Scope) -> tuple[Checkpoint | None, Checkpoint | None]:
     return checkpoints.filter(before).last(), checkpoints.filter(after).first()
 
 
-def _records(scope: Scope, start: Checkpoint | None, end: Checkpoint | None) -> Iterator[bytes]:
+def _withheld(scope: Scope) -> dict[int, dict[str, Any]]:
+    """Changes that an earlier release sealed with a secret in them, by id, and without it.
+
+    The chain gets only their digests, as it does for entries outside the scope.
+    """
+    logged = scope.entries()[Kind.CHANGE].filter(content_type__model="channel")
+    return {
+        entry.id: {
+            "id": entry.id,
+            # Not exact, so that a guessed secret cannot be tried against the digest at once.
+            "at": entry.timestamp.replace(microsecond=0),
+            "actor": entry.actor and entry.actor.username,
+            "channel": entry.object_repr,
+            "changes": changes.stored(entry),
+        }
+        for entry in logged.select_related("actor", "content_type").order_by("id")
+        if changes.holds_a_secret(entry)
+    }
+
+
+def _records(
+    scope: Scope, start: Checkpoint | None, end: Checkpoint | None, withheld: Container[int]
+) -> Iterator[bytes]:
     for chunk in verifying.seals(start.position if start else 0, end.position if end else 0):
         wanted = [(seal.kind, seal.entry_id) for seal in chunk]
         if scope != Scope():
@@ -131,7 +156,9 @@ def _records(scope: Scope, start: Checkpoint | None, end: Checkpoint | None) -> 
                     id__in=[entry_id for of, entry_id in wanted if of == kind]
                 ).values_list("id", flat=True)
             ]
-        found = records.fetch_mixed(wanted)
+        found = records.fetch_mixed(
+            [(kind, id_) for kind, id_ in wanted if kind != Kind.CHANGE or id_ not in withheld]
+        )
         lines = (
             record.text
             if (record := found.get((s.kind, s.entry_id)))
@@ -178,10 +205,16 @@ def _policies(scope: Scope) -> dict[str, Any]:
             for service in services
         ],
         "channels": [
-            Channel.objects.values().get(id=channel.id) | {"guarantee": channel.guarantee.facts}
+            Channel.objects.values().get(id=channel.id)
+            | {
+                "settings": channel_settings.concealed(channel.settings),
+                "guarantee": channel.guarantee.facts,
+            }
             for channel in _channels(scope)
         ],
-        "guarantees_in_force": list(in_force.order_by("first")),
+        "guarantees_in_force": [
+            row | {"address": urls.host_only(row["address"])} for row in in_force.order_by("first")
+        ],
     }
 
 

@@ -70,7 +70,7 @@ def _manifest(pack: zipfile.ZipFile, public_key: str | None) -> dict[str, Any]:
 
 
 def _chain(pack: zipfile.ZipFile, manifest: dict[str, Any]) -> int:
-    """Each line is a record, or the bare digest of an entry that is outside the pack's scope."""
+    """Each line is a record, or the bare digest of an entry that the pack leaves out."""
     start, end = manifest["from_checkpoint"], manifest["to_checkpoint"]
     for checkpoint in filter(None, (start, end)):
         is_trusted = checkpoint["key"] in manifest["trusted_keys"]

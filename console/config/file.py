@@ -5,18 +5,17 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from django.db import connection, transaction
 from pydantic import ValidationError
 
-from console.config import save
+from console.config import differences, save, staffing
 from console.config.specs import Configuration, PersonSpec
 from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.formats import texts
 from ledger.models import Service
 from ledger.providers.kit.environment import BadSecret, secret
-from reconciliation import cases
 
 MAX_BYTES = 5 * 1024 * 1024
 APPLY = Actor("system:apply")
@@ -38,35 +37,43 @@ def read(path: Path) -> Configuration:
         raise Invalid.from_pydantic(error) from None
 
 
-def lock() -> None:
-    """Changes to people, services and channels take turns, from a file or from the browser."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward apply'))")
+class Outcome(NamedTuple):
+    differences: list[differences.Difference]
+    warnings: list[str]
 
 
-def apply(configuration: Configuration, *, check_secrets: bool = True) -> None:
-    with transaction.atomic():
-        lock()
-        seen: set[tuple[str, str]] = set()
-        for index, person in enumerate(configuration.people):
-            with _at("people", index, person.username, seen):
-                save.person(person, password=password_of(person))
-        for index, service in enumerate(configuration.services):
-            with _at("services", index, service.name, seen):
-                save.service(service)
-        for index, channel in enumerate(configuration.channels):
-            with _at("channels", index, channel.name, seen):
-                save.channel(channel, check_secrets=check_secrets)
-        for index, service in enumerate(configuration.services):
-            with _at("services", index, service.name, set()):
-                save.alerting(service)
-                save.callback(service, check_secrets=check_secrets)
-        named = [s.name for s in configuration.services] + [
-            c.service for c in configuration.channels
-        ]
-        for saved in Service.objects.filter(name__in=named):
-            save.require_two_people_if_critical(saved, "criticality")
-    cases.hand_back(actor=APPLY)
+def apply(configuration: Configuration, *, check_secrets: bool = True) -> Outcome:
+    try:
+        with staffing.change(APPLY) as stranded, differences.watching(configuration) as found:
+            _save(configuration, check_secrets)
+    except staffing.Understaffed as refusal:
+        raise _placed(refusal, configuration) from None
+    return Outcome(found, stranded)
+
+
+def _save(configuration: Configuration, check_secrets: bool) -> None:
+    seen: set[tuple[str, str]] = set()
+    for index, person in enumerate(configuration.people):
+        with _at("people", index, person.username, seen):
+            save.person(person, password=password_of(person))
+    for index, service in enumerate(configuration.services):
+        with _at("services", index, service.name, seen):
+            save.service(service)
+    for index, channel in enumerate(configuration.channels):
+        with _at("channels", index, channel.name, seen):
+            save.channel(channel, check_secrets=check_secrets)
+    for index, service in enumerate(configuration.services):
+        with _at("services", index, service.name, set()):
+            save.alerting(service)
+            save.callback(service, check_secrets=check_secrets)
+
+
+def _placed(refusal: staffing.Understaffed, configuration: Configuration) -> Invalid:
+    table = "services" if isinstance(refusal.subject, Service) else "channels"
+    for index, spec in enumerate(getattr(configuration, table)):
+        if spec.name == refusal.subject.name:
+            return Invalid.about(f"{table}[{index}].{refusal.facts['field']}", refusal.message)
+    return refusal
 
 
 def password_of(person: PersonSpec) -> str | None:

@@ -1,4 +1,4 @@
-"""Saving one person, service or channel. Callers hold a transaction."""
+"""Saving one person, service or channel. Callers are within `staffing.change`."""
 
 from datetime import timedelta
 from typing import Any
@@ -13,7 +13,7 @@ from ledger import db, providers
 from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.formats import documents
-from ledger.models import Channel, Criticality, Flow, Intent, Service
+from ledger.models import Channel, Flow, Intent, Service
 from ledger.providers.kit.environment import BadSecret, NotConfigured, looks_like_a_name, secret
 from ledger.providers.kit.provider import Provider
 from ledger.providers.kit.transport.network import tls_context
@@ -47,8 +47,6 @@ def person(spec: PersonSpec, *, password: str | None) -> User:
 
 def service(spec: ServiceSpec) -> Service:
     support, owners = _people(spec.support, "support"), _people(spec.owners, "owners")
-    if not owners:
-        raise Invalid.about("owners", "needs at least one owner")
     columns = {
         "content_retention": spec.content_retention,
         "record_retention_years": int(spec.record_retention[0]),
@@ -151,15 +149,6 @@ def _route(spec: RouteSpec, field: str) -> dict[str, Any]:
         raise Invalid.about(f"{field}.from", "is required for email")
     sender, to = str(spec.sender or ""), [address.mailbox for address in spec.to]
     return {"channel": named.name, "format": spec.format or formats[0], "from": sender, "to": to}
-
-
-def require_two_people_if_critical(saved: Service, field: str) -> None:
-    critical = saved.channels.filter(criticality=Criticality.CRITICAL).first()
-    if critical and len(roles.people(saved.id)) < 2:
-        raise Invalid.about(
-            field,
-            f"'{critical}' is critical, so '{saved}' needs two people among support and owners",
-        )
 
 
 def _people(usernames: list[str], field: str) -> list[User]:

@@ -8,7 +8,7 @@ from itertools import count
 
 from django.db import transaction
 
-from console.config import file as config_file
+from console.config import staffing
 from ledger import secret_store
 from ledger.errors import Conflict, Invalid, NotFound
 from ledger.models import Channel, Secret
@@ -28,7 +28,7 @@ def users(among: Iterable[Channel] | None = None) -> defaultdict[str, list[Chann
 @transaction.atomic
 def remove(name: str) -> list[Channel]:
     """Returns the channels that still name it."""
-    config_file.lock()
+    staffing.lock()
     if not Secret.objects.filter(name=name).delete()[0]:
         raise NotFound("There is no stored secret of that name.")
     return users()[name]

@@ -8,10 +8,11 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
-from ledger.formats import durations
+from ledger.formats import durations, urls
 from ledger.states import State
 
 register = template.Library()
+register.filter(urls.host_only)
 
 _GLYPHS = {
     State.UNKNOWN: "?",

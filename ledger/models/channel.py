@@ -6,6 +6,7 @@ from django.db.models import F, Q
 from django.urls import reverse
 
 from ledger import db, providers
+from ledger.formats import urls
 from ledger.models.service import Service
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.fields import SAVED
@@ -77,9 +78,9 @@ class Channel(models.Model):
         return self.adapter.guarantee(self.declared_guarantee)
 
     def destination(self) -> tuple[str, str]:
-        """The account and address now in force. Empty while a secret is missing."""
+        """The account and address that an attempt records. Empty while a secret is missing."""
         try:
-            return self.adapter.account(), self.adapter.address()
+            return self.adapter.account(), urls.recorded(self.adapter.address())
         except NotConfigured:
             return "", ""
 

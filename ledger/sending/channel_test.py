@@ -3,6 +3,7 @@
 import time
 
 from ledger import db
+from ledger.formats import urls
 from ledger.models import Channel, ChannelTest
 from ledger.providers.kit import environment
 from ledger.providers.kit.checks import Check
@@ -23,12 +24,16 @@ def run(channel: Channel) -> list[Check]:
     """With this process's variables, files and network."""
     try:
         secrets = channel.adapter.redactions()
+        address = channel.adapter.address()
         found = channel.adapter.check(Deadline.after(SECONDS))
     except NotConfigured as error:
         return [Check("failed", str(error))]
     except NoAnswer as silence:
-        return [Check("failed", f"{channel.adapter.address()} cannot be reached: {silence}.")]
-    return [Check(check.result, calls.scrub(check.words, secrets)) for check in found]
+        found = [Check("failed", f"{address} cannot be reached: {silence}.")]
+    return [
+        Check(result, calls.scrub(words.replace(address, urls.host_only(address)), secrets))
+        for result, words in found
+    ]
 
 
 def as_workers_see_it(channel: Channel) -> list[Check]:

@@ -8,6 +8,7 @@ from itertools import chain, islice
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.db.models.functions import Lower
 
+from ledger.formats import urls
 from ledger.models import Attempt, Channel, Intent
 from reconciliation.imports import columns
 from reconciliation.imports.readings import Record
@@ -105,7 +106,11 @@ def _channels_of(intent_ids: Iterable[str]) -> dict[str, int]:
 
 def sent_to_the_same_place(channel: Channel, unknown: QuerySet[Intent]) -> QuerySet[Intent]:
     theirs = Attempt.objects.filter(intent__in=unknown).order_by()
-    addresses = list(theirs.values_list("address", flat=True).distinct())
+    addresses = set(theirs.values_list("address", flat=True).distinct())
+    # Earlier releases recorded an address with its path, so both spellings are looked for.
+    addresses |= set(map(urls.recorded, addresses))
+    if channel.destination()[1] in addresses - {""}:
+        addresses.add(channel.adapter.address())
     there = Attempt.objects.filter(intent=OuterRef("id"), address__in=addresses)
     return Intent.objects.filter(Q(channel=channel) | Exists(there))
 

@@ -182,7 +182,7 @@ def test_nothing_comes_back_with_a_person_who_was_deactivated(team, apply, criti
 def test_the_form_keeps_a_services_last_owner(team):
     second = Tab(team.admin, f"/manage/people/{team.owner2.holder.id}/")
     assert edit(team, team.owner, active=None).status_code == 302
-    assert "last owner of quotes" in words(second.submit(active=None))
+    assert "last owner of quotes: owner2" in words(second.submit(active=None))
     assert sign_in(username="owner2") == 302
 
 
@@ -205,17 +205,3 @@ def test_apply_warns_of_a_weak_password_in_a_file_or_the_store(
     for name in ("STORED", "FILED"):
         warning = apply(f'people = [{{username = "new1", password_env = "{name}"}}]')
         assert ("new1 has a weak password" in warning, "hunter2" in warning) == (True, False)
-
-
-def test_apply_lets_a_last_owner_leave_and_says_so(team, apply):
-    def is_shown(person):
-        return "quotes has no active owner" in words(person.browser.get("/"))
-
-    leaves = 'people = [{username = "%s", active = false}]'
-    assert (apply(leaves % "owner1"), is_shown(team.admin)) == ("", False)
-    assert "Warning: quotes has no active owner" in apply(leaves % "owner2")
-    assert (sign_in(username="owner2"), is_shown(team.admin)) == (200, True)
-    assert not is_shown(team.support)
-    service = 'services = [{name = "quotes", owners = ["%s"]}]'
-    assert "no active owner" in apply(service % "owner1")
-    assert (apply(service % "support1"), is_shown(team.admin)) == ("", False)

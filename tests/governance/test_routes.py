@@ -96,6 +96,7 @@ PAGES = {
     "/accounts/": PEOPLE,
     "/accounts/phone/": PEOPLE,
     "/accounts/recovery/": PEOPLE,
+    "/accounts/sessions/": PEOPLE,
     "/accounts/tokens/": PEOPLE,
     "/accounts/tokens/<token_id>/revoke/": NOBODY,
     "/accounts/invitation/": NOBODY,

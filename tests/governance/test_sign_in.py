@@ -27,7 +27,7 @@ def offered_key(page):
 def turn_on_two_factor(person):
     tab = Tab(person, "/accounts/", "Turn it on")
     key = offered_key(tab.page)
-    return key, tab.submit(code=f"{totp(key):06}").context["recovery_codes"]
+    return key, tab.submit(password=PASSWORD, code=f"{totp(key):06}").context["recovery_codes"]
 
 
 def row_in_people(team, username):
@@ -55,10 +55,18 @@ def test_a_second_factor_its_recovery_codes_and_a_reset(team, settings):
     browser = team.support.browser
     assert browser.get("/", follow=True).request["PATH_INFO"] == "/accounts/"
     key = offered_key(browser.get("/accounts/"))
-    assert "not the current code" in browser.post("/accounts/", {"code": "abc"}).text
+    assert (
+        "not the current code"
+        in browser.post("/accounts/", {"password": PASSWORD, "code": "abc"}).text
+    )
     assert not TOTPDevice.objects.exists()
     assert "second_factor" not in team.auditor.get("/audit").text
-    codes = browser.post("/accounts/", {"code": f"{totp(key):06}"}).context["recovery_codes"]
+    for unproven in ({}, {"password": "wrong"}):
+        browser.post("/accounts/", {"code": f"{totp(key):06}", **unproven})
+        assert not TOTPDevice.objects.exists()
+    codes = browser.post("/accounts/", {"password": PASSWORD, "code": f"{totp(key):06}"}).context[
+        "recovery_codes"
+    ]
     assert browser.get("/").status_code == 200
     next_code = f"{totp(key, drift=1):06}"
     tries = [

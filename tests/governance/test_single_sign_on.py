@@ -5,12 +5,14 @@ from auditlog.models import LogEntry
 from django.contrib.auth.models import User
 from django.test import Client
 
-from console.accounts import single_sign_on, sso_options
+from console.accounts import single_sign_on, sso_options, sso_people
+from console.accounts.sso_claims import Claims
 from console.runtime.errors import StartupError
 from ledger.access import roles
+from ledger.errors import Forbidden
 from tests.support.identity import FakeIdentityProvider, new_key, real_provider, sign_in_there
 from tests.support.server import Reply, Server
-from tests.support.tabs import words
+from tests.support.tabs import Tab, words
 
 HERE = "https://onceward.example.com"
 ADDRESS = {"email": "Support1@example.com"}
@@ -177,6 +179,45 @@ def test_a_last_owner_loses_the_role_and_admins_are_shown_it(team, through_fake,
         assert who(through_fake(name, groups=["helpdesk"], **claims)) == name
         assert ("quotes has no active owner" in words(team.admin.browser.get("/"))) is is_last
     assert roles.people(team.service.id, roles.OWNER) == []
+
+
+@pytest.mark.parametrize("issuer", ["https://accounts.google.com", "accounts.google.com"])
+def test_google_vouches_only_for_mailboxes_that_it_hosts(team, configure, issuer):
+    def admit(subject, **claims):
+        return sso_people.admit(Claims({"iss": issuer, "sub": subject, **claims}, dict)).username
+
+    configure(TRUSTED_DOMAINS="example.com")
+    for personal in (VERIFIED, ADDRESS, {**VERIFIED, "hd": ""}):
+        with pytest.raises(Forbidden):
+            admit("personal", **personal)
+    assert admit("work", **VERIFIED, hd="example.com") == "support1"
+    User.objects.filter(username="owner1").update(email="owner1@gmail.com")
+    assert admit("gmail", email="owner1@Gmail.com", email_verified=True) == "owner1"
+
+
+def test_leaving_a_group_withdraws_requests_and_admins_see_what_is_stranded(
+    team, through_fake, configure
+):
+    configure(ROLES=json.dumps(ROLES))
+    roles.set_people(team.service, roles.SUPPORT, [team.support.holder])
+    roles.set_people(team.service, roles.OWNER, [team.owner.holder])
+    intent = team.unknown(team.channel(criticality="critical"))
+    team.support.find(intent, "nothing_found")
+    team.support.decide(intent, "resend_at_risk")
+    assert who(through_fake("a", groups=[], **VERIFIED)) == "support1"
+    assert intent.decisions.get().status == "withdrawn"
+    assert team.support.browser.get(intent.get_absolute_url()).status_code == 404
+
+
+def test_someone_with_no_password_has_sessions_but_cannot_enrol(team, through_fake):
+    team.support.holder.set_unusable_password()
+    team.support.holder.save()
+    phone = through_fake("a", **VERIFIED).client
+    assert "Turn it on" not in words(phone.get("/accounts/"))
+    assert phone.get("/accounts/phone/").status_code == 302
+    assert "Single sign-on" in words(phone.get("/accounts/sessions/"))
+    Tab(team.admin, f"/manage/people/{team.support.holder.id}/").submit(reset="on")
+    assert phone.get("/").status_code == 302
 
 
 def test_every_request_goes_through_the_proxy(fake, through_fake, monkeypatch):

@@ -19,14 +19,16 @@ def entries(team, query=""):
 
 
 def test_a_change_shows_each_field_and_no_raw_value(team):
-    url = f"{team.provider.url}/{'long/' * 50}"
+    url = f"{team.provider.url}/"
     channel = team.channel(settings={"url": f"{url}old"})
     Tab(team.admin, f"/manage/channels/{channel.id}/").submit(url=f"{url}new", timeout="5s")
     Tab(team.admin, f"/manage/services/{team.service.id}/").submit(legal_hold="on")
     tokens.create(team.service)
     team.unknown(channel)
     page = words(team.auditor.browser.get("/audit/?kind=changes"))
-    assert f"URL: {url}old → {url}new" in page
+    hidden = re.escape(team.provider.url) + r"/… \(hidden (\w+)\)"
+    old, new = re.search(f"URL: {hidden} → {hidden}", page).groups()
+    assert old != new
     assert "Timeout: 10 seconds → 5 seconds" in page
     assert "Legal hold: no → yes" in page
     assert re.findall(r".{30}(?:None|True|False|null|object|[{\[]|0:00:).{30}", page) == []

@@ -4,18 +4,19 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-import axes.utils
 import pydantic
 from django.contrib.auth.models import User
-from django.db import transaction
 
-from console.accounts import strength, two_factor
-from console.config import save
+from console.accounts import two_factor
+from console.config import people, staffing
 from console.config.specs import PersonSpec
 from console.management import base
 from console.runtime import schema
 from ledger.access import roles
+from ledger.actors import Actor
 from ledger.errors import Invalid
+
+ADMIN = Actor("system:command")
 
 
 class Command(base.Command):
@@ -48,16 +49,12 @@ class Command(base.Command):
         password = os.environ.get(password_env, "") if password_env else _ask()
         if not password:
             raise Invalid.about("password", "is empty")
-        if weakness := strength.weakness(password):
-            raise Invalid.about("password", weakness)
         schema.migrate()
         if known := User.objects.filter(username=username).first():
             spec.email, spec.auditor = spec.email or known.email, roles.is_auditor(known)
-        with transaction.atomic():
-            saved = save.person(spec, password=password)
-            axes.utils.reset(username=username)
-            if reset_two_factor:
-                two_factor.remove(saved)
+        asked = people.Credentials(password, unlock=True, reset_two_factor=reset_two_factor)
+        with staffing.change(ADMIN):
+            saved = people.edit(spec, asked, actor=ADMIN)
         self.say(f"{username} is an admin.")
         if saved.id in two_factor.holders():
             self.say("Signing in still takes their two-factor code. --reset-two-factor clears it.")

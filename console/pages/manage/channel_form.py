@@ -13,6 +13,7 @@ from console.config.specs import FOREVER, POLICIES, ChannelSpec
 from console.pages.common.forms import Form, ListField, choices
 from console.pages.manage import secret_fields, setting_fields, setting_labels
 from ledger import providers
+from ledger.access import channel_settings
 from ledger.errors import Invalid, Refusal
 from ledger.formats import durations
 from ledger.models import Channel, Criticality, Service
@@ -120,7 +121,7 @@ class ChannelForm(Form):
 
     def __init__(self, data: Any, provider: str, channel: Channel | None) -> None:
         super().__init__(data, initial=_initial(channel) if channel else None)
-        self.provider = provider
+        self.provider, self.saved = provider, channel.settings if channel else {}
         kind = providers.get(provider)
         self.policy = [name for name in self.fields if name not in (*_FIRST, *_ABOUT, *_TERMS)]
         self.settings = list(kind.model_fields)
@@ -134,6 +135,7 @@ class ChannelForm(Form):
         for name, info in kind.model_fields.items():
             self.fields[name] = setting_fields.of(name, info)
         self._add_passwords()
+        secret_fields.explain_hidden(self)
         usual = [*_USUAL, *(() if kind.documented else ("url", "base_url"))]
         self.usual = [
             _value(name) if name.endswith("_env") else name
@@ -200,6 +202,11 @@ class ChannelForm(Form):
         if given.get("proxy", "").lower() == "direct":
             given["proxy"] = ""
         settings = {name: given.pop(name) for name in self.settings if name in given}
+        settings = channel_settings.restored(settings, self.saved)
+        # A default that the form only displayed is not an edit.
+        for name, info in providers.get(self.provider).model_fields.items():
+            if name in settings and name not in self.saved and settings[name] == info.default:
+                del settings[name]
 
         def name_secret(field: str, table: dict[str, Any], key: str) -> dict[str, Any]:
             value, setting = given.pop(_value(field), ""), key.removesuffix("_env")
@@ -262,4 +269,6 @@ def _initial(channel: Channel) -> dict[str, Any]:
     for name, value in initial.items():
         if isinstance(value, timedelta):
             initial[name] = durations.spell(value)
-    return {**initial, **(channel.declared_guarantee or {}), **channel.settings}
+    return (
+        initial | (channel.declared_guarantee or {}) | channel_settings.concealed(channel.settings)
+    )

@@ -32,9 +32,7 @@ def edit(request: Request, channel_id: int | None = None) -> HttpResponse:
         typed = secrets.Typed(name)
         spec = form.spec(typed)
         with typed.stored():
-            saved = save.channel(spec)
-        save.require_two_people_if_critical(saved.service, "criticality")
-        return saved
+            return save.channel(spec)
 
     title = f"Edit {channel}" if channel else f"Add a channel: {providers.get(provider).label}"
     back = channel.get_absolute_url() if channel else reverse("channels")

@@ -8,8 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 
 from console.api.problems import status_of
-from console.config import file as config_file
-from console.config import lifecycle
+from console.config import lifecycle, staffing
 from console.config.lifecycle import Subject
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
@@ -44,7 +43,7 @@ def _change(request: Request, subject: Subject, change: str) -> HttpResponse:
 
     def lock() -> None:
         nonlocal subject
-        config_file.lock()
+        staffing.lock()
         subject = _afresh(subject)
 
     @transaction.atomic

@@ -1,26 +1,22 @@
 from typing import Any
 
-import axes.utils
 from django import forms
 from django.conf import settings
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
-from django.contrib.auth.password_validation import validate_password
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
 
-from console.accounts import invitations, leaving, lending, passwords, two_factor
-from console.config import save
+from console.accounts import invitations, passwords, two_factor
+from console.config import people
 from console.config.specs import PersonSpec
-from console.models import LentPassword
 from console.pages.common import once
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, admin_page
 from console.pages.manage import editing
 from ledger.access import roles
-from ledger.errors import Invalid
 from ledger.formats import durations
 
 
@@ -32,7 +28,6 @@ class PersonForm(Form):
         required=False,
         strip=False,
         max_length=1000,
-        validators=[validate_password],
         help_text="At least 12 characters. Or leave it empty, and give them a link from People.",
         widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
     )
@@ -56,17 +51,18 @@ class PersonForm(Form):
     reset = forms.BooleanField(
         label="Reset two-factor and single sign-on",
         required=False,
-        help_text="For a lost phone or a new identity.",
+        help_text="For a lost phone or a new identity. It ends their sessions, but no tokens.",
     )
+    sign_out = forms.BooleanField(label="Sign them out everywhere", required=False)
 
 
 @admin_page
 def index(request: Request) -> HttpResponse:
-    people = User.objects.order_by("-is_active", "username").prefetch_related(
+    listed = User.objects.order_by("-is_active", "username").prefetch_related(
         "groups", "servicerole_set__permission", "servicerole_set__content_object"
     )
     context = {
-        "people": people.prefetch_related("identities"),
+        "people": listed.prefetch_related("identities"),
         "locked": passwords.locked_usernames(),
         "with_second_factor": two_factor.holders(),
     }
@@ -98,7 +94,7 @@ def _form(person: User | None, data: Any) -> PersonForm:
             "active": person.is_active,
         }
     else:
-        del form.fields["unlock"], form.fields["reset"]
+        del form.fields["unlock"], form.fields["reset"], form.fields["sign_out"]
     return form
 
 
@@ -107,29 +103,25 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
     person = None if person_id is None else get_object_or_404(User, id=person_id)
     form = _form(person, posted(request))
 
-    def store(password: str, unlock: bool = False, reset: bool = False, **fields: Any) -> User:
+    def store(
+        password: str,
+        unlock: bool = False,
+        reset: bool = False,
+        sign_out: bool = False,
+        **fields: Any,
+    ) -> User:
         spec = PersonSpec(**fields)
-        if person is None and User.objects.filter(username=spec.username).exists():
-            raise Invalid.about("username", "is taken")
-        if person == request.user and not (spec.admin and spec.active):
-            raise Invalid("You cannot remove your own access. Ask another admin.")
-        if person and not spec.active:
-            leaving.require_other_owners(person)
-        saved = save.person(spec, password=password)
-        if person and password and saved != request.user:
-            lender = lending.maker(request.actor, saved)
-            LentPassword.objects.update_or_create(person=saved, defaults={"made_by": lender})
-        if unlock:
-            axes.utils.reset(username=saved.username)
-        if reset:
-            two_factor.remove(saved)
-            saved.identities.all().delete()
-        if saved == request.user:
-            update_session_auth_hash(request, saved)
-        return saved
+        if person is None:
+            return people.add(spec, password=password)
+        asked = people.Credentials(
+            password, unlock, reset_two_factor=reset, unlink_single_sign_on=reset, sign_out=sign_out
+        )
+        return people.edit(
+            spec, asked, actor=request.actor, own_session=request.session.session_key
+        )
 
     title = f"Edit {person}" if person else "Add a person"
-    return editing.edit(
+    response = editing.edit(
         request,
         form,
         store,
@@ -137,3 +129,8 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
         back=reverse("people"),
         as_saved=(lambda: _form(User.objects.get(id=person.id), None)) if person else None,
     )
+    if person == request.user and response.status_code == 302:
+        # Or a new password would end this session too.
+        request.user.refresh_from_db()
+        update_session_auth_hash(request, request.user)
+    return response

@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 
+from ledger.formats import urls
 from ledger.providers.kit import environment
 
 KEPT = "Stored encrypted, and never shown again."
@@ -15,6 +16,12 @@ def password(label: str, help_text: str = "", *, is_set: bool = False) -> forms.
     return forms.CharField(
         label=label, help_text=help_text or KEPT, required=False, widget=forms.PasswordInput(attrs)
     )
+
+
+def explain_hidden(form: forms.Form) -> None:
+    for name in form.fields.keys() & form.initial.keys():
+        if f"{urls.HIDDEN} (hidden " in str(form.initial[name]):
+            form.fields[name].help_text += " What is hidden is kept, unless you type over it."
 
 
 def forget(form: forms.Form) -> None:

@@ -13,15 +13,13 @@ from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, admin_page
 from console.pages.manage import editing, retention, secret_fields
-from ledger.access import roles
+from ledger.access import channel_settings, roles
 from ledger.errors import Invalid
 from ledger.formats import durations
 from ledger.models import Service
 from ledger.providers.kit.email.addresses import parse_address
 from reconciliation.models import Alerting
-from reconciliation.retention import shortening
-
-NEEDS_AN_OWNER = "A service needs at least one active owner."
+from reconciliation.retention import Shortening, shortening
 
 
 class ServiceForm(Form):
@@ -32,9 +30,9 @@ class ServiceForm(Form):
         help_text="New cases go to them in turn.",
     )
     owners = forms.MultipleChoiceField(
+        required=False,
         widget=forms.CheckboxSelectMultiple,
         help_text="They approve, and get escalated cases.",
-        error_messages={"required": NEEDS_AN_OWNER},
     )
     only_readers = forms.BooleanField(
         label="Only the readers below may read content", required=False
@@ -98,9 +96,12 @@ class ServiceForm(Form):
             line.replace(",", " ").split() for line in self.cleaned_data["alerts"].splitlines()
         ]
         names = ("channel", "format", "from")
-        return [
+        routes: list[dict[str, Any]] = [
             {**dict(zip(names, words, strict=False)), "to": words[3:]} for words in lines if words
         ]
+        # A line has no room for the display name that a file may have given a sender.
+        named = {parse_address(each).mailbox: each for each in self.initial.get("senders", ())}
+        return [r | {"from": named[r["from"]]} if r.get("from") in named else r for r in routes]
 
 
 def _initial(service: Service) -> dict[str, Any]:
@@ -113,16 +114,21 @@ def _initial(service: Service) -> dict[str, Any]:
         "name": service.name,
         "support": _holders(service, roles.SUPPORT),
         "owners": _holders(service, roles.OWNER),
-        **(service.callback.channel.settings if hasattr(service, "callback") else {}),
+        **channel_settings.concealed(_callback(service)),
         "only_readers": not service.members_read_content,
         "readers": _holders(service, roles.READER),
         **retention.initial(service.content_retention),
         "record_retention": f"{service.record_retention_years}y",
         "legal_hold": service.legal_hold,
         "alerts": "\n".join(" ".join(words).strip() for words in lines),
+        "senders": [route["from"] for route in alerting.routes if route["from"]],
         "alert_backlog": alerting.backlog,
         "alert_slow_after": durations.spell(alerting.slow_after),
     }
+
+
+def _callback(service: Service | None) -> dict[str, Any]:
+    return service.callback.channel.settings if service and hasattr(service, "callback") else {}
 
 
 def _holders(service: Service, role: str) -> list[str]:
@@ -147,6 +153,7 @@ def index(request: Request) -> HttpResponse:
 
 def _form(service: Service | None, data: Any) -> ServiceForm:
     form = ServiceForm(data, initial=service and _initial(service))
+    secret_fields.explain_hidden(form)
     form.fields["name"].disabled = service is not None
     units = retention.units(form.initial.get("content_retention_unit", ""))
     form.fields["content_retention_unit"].choices = units  # type: ignore[attr-defined]
@@ -167,30 +174,29 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
     service = None if service_id is None else get_object_or_404(Service, id=service_id)
     form = _form(service, posted(request))
     retention.require_secrets_again(request, form)
+    shorter: Shortening | None = None
 
     def store(only_readers: bool, url: str, secret_env: str, **fields: Any) -> Service:
+        nonlocal shorter
         typed = secrets.Typed(save.callback_channel_name(fields["name"]))
         value = fields.pop("secret_value")
         secret_env = typed.name("secret_value", url and value, setting="secret", now=secret_env)
-        fields["callback"] = {"url": url, "secret_env": secret_env} if url else None
+        callback = {"url": url, "secret_env": secret_env}
+        fields["callback"] = (
+            channel_settings.restored(callback, _callback(service)) if url else None
+        )
         fields["readers"] = fields["readers"] if only_readers else None
         if service is None and Service.objects.filter(name=fields["name"]).exists():
             raise Invalid.about("name", "is taken")
         spec = ServiceSpec(
             **{name: value for name, value in fields.items() if value not in ("", None)}
         )
-        shorter = (
-            shortening(spec.name, spec.content_retention, spec.legal_hold) if service else None
-        )
+        if service:
+            shorter = shortening(spec.name, spec.content_retention, spec.legal_hold)
         saved = save.service(spec)
-        if not roles.people(saved.id, roles.OWNER):
-            raise Invalid.about("owners", NEEDS_AN_OWNER)
         save.alerting(spec)
         with typed.stored():
             save.callback(spec)
-        save.require_two_people_if_critical(saved, "owners")
-        # Last, so that nobody is asked about a form that would be refused.
-        retention.require_agreement(request, shorter)
         return saved
 
     title = f"Edit {service}" if service else "Add a service"
@@ -202,6 +208,8 @@ def edit(request: Request, service_id: int | None = None) -> HttpResponse:
             title=title,
             back=reverse("services"),
             as_saved=(lambda: _form(Service.objects.get(id=service.id), None)) if service else None,
+            # Last, so that nobody is asked about a form that would be refused.
+            before_commit=lambda: retention.require_agreement(request, shorter),
         )
     except retention.Unconfirmed as question:
         return retention.ask(request, form, question.shortening)

@@ -12,6 +12,7 @@ from console.pages.common.seen import Facts, Seen
 from ledger import db
 from ledger.access import roles
 from ledger.actors import Actor
+from ledger.formats import urls
 from ledger.models import Attempt, Channel, Event, Flow, History, Intent
 from ledger.providers.kit.environment import NotConfigured
 from ledger.sending import channel_test, throttle
@@ -29,7 +30,7 @@ def index(request: Request) -> HttpResponse:
 def show(request: Request, name: str) -> HttpResponse:
     channel = visible.channel(request.actor, name)
     try:
-        address = channel.adapter.address()
+        address = urls.host_only(channel.adapter.address())
     except NotConfigured as error:
         address = str(error)
     rows = Intent.objects.filter(channel=channel)

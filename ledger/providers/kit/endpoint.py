@@ -1,11 +1,13 @@
 """What `api`, `http` and `webhook` share: an address of the user's own, and its statuses."""
 
+import re
 from abc import abstractmethod
 from typing import Annotated, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
+from ledger.formats import urls
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.environment import BadSecret, ascii_secret, secret
 from ledger.providers.kit.fields import HeaderName, HeaderValue, Url, Variable, check_url
@@ -15,6 +17,8 @@ from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Verdict
 
 PERMANENT_REFUSALS = frozenset({400, 401, 403, 404, 405, 410, 413, 415, 422})
+# Headers that describe a request. A reply has their values for reasons of its own.
+_DESCRIPTIVE = re.compile(r"(?i)(accept(-.+)?|content-.+|.*version|prefer|cache-control)$")
 
 Status = Annotated[int, Field(ge=300, le=599)]
 
@@ -84,11 +88,13 @@ class Remote(Provider):
 
     def redactions(self) -> list[str]:
         """A server may quote a token without its scheme, or an address without its host."""
-        whole = self.secrets()
-        parts = [secret(variable).split()[-1] for variable in self.secret_headers.values()]
+        whole = super().redactions()
+        values = [secret(variable) for variable in self.secret_headers.values()]
+        values += [value for name, value in self.headers.items() if not _DESCRIPTIVE.match(name)]
+        parts = [part for value in values for part in (value, *value.split()[-1:])]
         if self.url_or_variable()[1]:
             url = urlsplit(self.full_url())
-            parts += [url.path, url.query]
+            parts += [url.path, url.query, *urls.credentials_in(self.full_url())]
         return [*whole, *parts]
 
     def account_settings(self) -> object:

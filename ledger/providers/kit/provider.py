@@ -10,6 +10,7 @@ from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from ledger.formats import urls
 from ledger.formats.money import Amount
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.environment import secret
@@ -118,7 +119,7 @@ class Provider(BaseModel, ABC):
 
     @abstractmethod
     def address(self) -> str:
-        """Where requests go, fit to show to support staff."""
+        """Where requests go. Its path may be a credential, so people get `urls.host_only` of it."""
 
     @abstractmethod
     def check(self, deadline: Deadline) -> list[Check]:
@@ -162,7 +163,8 @@ class Provider(BaseModel, ABC):
 
     def redactions(self) -> list[str]:
         """What must not be stored if a reply quotes it. Raises as `secrets` does."""
-        return self.secrets()
+        written = [value for name, value in vars(self).items() if name.endswith("url") and value]
+        return [*self.secrets(), *(part for url in written for part in urls.credentials_in(url))]
 
     def account(self) -> str:
         """A fingerprint of whatever could choose the account, and so the scope of a key."""
