@@ -35,7 +35,16 @@ class Claims:
             is_guest = self._id_token.get("idp", self.issuer) != self.issuer
             domain = email.rpartition("@")[2].lower()
             verdict = domain in settings.OIDC.trusted_domains and not is_guest
-        return email if verdict else ""
+        return email if verdict and self._can_vouch_for(email) else ""
+
+    def _can_vouch_for(self, email: str) -> bool:
+        """Google checks an outside address only once, and it may have changed hands since.
+
+        It hosts the mailbox only for Gmail, and for a Workspace account, which has `hd`.
+        """
+        if self.issuer.removeprefix("https://") != "accounts.google.com":
+            return True
+        return bool(self._id_token.get("hd")) or email.lower().endswith("@gmail.com")
 
     def groups(self) -> set[str]:
         """Those that stand for roles here. Providers leave the claim out for a person in none."""
