@@ -75,15 +75,16 @@ SELECT id, channel_id, 1, 'seed', at, at + interval '30 seconds', 'seed', 'http:
 FROM seed;
 
 INSERT INTO reconciliation_case (
-    intent_id, service_id, channel_id, owner_id, cause, opened_at, due_at, closed_at,
-    needed_a_person, disregard_evidence_through)
-SELECT id, service_id, channel_id, owner_id, 'no_answer', at, at + interval '1 day',
-       CASE WHEN NOT is_unknown THEN at + mod(n, 59) * interval '1 minute' END, NOT is_unknown, 0
+    kind, intent_id, service_id, channel_id, owner_id, cause, opened_at, due_at, closed_at,
+    needed_a_person)
+SELECT 'unknown', id, service_id, channel_id, owner_id, 'no_answer', at, at + interval '1 day',
+       CASE WHEN NOT is_unknown THEN at + mod(n, 59) * interval '1 minute' END, NOT is_unknown
 FROM seed WHERE has_case;
 
-INSERT INTO reconciliation_failure (
-    intent_id, service_id, channel_id, owner_id, opened_at, dismissed_by, reason)
-SELECT id, service_id, channel_id, owner_id, at, '', '' FROM seed WHERE is_failed;
+INSERT INTO reconciliation_case (
+    kind, intent_id, service_id, channel_id, owner_id, opened_at, due_at)
+SELECT 'failed', id, service_id, channel_id, owner_id, at, at + interval '1 day'
+FROM seed WHERE is_failed;
 
 INSERT INTO reconciliation_inboxentry (
     person_id, service_id, kind, "by", text, noun, count, intent_id, list_path, at, read_at)

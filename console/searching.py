@@ -12,7 +12,7 @@ from ledger.access import content
 from ledger.actors import Actor
 from ledger.formats import search_text
 from ledger.intake.submissions import listing, search_term
-from ledger.models import Attempt, Channel, Payload, SearchText
+from ledger.models import Attempt, Channel, Event, History, Payload, SearchText
 from ledger.models.search import TRIGRAMS
 from ledger.providers.kit import keys
 from ledger.providers.kit.email.addresses import parse_address
@@ -29,6 +29,7 @@ GLANCE = 300
 MOST_TRIGRAMS = 8
 # A shorter one could be anybody's mailbox.
 SHORTEST_ID_IN_A_MESSAGE_ID = 16
+_SAID_BY_THE_PROVIDER = {"bounce": Event.BOUNCED, "bounced": Event.BOUNCED, "undone": Event.UNDONE}
 
 
 @SearchVectorField.register_lookup
@@ -77,6 +78,17 @@ def search(text: str, actor: Actor | None = None) -> Search:
 
     What came from a payload is searched only where `actor` may read it.
     """
+    found = _by_text(text, actor)
+    if event := _SAID_BY_THE_PROVIDER.get(text.strip().lower()):
+        return Search(found.matching | told_of(event), is_broad=True)
+    return found
+
+
+def told_of(event: Event) -> Q:
+    return Q(id__in=History.objects.filter(event=event).values("intent"))
+
+
+def _by_text(text: str, actor: Actor | None) -> Search:
     with suppress(ValueError):
         text = parse_address(text).mailbox
     if not (part := search_text.fold(text)):

@@ -10,7 +10,8 @@ from ledger.actors import Actor
 from ledger.errors import NotFound
 from ledger.intake import channel_cache
 from ledger.models import Batch, BatchItem, Channel, Intent, Suppression
-from reconciliation.models import Decision, Evidence, Import, Incident, Plan
+from reconciliation.models import Case, Decision, Evidence, Import, Incident, Plan
+from reconciliation.models.case import Cases
 
 
 def intents(actor: Actor) -> QuerySet[Intent]:
@@ -19,6 +20,10 @@ def intents(actor: Actor) -> QuerySet[Intent]:
 
 def channels(actor: Actor) -> QuerySet[Channel]:
     return Channel.objects.filter(_within(actor, "id"))
+
+
+def cases(actor: Actor) -> Cases:
+    return Case.objects.filter(_within(actor, "channel"))
 
 
 def decisions(actor: Actor) -> QuerySet[Decision]:

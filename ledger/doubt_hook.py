@@ -9,16 +9,12 @@ from ledger.models import Attempt
 
 
 class Kind(enum.Enum):
+    # In any way that could begin or end a case. A claim or a plain acceptance is not announced.
+    MOVED = enum.auto()
     BECAME_UNKNOWN = enum.auto()
-    ACCEPTED_AFTER_DOUBT = enum.auto()
     LATE_ANSWER = enum.auto()
-    # For a row that was once in doubt. The handler may refuse.
-    ABOUT_TO_RETRY = enum.auto()
     # A caller must not now be told that these rows failed.
     NO_LONGER_FAILED = enum.auto()
-    BECAME_FAILED = enum.auto()
-    # For any other state, even `closed`, which leaves the failure true.
-    LEFT_FAILED = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -39,6 +35,10 @@ _handler: Callable[[Change], None] | None = None
 def register(handler: Callable[[Change], None]) -> None:
     global _handler
     _handler = handler
+
+
+def moved(intent_ids: Sequence[UUID], by: str = "") -> None:
+    announce(Change(Kind.MOVED, intent_ids, by=by))
 
 
 def announce(change: Change) -> None:

@@ -1,10 +1,11 @@
 """Moving intents between states. Claims, answers and permits have modules of their own.
 
-`cancel` and `retry` are whole operations. The rest are steps for a caller that holds the rows'
+`cancel` is a whole operation. The rest are steps for a caller that holds the rows'
 locks, and take one row or many.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -63,37 +64,23 @@ def cancel(intent: Intent, *, actor: Actor, reason: str) -> Intent:
         intent = lock(intent.id)
         if intent.closed_reason == ClosedReason.CANCELLED:
             return intent
-        if not intent.has_not_left:
-            raise NotCancellable(
-                f"This row is {intent.state}{' and in doubt' if intent.in_doubt else ''}. "
-                "Only a queued or failed row that has certainly not left can be cancelled."
-            )
-        if intent.state == State.FAILED and intent.bars_twins:
-            raise NotCancellable("A finding says that the provider accepted this after all.")
+        check_cancel(intent)
         close([intent], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
     return intent
 
 
-def retry(
-    intent: Intent, *, actor: Actor, reason: str, version: int | None, despite: UUID | None = None
-) -> Intent:
-    """`despite` names the twin that the person knows may stand in for it."""
-    roles.require_member(actor, intent.service_id)
-    reason = history.words(reason)
-    with (
-        history.recording_refusal(intent, Event.RETRY_REFUSED, actor, reason),
-        transaction.atomic(),
-    ):
-        intent = lock(intent.id)
-        twins.lock([intent])
-        check_retry(intent, despite=despite)
-        if version is not None:
-            require_version(intent, version)
-        requeue([intent], actor=actor, reason=reason, despite=despite)
-    return intent
+def check_cancel(intent: Intent) -> None:
+    if not intent.has_not_left:
+        raise NotCancellable(
+            f"This row is {intent.state}{' and in doubt' if intent.in_doubt else ''}. "
+            "Only a queued or failed row that has certainly not left can be cancelled."
+        )
+    if intent.state == State.FAILED and intent.bars_twins:
+        raise NotCancellable("A finding says that the provider accepted this after all.")
 
 
-def check_retry(intent: Intent, *, despite: UUID | None = None) -> None:
+def check_retry(intent: Intent, now: datetime) -> None:
+    """What the row alone says. Its evidence, holds and twins may say more."""
     if intent.state == State.UNKNOWN:
         raise ReconciliationRequired(
             "The provider may have accepted this, so a retry could send it twice. "
@@ -103,19 +90,26 @@ def check_retry(intent: Intent, *, despite: UUID | None = None) -> None:
         raise NotRetryable(f"This row is {intent.state}. Only queued and failed rows are retried.")
     if intent.in_doubt:
         raise NotRetryable("A decision has already allowed one more attempt, which is waiting.")
+    if intent.state == State.FAILED and intent.refusal_was_handed:
+        raise NotRetryable(
+            "Its caller was handed the refusal, and may have done it another way. Only the caller "
+            "can send it again."
+        )
     if intent.erased_at:
         raise NotRetryable("Its content has been erased.")
-    now = db.now()
     if intent.has_expired(now):
         raise NotRetryable("The caller said that this is no longer worth sending.")
     if intent.window_has_passed(now):
         raise NotRetryable("Its duplicate window has passed. The caller must submit it again.")
-    if intent.state == State.FAILED:
-        twins.refuse_unresolved(intent.service_id, intent.twin_hash)
-    if intent.cleared_through:
-        doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ABOUT_TO_RETRY, [intent.id]))
-    if intent.state == State.FAILED:
-        twins.refuse_if_stood_in_for(intent, despite)
+
+
+def hand_refusal(intent: Intent, *, actor: Actor) -> None:
+    """A door is telling its caller that this failed. What follows is the caller's business."""
+    if not intent.refusal_was_handed:
+        intent.refusal_was_handed = True
+        Intent.objects.filter(id=intent.id).update(refusal_was_handed=True)
+        history.record(intent, Event.HANDED, actor)
+        doubt_hook.moved([intent.id])
 
 
 def requeue(
@@ -159,7 +153,6 @@ def accept(
         return {"result": result, "in_doubt": False, "bars_twins": bars_twins}
 
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
-    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, in_doubt))
     for intent in once_failed:
         cancel_overtaken(twins.of(intent), actor=actor)
 
@@ -229,6 +222,7 @@ def bar_twins(intent: Intent, *, barred: bool) -> None:
     if barred:
         cancel_overtaken(twins.of(intent), actor=SWEEP)
         doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.NO_LONGER_FAILED, [intent.id]))
+    doubt_hook.moved([intent.id])
 
 
 def raise_version(intents: Sequence[Intent]) -> None:
@@ -270,12 +264,9 @@ def move(
         raise RuntimeError("An intent changed without its row lock.")
     for intent, row in zip(intents, rows, strict=True):
         vars(intent).update(row, state=to, version=intent.version + 1, **moved[0])
-    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.LEFT_FAILED, were_failed))
-    if to == State.FAILED:
-        ids = [intent.id for intent in intents]
-        doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_FAILED, ids, by=actor.name))
     if to != State.CLOSED:
         doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.NO_LONGER_FAILED, were_failed))
+    doubt_hook.moved([intent.id for intent in intents], by=actor.name)
     if to == State.QUEUED:
         for channel_id in {intent.channel_id for intent in intents}:
             wakeups.after_commit(channel_id)

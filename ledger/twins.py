@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db.models import Case, Func, Q, QuerySet, UUIDField, When
 
 from ledger import db
-from ledger.errors import TwinRetried, TwinStandsIn, TwinUnresolved
+from ledger.errors import TwinRetried, TwinUnresolved
 from ledger.models import Intent
 from ledger.states import State
 
@@ -69,16 +69,6 @@ def stand_ins(intents: Sequence[Intent], *, even_failed: bool = True) -> dict[UU
         return {}
     rows = db.run("stand_ins", size=len(ids), ids=db.array(ids), even_failed=even_failed)
     return {row["id"]: row["twin"] for row in rows if row["twin"]}
-
-
-def refuse_if_stood_in_for(intent: Intent, despite: UUID | None) -> None:
-    twin = stand_ins([intent], even_failed=False).get(intent.id)
-    if twin and twin != despite:
-        raise TwinStandsIn(
-            f"Intent {twin} has the same reference, purpose and recipient. If it stands in for "
-            "this one, a retry makes the action happen twice.",
-            intent=str(twin),
-        )
 
 
 def overtaken(rows: QuerySet[Intent]) -> QuerySet[Intent]:

@@ -1,4 +1,4 @@
-"""Telling a service when a row settles, becomes unknown or waits for its caller to come back.
+"""Telling a service when a row settles, becomes unknown, is undone or waits for its caller.
 
 Each callback is an intent itself.
 """
@@ -63,9 +63,10 @@ def _record_some() -> int:
             for name in ("id", "key", "channel", "reference", "purpose")
         }
         payload = {
-            "type": f"intent.{entry.to_state}",
+            "type": f"intent.{entry.to_state or entry.event}",
             "timestamp": entry.at.isoformat(),
-            "data": {**data, "state": entry.to_state, "version": entry.version},
+            # Only an accepted row is undone or bounces, and neither changes its state.
+            "data": {**data, "state": entry.to_state or State.ACCEPTED, "version": entry.version},
         }
         sent = submissions.SubmissionBody(channel=channel.name, payload=payload, purpose="callback")
         told.append(submissions.prepare(sent, channel=channel, key=_key(entry)))

@@ -5,7 +5,7 @@ import re
 from django.contrib.auth.models import User
 from django.db import transaction
 
-from ledger import history
+from ledger import history, transitions
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.models import Event, History, Intent
@@ -19,6 +19,9 @@ _MENTION = re.compile(r"(?<![\w.@+-])@([\w.@+-]*\w)")
 def add(intent: Intent, *, actor: Actor, text: str) -> History:
     roles.require_member(actor, intent.service_id, or_admin=True)
     text = history.words(text, "text")
+    # So that a decision made without reading it is stale.
+    intent = transitions.lock(intent.id)
+    transitions.raise_version([intent])
     people = [person for person in mentioned(intent, text).values() if person]
     names = sorted({person.username for person in people})
     inbox.tell(people, kind=inbox.Kind.MENTIONED, by=actor, text=text, intent=intent)

@@ -41,5 +41,17 @@ class AlreadyRequested(Conflict):
     code = "already_requested"
 
 
+class NotFailed(Conflict):
+    code = "not_failed"
+
+
+class OwnerRequired(Conflict):
+    code = "owner_required"
+
+
+class Rejected(Conflict):
+    code = "rejected"
+
+
 class NotWithdrawable(Conflict):
     code = "not_withdrawable"

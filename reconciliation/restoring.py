@@ -15,7 +15,7 @@ from ledger.providers.kit.verdict import Outcome, Stage
 from ledger.sending import throttle
 from ledger.states import State
 from reconciliation.decisions import approvals
-from reconciliation.models import Case, Evidence
+from reconciliation.models import Evidence
 
 ROWS_AT_ONCE = 1000
 WHY = "The database was restored. This may have been sent after the backup was made."
@@ -76,7 +76,7 @@ def _put_in_doubt(channel: Channel, intents: Sequence[Intent]) -> None:
     # Whatever was checked or asked for may have been acted on since.
     approvals.lapse(ids, actor=RESTORE, reason=WHY)
     latest = Evidence.objects.filter(intent=OuterRef("pk")).order_by().values("intent")
-    Case.objects.filter(pk__in=ids).update(
+    Intent.objects.filter(id__in=ids).update(
         disregard_evidence_through=Coalesce(Subquery(latest.annotate(n=Max("id")).values("n")), 0)
     )
 

@@ -1,79 +1,128 @@
-"""Settling a case in one step: a finding, and the decision that it allows.
+"""Settling a case in one step: a person says what they saw, and one consequence follows.
 
-They stay separate records, and each passes its own gate. If one is refused, neither is kept.
+The finding and the decision stay separate records. If either is refused, neither is kept.
 """
 
 import enum
-from typing import Any
+from typing import Any, NamedTuple
 
-from django.db import transaction
+from django.db import models, transaction
 
-from ledger import db, history, replay_cover, transitions
+from ledger import db, history, transitions, twins
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.errors import ReplayNotCovered
 from ledger.models import Event, Intent
 from ledger.states import State
-from reconciliation import cases
-from reconciliation.decisions import deciding, gate
+from reconciliation.cases import owning
+from reconciliation.decisions import deciding, retrying
 from reconciliation.errors import NotInDoubt
 from reconciliation.evidence import findings
-from reconciliation.models import Action, Decision, Finding, Origin
+from reconciliation.models import Action, Evidence, Finding, Origin
+from reconciliation.standing import limits, steps
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role
 
 
-class Answer(enum.StrEnum):
-    ARRIVED = "arrived"
-    DID_NOT = "did_not"
-    CANNOT_TELL = "cannot_tell"
+class Saw(models.TextChoices):
+    FOUND_IT = "found_it", "I found it"
+    REFUSED = "refused", "The provider says that it was refused"
+    FOUND_NOTHING = "found_nothing", "I found nothing"
+    COULD_NOT_CHECK = "could_not_check", "I could not check"
 
 
-_FINDINGS = {
-    Answer.ARRIVED: Finding.ACCEPTED,
-    Answer.DID_NOT: Finding.NOT_ACCEPTED,
-    Answer.CANNOT_TELL: Finding.INCONCLUSIVE,
+FINDINGS = {
+    Saw.FOUND_IT: Finding.ACCEPTED,
+    Saw.REFUSED: Finding.NOT_ACCEPTED,
+    Saw.FOUND_NOTHING: Finding.NOTHING_FOUND,
+    Saw.COULD_NOT_CHECK: Finding.INCONCLUSIVE,
 }
 
 
+class Then(enum.StrEnum):
+    MARK_ACCEPTED = enum.auto()
+    REPLAY = enum.auto()
+    RETRY = enum.auto()
+    MARK_FAILED = enum.auto()
+    ASK = enum.auto()
+    TO_AN_OWNER = enum.auto()
+    # For an owner, who has nobody to pass it to, and chooses next.
+    RECORD_ONLY = enum.auto()
+
+
+class Consequence(NamedTuple):
+    then: Then
+    action: Action | None = None
+    # Why no more than this follows.
+    why: str = ""
+
+
+def consequence(known: Standing, saw: Saw, role: Role) -> Consequence:
+    """What would follow, worked out on the record as it would then be."""
+    if saw == Saw.FOUND_IT:
+        return Consequence(Then.MARK_ACCEPTED, Action.MARK_ACCEPTED)
+    to_an_owner = Then.RECORD_ONLY if role.is_owner else Then.TO_AN_OWNER
+    if saw == Saw.COULD_NOT_CHECK:
+        return Consequence(to_an_owner)
+    after = _with(known, FINDINGS[saw])
+    no_replay = steps.obstacle(lambda: steps.require(after, Action.REPLAY, role))
+    if saw == Saw.FOUND_NOTHING:
+        why = str(no_replay or steps.approval(after, Action.REPLAY, role))
+        return Consequence(to_an_owner, why=why) if why else Consequence(Then.REPLAY, Action.REPLAY)
+    if barred := steps.obstacle(lambda: steps.require(after, Action.MARK_FAILED, role)):
+        return Consequence(to_an_owner, why=barred.message)
+    no_retry = steps.obstacle(lambda: _require_sendable(after))
+    # A replay is safe even if the finding is wrong.
+    action = Action.MARK_FAILED if no_replay else Action.REPLAY
+    if why := steps.approval(after, action, role):
+        # Marking it failed would take an approval too, and leave the sending to a third step.
+        is_resend = action == Action.MARK_FAILED and not no_retry
+        return Consequence(Then.ASK, Action.RESEND_AT_RISK if is_resend else action, why)
+    if action == Action.REPLAY:
+        return Consequence(Then.REPLAY, action)
+    return Consequence(Then.MARK_FAILED if no_retry else Then.RETRY, action, str(no_retry or ""))
+
+
 def settle(
-    intent: Intent, answer: Answer, *, actor: Actor, reason: str, version: int, result: Any = None
-) -> Decision | None:
-    """Returns the decision, unless the case went to an owner instead."""
+    intent: Intent, saw: Saw, *, actor: Actor, reason: str, version: int, result: Any = None
+) -> Consequence:
     roles.require_member(actor, intent.service_id)
-    reason = history.words(reason)
+    reason, role = history.words(reason), Role.of(actor, intent.service)
     refusals = history.recording_refusal(intent, Event.DECISION_REFUSED, actor, reason)
     with refusals, transaction.atomic():
         row = transitions.lock(intent.id)
         transitions.require_version(row, version)
         if row.state != State.UNKNOWN:
             raise NotInDoubt(f"This row is {row.state}, so there is nothing to settle.")
-        if answer == Answer.DID_NOT:
-            # One click must not both overrule a finding that it arrived and send it again.
-            gate.refuse_if_found_accepted(row)
+        follows = consequence(Standing(row, db.now()), saw, role)
         source = Origin.PERSON.label
-        findings.record(row, actor=actor, finding=_FINDINGS[answer], source=source, note=reason)
-        row = transitions.lock(row.id)
-        if answer == Answer.CANNOT_TELL:
-            cases.escalate(row, actor=actor, reason=reason)
-            return None
-        has_arrived = answer == Answer.ARRIVED
-        decision = deciding.decide(
-            row,
-            actor=actor,
-            action=Action.MARK_ACCEPTED if has_arrived else way_to_send_again(row),
-            reason=reason,
-            version=row.version,
-            result=result if has_arrived else None,
-        )
-        if decision.action == Action.MARK_FAILED:
-            transitions.retry(row, actor=actor, reason=reason, version=None)
-        return decision
+        findings.record(row, actor=actor, finding=FINDINGS[saw], source=source, note=reason)
+        if follows.then == Then.TO_AN_OWNER:
+            owning.escalate(row, actor=actor, reason=reason)
+        if follows.action:
+            deciding.decide(
+                row,
+                actor=actor,
+                action=follows.action,
+                version=transitions.lock(row.id).version,
+                result=result if saw == Saw.FOUND_IT else None,
+                reason=reason,
+            )
+        if follows.then == Then.RETRY:
+            retrying.retry(row, actor=actor, version=None, reason=reason)
+        return follows
 
 
-def way_to_send_again(intent: Intent) -> Action:
-    """A replay where the key still holds, since that is safe even if the finding is wrong."""
-    try:
-        replay_cover.require(intent, db.now())
-    except ReplayNotCovered:
-        # Marking it failed would take an approval too, and leave the sending to a third step.
-        return Action.RESEND_AT_RISK if intent.channel.is_critical else Action.MARK_FAILED
-    return Action.REPLAY
+def _with(known: Standing, finding: Finding) -> Standing:
+    """New evidence ends any request."""
+    step = Evidence(finding=finding, origin=Origin.PERSON, recorded_at=known.now)
+    after = Standing(known.intent, known.now)
+    after.findings, after.request = [*known.findings, step], None
+    after.cases, after.record, after.decisions = known.cases, known.record, known.decisions
+    return after
+
+
+def _require_sendable(known: Standing) -> None:
+    limits.retry_once_failed(known)
+    twins.refuse_unresolved(
+        known.intent.service_id, known.intent.twin_hash, besides=known.intent.id
+    )

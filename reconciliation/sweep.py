@@ -2,16 +2,19 @@
 
 from django.db.models.functions import Now
 
-from reconciliation import callbacks, cases
+from reconciliation import callbacks
+from reconciliation.cases import opening, owning
+from reconciliation.cases.rota import ROTA
 from reconciliation.decisions import approvals
+from reconciliation.evidence import provider_events
 from reconciliation.inbox import mailing
-from reconciliation.models import LookUp, Plan
+from reconciliation.models import Case, LookUp, Plan
 
 
 def is_needed() -> bool:
     return (
         callbacks.has_work()
-        or cases.overdue().exists()
+        or owning.overdue().exists()
         or mailing.due().exists()
         or LookUp.objects.filter(due_at__lte=Now()).exists()
         or Plan.objects.filter(status=Plan.Status.RUNNING).exists()
@@ -19,7 +22,11 @@ def is_needed() -> bool:
 
 
 def sweep() -> None:
-    cases.escalate_overdue()
+    provider_events.record_early_undoings()
+    opening.open_missed()
+    if Case.objects.open().filter(owner=None).exists():
+        owning.hand_back(actor=ROTA)
+    owning.escalate_overdue()
     approvals.lapse_old()
     callbacks.record()
     mailing.send_due()

@@ -11,7 +11,7 @@ from ledger.models import Event, History
 from ledger.models.history import BY_A_PERSON
 from reconciliation.incidents import buckets, figures, journal, report
 from reconciliation.models import Incident, KeptTally
-from reconciliation.plans import progress
+from reconciliation.plans import progress as plans
 
 # Up to this many rows are counted quickly enough for someone who is waiting.
 MOST_COUNTED_ON_SIGHT = 2000
@@ -35,7 +35,7 @@ ON_ONE_ROW = [
 class Tally(BaseModel):
     at: datetime
     people_did: int
-    standing: report.Standing
+    progress: report.Progress
     amounts_in_doubt: list[figures.Subtotal]
     # For each plan that lists one of its rows.
     plan_results: dict[int, dict[str, int]]
@@ -47,9 +47,9 @@ def count(incident: Incident) -> Tally:
         at=at,
         # Before the rows are read, so that whatever they miss is missing from this too.
         people_did=_people_did(incident, at),
-        standing=report.standing(incident),
+        progress=report.progress(incident),
         amounts_in_doubt=figures.subtotals(buckets.own(incident).filter(report.OPEN_CASE)),
-        plan_results={p.id: progress.in_all(progress.count(p)) for p in journal.plans(incident)},
+        plan_results={p.id: plans.in_all(plans.count(p)) for p in journal.plans(incident)},
     )
 
 

@@ -62,7 +62,9 @@ def account(request: Request) -> HttpResponse:
         context.update(_offer(request), form=form)
     services = Service.objects.filter(id__in=roles.services_of(person))
     context["by_email"] = mailing.is_wanted(person)
-    context["without_mail"] = [service.name for service in services if not mailing.routes(service)]
+    context["without_mail"] = [
+        service.name for service in services if not mailing.email_routes(service)
+    ]
     return render(request, "accounts/account.html", context)
 
 

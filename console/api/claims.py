@@ -71,7 +71,9 @@ def report_outcome(request: Request, intent_id: str) -> Any:
     verdict = callers.verdict_of(
         Outcome(said.outcome), result=said.result, error=said.error or "", temporary=said.temporary
     )
-    return _receipt(callers.report(own_id, verdict, claim=said.claim, actor=request.auth))
+    return _receipt(
+        callers.report(own_id, verdict, claim=said.claim, actor=request.auth, is_handed=said.handed)
+    )
 
 
 @router.post(

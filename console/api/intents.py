@@ -17,6 +17,7 @@ from ledger.formats import documents
 from ledger.intake import receipts, recording, submissions
 from ledger.sending import direct
 from ledger.states import SETTLED, State
+from reconciliation.models import CaseKind
 
 router = Routes(auth=AnyToken(), tags=["For callers and people"])
 
@@ -116,6 +117,17 @@ def list_intents(
 def get_intent(request: Request, intent_id: str) -> Any:
     """One row with its attempts, evidence, decisions and case."""
     return showing.detail(visible.intent(request.auth, intent_id), request.auth)
+
+
+@router.get("/cases", response=schemas.Listed[schemas.Case])
+def list_cases(
+    request: Request, position: Paging, kind: CaseKind | Literal[""] = "", owner: Filter = ""
+) -> Any:
+    """Open cases, the nearest deadline first."""
+    asked = {"kind": kind, "owner__username": owner}
+    rows = visible.cases(request.auth).open().select_related("owner")
+    rows = rows.filter(**{name: value for name, value in asked.items() if value})
+    return paging.page(rows, ["due_at", "id"], position.cursor, position.limit)
 
 
 @router.get("/intents/{intent_id}/suppressions", response=schemas.Listed[schemas.Suppression])

@@ -20,9 +20,8 @@ from ledger.providers.kit.verdict import Outcome
 from ledger.sending import stalls
 from ledger.states import State
 from ledger.workers import heartbeats
-from reconciliation import failures
 from reconciliation.incidents import figures
-from reconciliation.models import Case
+from reconciliation.models import Case, CaseKind
 
 PERIOD = timedelta(hours=24)
 # For attempts, of which a day can hold millions.
@@ -63,10 +62,16 @@ class _Figures(Collector):
             name: _gauge(name, words, "service", "channel") for name, words in _PER_CHANNEL.items()
         }
         ages = _gauge("unknown_intents_by_age", "Open cases by age.", "service", "channel", "age")
-        cases = Case.objects.filter(channel__in=self.channels)
+        every = Case.objects.filter(channel__in=self.channels)
+        cases, late = (
+            every.of_doubt(),
+            figures.tally(every.open().filter(due_at__lte=now), "channel"),
+        )
+        by_kind = every.open().values_list("channel", "kind").annotate(Count("pk"))
+        open_cases = {(channel, kind): count for channel, kind, count in by_kind}
+        kinds = _gauge("open_cases", "Open cases by kind.", "service", "channel", "kind")
         backlogs = figures.backlog_by_channel(cases, now)
         reconciled = figures.reconciled_by_channel(cases, now - PERIOD)
-        failed = figures.tally(failures.waiting().filter(channel__in=self.channels), "channel")
         waiting = Intent.objects.filter(channel__in=self.channels, state=State.QUEUED)
         queued = figures.tally(waiting, "channel")
         stalled = {stall.channel_id for stall in stalls.standing()}
@@ -76,8 +81,8 @@ class _Figures(Collector):
             values = (
                 backlog.count,
                 backlog.oldest or 0,
-                backlog.overdue,
-                failed.get(channel.id, 0),
+                late.get(channel.id, 0),
+                open_cases.get((channel.id, CaseKind.FAILED), 0),
                 channel.flow.refusals_in_a_row,
                 queued.get(channel.id, 0),
                 channel.flow.paused_at is not None,
@@ -92,6 +97,8 @@ class _Figures(Collector):
                     gauge.add_metric(
                         labels, value.total_seconds() if isinstance(value, timedelta) else value
                     )
+            for kind in CaseKind.values:
+                kinds.add_metric([*labels, kind], open_cases.get((channel.id, kind), 0))
             for age, count in backlog.by_age.items():
                 ages.add_metric([*labels, age], count)
         repeats = _gauge(
@@ -108,7 +115,7 @@ class _Figures(Collector):
         silence = _gauge("heartbeat_age_seconds", "Time since it was last heard from.", "part")
         for part, at in ((heartbeats.WORKER, pulse.worker_at), (heartbeats.SWEEP, pulse.sweep_at)):
             silence.add_metric([part], (now - at).total_seconds() if at else float("inf"))
-        yield from (*gauges.values(), ages, repeats, silence, *self._attempts(now))
+        yield from (*gauges.values(), ages, kinds, repeats, silence, *self._attempts(now))
 
     def _attempts(self, now: datetime) -> tuple[Metric, ...]:
         by = ("service", "channel", "outcome")

@@ -1,6 +1,5 @@
-"""Routes for people: retry, evidence, decisions, approvals, cases and failed rows."""
+"""Routes for people: retry, evidence, decisions, approvals and cases."""
 
-from datetime import datetime
 from typing import Any
 
 from ninja import Status
@@ -8,36 +7,36 @@ from ninja import Status
 from console import visible
 from console.api import schemas, showing
 from console.api.routing import PersonToken, Request, Routes
-from ledger import transitions
-from reconciliation import cases, comments, failures
-from reconciliation.decisions import approvals, deciding
+from reconciliation import comments
+from reconciliation.cases import opening, owning
+from reconciliation.decisions import approvals, deciding, retrying
 from reconciliation.evidence import findings, look_ups, withdrawing
+from reconciliation.standing import steps
+from reconciliation.standing.known import Standing
 
 router = Routes(auth=PersonToken(), tags=["For people only"])
 
 
-class Dismiss(schemas.Reason):
-    version: int | None = None
-
-
-class Dismissal(schemas.Answer):
-    dismissed_at: datetime
-    dismissed_by: str
-    reason: str
+@router.get("/intents/{intent_id}/steps", response=list[schemas.Step])
+def list_steps(request: Request, intent_id: str) -> Any:
+    """All that can be done to a row: whether it is open to you now, and why not."""
+    intent = visible.intent(request.auth, intent_id)
+    role = steps.Role.of(request.auth, intent.service)
+    return list(steps.offers(Standing(intent), role).values())
 
 
 @router.post("/intents/{intent_id}/retry", response=schemas.IntentDetail)
 def retry_intent(request: Request, intent_id: str, body: schemas.Retry) -> Any:
     """Send a queued row sooner, or a failed row again. Never an unknown one."""
     intent = visible.intent(request.auth, intent_id)
-    return showing.detail(transitions.retry(intent, actor=request.auth, **dict(body)), request.auth)
+    return showing.detail(retrying.retry(intent, actor=request.auth, **dict(body)), request.auth)
 
 
-@router.post("/intents/{intent_id}/dismiss", response=Dismissal)
-def dismiss_intent(request: Request, intent_id: str, body: Dismiss) -> Any:
-    """Take a failed row off the list of work. It stays failed. A repeat gets the first answer."""
+@router.post("/intents/{intent_id}/dismiss", response=schemas.Dismissal)
+def dismiss_intent(request: Request, intent_id: str, body: schemas.Versioned) -> Any:
+    """End a failed, undone or partly refused row's case. A repeat gets the first answer."""
     intent = visible.intent(request.auth, intent_id)
-    return failures.dismiss(intent, actor=request.auth, **dict(body))
+    return opening.dismiss(intent, actor=request.auth, **dict(body))
 
 
 @router.post("/intents/{intent_id}/evidence", response={201: schemas.Evidence})
@@ -83,10 +82,10 @@ def add_comment(request: Request, intent_id: str, body: schemas.NewComment) -> A
 
 
 @router.post("/decisions/{decision_id}/approve", response=schemas.Decision)
-def approve_decision(request: Request, decision_id: str, body: schemas.Reason) -> Any:
+def approve_decision(request: Request, decision_id: str, body: schemas.Versioned) -> Any:
     """Be the second person. One of the two is an owner."""
     decision = visible.decision(request.auth, decision_id)
-    return deciding.approve(decision, actor=request.auth, reason=body.reason)
+    return deciding.approve(decision, actor=request.auth, **dict(body))
 
 
 @router.post("/decisions/{decision_id}/reject", response=schemas.Decision)
@@ -106,11 +105,11 @@ def withdraw_decision(request: Request, decision_id: str, body: schemas.Reason) 
 @router.patch("/intents/{intent_id}/case", response=schemas.Case)
 def change_case(request: Request, intent_id: str, body: schemas.CaseChange) -> Any:
     """Reassign a case, or move its deadline."""
-    return cases.change(visible.intent(request.auth, intent_id), actor=request.auth, **dict(body))
+    return owning.change(visible.intent(request.auth, intent_id), actor=request.auth, **dict(body))
 
 
 @router.post("/intents/{intent_id}/escalate", response=schemas.Case)
 def escalate_case(request: Request, intent_id: str, body: schemas.Reason) -> Any:
     """Hand a case to the service's owners."""
     intent = visible.intent(request.auth, intent_id)
-    return cases.escalate(intent, actor=request.auth, reason=body.reason)
+    return owning.escalate(intent, actor=request.auth, reason=body.reason)

@@ -17,7 +17,7 @@ from pydantic import (
 from ledger.formats.money import Amount
 from ledger.intake import receipts
 from ledger.states import State
-from reconciliation.models import Action, Finding, Status
+from reconciliation.models import Action, CaseKind, Finding, Status
 
 Item = TypeVar("Item")
 
@@ -43,8 +43,11 @@ class NewComment(Body):
     text: str = Field(description="@name tells one of the service's people.")
 
 
-class Retry(Reason):
-    version: int | None = None
+class Versioned(Reason):
+    version: int | None = Field(None, description="The row's version as you read it.")
+
+
+class Retry(Versioned):
     despite: UUID | None = Field(None, description="The twin that may stand in for this row.")
 
 
@@ -62,6 +65,7 @@ class NewDecision(Reason):
     hold_until: Moment | None = Field(None, description="For `hold`. An hour from now if absent.")
     closed_reason: Literal["abandoned", "handled_another_way"] | None = None
     to: list[str] | None = Field(None, description="For `replace`: the right addresses.")
+    instead_of: list[str] | None = Field(None, description="For `replace`: the wrong ones.")
     result: Any = Field(None, description="For `mark_accepted`: what the action returned.")
 
 
@@ -77,6 +81,7 @@ class Report(Claim, Found):
     outcome: Literal["accepted", "refused", "unknown"]
     error: str | None = Field(None, description="The first 500 characters are kept.")
     temporary: bool = Field(False, description="For a refusal that may be tried again.")
+    handed: bool = Field(False, description="You pass the refusal on, so nobody else retries it.")
 
 
 class CaseChange(Reason):
@@ -189,10 +194,27 @@ class Decision(Answer):
 
 
 class Case(Answer):
+    kind: CaseKind
+    intent: UUID = Field(validation_alias="intent_id")
+    opened_at: datetime
     owner: str | None = Field(None, validation_alias=AliasPath("owner", "username"))
     due_at: datetime
     escalated: Annotated[bool, BeforeValidator(bool)] = Field(validation_alias="escalated_at")
     held_until: datetime | None
+
+
+class Dismissal(Answer):
+    dismissed_at: datetime
+    dismissed_by: str
+    reason: str = Field(validation_alias="dismissal_reason")
+
+
+class Step(Answer):
+    step: str
+    open: bool = Field(validation_alias="is_open")
+    needs_approval: Annotated[bool, BeforeValidator(bool)] = Field(validation_alias="approval")
+    code: str | None = Field(None, validation_alias=AliasPath("obstacle", "code"))
+    reason: str = Field(description="Why it is not open, or why it needs approval.")
 
 
 class ProviderEvent(Answer):

@@ -8,6 +8,7 @@ from ledger.actors import Actor
 from ledger.intake import receipts
 from ledger.models import Intent
 from reconciliation.evidence import provider_events
+from reconciliation.standing.known import Standing
 
 
 def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
@@ -38,7 +39,7 @@ def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
         "attempts": attempts,
         "evidence": list(intent.evidence.all()),
         "decisions": list(intent.decisions.all()),
-        "case": intent.case if intent.case_is_open else None,
+        "case": Standing(intent).case,
     }
 
 

@@ -9,7 +9,7 @@ from auditlog.models import LogEntry
 
 from console.audit import access, changes
 from ledger.models import History, Intent, Service
-from reconciliation.rota import ROTA
+from reconciliation.cases.rota import ROTA
 
 LEDGER, CHANGES = "ledger", "changes"
 COMMAND_LINE, ACCOUNTS = "system:command", "system:accounts"
@@ -70,16 +70,20 @@ def from_history(row: History) -> Entry:
 
 
 def from_changes(rows: list[Any]) -> list[Entry]:
-    cases = [row.object_pk for row in rows if row.content_type.model == "case"]
-    titles = {str(intent.id): intent.title for intent in Intent.objects.filter(id__in=cases)}
+    cases = [_row_of_case(row) for row in rows if row.content_type.model == "case"]
+    titles = {f"Case {intent.id}": intent.title for intent in Intent.objects.filter(id__in=cases)}
     alerting = [row.object_id for row in rows if row.content_type.model == "alerting"]
     services = Service.objects.in_bulk(alerting)
     return [
         _from_change(row, str(services.get(row.object_id, row.object_repr)))
         if row.content_type.model == "alerting"
-        else _from_change(row, titles.get(row.object_pk, row.object_repr))
+        else _from_change(row, titles.get(row.object_repr, row.object_repr))
         for row in rows
     ]
+
+
+def _row_of_case(change: Any) -> UUID:
+    return UUID(change.object_repr.removeprefix("Case "))
 
 
 def _from_change(row: Any, subject: str) -> Entry:
@@ -104,7 +108,7 @@ def _from_change(row: Any, subject: str) -> Entry:
         event=event.replace(" ", "_"),
         label=label,
         subject=subject,
-        intent=UUID(row.object_pk) if model == "case" else None,
+        intent=_row_of_case(row) if model == "case" else None,
         detail=detail,
         changed=changes.in_words(row, values),
     )

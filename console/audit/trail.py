@@ -6,8 +6,8 @@ from typing import Any
 from uuid import UUID
 
 from auditlog.models import LogEntry
-from django.db.models import Q, QuerySet, TextField
-from django.db.models.functions import Cast
+from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models.functions import Cast, Concat
 
 from console import paging, searching
 from console.audit.entries import (
@@ -26,8 +26,8 @@ from ledger.actors import Actor
 from ledger.intake.submissions import listing, normalise
 from ledger.models import Channel, Event, History, Intent, Service
 from ledger.models.history import BY_A_PERSON
+from reconciliation.cases.rota import ROTA
 from reconciliation.models import Case
-from reconciliation.rota import ROTA
 
 # Kinds of entry that people look for.
 KINDS = {
@@ -40,6 +40,7 @@ KINDS = {
         Event.LAPSED,
         Event.RETRIED,
         Event.CANCELLED,
+        Event.DISMISSED,
         Event.PLAN,
         Event.PERMIT_LAPSED,
         Event.RETRY_STOPPED,
@@ -47,6 +48,8 @@ KINDS = {
     "evidence": [
         Event.EVIDENCE,
         Event.LATE_ANSWER,
+        Event.UNDONE,
+        Event.BOUNCED,
         Event.IMPORTED,
         Event.EVIDENCE_WITHDRAWN,
         Event.PROOF_WITHDRAWN,
@@ -62,6 +65,9 @@ KINDS = {
         Event.INCIDENT,
         Event.ACKNOWLEDGED,
         Event.NOTE,
+        Event.COMMENTED,
+        Event.ATTACHED,
+        Event.DISMISSED,
     ],
     "content": [Event.READ, Event.ERASURE_ASKED, Event.ERASED, Event.PAYLOAD_REMOVED],
     "channels": [Event.PAUSED, Event.RESUMED, Event.RECOVERED],
@@ -177,7 +183,11 @@ def _changes(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -
 
 
 def _of_cases(cases: QuerySet[Case]) -> Q:
-    return _OF_A_CASE & Q(object_pk__in=cases.values(text=Cast("pk", TextField())))
+    return _OF_A_CASE & Q(
+        object_repr__in=cases.values(
+            text=Concat(Value("Case "), Cast("intent", TextField()), output_field=TextField())
+        )
+    )
 
 
 def _of_channels(channels: QuerySet[Channel]) -> Q:

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from django.apps import apps
 from django.conf import settings
+from django.contrib.auth.models import User
 from django.db import connection, models, transaction
 
 from console.demo.agent import TextMessage
@@ -48,12 +49,11 @@ def stage() -> None:
             message.ask_again()
         _move_back(timedelta(minutes=minutes))
         intent.refresh_from_db()
-        assert intent.case.owner is not None
-        owner = Actor.of(intent.case.owner)
+        owner = Actor.of(User.objects.get(cases__intent=intent))
         reading.mark_read(owner, through=db.now())
         if by_hand:
-            arrived = settling.Answer.ARRIVED
-            settling.settle(intent, arrived, actor=owner, reason=FOUND, version=intent.version)
+            saw = settling.Saw.FOUND_IT
+            settling.settle(intent, saw, actor=owner, reason=FOUND, version=intent.version)
         else:
             verdict = callers.verdict_of(Outcome.ACCEPTED, result={"sid": f"SM{number}"})
             caller_records.found(intent, verdict, actor=message.actor)

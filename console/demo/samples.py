@@ -22,7 +22,8 @@ from ledger import db, transitions
 from ledger.actors import Actor
 from ledger.intake import batches, recording
 from ledger.models import Intent, Service
-from reconciliation import cases, comments
+from reconciliation import comments
+from reconciliation.cases import owning
 from reconciliation.decisions import deciding
 from reconciliation.evidence import findings
 from reconciliation.models import Action, Finding
@@ -93,7 +94,7 @@ def populate(provider: DemoProvider) -> None:
     _without_doubt(send, support)
     send.wait_for(unanswered)
     overdue = send.quote(1041, "purchasing@example.org", fault=lost_request)
-    cases.change(
+    owning.change(
         overdue,
         actor=support,
         due_at=db.now() - timedelta(minutes=25),

@@ -2,6 +2,7 @@
 
 import base64
 from urllib.parse import quote
+from uuid import UUID
 
 from django.http import HttpResponse
 from pydantic import ValidationError
@@ -21,6 +22,7 @@ from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.stripe import Stripe
 from ledger.sending import direct
+from ledger.states import State
 
 PREFIX = "/through/"
 
@@ -58,7 +60,10 @@ def _receive(request: Request, name: str, path: str) -> HttpResponse:
         return _pass_on(asked, channel, provider)
     payload, key = through_requests.payload(asked, provider), intents.key_of(request)
     answer = unanswered.submit(payload, channel=channel, key=key, actor=actor, commit=direct.commit)
-    return through_answers.of(*answer, provider)
+    response = through_answers.of(*answer, provider)
+    if isinstance(response, through_answers.Relayed) and answer[0]["state"] == State.UNKNOWN:
+        unanswered.hand_over(UUID(answer[0]["id"]), actor)
+    return response
 
 
 def _token(authorization: str) -> str:

@@ -16,7 +16,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid, KeyReused, Refusal
 from ledger.formats import durations
-from ledger.intake import receipts, repeat_limit, retirement, waiting
+from ledger.intake import keys, receipts, repeat_limit, retirement, waiting
 from ledger.intake.group_commit import GroupCommit
 from ledger.intake.receipts import Receipt
 from ledger.intake.submissions import Submission
@@ -201,7 +201,7 @@ def _insert(submissions: Sequence[Submission], actor: Actor) -> list[Recorded | 
             "id": ids[index],
             "position": len(ids) - index,
             "channel_id": submission.channel.id,
-            "service_id": submission.channel.service_id,
+            "service_id": submission.service_id or submission.channel.service_id,
         }
         for index, submission in enumerate(submissions)
     ]
@@ -284,8 +284,12 @@ def _why_free(holder: Intent, submission: Submission, now: datetime) -> str:
         return ""
     if (within := submission.repeat_within) and holder.settled_at + within <= now:
         return f"The same content is a repeat for {durations.in_words(within)} only."
+    channel = submission.channel
+    cannot_vary = channel.key_from or channel.is_callers or keys.is_from_content(submission.key)
+    if cannot_vary and holder.state == State.FAILED and holder.refusal_was_handed:
+        return "" if holder.bars_twins else "Its refusal was handed to its caller, who asked again."
     never_left = holder.state != State.ACCEPTED and not holder.cleared_through
-    if submission.channel.key_from and never_left and holder.fingerprint != submission.fingerprint:
+    if channel.key_from and never_left and holder.fingerprint != submission.fingerprint:
         return "It was never accepted, and a corrected payload has the same key."
     return ""
 

@@ -106,6 +106,8 @@ class Submission:
     gist_is_content: bool = False
     search_labels: str = ""
     search_content: str = ""
+    # For Onceward's own message about one service, on a channel that may be another's.
+    service_id: int | None = None
     traceparent: str = field(default_factory=tracing.callers_traceparent)
 
     def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:

@@ -13,9 +13,10 @@ from functools import cached_property, partial
 from typing import Any
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import F, Q, QuerySet
 
-from ledger import db
+from ledger import db, transitions
 from ledger.actors import Actor
 from ledger.errors import Conflict, KeyReused, Refusal
 from ledger.intake import forms, keys, receipts, recording, submissions, waiting
@@ -70,12 +71,23 @@ def submit(
     receipt, is_repeat = recording.conclude(submission, recorded, actor=actor, wait=True)
 
     intent_id = UUID(receipt["id"])
+    if receipt["state"] == State.FAILED:
+        receipt = hand_over(intent_id, actor)
     if not _tells_the_outcome(receipt):
         request.note(intent_id, None)
     # An error after the note has gone would bring its caller back to a second action.
     with suppress(*db.AWAY):
         db.run("unanswered_told", id=intent_id, topic=waiting.TOPIC)
     return receipt, is_repeat
+
+
+@transaction.atomic
+def hand_over(intent_id: UUID, actor: Actor) -> Receipt:
+    """Under the row's lock, so that either a person retries it or its caller is told, not both."""
+    intent = transitions.lock(intent_id)
+    if intent.state in (State.FAILED, State.UNKNOWN):
+        transitions.hand_refusal(intent, actor=actor)
+    return receipts.of(intent)
 
 
 def _tells_the_outcome(receipt: Receipt) -> bool:

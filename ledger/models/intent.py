@@ -61,6 +61,12 @@ class Intent(models.Model):
     withdrawn_through = models.PositiveIntegerField(
         db_default=0, help_text="Attempts up to this number no longer prove an acceptance."
     )
+    disregard_evidence_through = models.BigIntegerField(
+        db_default=0, help_text="Evidence up to this id came before a reopening or a restore."
+    )
+    refusal_was_handed = models.BooleanField(
+        db_default=False, help_text="A door told its caller that it failed, so nobody retries it."
+    )
     bars_twins = models.BooleanField(
         db_default=False,
         help_text="It was sent again, or found accepted after failing. Its caller may not know.",
@@ -164,7 +170,7 @@ class Intent(models.Model):
         return None if self.amount is None else Amount.of(self.amount, self.currency)
 
     @property
-    def case_is_open(self) -> bool:
+    def is_unresolved(self) -> bool:
         return self.in_doubt and self.state != State.CLOSED
 
     @property

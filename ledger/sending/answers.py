@@ -102,7 +102,10 @@ def _end_routine_claims(
     channel_id: int, answers: Sequence[Answer], actor: Actor
 ) -> list[dict[str, Any]]:
     """Acceptances that change no case and no flow need not wait for its lock."""
-    if any(answer.is_probe or answer.verdict.outcome != Outcome.ACCEPTED for answer in answers):
+    if any(
+        a.is_probe or a.verdict.outcome != Outcome.ACCEPTED or a.verdict.refused_recipients
+        for a in answers
+    ):
         return []
     return _move(channel_id, answers, actor, routine_only=True)
 
@@ -122,12 +125,13 @@ def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> 
     throttle.observe(
         channel_flow, [(a.verdict, a.is_probe) for a in answers if (a.intent_id, a.number) in held]
     )
+    partly = {answer.intent_id for answer in answers if answer.verdict.refused_recipients}
+    needing = (State.UNKNOWN, State.FAILED)
+    doubt_hook.moved(
+        [r["id"] for r in moved if r["was_in_doubt"] or r["state"] in needing or r["id"] in partly]
+    )
     unknown = [row["id"] for row in moved if row["state"] == State.UNKNOWN]
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, unknown))
-    failed = [row["id"] for row in moved if row["state"] == State.FAILED]
-    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_FAILED, failed))
-    accepted = [r["id"] for r in moved if r["was_in_doubt"] and r["state"] == State.ACCEPTED]
-    doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.ACCEPTED_AFTER_DOUBT, accepted))
     return _not_among(moved, answers)
 
 
@@ -179,6 +183,8 @@ def _write_late(answer: Answer, actor: Actor) -> None:
         transitions.accept(
             [intent], results={intent.id: verdict.result()}, actor=actor, reason=reason
         )
+    if verdict.refused_recipients and previous_state == State.ACCEPTED:
+        doubt_hook.moved([intent.id])
     doubt_hook.announce(
         doubt_hook.Change(doubt_hook.Kind.LATE_ANSWER, [intent.id], attempt, previous_state)
     )

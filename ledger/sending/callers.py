@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.db import transaction
 
-from ledger import db, replay_cover, transitions
+from ledger import db, doubt_hook, replay_cover, transitions
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid, LeaseExpired, NotFound, Refusal
@@ -85,8 +85,13 @@ def heartbeat(intent: Intent, *, claim: str, actor: Actor) -> Lease:
     return Lease(until, (until - now).total_seconds())
 
 
-def report(intent_id: UUID, verdict: Verdict, *, claim: str, actor: Actor) -> Receipt:
-    """The first report stands. After the lease it is a late answer."""
+def report(
+    intent_id: UUID, verdict: Verdict, *, claim: str, actor: Actor, is_handed: bool = False
+) -> Receipt:
+    """The first report stands. After the lease it is a late answer.
+
+    `is_handed` says that the reporter is a door, which passes a refusal on to its own caller.
+    """
     found = db.run("own_attempt", id=intent_id, digest=_digest(claim))
     channel = channel_cache.parse(found[0]["channel"]) if found else None
     if not (channel and roles.can_see(actor, channel)):
@@ -97,6 +102,11 @@ def report(intent_id: UUID, verdict: Verdict, *, claim: str, actor: Actor) -> Re
         raise Forbidden(_NOT_ITS_CLAIM)
     if attempt["is_overdue"]:
         answers.expire_leases(channel.id)
+    if is_handed and verdict.outcome == Outcome.REFUSED and not verdict.temporary:
+        with transaction.atomic():
+            intent = transitions.lock(intent_id)
+            if intent.attempts.filter(number=attempt["number"], answered_at=None).exists():
+                transitions.hand_refusal(intent, actor=actor)
     retry_in = answers.backoff(channel, attempt["tries"], verdict)
     answer = answers.Answer(intent_id, attempt["number"], verdict, attempt["is_probe"], retry_in)
     return receipts.readable(actor, answers.write_one(channel, answer, actor=actor))
@@ -136,6 +146,8 @@ def _take(flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor) -
         until = claims.claim_for_caller(
             flow, intent_id, actor=actor, claim_sha256=digest, is_new=not recorded.is_repeat
         )
+        if until and recorded.is_repeat:
+            doubt_hook.moved([intent_id])
         # The caller counts these seconds from before it asked, so it ends no later than the lease.
         return Lease(until, flow.channel.lease.total_seconds()) if until else None
     if attempt is None or attempt.ended_at or state != State.IN_FLIGHT:

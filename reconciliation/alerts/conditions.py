@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from django.db.models import Count, Max, Q, QuerySet
+from django.db.models import Count, Max, Min, Q, QuerySet
 from django.urls import reverse
+from django.utils import timezone
 
 from ledger.actors import ALERTS, Actor
 from ledger.formats import durations
@@ -16,11 +17,13 @@ from ledger.workers import heartbeats
 from reconciliation.alerts import repeats
 from reconciliation.decisions import approvals
 from reconciliation.incidents import figures
-from reconciliation.models import Alert, Alerting, Case, Incident, Plan
+from reconciliation.models import Alert, Alerting, Case, CaseKind, Incident
 
 Kind = Alert.Kind
 ACKNOWLEDGE_WITHIN = timedelta(minutes=30)
 APPROVE_WITHIN = timedelta(minutes=1)
+# Time for a look-up to settle a case, or for more cases to show an outage.
+LOOK_UP_FIRST = timedelta(seconds=5)
 QUEUED_TOO_LONG = timedelta(minutes=10)
 LATELY = timedelta(hours=1)
 BY_ITSELF = "by itself"
@@ -32,6 +35,7 @@ def other_than_incidents(now: datetime) -> list[Alert]:
     cases = Case.objects.exclude(intent__caller=ALERTS.name)
     return [
         *_pauses(channels, cases),
+        *_critical(channels, cases, now),
         *_cases(channels, cases, now),
         *_sending(channels, now),
         *_approvals(now),
@@ -108,18 +112,40 @@ def _stopped(flow: Flow) -> str:
     return f"sending has stopped. {why} New rows wait in queued until {until}."
 
 
+def _critical(
+    channels: dict[int, Channel], cases: QuerySet[Case], now: datetime
+) -> Iterator[Alert]:
+    """Each is about its channel's latest case, so that a new one is news and settling is not."""
+    critical = [channel.id for channel in channels.values() if channel.is_critical]
+    # An outage has an alert of its own.
+    lone = cases.filter(channel__in=critical, incident=None, opened_at__lte=now - LOOK_UP_FIRST)
+    waiting = lone.filter(closed_at=None).values_list("channel")
+    for channel_id, count, due_at in waiting.annotate(Count("pk"), Min("due_at")):
+        channel = channels[channel_id]
+        told = Alert.objects.filter(kind=Kind.CRITICAL, channel=channel, resolved_at=None).last()
+        newest = lone.filter(channel=channel, closed_at=None).latest("id")
+        about = max(newest.id, int(told.about.split()[-1]) if told else 0)
+        what = "a case needs" if count == 1 else f"{count:,} cases need"
+        when = f"{timezone.localtime(due_at):%H:%M %Z}"
+        path = newest.intent.get_absolute_url() if count == 1 else _queue(channel)
+        yield on(channel, Kind.CRITICAL, f"{what} a person, by {when}.", path, about)
+
+
 def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -> Iterator[Alert]:
     counts = cases.filter(closed_at=None).values_list("channel")
     overdue = Count("pk", filter=Q(due_at__lte=now))
-    for channel_id, count, late in counts.annotate(count=Count("pk"), late=overdue):
+    in_doubt = Count("pk", filter=Q(kind=CaseKind.UNKNOWN))
+    for channel_id, count, late in counts.annotate(count=in_doubt, late=overdue):
         channel = channels[channel_id]
         if count >= _limits(channel).backlog:
             yield on(channel, Kind.BACKLOG, f"{count:,} rows are in doubt.", _queue(channel))
         if late:
             path = _queue(channel, view="overdue")
             yield on(channel, Kind.OVERDUE, f"cases are past their deadline ({late:,}).", path)
-    closed = cases.filter(closed_at__gte=now - timedelta(days=1)).values_list("channel")
-    for channel_id, p95 in closed.annotate(p95=figures.time_to_reconcile(0.95)):
+    closed = cases.filter(kind=CaseKind.UNKNOWN, closed_at__gte=now - timedelta(days=1))
+    for channel_id, p95 in closed.values_list("channel").annotate(
+        p95=figures.time_to_reconcile(0.95)
+    ):
         if p95 > (limit := _limits(channels[channel_id]).slow_after):
             summary = f"over 5% of the last day's cases took more than {durations.in_words(limit)}."
             yield on(channels[channel_id], Kind.SLOW, summary, reverse("dashboard"))
@@ -148,9 +174,7 @@ def _sending(channels: dict[int, Channel], now: datetime) -> Iterator[Alert]:
 
 def _approvals(now: datetime) -> Iterator[Alert]:
     rows = approvals.awaiting().filter(decided_at__lte=now - APPROVE_WITHIN)
-    plans = Plan.objects.filter(
-        status=Plan.Status.AWAITING_APPROVAL, created_at__lte=now - APPROVE_WITHIN
-    )
+    plans = approvals.awaiting_plans().filter(created_at__lte=now - APPROVE_WITHIN)
     waiting: Any = Q(id__in=rows.exclude(intent__caller=ALERTS.name).values("intent__service"))
     for service in Service.objects.filter(waiting | Q(id__in=plans.values("service"))):
         summary = f"{service}: a request is waiting for approval."

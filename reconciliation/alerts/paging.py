@@ -7,11 +7,9 @@ from uuid import UUID
 from django.conf import settings
 from django.db.models import Exists, F, OuterRef, Q
 
-from ledger.actors import ALERTS
-from ledger.errors import Refusal
-from ledger.intake import recording, submissions
 from ledger.providers.pagerduty import MAX_SUMMARY
 from ledger.states import State
+from reconciliation import routes
 from reconciliation.models import Alert, Page
 
 # The dedup key makes a repeat harmless, so a lost event is sent again.
@@ -20,6 +18,7 @@ _CRITICAL = (
     Alert.Kind.INCIDENT,
     Alert.Kind.UNACKNOWLEDGED,
     Alert.Kind.DUPLICATE,
+    Alert.Kind.CRITICAL,
     Alert.Kind.PAUSED,
     Alert.Kind.STALLED,
     Alert.Kind.SILENT,
@@ -64,15 +63,13 @@ def follow(now: datetime) -> None:
 def _send(page: Page, *, is_open: bool) -> None:
     alert, channel = page.alert, page.message.channel
     resolve = {"event_action": "resolve", "dedup_key": str(page.dedup_key)}
-    sent = submissions.SubmissionBody(
-        channel=channel.name,
-        payload=trigger(alert, page.dedup_key) if is_open else resolve,
+    if intent_id := routes.record(
+        alert.service_id,
+        channel,
+        trigger(alert, page.dedup_key) if is_open else resolve,
+        name=f"alert:{alert.id}:after:{page.message_id}",
         purpose=f"alert-{alert.kind}",
-    )
-    key = f"alert:{alert.id}:after:{page.message_id}"
-    submission = submissions.prepare(sent, channel=channel, key=key)
-    [recorded] = recording.record([submission], actor=ALERTS)
-    if not isinstance(recorded, Refusal):
+    ):
         page.repeats = page.repeats + 1 if is_open == page.is_open else 0
-        page.is_open, page.message_id = is_open, recorded.intent_id
+        page.is_open, page.message_id = is_open, intent_id
         page.save()

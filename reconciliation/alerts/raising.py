@@ -18,10 +18,10 @@ Kind = Alert.Kind
 # A condition that comes back within this time is the same trouble, and sends nothing new.
 SAME_TROUBLE = timedelta(minutes=15)
 FOLD_WITHIN = timedelta(hours=1)
-# An incident is news of its own, unless it comes this soon after another message on its channel.
+# An incident is news of its own, unless it comes this soon after word of its own symptoms.
 SAME_OUTAGE = timedelta(minutes=5)
 # Within `SAME_TROUBLE`, on one channel. Those that follow share the next message.
-MOST_DUPLICATE_MESSAGES = 3
+MOST_MESSAGES_OF_A_KIND = 3
 # For a route to take a message, before the next is tried too. A repeat is better than silence.
 PATIENCE = timedelta(seconds=20)
 LATELY = timedelta(seconds=15)
@@ -52,7 +52,7 @@ def check() -> None:
         standing: list[Alert] = []
         for found in (*conditions.incidents(now), *others):
             key = (found.service_id, found.kind, found.about)
-            alert = known.get(key) or _enough_duplicates(found, known.values(), now)
+            alert = known.get(key) or _enough_already(found, known.values(), now)
             alert = alert or known.setdefault(key, found)
             if alert.id is None:
                 alert.opened_at, alert.folded_into = now, _already_told(alert, known.values(), now)
@@ -76,12 +76,12 @@ def check() -> None:
         paging.follow(now)
 
 
-def _enough_duplicates(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
-    """The open alert that stands for this one, while duplicates come too fast to tell singly."""
-    if new.kind != Kind.DUPLICATE:
+def _enough_already(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
+    """The open alert that stands for this one, while they come too fast to tell singly."""
+    if new.kind not in (Kind.DUPLICATE, Kind.CRITICAL):
         return None
     alike = [a for a in others if (a.kind, a.channel_id) == (new.kind, new.channel_id)]
-    if sum(now - alert.opened_at < SAME_TROUBLE for alert in alike) < MOST_DUPLICATE_MESSAGES:
+    if sum(now - alert.opened_at < SAME_TROUBLE for alert in alike) < MOST_MESSAGES_OF_A_KIND:
         return None
     return next((alert for alert in alike if not alert.resolved_at), None)
 
@@ -100,7 +100,8 @@ def _already_told(new: Alert, others: Iterable[Alert], now: datetime) -> Alert |
 
 def _speaks_for(other: Alert, new: Alert, now: datetime) -> bool:
     if new.kind == Kind.INCIDENT:
-        return now - other.opened_at < SAME_OUTAGE
+        is_its_own = other.kind in (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG)
+        return is_its_own and now - other.opened_at < SAME_OUTAGE
     if new.kind == Kind.PAUSED and conditions.BY_ITSELF in new.about:
         # Only an incident's message that has yet to go can say that sending has stopped.
         return other.kind == Kind.INCIDENT and other.message_id is None

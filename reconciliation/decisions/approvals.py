@@ -1,138 +1,96 @@
-"""Requests that wait for a second person: who may answer one, and how the wait ends."""
+"""A request, for one decision or a plan, waits for a second person. This is how the wait ends."""
 
 from collections.abc import Sequence
-from datetime import timedelta
+from typing import TypeVar
 from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from ledger import db, history, transitions
-from ledger.access import roles
 from ledger.actors import SWEEP, Actor
-from ledger.errors import Forbidden
-from ledger.models import Event, Intent
+from ledger.models import Event, Intent, Service
 from reconciliation import inbox
-from reconciliation.errors import NotAwaitingApproval
-from reconciliation.models import Decision, InboxEntry, Plan, Status
+from reconciliation.decisions import plan_status
+from reconciliation.models import SENDING_STEPS, Case, Decision, Plan, PlanStep, Status
+from reconciliation.standing import reviewers
 
-LIFETIME = timedelta(hours=24)
+Request = TypeVar("Request", Decision, Plan)
 
-_UNANSWERED = "Nobody answered in time."
 _EVENTS = {
     Status.APPLIED: Event.APPROVED,
     Status.REJECTED: Event.REJECTED,
     Status.LAPSED: Event.LAPSED,
     Status.WITHDRAWN: Event.WITHDRAWN,
 }
-# Only the person who asked can withdraw, and they need no telling.
-_TOLD_AS = {
-    Status.APPLIED: inbox.Kind.APPROVED,
-    Status.REJECTED: inbox.Kind.REJECTED,
-    Status.LAPSED: inbox.Kind.LAPSED,
-}
+_REVIEW = ["status", "reviewed_by", "reviewed_at", "review_reason", "review_credential"]
 
 
 def awaiting() -> QuerySet[Decision]:
     return Decision.objects.filter(status=Status.AWAITING_APPROVAL)
 
 
-def require_reviewer(
-    actor: Actor, *, service_id: int, requested_by: str, credential: dict[str, str] | None = None
-) -> None:
-    """Two different people of the service, one of them an owner. `credential` is the asker's."""
-    person = roles.require_member(actor, service_id)
-    if person.username == requested_by:
-        raise Forbidden("You asked for this, so someone else must answer.")
-    if shared := actor.hands & Actor(requested_by, credential=credential or {}).hands:
-        raise Forbidden(
-            f"This takes two people, and {min(shared)} could be both, through a token or password "
-            "that they made. Answer with your own sign-in, or ask again with one."
-        )
-    if not roles.is_owner(person, service_id):
-        requester = User.objects.filter(username=requested_by).first()
-        if requester is None or not roles.is_owner(requester, service_id):
-            raise Forbidden("One of the service's owners must answer this request.")
+def awaiting_plans() -> QuerySet[Plan]:
+    return Plan.objects.filter(status=Status.AWAITING_APPROVAL)
 
 
-def why_not_reviewer(
-    actor: Actor, *, service_id: int, requested_by: str, credential: dict[str, str] | None = None
-) -> str:
-    try:
-        require_reviewer(
-            actor, service_id=service_id, requested_by=requested_by, credential=credential
-        )
-    except Forbidden as refusal:
-        return refusal.message
-    return ""
+def awaiting_in(service: Service) -> list[Decision | Plan]:
+    decisions = awaiting().filter(intent__service=service).select_related("intent")
+    return [*decisions, *awaiting_plans().filter(service=service)]
 
 
-def reviewers(service_id: int, requester: Actor) -> list[User]:
-    """Those whom `require_reviewer` admits with their own sign-in."""
-    owners = roles.people(service_id, roles.OWNER)
-    is_by_owner = any(owner.username == requester.name for owner in owners)
-    able = roles.people(service_id) if is_by_owner else owners
-    return [person for person in able if person.username not in requester.hands]
-
-
-def ask(decisions: Sequence[Decision]) -> None:
-    """Tell those who may answer. The decisions are one choice, in one service."""
-    if not decisions:
-        return
-    last = decisions[-1]
-    inbox.tell(
-        reviewers(last.intent.service_id, last.decider),
-        kind=inbox.Kind.APPROVAL_REQUESTED,
-        by=last.decider,
-        text=last.reason,
-        intents=[decision.intent for decision in decisions],
-        decision=last,
-        noun="request",
-        in_parts=last.plan_id is not None,
+def ask(request: Request) -> None:
+    """Tell those who may answer."""
+    _tell(
+        reviewers.of(request),
+        inbox.Kind.APPROVAL_REQUESTED,
+        request,
+        request.author,
+        request.reason,
     )
 
 
-def ask_about_plan(plan: Plan) -> None:
-    author = Actor(plan.created_by, credential=plan.credential)
-    people = reviewers(plan.service_id, author)
-    inbox.tell(people, kind=inbox.Kind.APPROVAL_REQUESTED, by=author, text=plan.reason, plan=plan)
-
-
-def tell_plans_author(plan: Plan, kind: inbox.Kind, *, actor: Actor, reason: str) -> None:
-    inbox.no_longer_asked(plan)
-    author = User.objects.filter(username=plan.created_by)
-    inbox.tell(author, kind=kind, by=actor, text=reason, plan=plan)
-
-
-def lock(decision: Decision) -> tuple[Intent, Decision]:
-    intent = transitions.lock(decision.intent_id)
-    decision = intent.decisions.get(id=decision.id)
-    if decision.status != Status.AWAITING_APPROVAL:
-        raise NotAwaitingApproval(
-            f"This request is already {decision.status}. {decision.review_reason}".strip()
-        )
-    if decision.decided_at + LIFETIME <= db.now():
-        raise NotAwaitingApproval("This request has waited too long. It must be made again.")
-    return intent, decision
+def lock_to_approve(request: Request, actor: Actor) -> Request:
+    """The caller checks that what was asked for is still allowed, and then calls `end_wait`."""
+    request = _lock(request)
+    reviewers.require_reviewer(request, actor)
+    reviewers.require_waiting(request, db.now())
+    return request
 
 
 @transaction.atomic
-def reject(decision: Decision, *, actor: Actor, reason: str) -> Decision:
-    require_reviewer(actor, service_id=decision.intent.service_id, requested_by=decision.decided_by)
+def reject(request: Request, *, actor: Actor, reason: str) -> Request:
+    """From now on it takes an owner to send the rows that it would have sent."""
+    request = _lock(request)
+    reviewers.require_reviewer(request, actor, to_approve=False)
     reason = history.words(reason)
-    _, decision = lock(decision)
-    return end_wait(decision, Status.REJECTED, actor=actor, reason=reason)
+    reviewers.require_waiting(request, db.now())
+    if isinstance(request, Plan):
+        sending = request.items.filter(step__in=[*SENDING_STEPS, PlanStep.MARK_FAILED])
+        rows = Intent.objects.filter(id__in=sending.values("intent"))
+        list(rows.select_for_update(no_key=True).order_by("id").values_list("id"))
+    else:
+        rows = Intent.objects.filter(id=request.intent_id)
+    Case.objects.open().filter(intent__in=rows).update(rejected_by=actor.name)
+    return end_wait(request, Status.REJECTED, actor=actor, reason=reason)
 
 
 @transaction.atomic
-def withdraw(decision: Decision, *, actor: Actor, reason: str) -> Decision:
-    if roles.require_person(actor).username != decision.decided_by:
-        raise Forbidden("Only the person who asked can withdraw a request.")
-    reason = history.words(reason)
-    _, decision = lock(decision)
-    return end_wait(decision, Status.WITHDRAWN, actor=actor, reason=reason)
+def withdraw(request: Request, *, actor: Actor, reason: str) -> Request:
+    reviewers.require_author(request, actor)
+    reason, request = history.words(reason), _lock(request)
+    reviewers.require_waiting(request, db.now())
+    return end_wait(request, Status.WITHDRAWN, actor=actor, reason=reason)
+
+
+def withdraw_all(author: str, service: Service, *, actor: Actor, reason: str) -> None:
+    """For someone who has left."""
+    plans = awaiting_plans().filter(service=service, created_by=author)
+    _end_all(plans, Status.WITHDRAWN, actor, reason)
+    asked = awaiting().filter(intent__service=service, decided_by=author)
+    _end_all(asked, Status.WITHDRAWN, actor, reason)
 
 
 def lapse(intent_ids: Sequence[UUID], *, actor: Actor, reason: str) -> None:
@@ -142,53 +100,56 @@ def lapse(intent_ids: Sequence[UUID], *, actor: Actor, reason: str) -> None:
 
 
 def lapse_old() -> None:
-    old = awaiting().filter(decided_at__lte=Now() - LIFETIME)
-    for intent_id in old.values_list("intent", flat=True)[:500]:
-        with transaction.atomic():
-            transitions.lock(intent_id)
-            for decision in old.filter(intent=intent_id):
-                end_wait(decision, Status.LAPSED, actor=SWEEP, reason=_UNANSWERED)
-    _tell_of_old_plans()
+    since, reason = Now() - reviewers.LIFETIME, "Nobody answered in time."
+    _end_all(awaiting_plans().filter(created_at__lte=since), Status.LAPSED, SWEEP, reason)
+    _end_all(awaiting().filter(decided_at__lte=since), Status.LAPSED, SWEEP, reason)
 
 
-@transaction.atomic
-def _tell_of_old_plans() -> None:
-    """Such a plan can no longer be approved, and waits for its author to cancel it."""
-    told = InboxEntry.objects.filter(plan=OuterRef("pk"), kind=inbox.Kind.LAPSED)
-    old = Plan.objects.filter(
-        ~Exists(told), status=Plan.Status.AWAITING_APPROVAL, created_at__lte=Now() - LIFETIME
-    )
-    if db.try_lock("old plans"):
-        for plan in old:
-            tell_plans_author(plan, inbox.Kind.LAPSED, actor=SWEEP, reason=_UNANSWERED)
-
-
-def end_wait(decision: Decision, status: Status, *, actor: Actor, reason: str) -> Decision:
-    decision.status, decision.reviewed_by = status, actor.name
-    decision.reviewed_at, decision.review_reason = db.now(), reason
-    decision.review_credential = actor.credential
-    decision.save(
-        update_fields=["status", "reviewed_by", "reviewed_at", "review_reason", "review_credential"]
-    )
-    history.record(
-        decision.intent,
-        _EVENTS[status],
-        actor,
-        reason,
-        decision=decision.id,
-        action=decision.action,
-    )
-    inbox.no_longer_asked(decision)
-    if status in _TOLD_AS:
-        inbox.tell(
-            User.objects.filter(username=decision.decided_by),
-            kind=_TOLD_AS[status],
-            by=actor,
-            text=reason,
-            intent=decision.intent,
-            decision=decision,
-            noun="request",
-            # One import or plan can end many requests.
-            in_parts=status == Status.LAPSED,
+def end_wait(request: Request, status: Status, *, actor: Actor, reason: str) -> Request:
+    request.reviewed_by, request.review_credential = actor.name, actor.credential
+    request.reviewed_at, request.review_reason, event = db.now(), reason, _EVENTS[status]
+    if isinstance(request, Plan):
+        becomes = Plan.Status.RUNNING if status == Status.APPLIED else status
+        plan_status.change(request, becomes, actor, reason, event)
+    else:
+        request.status = status
+        request.save(update_fields=_REVIEW)
+        history.record(
+            request.intent, event, actor, reason, decision=request.id, action=request.action
         )
-    return decision
+    inbox.no_longer_asked(request)
+    # Only its author withdraws one, unless they have left.
+    if status != Status.WITHDRAWN:
+        author = list(User.objects.filter(username=request.author.name))
+        _tell(author, inbox.Kind(event), request, actor, reason)
+    return request
+
+
+def _lock(request: Request) -> Request:
+    if isinstance(request, Plan):
+        return Plan.objects.select_for_update(no_key=True).get(id=request.id)
+    return transitions.lock(request.intent_id).decisions.get(id=request.id)
+
+
+def _end_all(requests: QuerySet[Request], status: Status, actor: Actor, reason: str) -> None:
+    for request in requests.order_by("id"):
+        with transaction.atomic():
+            if (request := _lock(request)).status == Status.AWAITING_APPROVAL:
+                end_wait(request, status, actor=actor, reason=reason)
+
+
+def _tell(people: list[User], kind: inbox.Kind, request: Request, by: Actor, text: str) -> None:
+    if isinstance(request, Plan):
+        inbox.tell(people, kind=kind, by=by, text=text, plan=request)
+        return
+    inbox.tell(
+        people,
+        kind=kind,
+        by=by,
+        text=text,
+        intent=request.intent,
+        decision=request,
+        noun="request",
+        # One import or plan can make or end many requests.
+        in_parts=kind == inbox.Kind.LAPSED or request.plan_id is not None,
+    )

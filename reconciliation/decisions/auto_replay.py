@@ -1,23 +1,23 @@
 """The `auto_replay` policy. It decides through the same gate as a person, and only ever replays."""
 
-from contextlib import suppress
-
 from django.db.models import Q
 
 from ledger import db, replay_cover
 from ledger.actors import Actor
-from ledger.errors import Conflict, ReplayNotCovered
+from ledger.errors import ReplayNotCovered
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation.decisions import deciding, gate
+from reconciliation.decisions import deciding
 from reconciliation.models import Action, Evidence, Finding, Origin
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role
 
 POLICY = Actor("policy:auto_replay")
 
 
 def may_yet_act(intent: Intent) -> bool:
     channel = intent.channel
-    if not (channel.auto_replay and intent.case_is_open):
+    if not (channel.auto_replay and intent.is_unresolved):
         return False
     try:
         replay_cover.require(intent, db.now())
@@ -30,13 +30,13 @@ def consider(intent: Intent) -> None:
     """Call under the row lock, after a look-up. It gives way to what a person has begun."""
     if intent.state != State.UNKNOWN or not may_yet_act(intent):
         return
-    evidence = gate.standing_evidence(intent)
+    known = Standing(intent, db.now())
+    evidence = known.evidence
     if evidence is None or (evidence.is_conclusive and not _was_put_off(intent, evidence)):
         return
-    with suppress(Conflict):
-        gate.refuse_unattended(intent, db.now())
-        reason = "The look-up did not settle it, and the provider's key still covers a replay."
-        deciding.make([intent], deciding.Choice(Action.REPLAY, reason, POLICY))
+    reason = "The look-up did not settle it, and the provider's key still covers a replay."
+    role = Role(POLICY, is_member=True, is_unattended=True)
+    deciding.make([known], deciding.Choice(Action.REPLAY, reason, role))
 
 
 def _was_put_off(intent: Intent, evidence: Evidence) -> bool:

@@ -7,13 +7,13 @@ from django.db.models.functions import Greatest
 
 from ledger import history, permits, transitions
 from ledger.actors import Actor
-from ledger.models import Event, Route
+from ledger.models import Event, Intent, Route
 from ledger.providers.kit.verdict import Verdict
 from ledger.states import ClosedReason, State
-from reconciliation import cases
+from reconciliation.cases import opening
 from reconciliation.decisions import replacements
 from reconciliation.incidents import duplicates
-from reconciliation.models import Action, Case, Decision, Evidence, Finding
+from reconciliation.models import SENDS, Action, Case, Decision, Evidence, Finding
 
 
 def apply(decisions: Sequence[Decision], *, reply: str = "") -> None:
@@ -25,36 +25,36 @@ def apply(decisions: Sequence[Decision], *, reply: str = "") -> None:
         # So that a decision made without seeing the hold is stale.
         transitions.raise_version(intents)
     note(decisions, Event.DECIDED)
-    actor, reason = choice.decider, choice.reason
-    their_cases = Case.objects.filter(intent__in=intents)
+    actor, reason = choice.author, choice.reason
+    rows = Intent.objects.filter(id__in=[intent.id for intent in intents])
     match choice.action:
         case Action.MARK_ACCEPTED:
             _mark_accepted(decisions, actor, reason, reply)
         case Action.MARK_FAILED:
             transitions.mark_failed(intents, actor=actor, reason=reason)
-            cases.close([intent.id for intent in intents])
         case Action.REPLAY | Action.RESEND_AT_RISK:
             route = Route.REPLAY if choice.action == Action.REPLAY else Route.RISK
             by_decision = {decision.id: decision.intent for decision in decisions}
             permits.issue(by_decision, route=route, actor=actor, reason=reason)
-            their_cases.update(held_until=None)
         case Action.HOLD:
-            their_cases.update(held_until=choice.hold_until)
+            Case.objects.filter(intent__in=intents).update(held_until=None)
+            Case.objects.open().filter(intent__in=intents).update(held_until=choice.hold_until)
+            # No claim takes a row that is not due, so a caller that comes back must wait too.
+            rows.filter(state=State.QUEUED).update(due_at=choice.hold_until)
         case Action.CLOSE:
             transitions.close(
                 intents, why=ClosedReason(choice.closed_reason), actor=actor, reason=reason
             )
-            cases.close([intent.id for intent in intents])
         case Action.REOPEN:
             transitions.back_to_unknown(intents, event=Event.REOPENED, actor=actor, reason=reason)
             mistaken = Evidence.objects.filter(intent=OuterRef("pk"), finding=Finding.ACCEPTED)
             latest = Subquery(mistaken.order_by("-id").values("id")[:1])
-            their_cases.update(
-                disregard_evidence_through=Greatest("disregard_evidence_through", latest)
-            )
+            rows.update(disregard_evidence_through=Greatest("disregard_evidence_through", latest))
         case Action.REPLACE:
             for decision in decisions:
                 replacements.send(decision, actor=actor)
+    if choice.action in SENDS:
+        opening.lift(intents)
 
 
 def note(decisions: Sequence[Decision], event: Event) -> None:
@@ -62,7 +62,7 @@ def note(decisions: Sequence[Decision], event: Event) -> None:
         history.entry(
             decision.intent,
             event,
-            decision.decider,
+            decision.author,
             decision.reason,
             decision=decision.id,
             action=decision.action,

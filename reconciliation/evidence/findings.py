@@ -11,10 +11,13 @@ from ledger.errors import StaleVersion
 from ledger.models import Attempt, Event, Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.states import State
-from reconciliation.decisions import approvals, gate
-from reconciliation.errors import NotInDoubt, TooEarly
+from reconciliation.cases import opening
+from reconciliation.decisions import approvals
 from reconciliation.incidents import duplicates
-from reconciliation.models import Case, Evidence, Finding, Origin
+from reconciliation.models import Evidence, Finding, Origin
+from reconciliation.standing import limits
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role, Step, require
 
 _NEWS = "New evidence was recorded."
 
@@ -41,26 +44,14 @@ def record(
             "nothing about it. Check again.",
             version=intent.version,
         )
-    if intent.state == State.IN_FLIGHT:
-        raise TooEarly("An attempt is open. Check again when it has ended.")
-    if not Case.objects.filter(intent=intent).exists():
-        raise NotInDoubt(f"This row is {intent.state} and has never been in doubt.")
+    known = Standing(intent, db.now())
+    require(known, Step.RECORD_EVIDENCE, Role.of(actor, intent.service))
     if finding == Finding.NOT_ACCEPTED:
-        require_settled(intent)
+        limits.denial(known)
     step = Evidence(intent=intent, finding=finding, origin=Origin.PERSON, source=source, note=note)
     step.provider_id = history.words(provider_id, "provider_id", required=False)[:255]
     add([step], actor=actor)
     return step
-
-
-def require_settled(intent: Intent) -> None:
-    settles_at = replay_cover.settles_at(intent)
-    if db.now() < settles_at:
-        raise TooEarly(
-            "The provider may still be working on this request, so its absence proves nothing "
-            "yet. Check again once the channel's settle time has passed.",
-            not_before=settles_at,
-        )
 
 
 def record_late_answer(attempt: Attempt, *, previous_state: str) -> None:
@@ -93,7 +84,7 @@ def add_look_up(intent: Intent, step: Evidence, *, actor: Actor, is_empty: bool 
     step.intent, step.recorded_by = intent, actor.name
     earlier = list(intent.evidence.filter(origin=Origin.LOOK_UP, after_attempt=step.after_attempt))
     found_before = [(e.finding, e.note) == (step.finding, step.note) for e in earlier]
-    if gate.standing_evidence(intent) is None:
+    if Standing(intent).evidence is None:
         add([step], actor=actor)
     elif found_before and found_before[-1]:
         step.save()
@@ -113,6 +104,7 @@ def add(steps: Sequence[Evidence], *, actor: Actor) -> None:
         if step.intent.state == State.FAILED:
             bar_twins_if_found_accepted(step.intent)
         duplicates.after_finding(step, actor=actor)
+    opening.sync([step.intent_id for step in steps if step.intent.state == State.ACCEPTED])
 
 
 def unsettle(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
@@ -123,7 +115,7 @@ def unsettle(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
 
 
 def bar_twins_if_found_accepted(failed: Intent) -> None:
-    found = gate.is_found_accepted(Intent.objects.get(id=failed.id))
+    found = Standing(Intent.objects.get(id=failed.id)).is_found_accepted
     transitions.bar_twins(failed, barred=found)
 
 

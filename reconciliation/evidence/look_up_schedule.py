@@ -13,7 +13,7 @@ from django.db.models.functions import Now
 
 from ledger import db
 from ledger.models import Channel, Intent
-from reconciliation.models import LookUp, LookUpTurn
+from reconciliation.models import Case, LookUp, LookUpTurn
 
 SHORTEST_GAP = timedelta(seconds=1)
 LONGEST_FIRST_GAP = timedelta(minutes=1)
@@ -76,9 +76,17 @@ def keep_probing(channel: Channel) -> None:
     """After look-ups that failed. The backoff alone would notice a recovery hours late."""
     failed = LookUp.objects.filter(channel=channel, has_failed=True)
     if not failed.filter(due_at__lte=Now() + PROBE_GAP).exists():
-        recent = failed.filter(intent__case__opened_at__gt=Now() - PROBED_FOR)
+        recent = failed.filter(intent__in=_probed().values("intent"))
         first = recent.order_by("due_at").values("pk")[:1]
         LookUp.objects.filter(pk__in=first).update(due_at=Now() + PROBE_GAP)
+
+
+def is_probed(intent: Intent) -> bool:
+    return _probed().filter(intent=intent).exists()
+
+
+def _probed() -> QuerySet[Case]:
+    return Case.objects.of_doubt().filter(opened_at__gt=Now() - PROBED_FOR)
 
 
 def start_again(channel: Channel) -> None:

@@ -18,10 +18,11 @@ from ledger.sending import calls
 from ledger.states import State
 from ledger.workers import shutdown
 from reconciliation.decisions import auto_replay
-from reconciliation.errors import NoLookUp, NotInDoubt
 from reconciliation.evidence import asking, findings, proof
 from reconciliation.evidence import look_up_schedule as schedule
 from reconciliation.models import Evidence, Finding, LookUp, Origin
+from reconciliation.standing import steps
+from reconciliation.standing.known import Standing
 
 LOOK_UP = Actor("policy:look_up")
 ROWS_PER_ROUND = 500
@@ -59,12 +60,7 @@ def run_due(channel_id: int) -> float | None:
 def check_now(intent: Intent, *, actor: Actor) -> bool:
     """Returns False if the provider cannot be asked just now. The row is then next in line."""
     roles.require_member(actor, intent.service_id)
-    if not intent.channel.adapter.has_look_up:
-        raise NoLookUp("This channel's provider has no records that Onceward can ask.")
-    if not intent.has_payload:
-        raise NoLookUp("This row's content has been erased.")
-    if not hasattr(intent, "case"):
-        raise NotInDoubt(f"This row is {intent.state} and has never been in doubt.")
+    steps.require(Standing(intent), steps.Step.LOOK_UP, steps.Role.of(actor, intent.service))
     with schedule.turn(intent.channel) as turn:
         ends = Deadline.after(PERSON_WAITS_SECONDS)
         if turn.is_ours and _round(intent.channel, [intent.id], turn, actor, ends):
@@ -171,10 +167,10 @@ def _schedule_next(intent: Intent, found: Found | None) -> None:
         return
     look_up.done, look_up.was_asked_for = look_up.done + (found is not None), False
     look_up.has_failed = asking.has_failed(found)
-    if look_up.has_failed and db.now() < intent.case.opened_at + schedule.PROBED_FOR:
+    if look_up.has_failed and schedule.is_probed(intent):
         # Probes must not use up the row's look-ups.
         look_up.done = min(look_up.done, schedule.MAX_LOOK_UPS - 1)
-    is_wanted = intent.case_is_open or (_is_worth_asking(intent) and not intent.incidents.exists())
+    is_wanted = intent.is_unresolved or (_is_worth_asking(intent) and not intent.incidents.exists())
     can_help = intent.channel.adapter.has_look_up or auto_replay.may_yet_act(intent)
     if is_wanted and can_help and look_up.done < schedule.MAX_LOOK_UPS:
         look_up.due_at = db.now() + schedule.gap(intent.channel, look_up.done)

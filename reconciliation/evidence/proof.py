@@ -11,6 +11,7 @@ from ledger.providers.kit.records import Match
 from ledger.providers.kit.verdict import Outcome, Verdict
 from ledger.sending import calls
 from ledger.states import State
+from reconciliation.decisions import approvals
 from reconciliation.evidence import findings
 from reconciliation.incidents import duplicates
 from reconciliation.models import Evidence, Finding, Origin
@@ -31,6 +32,7 @@ def record(
         step = Evidence(finding=Finding.ACCEPTED, origin=origin, source=source, note="")
         step.intent, step.provider_id = intent, provider_id
         findings.save([step], actor=actor)
+        approvals.lapse([intent.id], actor=actor, reason="The row was accepted.")
         result = calls.fit_to_store(
             Verdict.accepted(provider_id=provider_id, reply=match.reply), secrets
         ).result()

@@ -2,21 +2,28 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from contextlib import suppress
+from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, UUIDField
+from django.db.models.functions import Coalesce, Now
 
 from ledger import db, transitions
 from ledger.access import payloads
 from ledger.actors import Actor
-from ledger.models import Attempt, Channel, Intent
-from ledger.providers.kit.events import Forged, Inbound, ProviderEvent
+from ledger.models import Attempt, Channel, History, Intent
+from ledger.providers.kit.events import Delivery, Forged, Inbound, ProviderEvent
 from ledger.providers.kit.records import Match
 from ledger.sending import calls
-from reconciliation.evidence import proof
+from ledger.states import State
+from reconciliation.evidence import proof, undoing
 from reconciliation.models import Nonce, Notice, Origin
+
+# As long as any provider replays a stored answer, with a day to spare.
+EARLY_BY = timedelta(days=2)
 
 
 def receive(channel: Channel, request: Inbound) -> int:
@@ -29,6 +36,29 @@ def about(intent: Intent) -> QuerySet[Notice]:
     ids = [attempt.provider_id for attempt in intent.attempts.all() if attempt.provider_id]
     early = Q(intent=None, channel=intent.channel_id, provider_id__in=ids)
     return Notice.objects.filter(Q(intent=intent) | early).order_by("occurred_at", "id")
+
+
+def record_undoings(intent_ids: Sequence[UUID]) -> None:
+    """For rows whose locks are held, and of which the provider may have told before they moved."""
+    told = Notice.objects.filter(intent__in=intent_ids, delivery__in=undoing.EVENTS)
+    for intent in Intent.objects.filter(id__in=told.values("intent"), state=State.ACCEPTED):
+        undoing.record(intent, about(intent))
+
+
+def record_early_undoings() -> None:
+    """A plain acceptance is not announced, and may have been written after such an event."""
+    recent = Notice.objects.filter(delivery__in=undoing.EVENTS, received_at__gte=Now() - EARLY_BY)
+    answered = Attempt.objects.filter(
+        channel=OuterRef("channel"), provider_id=OuterRef("provider_id")
+    ).exclude(provider_id="")
+    by_its_id = Subquery(answered.values("intent")[:1])
+    rows = recent.values(row=Coalesce("intent", by_its_id, output_field=UUIDField()))
+    told = History.objects.filter(intent=OuterRef("pk"), event__in=undoing.EVENTS.values())
+    untold = Intent.objects.filter(~Exists(told), id__in=rows, state=State.ACCEPTED)
+    for intent_id in untold.values_list("id", flat=True):
+        with transaction.atomic():
+            intent = transitions.lock(intent_id)
+            undoing.record(intent, about(intent))
 
 
 @transaction.atomic
@@ -44,25 +74,31 @@ def _take(channel: Channel, event: ProviderEvent) -> bool:
     provider_id = _short(event.provider_id)
     intent_id = _find(channel, event.tag, provider_id)
     intent = transitions.lock(intent_id) if intent_id else None
+    body = payloads.body(intent) if intent else b""
+    delivery = event.delivery or ""
+    if delivery == Delivery.FAILED and intent and not channel.adapter.is_undoing(event, body):
+        delivery = ""
     _, is_new = Notice.objects.get_or_create(
         channel=channel,
         event_id=_short(event.id) or digest,
         defaults={
             "intent": intent,
             "kind": _short(event.kind),
-            "delivery": event.delivery or "",
+            "delivery": delivery,
             "provider_id": provider_id,
             # The account's other mail is none of the ledger's business.
             "recipient": _short(event.recipient) if intent and not intent.erased_at else "",
             "occurred_at": event.at or db.now(),
         },
     )
-    if is_new and intent and channel.adapter.is_proof(event, str(intent.id), payloads.body(intent)):
+    if is_new and intent and channel.adapter.is_proof(event, str(intent.id), body):
         source = f"{channel.adapter.label}'s {_short(event.kind)} event"
         actor = Actor(f"provider:{channel.provider}")
         proof.record(
             intent, [Match(provider_id, record)], origin=Origin.EVENT, source=source, actor=actor
         )
+    if is_new and intent and delivery in undoing.EVENTS:
+        undoing.record(intent, about(intent))
     return is_new
 
 

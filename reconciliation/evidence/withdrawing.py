@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from django.db import transaction
 from django.db.models import prefetch_related_objects
 
-from ledger import history, transitions
+from ledger import db, history, transitions
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.errors import Forbidden
 from ledger.models import Event, Intent
 from ledger.states import State
-from reconciliation.decisions import deciding, gate
-from reconciliation.errors import NotWithdrawable, TooEarly
+from reconciliation.cases import opening
+from reconciliation.decisions import deciding
 from reconciliation.evidence import findings
 from reconciliation.incidents import duplicates
-from reconciliation.models import Action, Evidence, Finding, Status, Withdrawal
+from reconciliation.models import Action, Evidence, Withdrawal
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role, require_withdrawal
 
 
 @transaction.atomic
@@ -23,8 +24,6 @@ def withdraw(step: Evidence, *, actor: Actor, reason: str) -> Evidence:
     """Safe to repeat. The first reason stays."""
     roles.require_member(actor, step.intent.service_id)
     reason = history.words(reason)
-    if not step.is_a_persons_word:
-        raise NotWithdrawable("This is the provider's own word, so nobody can withdraw it.")
     withdraw_all([step], actor=actor, reason=reason)
     return Evidence.objects.get(id=step.id)
 
@@ -33,7 +32,16 @@ def withdraw_all(steps: Sequence[Evidence], *, actor: Actor, reason: str) -> int
     """One step for each row, in the caller's transaction. Returns how many are in doubt again."""
     locked = {intent.id: intent for intent in transitions.lock_all(s.intent_id for s in steps)}
     steps = list(Evidence.objects.filter(id__in=[step.id for step in steps], withdrawal=None))
+    if not steps:
+        return 0
     intents = [locked[step.intent_id] for step in steps]
+    prefetch_related_objects(intents, "attempts")
+    role = Role.of(actor, intents[0].service)
+    rows = list(zip(Standing.of_many(intents), steps, strict=True))
+    for known, step in rows:
+        require_withdrawal(known, step, role)
+    unaccepted = [known.intent.id for known, step in rows if known.acceptance_rests_on(step)]
+    unfailed = [known.intent for known, step in rows if known.failure_rests_on(step)]
     Withdrawal.objects.bulk_create(
         Withdrawal(evidence_id=step.id, reason=reason, withdrawn_by=actor.name) for step in steps
     )
@@ -51,58 +59,19 @@ def withdraw_all(steps: Sequence[Evidence], *, actor: Actor, reason: str) -> int
         for step in steps
     )
     findings.unsettle(intents, actor=actor, reason="Evidence was withdrawn.")
-    prefetch_related_objects(intents, "case", "evidence", "attempts", "decisions")
-    reopened = _reopen([i for i in intents if _has_lost_its_acceptance(i)], actor, reason)
-    unproven = _doubt_again([i for i in intents if _has_lost_its_proof(i)], actor, reason)
+    unproven = _doubt_again(unfailed, actor, reason)
+    reopening = Standing.of_many(transitions.lock_all(unaccepted), db.now())
+    deciding.make(reopening, deciding.Choice(Action.REOPEN, reason, role))
+    intents = transitions.lock_all(locked)
     for intent in intents:
         if intent.state == State.FAILED:
             findings.bar_twins_if_found_accepted(intent)
     duplicates.retract_unfounded(intents, actor=actor)
-    return reopened + unproven
-
-
-def _has_lost_its_acceptance(intent: Intent) -> bool:
-    if not intent.is_declared or gate.provider_proved_acceptance(intent):
-        return False
-    return not any(
-        step.finding == Finding.ACCEPTED and gate.counts(intent, step)
-        for step in intent.evidence.all()
-    )
-
-
-def _has_lost_its_proof(intent: Intent) -> bool:
-    """Whether a decision to mark it failed is left with no finding of "not accepted"."""
-    if intent.state in (State.ACCEPTED, State.CLOSED) or not intent.cleared_through:
-        return False
-    steps = {step.id: step for step in intent.evidence.all()}
-    proven = {
-        step.after_attempt
-        for step in steps.values()
-        if step.finding == Finding.NOT_ACCEPTED and not step.is_withdrawn
-    }
-    cited = [
-        steps[decision.evidence_id].after_attempt
-        for decision in intent.decisions.all()
-        if decision.action == Action.MARK_FAILED
-        and decision.status == Status.APPLIED
-        and decision.evidence_id
-    ]
-    return max(cited, default=0) not in proven
-
-
-def _reopen(intents: Sequence[Intent], actor: Actor, reason: str) -> int:
-    if intents and not roles.is_owner(roles.require_person(actor), intents[0].service_id):
-        raise Forbidden(
-            "An acceptance rests on this, so withdrawing it reopens a row. "
-            "Only one of the service's owners can do that."
-        )
-    deciding.make(intents, deciding.Choice(Action.REOPEN, reason, actor, by_owner=True))
-    return sum(intent.state == State.UNKNOWN for intent in intents)
+    opening.sync([intent.id for intent in intents if intent.state == State.ACCEPTED])
+    return unproven + sum(known.intent.state == State.UNKNOWN for known in reopening)
 
 
 def _doubt_again(intents: Sequence[Intent], actor: Actor, reason: str) -> int:
-    if any(intent.state == State.IN_FLIGHT for intent in intents):
-        raise TooEarly("A retry that rests on this is being sent. Withdraw it when that has ended.")
     # A row that has lost its content or its key can never go again, so it needs no case.
     rows = [i for i in intents if not i.in_doubt and i.holds_key and not i.erased_at]
     transitions.doubt_every_attempt([intent for intent in intents if intent.in_doubt])

@@ -10,12 +10,12 @@ from uuid import UUID
 from ledger import replay_cover
 from ledger.models import Intent
 from ledger.providers.kit.verdict import Outcome
-from reconciliation.decisions import gate
 from reconciliation.imports import columns
 from reconciliation.imports.index import LINES_IN_A_NOTE
 from reconciliation.imports.readings import Record
 from reconciliation.incidents.duplicates import count_ids
 from reconciliation.models import Finding
+from reconciliation.standing.known import Standing
 
 
 class Judged(NamedTuple):
@@ -71,8 +71,8 @@ def judge(intent: Intent, sure: list[Record], *, as_of: datetime, one_id_a_send:
         return unclear("refused, but not for every attempt and recipient.")
     if as_of < replay_cover.settles_at(intent):
         return unclear("refused, but the settle time has not passed.")
-    standing, words = gate.standing_evidence(intent), f"{sure[0].status[:60]}."
-    if standing and standing.finding == Finding.ACCEPTED:
+    words = f"{sure[0].status[:60]}."
+    if Standing(intent).acceptance:
         words = "refused, but it was found to be accepted."
     return Result.citing(intent, Finding.NOT_ACCEPTED, sure, words)
 

@@ -77,8 +77,8 @@ def dry_run(channel: Channel, table: Table, reading: Reading, *, as_of: datetime
     file = _File(channel, table, reading, rows, as_of)
     results: list[Result] = []
     for start in range(0, len(ids), ROWS_AT_ONCE):
-        some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE]).select_related("case")
-        results += file.judge(list(some.prefetch_related("attempts", "evidence")))
+        some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE])
+        results += file.judge(list(some.prefetch_related("attempts", "evidence", "decisions")))
     unmatched = [record for record in file.records if record.line not in file.used]
     without_a_time = file.has_times * sum(record.at is None for record in file.records)
     cautions = list(readings.cautions(table, reading, without_a_time))
@@ -157,8 +157,8 @@ class _File:
 
 def _in_question(channel: Channel) -> QuerySet[Intent]:
     """Unknown rows, and settled ones that went out again while in doubt: both may have arrived."""
-    cases = Case.objects.filter(channel=channel).values("intent")
-    rows = Intent.objects.filter(channel=channel, id__in=cases)
+    cases = Case.objects.of_doubt().filter(channel=channel, service=channel.service_id)
+    rows = Intent.objects.filter(channel=channel, id__in=cases.values("intent"))
     resent = Q(state__in=[State.ACCEPTED, State.CLOSED], attempt_count__gt=1, erased_at=None)
     return rows.filter(Q(state=State.UNKNOWN) | resent)
 

@@ -13,12 +13,12 @@ from ledger.errors import Conflict
 from ledger.formats import documents
 from ledger.models import Channel, Event, Intent
 from ledger.states import State
-from reconciliation.decisions import gate
 from reconciliation.errors import NotWithdrawable
 from reconciliation.evidence import findings, withdrawing
 from reconciliation.imports import index, judging, matching, readings, tables
 from reconciliation.models import Evidence, Finding, Import, Origin
 from reconciliation.models.evidence import Resemblance
+from reconciliation.standing.known import Standing
 
 
 def receive(channel: Channel, filename: str, raw: bytes, *, actor: Actor) -> Import:
@@ -57,7 +57,7 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
         results = {result.intent.id: result for result in some}
         news: dict[bool, list[Evidence]] = {True: [], False: []}
         intents = transitions.lock_all(results)
-        prefetch_related_objects(intents, "case", "evidence")
+        prefetch_related_objects(intents, "evidence")
         for intent in intents:
             result = results[intent.id]
             if _still_holds(result, intent):
@@ -141,11 +141,10 @@ def _still_holds(result: judging.Result, intent: Intent) -> bool:
 
 def _is_news(step: Evidence) -> bool:
     """A file that says nothing, or what is known already, must not void a request or a plan."""
-    known = [each for each in step.intent.evidence.all() if gate.counts(step.intent, each)]
+    known = Standing(step.intent)
     said = attrgetter("finding", "provider_id", "several_matches", "resemblance", "probable_id")
     if step.is_conclusive:
-        standing = gate.standing_evidence(step.intent)
-        return standing is None or said(standing) != said(step)
+        return known.evidence is None or said(known.evidence) != said(step)
     if step.finding == Finding.NOTHING_FOUND or step.resemblance == Resemblance.OUT_OF_SIGHT:
-        return not known
-    return said(step) not in map(said, known)
+        return not known.findings
+    return said(step) not in map(said, known.findings)

@@ -6,7 +6,6 @@ A mail holds headlines and a link: nothing that a caller sent, and nothing that 
 from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
 
 from django.conf import settings
 from django.contrib.auth.models import User
@@ -15,12 +14,11 @@ from django.db.models import Exists, OuterRef, QuerySet
 from django.db.models.functions import Now
 from django.urls import reverse
 
-from ledger.actors import ALERTS, Actor
-from ledger.errors import Refusal
-from ledger.intake import recording, submissions
-from ledger.models import Channel, Service
+from ledger.actors import Actor
+from ledger.models import Service
+from reconciliation import routes
 from reconciliation.inbox import reading
-from reconciliation.models import Alerting, InboxByEmail, InboxEntry, UnmailedEntry
+from reconciliation.models import InboxByEmail, InboxEntry, UnmailedEntry
 
 # The first goes at once. Whatever follows within this time shares the next.
 BETWEEN_MAILS = timedelta(minutes=5)
@@ -40,9 +38,8 @@ def choose(person: User, *, by_email: bool) -> None:
         UnmailedEntry.objects.filter(wish=person.id).delete()
 
 
-def routes(service: Service) -> list[dict[str, Any]]:
-    alerting = Alerting.objects.filter(service=service).first()
-    return [route for route in alerting.routes if route["format"] == "email"] if alerting else []
+def email_routes(service: Service) -> list[routes.Route]:
+    return [route for route in routes.of(service.id) if route["format"] == "email"]
 
 
 def due() -> QuerySet[InboxByEmail]:
@@ -68,7 +65,7 @@ def _send(wish: InboxByEmail) -> None:
     for service, entries in by_service.items():
         key = f"inbox:{person.id}:{service.id}:{max(pending)}"
         if not _record(person, service, entries, key):
-            # Every route is paused. They go later, if they are still unread.
+            # No route can take it now. They go later, if they are still unread.
             kept = {entry.id for entry in entries}
             pending = {id_: entry for id_, entry in pending.items() if entry not in kept}
     UnmailedEntry.objects.filter(id__in=pending).delete()
@@ -78,23 +75,11 @@ def _send(wish: InboxByEmail) -> None:
 
 def _record(person: User, service: Service, entries: Sequence[InboxEntry], key: str) -> bool:
     """Returns False if it is worth trying again."""
-    is_held_up = False
-    for route in routes(service):
-        channel = Channel.objects.select_related("flow").get(name=route["channel"])
-        if channel.flow.paused_at:
-            is_held_up = True
-            continue
-        payload = {"from": route["from"], "to": [person.email], **_words(service, entries)}
-        sent = submissions.SubmissionBody(channel=channel.name, payload=payload, purpose="inbox")
-        try:
-            submission = submissions.prepare(sent, channel=channel, key=key)
-        except Refusal:
-            continue
-        # As an alert's row, it raises no alert, incident, callback or further mail.
-        [recorded] = recording.record([submission], actor=ALERTS)
-        if not isinstance(recorded, Refusal):
-            return True
-    return not is_held_up
+    own, mail = email_routes(service), {"to": [person.email], **_words(service, entries)}
+    sent = routes.send(
+        service.id, own, lambda route: {"from": route["from"], **mail}, name=key, purpose="inbox"
+    )
+    return bool(sent or not own)
 
 
 def _words(service: Service, entries: Sequence[InboxEntry]) -> dict[str, str]:

@@ -47,7 +47,7 @@ class Counted(NamedTuple):
 
 def within(incident: Incident) -> Q:
     """The incident's rows. Ids sort by age, so with their span named only that part is read."""
-    ids = incident.cases.order_by("pk").values_list("pk", flat=True)
+    ids = incident.cases.order_by("intent").values_list("intent", flat=True)
     span = Q(id__range=(first, ids.last())) if (first := ids.first()) else Q()
     return Q(case__incident=incident) & span
 
@@ -104,7 +104,7 @@ def _on_resemblance() -> QuerySet[Evidence]:
 
 
 def _is_probable() -> Q:
-    """`gate.has_probable_match`, where no finding is conclusive."""
+    """`Standing.probable_match`, where no finding is conclusive."""
     return Q(Exact(Subquery(_on_resemblance().values("resemblance")[:1]), Resemblance.PROBABLE))
 
 
@@ -112,13 +112,13 @@ def _counting() -> QuerySet[Evidence]:
     return Evidence.objects.filter(
         intent=OuterRef("pk"),
         after_attempt=OuterRef("attempt_count"),
-        id__gt=OuterRef("case__disregard_evidence_through"),
+        id__gt=OuterRef("disregard_evidence_through"),
         withdrawal=None,
     )
 
 
 def _by_evidence() -> Subquery:
-    """`gate.is_contradicted`, `standing_evidence` and `has_probable_match` in one reading.
+    """`Standing.is_contradicted`, `evidence` and `probable_match` in one reading.
 
     Null where the evidence decides nothing.
     """
@@ -133,11 +133,10 @@ def _by_evidence() -> Subquery:
         probable=_latest(Q(resemblance=Resemblance.PROBABLE)),
     )
     reopened = Q(Exact(OuterRef("withdrawn_through"), OuterRef("attempt_count")))
-    disputed = Q(refused__isnull=False) | Q(accepted__lt=F("weighty"))
     bucket = models.Case(
         When(reopened & Q(checked__isnull=True), then=Value(Bucket.CONTRADICTED)),
         When(of_all__isnull=True, then=Value(Bucket.UNCHECKED)),
-        When(Q(accepted__isnull=False) & disputed, then=Value(Bucket.CONTRADICTED)),
+        When(Q(accepted__isnull=False, refused__isnull=False), then=Value(Bucket.CONTRADICTED)),
         When(accepted__isnull=False, then=Value(Bucket.FOUND_ACCEPTED)),
         When(refused=F("weighty"), then=Value(Bucket.PROVEN_UNSENT)),
         When(probable=F("compared"), then=Value(Bucket.PROBABLE)),

@@ -87,7 +87,7 @@ def _distinct_acceptances(intent: Intent) -> int:
         found = found.filter(origin__in=Origin.of_the_provider())
     taken_back = Q(
         origin__in=[Origin.PERSON, Origin.IMPORT],
-        id__lte=F("intent__case__disregard_evidence_through"),
+        id__lte=F("intent__disregard_evidence_through"),
     )
     ids = [*found.exclude(taken_back).values_list("provider_id", flat=True)]
     # Two answers without ids are two effects, unless one came from a replay.

@@ -110,7 +110,7 @@ def money(parts: list[Subtotal], actor: Actor) -> Money:
 
 
 def backlog(cases: QuerySet[Case], now: datetime) -> Backlog:
-    """Rows whose case is open: unknown, or on a resend that has not settled them yet."""
+    """Of these cases, those that are open."""
     still_open = cases.filter(closed_at=None)
     starts = [_LONG_AGO, *(now - age for age in reversed(AGES.values()))]
     counts = over_time(still_open, "opened_at", starts)[::-1]

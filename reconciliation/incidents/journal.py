@@ -11,7 +11,6 @@ from ledger import history
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.models import Event, History
-from reconciliation.incidents.outages import GAP
 from reconciliation.models import Incident, Plan, PlanItem
 
 
@@ -48,7 +47,7 @@ def timeline(incident: Incident, known_plans: Collection[int] | None = None) -> 
     """What was done to the incident, and to its channel while it lasted. Newest first."""
     during = Q(channel=incident.channel_id, at__gte=incident.opened_at - timedelta(minutes=1))
     if incident.resolved_at:
-        during &= Q(at__lte=incident.resolved_at + GAP)
+        during &= Q(at__lte=incident.resolved_at + Incident.GAP)
     channel_events = (
         Q(event__in=[Event.PAUSED, Event.RESUMED, Event.IMPORTED, Event.IMPORT_WITHDRAWN]) & during
     )

@@ -1,7 +1,7 @@
 """Grouping cases into one incident by channel, cause and time, and saying when it is over."""
 
+from collections import defaultdict
 from datetime import timedelta
-from itertools import groupby
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -9,15 +9,16 @@ from django.db.models.functions import Now
 
 from ledger import db, history
 from ledger.actors import ALERTS, SWEEP
-from ledger.models import Event, History, Intent
+from ledger.models import Event, Intent
 from ledger.states import State
 from reconciliation.models import Case, Cause, Incident
 
-# Cases with one cause belong together while no more than this passes between them.
-GAP = timedelta(minutes=15)
 FEWEST_CASES = 3
+LULL = timedelta(minutes=1)
 # For this long after an outage is resolved, a retry of one of its rows opens it again.
 WATCHED_FOR = timedelta(days=30)
+# A provider that is down resets some requests, and its proxy answers others with a 502.
+_THE_PROVIDERS = (Cause.NO_ANSWER, Cause.UNCLEAR_ANSWER)
 
 
 @transaction.atomic
@@ -26,35 +27,38 @@ def group() -> bool:
     if not db.try_lock("grouping"):
         return False
     loose = (
-        Case.objects.filter(Q(closed_at=None) | Q(opened_at__gte=Now() - GAP), incident=None)
+        Case.objects.of_doubt()
+        .filter(Q(closed_at=None) | Q(opened_at__gte=Now() - Incident.GAP), incident=None)
         .exclude(intent__caller=ALERTS.name)
-        .order_by("channel", "cause", "opened_at")
+        .order_by("opened_at")
         .select_for_update(no_key=True, skip_locked=True, of=["self"])
     )
-    for _, alike in groupby(loose, lambda case: (case.channel_id, case.cause)):
-        run: list[Case] = []
-        for case in alike:
-            if run and case.opened_at - run[-1].opened_at > GAP:
-                _gather(run)
-                run = []
-            run.append(case)
-        _gather(run)
+    runs: defaultdict[tuple[int, str], list[list[Case]]] = defaultdict(list)
+    for case in loose:
+        own = runs[case.channel_id, _alike(case.cause)[0]]
+        if not own or case.opened_at - own[-1][-1].opened_at > Incident.GAP:
+            own.append([])
+        own[-1].append(case)
+    # First, so that new cases do not join an outage whose own are all settled.
     _resolve_and_reopen()
+    if sum(_gather(run) for own in runs.values() for run in own):
+        _resolve_and_reopen()
     return True
 
 
-def is_dismissed() -> Q:
-    """A dismissal speaks for the row as it then was."""
-    entries = History.objects.filter(
-        intent=OuterRef("pk"), version=OuterRef("version"), event=Event.DISMISSED
-    )
-    return Q(Exists(entries), state=State.FAILED)
+def is_dropped() -> Q:
+    """A failed row that was dismissed, or is its caller's business."""
+    return Q(~Exists(Case.objects.open().filter(intent=OuterRef("pk"))), state=State.FAILED)
 
 
 def unfinished(incident: Incident | OuterRef) -> QuerySet[Intent]:
     """Its rows that have not been accepted, and that nobody chose to drop."""
-    rows = Intent.objects.filter(~is_dismissed(), case__incident=incident)
+    rows = Intent.objects.filter(~is_dropped(), case__incident=incident)
     return rows.exclude(state__in=[State.ACCEPTED, State.CLOSED])
+
+
+def _alike(cause: str) -> tuple[str, ...]:
+    return _THE_PROVIDERS if cause in _THE_PROVIDERS else (cause,)
 
 
 def _resolve_and_reopen() -> None:
@@ -70,17 +74,25 @@ def _resolve_and_reopen() -> None:
     outages.filter(Exists(retried), resolved_at__gte=Now() - WATCHED_FOR).update(resolved_at=None)
 
 
-def _gather(run: list[Case]) -> None:
+def _is_news(run: list[Case], earlier: Incident) -> bool:
+    """After an outage is resolved, the next is its own, unless look-ups are merely keeping up."""
+    if not earlier.resolved_at or all(case.closed_at and not case.needed_a_person for case in run):
+        return False
+    was_seen = earlier.acknowledged_at or earlier.cases.filter(needed_a_person=True).exists()
+    return bool(was_seen) or run[0].opened_at - earlier.resolved_at > LULL
+
+
+def _gather(run: list[Case]) -> bool:
     first, last = run[0], run[-1]
     incident = Incident.objects.filter(
         channel=first.channel_id,
-        cause=first.cause,
-        last_case_at__gte=first.opened_at - GAP,
-        opened_at__lte=last.opened_at + GAP,
+        cause__in=_alike(first.cause),
+        last_case_at__gte=first.opened_at - Incident.GAP,
+        opened_at__lte=last.opened_at + Incident.GAP,
     ).last()
-    if incident is None:
+    if incident is None or _is_news(run, incident):
         if len(run) < FEWEST_CASES:
-            return
+            return False
         incident = Incident.objects.create(
             kind=Incident.Kind.OUTAGE,
             service_id=first.service_id,
@@ -92,7 +104,9 @@ def _gather(run: list[Case]) -> None:
         history.record_for_channel(
             incident.channel, Event.INCIDENT, SWEEP, incident.summary, incident=incident.id
         )
+    if any(case.cause != incident.cause for case in run):
+        incident.summary = "The provider did not answer, or answered with errors that prove nothing"
     incident.last_case_at = max(incident.last_case_at or last.opened_at, last.opened_at)
-    incident.resolved_at = None
-    incident.save(update_fields=["last_case_at", "resolved_at"])
+    incident.save(update_fields=["last_case_at", "summary"])
     Case.objects.filter(pk__in=[case.pk for case in run]).update(incident=incident)
+    return True

@@ -4,24 +4,43 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
+from operator import itemgetter
 from typing import Any
 
-from django.db.models import Count, Exists, Max, Min, OuterRef, Q
+from django.db.models import Case, Count, Exists, F, Max, Min, OuterRef, Q, Subquery, Value, When
+from django.db.models.lookups import Exact
 
 from ledger import db, replay_cover
 from ledger.access import payloads
 from ledger.errors import ReplayNotCovered
-from ledger.models import Attempt, Intent, Permit
+from ledger.models import Attempt, Event, History, Intent, Permit
+from ledger.models.history import BY_A_PERSON
 from ledger.states import State
 from reconciliation.incidents import buckets, figures, outages
-from reconciliation.models import Decision, Incident
+from reconciliation.models import (
+    Decision,
+    Evidence,
+    Incident,
+    Origin,
+    Plan,
+    PlanItem,
+    PlanStep,
+    Status,
+)
 
-# `Intent.case_is_open`. The planner misjudges how many of an incident's cases are.
+# `Intent.is_unresolved`. The planner misjudges how many of an incident's cases are.
 OPEN_CASE = Q(in_doubt=True) & ~Q(state=State.CLOSED)
+_CHOICES = {
+    Event.RETRIED: "retry",
+    Event.CANCELLED: "cancel",
+    Event.DISMISSED: "dismiss",
+    Event.EVIDENCE_WITHDRAWN: "withdraw_evidence",
+    "confirmed": "confirm_probable_matches",
+}
 
 
 @dataclass(frozen=True)
-class Standing:
+class Progress:
     """What someone who works on the incident needs."""
 
     buckets: list[buckets.Counted]
@@ -40,7 +59,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Report(Standing):
+class Report(Progress):
     """With how it ended."""
 
     duplicates: list[Incident]
@@ -50,17 +69,15 @@ class Report(Standing):
     sent_again: int = 0
 
 
-def of(incident: Incident, so_far: Standing | None = None) -> Report:
+def of(incident: Incident, so_far: Progress | None = None) -> Report:
     rows = buckets.own(incident)
-    later = Attempt.objects.filter(
-        intent=OuterRef("pk"), claimed_at__gt=OuterRef("case__opened_at")
-    )
+    later = Attempt.objects.filter(intent=OuterRef("intent"), claimed_at__gt=OuterRef("opened_at"))
     on_its_rows = Incident.objects.filter(
         intent__case__incident=incident, is_retracted=False
     ).select_related("intent")
     return Report(
-        **vars(so_far or standing(incident)),
-        sent_again=rows.filter(Exists(later), attempt_count__gt=1).count(),
+        **vars(so_far or progress(incident)),
+        sent_again=incident.cases.filter(Exists(later), intent__attempt_count__gt=1).count(),
         closed_in_doubt=rows.filter(state=State.CLOSED, in_doubt=True).count(),
         duplicates=[each for each in on_its_rows if each.kind == Incident.Kind.DUPLICATE],
         wrongly_failed=[each for each in on_its_rows if each.kind != Incident.Kind.DUPLICATE],
@@ -68,7 +85,7 @@ def of(incident: Incident, so_far: Standing | None = None) -> Report:
     )
 
 
-def standing(incident: Incident) -> Standing:
+def progress(incident: Incident) -> Progress:
     rows = buckets.own(incident)
     in_bucket, unfinished, purposes = Counter[str](), Counter[str](), Counter[str]()
     for group in _groups(incident):
@@ -78,7 +95,7 @@ def standing(incident: Incident) -> Standing:
             unfinished[group["state"]] += group["rows"] - group["dismissed"]
     waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
     unstated = rows.filter(amount=None, is_sensitive=False, channel__sensitive=False)
-    return Standing(
+    return Progress(
         buckets=buckets.listed(incident, in_bucket),
         total=in_bucket.total(),
         open=unfinished.total(),
@@ -95,7 +112,7 @@ def standing(incident: Incident) -> Standing:
 
 def _groups(incident: Incident) -> list[dict[str, Any]]:
     # The cheap test comes first, and spares most rows the other.
-    is_dismissed = Q(state=State.FAILED) & outages.is_dismissed()
+    is_dismissed = Q(state=State.FAILED) & outages.is_dropped()
     return list(
         buckets.rows(incident)
         .values("bucket", "state", "purpose")  # type: ignore[misc]
@@ -116,7 +133,40 @@ def _decided(incident: Incident) -> list[dict[str, Any]]:
         )
         .order_by("first")
     )
-    return [dict(group) for group in groups]
+    return sorted([*map(dict, groups), *_other_choices(incident)], key=itemgetter("first"))
+
+
+def _other_choices(incident: Incident) -> list[dict[str, Any]]:
+    """What people chose without a `Decision`, in the same shape."""
+    own = History.objects.filter(
+        BY_A_PERSON, intent__case__incident=incident, at__gte=incident.opened_at
+    )
+    # The plan found the row at its frozen version, and a retry is its first or second move.
+    plans = PlanItem.objects.filter(
+        intent=OuterRef("intent"),
+        step__in=[PlanStep.RETRY, PlanStep.FAIL_AND_RETRY],
+        outcome=PlanItem.Outcome.DONE,
+        version=OuterRef("version") - Case(When(step=PlanStep.RETRY, then=1), default=2),
+    )
+    chosen = own.filter(event__in=_CHOICES).values(
+        "reason",
+        action=F("event"),
+        decided_by=F("actor"),
+        plan=Subquery(plans.filter(Exact(OuterRef("event"), Event.RETRIED)).values("plan")[:1]),
+    )
+    matches = Evidence.objects.filter(
+        intent__case__incident=incident, origin=Origin.PERSON, file__isnull=False
+    ).values(action=Value("confirmed"), decided_by=F("recorded_by"), reason=F("note"))
+    groups: list[dict[str, Any]] = [
+        *map(dict, chosen.annotate(rows=Count("id"), first=Min("at")).order_by()),
+        *map(dict, matches.annotate(rows=Count("id"), first=Min("recorded_at")).order_by()),
+    ]
+    signed = Plan.objects.in_bulk([group["plan"] for group in groups if group.get("plan")])
+    for group in groups:
+        group.update(action=_CHOICES[group["action"]], status=Status.APPLIED)
+        if (plan := signed.get(group.get("plan"))) and plan.reviewed_by != plan.created_by:
+            group.update(reviewed_by=plan.reviewed_by, review_reason=plan.review_reason)
+    return groups
 
 
 def _first_cover_end(incident: Incident) -> datetime | None:

@@ -6,31 +6,30 @@ They may import `ledger`, and nothing else of `reconciliation`.
 from reconciliation.models.alert import Alert, Alerting, Page
 from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
-from reconciliation.models.case import Case, Cause, Rota
-from reconciliation.models.decision import Action, Decision, Replacement, Status
+from reconciliation.models.case import Case, CaseKind, Cause, Rota
+from reconciliation.models.decision import SENDS, Action, Decision, Replacement, Status
 from reconciliation.models.erasure import PendingErasure
 from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
-from reconciliation.models.failure import Failure, FailureRota
 from reconciliation.models.imported import Import
 from reconciliation.models.inbox import InboxByEmail, InboxEntry, UnmailedEntry
 from reconciliation.models.incident import Incident, KeptTally
 from reconciliation.models.look_up import LookUp, LookUpTurn
 from reconciliation.models.notice import Nonce, Notice
-from reconciliation.models.plan import SENDING_STEPS, Plan, PlanItem, Step
+from reconciliation.models.plan import SENDING_STEPS, Plan, PlanItem, PlanStep
 
 __all__ = [
     "SENDING_STEPS",
+    "SENDS",
     "Action",
     "Alert",
     "Alerting",
     "Attachment",
     "Callback",
     "Case",
+    "CaseKind",
     "Cause",
     "Decision",
     "Evidence",
-    "Failure",
-    "FailureRota",
     "Finding",
     "Import",
     "InboxByEmail",
@@ -47,10 +46,10 @@ __all__ = [
     "PendingErasure",
     "Plan",
     "PlanItem",
+    "PlanStep",
     "Replacement",
     "Rota",
     "Status",
-    "Step",
     "UnmailedEntry",
     "Withdrawal",
 ]

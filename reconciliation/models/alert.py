@@ -26,6 +26,7 @@ class Alert(models.Model):
         INCIDENT = "incident", "Incident"
         UNACKNOWLEDGED = "unacknowledged", "Incident not acknowledged"
         DUPLICATE = "duplicate", "Duplicate"
+        CRITICAL = "critical", "Critical case"
         PAUSED = "paused", "Channel paused"
         STALLED = "stalled", "Channel cannot send"
         BACKLOG = "backlog", "Growing backlog"

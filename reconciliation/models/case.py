@@ -1,12 +1,24 @@
 from datetime import datetime
+from typing import Self
 
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
 
 from ledger.models import Channel, Intent, Service
-from reconciliation.models.decision import Action, Decision
+
+_OPEN = Q(closed_at=None)
+
+
+class CaseKind(models.TextChoices):
+    UNKNOWN = "unknown", "Unknown"
+    FAILED = "failed", "Failed"
+    APPROVAL = "approval", "Waits for approval"
+    DISPUTED = "disputed", "Disputed"
+    UNDONE = "undone", "Undone"
+    PARTLY_REFUSED = "partly_refused", "Partly refused"
+    AWAITING_CALLER = "awaiting_caller", "Awaiting its caller"
+    DISCREPANCY = "discrepancy", "Discrepancy"
 
 
 class Cause(models.TextChoices):
@@ -17,17 +29,27 @@ class Cause(models.TextChoices):
     RESTORED = "restored", "The database was restored from a backup"
 
 
-class Case(models.Model):
-    """An unknown intent's owner, deadline and escalation. An intent has one for life."""
+class Cases(models.QuerySet["Case"]):
+    def open(self) -> Self:
+        return self.filter(_OPEN)
 
-    intent = models.OneToOneField(Intent, models.PROTECT, primary_key=True)
+    def of_doubt(self) -> Self:
+        return self.filter(kind=CaseKind.UNKNOWN)
+
+
+class Case(models.Model):
+    """One piece of work for a person. It changes only under its intent's row lock.
+
+    A row has at most one of each kind, which opens again if it is needed again, and one open.
+    """
+
+    kind = models.CharField(max_length=16, choices=CaseKind)
+    intent = models.ForeignKey(
+        Intent, models.PROTECT, related_name="cases", related_query_name="case", db_index=False
+    )
     service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
     owner = models.ForeignKey(User, models.PROTECT, null=True, related_name="cases")
-    cause = models.CharField(max_length=16, choices=Cause)
-    incident = models.ForeignKey(
-        "Incident", models.PROTECT, null=True, related_name="cases", db_index=False
-    )
     opened_at = models.DateTimeField()
     due_at = models.DateTimeField()
     escalated_at = models.DateTimeField(null=True)
@@ -35,38 +57,41 @@ class Case(models.Model):
         null=True, help_text="For a case that was handed back when it was already overdue."
     )
     held_until = models.DateTimeField(null=True)
+    rejected_by = models.TextField(db_default="", default="", help_text="Who turned down a send.")
     closed_at = models.DateTimeField(null=True, db_index=True)
-    needed_a_person = models.BooleanField(default=False)
-    disregard_evidence_through = models.BigIntegerField(
-        default=0, help_text="The evidence behind an acceptance that an owner took back."
+    dismissed_at = models.DateTimeField(null=True)
+    dismissed_by = models.TextField(db_default="", default="")
+    dismissal_reason = models.TextField(db_default="", default="")
+
+    # Only for the kind `unknown`.
+    cause = models.CharField(max_length=16, choices=Cause, db_default="", default="")
+    incident = models.ForeignKey(
+        "Incident", models.PROTECT, null=True, related_name="cases", db_index=False
     )
+    needed_a_person = models.BooleanField(db_default=False, default=False)
+
+    objects = Cases.as_manager()
 
     class Meta:
+        constraints = [
+            models.UniqueConstraint(name="one_case_of_a_kind", fields=["intent", "kind"]),
+            models.UniqueConstraint(name="one_open_case", fields=["intent"], condition=_OPEN),
+        ]
         indexes = [
             models.Index(name="case_of_incident", fields=["incident", "intent"]),
-            models.Index(name="case_by_opening", fields=["opened_at", "service"]),
+            models.Index(name="case_by_opening", fields=["kind", "opened_at", "service"]),
             models.Index(
-                name="case_by_age", fields=["opened_at", "service"], condition=Q(closed_at=None)
+                name="case_by_age", fields=["kind", "opened_at", "service"], condition=_OPEN
             ),
+            models.Index(name="case_open", fields=["due_at", "intent"], condition=_OPEN),
             models.Index(
-                name="case_open", fields=["due_at", "intent"], condition=Q(closed_at=None)
-            ),
-            models.Index(
-                name="case_to_escalate",
-                fields=["due_at"],
-                condition=Q(closed_at=None, escalated_at=None),
+                name="case_to_escalate", fields=["due_at"], condition=_OPEN & Q(escalated_at=None)
             ),
         ]
 
     def __str__(self) -> str:
+        # The audit trail finds a change's row by this.
         return f"Case {self.intent_id}"
-
-    @property
-    def hold(self) -> Decision | None:
-        """The decision that holds it now."""
-        if not self.is_held(timezone.now()):
-            return None
-        return self.intent.decisions.filter(action=Action.HOLD).last()
 
     def is_held(self, now: datetime) -> bool:
         return self.held_until is not None and self.held_until > now

@@ -1,3 +1,5 @@
+from datetime import datetime
+
 from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Now
@@ -18,6 +20,10 @@ class Action(models.TextChoices):
     REPLACE = "replace", "Send to another address"
 
 
+# These send something, or tell a caller that it may.
+SENDS = (Action.REPLAY, Action.RESEND_AT_RISK, Action.MARK_FAILED, Action.REPLACE)
+
+
 class Status(models.TextChoices):
     APPLIED = "applied", "Applied"
     AWAITING_APPROVAL = "awaiting_approval", "Awaiting approval"
@@ -26,7 +32,19 @@ class Status(models.TextChoices):
     WITHDRAWN = "withdrawn", "Withdrawn"
 
 
-class Decision(models.Model):
+class Reviewed(models.Model):
+    """What a decision and a plan share: each may wait for a second person."""
+
+    reviewed_by = models.TextField(default="", help_text="Who ended the wait for approval.")
+    review_credential = models.JSONField(default=dict, db_default={})
+    reviewed_at = models.DateTimeField(null=True)
+    review_reason = models.TextField(default="")
+
+    class Meta:
+        abstract = True
+
+
+class Decision(Reviewed):
     """Who chose what, why, on which evidence, and who approved."""
 
     intent = models.ForeignKey(Intent, models.PROTECT, related_name="decisions")
@@ -43,13 +61,12 @@ class Decision(models.Model):
     hold_until = models.DateTimeField(null=True)
     closed_reason = models.CharField(max_length=32, default="")
     replace_to = models.TextField(default="")
+    # Places and not addresses, so that there is nothing to erase.
+    corrected = models.JSONField(
+        null=True, help_text="The places of the wrong addresses among the mail's recipients."
+    )
     plan = models.ForeignKey("Plan", models.PROTECT, null=True, related_name="decisions")
-
     status = models.CharField(max_length=20, choices=Status)
-    reviewed_by = models.TextField(default="", help_text="Who ended the wait for approval.")
-    review_credential = models.JSONField(default=dict, db_default={})
-    reviewed_at = models.DateTimeField(null=True)
-    review_reason = models.TextField(default="")
 
     class Meta:
         ordering = ["id"]
@@ -75,8 +92,16 @@ class Decision(models.Model):
         ]
 
     @property
-    def decider(self) -> Actor:
+    def author(self) -> Actor:
         return Actor(self.decided_by, credential=self.credential)
+
+    @property
+    def asked_at(self) -> datetime:
+        return self.decided_at
+
+    @property
+    def service_id(self) -> int:
+        return self.intent.service_id
 
     @property
     def approved_by(self) -> str | None:

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -8,6 +10,9 @@ from ledger.models import Channel, Intent, Service
 
 class Incident(models.Model):
     """Cases with one cause, or a duplicate that happened."""
+
+    # Cases with one cause belong together while no more than this passes between them.
+    GAP = timedelta(minutes=15)
 
     class Kind(models.TextChoices):
         OUTAGE = "outage", "Outage"

@@ -21,7 +21,12 @@ class Notice(models.Model):
     class Meta:
         constraints = [models.UniqueConstraint(name="event_once", fields=["channel", "event_id"])]
         indexes = [
-            models.Index(name="notice_unmatched", fields=["provider_id"], condition=Q(intent=None))
+            models.Index(name="notice_unmatched", fields=["provider_id"], condition=Q(intent=None)),
+            models.Index(
+                name="notice_undelivered",
+                fields=["received_at"],
+                condition=Q(delivery__in=["bounced", "failed"]),
+            ),
         ]
 
 

@@ -1,13 +1,17 @@
+from datetime import datetime
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 from django.urls import reverse
 
+from ledger.actors import Actor
 from ledger.models import Intent, Service
 from ledger.states import ClosedReason
+from reconciliation.models.decision import Reviewed
 
 
-class Step(models.TextChoices):
+class PlanStep(models.TextChoices):
     """What a plan does to one row."""
 
     MARK_ACCEPTED = "mark_accepted", "Mark accepted"
@@ -19,10 +23,10 @@ class Step(models.TextChoices):
     RETRY = "retry", "Retry failed rows"
 
 
-SENDING_STEPS = (Step.FAIL_AND_RETRY, Step.REPLAY, Step.RESEND_AT_RISK, Step.RETRY)
+SENDING_STEPS = (PlanStep.FAIL_AND_RETRY, PlanStep.REPLAY, PlanStep.RESEND_AT_RISK, PlanStep.RETRY)
 
 
-class Plan(models.Model):
+class Plan(Reviewed):
     """Decisions for a frozen list of rows, approved once and carried out in stages."""
 
     class Status(models.TextChoices):
@@ -33,6 +37,8 @@ class Plan(models.Model):
         DONE = "done", "Done"
         CANCELLED = "cancelled", "Cancelled"
         REJECTED = "rejected", "Rejected"
+        LAPSED = "lapsed", "Lapsed"
+        WITHDRAWN = "withdrawn", "Withdrawn"
 
     service = models.ForeignKey(Service, models.PROTECT)
     incident = models.ForeignKey("Incident", models.PROTECT, null=True, related_name="plans")
@@ -48,10 +54,6 @@ class Plan(models.Model):
     closed_reason = models.CharField(
         max_length=32, db_default=ClosedReason.ABANDONED, default=ClosedReason.ABANDONED
     )
-    approved_by = models.TextField(default="")
-    approval_credential = models.JSONField(default=dict, db_default={})
-    approved_at = models.DateTimeField(null=True)
-    approval_reason = models.TextField(default="")
 
     status = models.CharField(max_length=20, choices=Status, default=Status.DRAFT)
     status_reason = models.TextField(default="")
@@ -66,8 +68,22 @@ class Plan(models.Model):
         return reverse("plan", args=[self.id])
 
     @property
+    def author(self) -> Actor:
+        return Actor(self.created_by, credential=self.credential)
+
+    @property
+    def asked_at(self) -> datetime:
+        """When its list was frozen, since that is what grows stale."""
+        return self.created_at
+
+    @property
+    def approved_by(self) -> str:
+        return self.reviewed_by if self.run_through else ""
+
+    @property
     def has_ended(self) -> bool:
-        return self.status in (self.Status.DONE, self.Status.CANCELLED, self.Status.REJECTED)
+        live = (self.Status.DRAFT, self.Status.AWAITING_APPROVAL, self.Status.RUNNING)
+        return self.status not in (*live, self.Status.PAUSED)
 
     @property
     def is_discarded(self) -> bool:
@@ -75,7 +91,7 @@ class Plan(models.Model):
         return self.status == self.Status.CANCELLED and not self.reason
 
     @property
-    def standing(self) -> str:
+    def status_in_words(self) -> str:
         return "Discarded" if self.is_discarded else self.get_status_display()
 
 
@@ -89,7 +105,7 @@ class PlanItem(models.Model):
     intent = models.ForeignKey(Intent, models.PROTECT, related_name="+", db_index=False)
     version = models.PositiveIntegerField()
     step = models.CharField(
-        max_length=16, choices=Step, help_text="Empty if skipped in the preview."
+        max_length=16, choices=PlanStep, help_text="Empty if skipped in the preview."
     )
     place = models.PositiveIntegerField()
     outcome = models.CharField(max_length=8, choices=Outcome)

@@ -2,65 +2,60 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, QuerySet, Subquery, prefetch_related_objects
 
-from ledger import db, transitions, twins
+from ledger import db
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid, NotRetryable, ReplayNotCovered
-from ledger.models import Intent
+from ledger.models import Intent, Service
 from ledger.states import State
-from reconciliation.decisions import gate
-from reconciliation.errors import Expired
-from reconciliation.incidents import outages
-from reconciliation.models import Action, Finding, Incident, Plan, PlanItem, Step
+from reconciliation.models import Action, Case, Finding, Incident, Plan, PlanItem, PlanStep
+from reconciliation.standing import limits, steps
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role, Step
 
+ROWS_AT_ONCE = 1000
 MAX_ROWS = 100_000
-RETRYING_STEPS = (Step.RETRY, Step.FAIL_AND_RETRY)
+RETRYING_STEPS = (PlanStep.RETRY, PlanStep.FAIL_AND_RETRY)
 ACTIONS = {
-    Step.MARK_ACCEPTED: Action.MARK_ACCEPTED,
-    Step.FAIL_AND_RETRY: Action.MARK_FAILED,
-    Step.MARK_FAILED: Action.MARK_FAILED,
-    Step.REPLAY: Action.REPLAY,
-    Step.RESEND_AT_RISK: Action.RESEND_AT_RISK,
-    Step.CLOSE: Action.CLOSE,
+    PlanStep.MARK_ACCEPTED: Action.MARK_ACCEPTED,
+    PlanStep.FAIL_AND_RETRY: Action.MARK_FAILED,
+    PlanStep.MARK_FAILED: Action.MARK_FAILED,
+    PlanStep.REPLAY: Action.REPLAY,
+    PlanStep.RESEND_AT_RISK: Action.RESEND_AT_RISK,
+    PlanStep.CLOSE: Action.CLOSE,
 }
 
 
 def draft(
-    rows: QuerySet[Intent], *, step: Step | None, actor: Actor, incident: Incident | None = None
+    rows: QuerySet[Intent], *, step: PlanStep | None, actor: Actor, incident: Incident | None = None
 ) -> Plan:
     """With no step, each row gets the safe one that its evidence allows. That is never a risk."""
     services = list(rows.order_by().values_list("service", flat=True).distinct())
     if len(services) != 1:
         raise Invalid("A plan needs at least one row, and takes the rows of one service only.")
-    by_owner = roles.is_owner(roles.require_member(actor, services[0]), services[0])
-    if rows[: MAX_ROWS + 1].count() > MAX_ROWS:
+    roles.require_member(actor, services[0])
+    ids = list(rows.order_by("id").values_list("id", flat=True)[: MAX_ROWS + 1])
+    if len(ids) > MAX_ROWS:
         raise Invalid(f"A plan takes at most {MAX_ROWS:,} rows. Narrow the list.")
-    now, needs_second_person = db.now(), not by_owner
+    role = Role.of(actor, Service.objects.get(id=services[0]), is_unattended=True)
+    needs_second_person = not role.is_owner
     by_step: defaultdict[str, list[PlanItem]] = defaultdict(list)
-    unsent = rows.filter(Q(state=State.FAILED) | Q(evidence__finding=Finding.NOT_ACCEPTED))
-    stand_ins = twins.stand_ins(list(unsent))
-    dismissed = set(rows.filter(outages.is_dismissed()).values_list("id", flat=True))
-    loaded = rows.order_by("id").select_related("case")
-    loaded = loaded.prefetch_related("channel", "evidence", "attempts", "decisions")
-    for intent in loaded.iterator(chunk_size=1000):
+    for known in _standings(ids):
         item = PlanItem(
-            intent_id=intent.id, version=intent.version, outcome=PlanItem.Outcome.WAITING
+            intent_id=known.intent.id,
+            version=known.intent.version,
+            outcome=PlanItem.Outcome.WAITING,
         )
         try:
-            gate.refuse_unattended(intent, now)
-            if step is None and intent.id in dismissed:
-                raise Conflict("Somebody dismissed it. To send it, choose the step yourself.")
-            chosen = step or _safe_step(intent, now, has_stand_in=intent.id in stand_ins)
-            if chosen in RETRYING_STEPS:
-                gate.refuse_if_stood_in_for(intent, stand_ins)
-            needs_second_person |= _check(intent, chosen, now, by_owner=by_owner)
+            chosen = step or _safe_step(known, role)
+            needs_second_person |= _check(known, chosen, role)
             item.step = chosen
         except Conflict as refusal:
             item.outcome, item.why_skipped = PlanItem.Outcome.SKIPPED, refusal.message
@@ -75,43 +70,59 @@ def draft(
     return _save(plan, items)
 
 
+def _standings(ids: Sequence[UUID]) -> Iterator[Standing]:
+    for start in range(0, len(ids), ROWS_AT_ONCE):
+        some = list(Intent.objects.filter(id__in=ids[start : start + ROWS_AT_ONCE]).order_by("id"))
+        prefetch_related_objects(some, "attempts")
+        standings = Standing.of_many(some, db.now())
+        Standing.read_later_twins([known for known in standings if _is_unsent(known)])
+        yield from standings
+
+
+def _is_unsent(known: Standing) -> bool:
+    is_denied = known.evidence is not None and known.evidence.finding == Finding.NOT_ACCEPTED
+    return is_denied or known.intent.state == State.FAILED
+
+
 def _shared_incident(rows: QuerySet[Intent]) -> Incident | None:
-    found = list(rows.order_by().values_list("case__incident", flat=True).distinct()[:2])
+    doubt = Case.objects.of_doubt().filter(intent=OuterRef("pk")).values("incident")
+    found = list(rows.order_by().values_list(Subquery(doubt), flat=True).distinct()[:2])
     return Incident.objects.filter(id__in=found).first() if len(found) == 1 else None
 
 
-def _safe_step(intent: Intent, now: datetime, *, has_stand_in: bool) -> Step:
-    if intent.state == State.FAILED:
-        return Step.RETRY
+def _safe_step(known: Standing, role: Role) -> PlanStep:
+    if known.intent.state == State.FAILED:
+        if known.dismissal:
+            raise Conflict("Somebody dismissed it. To send it, choose the step yourself.")
+        return PlanStep.RETRY
     # For its refusal: the row is not in doubt, or nothing has been checked.
-    evidence = gate.check(intent, Action.CLOSE, now)
-    assert evidence is not None
-    if evidence.finding == Finding.ACCEPTED:
-        return Step.MARK_ACCEPTED
-    if intent.state != State.UNKNOWN:
+    steps.require(known, Action.CLOSE, role)
+    assert known.evidence is not None
+    if known.evidence.finding == Finding.ACCEPTED:
+        return PlanStep.MARK_ACCEPTED
+    if known.intent.state != State.UNKNOWN:
         raise Conflict("A resend is already waiting.")
-    if evidence.finding == Finding.NOT_ACCEPTED:
-        return Step.MARK_FAILED if has_stand_in or intent.has_expired(now) else Step.FAIL_AND_RETRY
-    if intent.has_expired(now):
-        return Step.CLOSE
+    if known.evidence.finding == Finding.NOT_ACCEPTED:
+        is_barred = steps.obstacle(lambda: limits.retry_once_failed(known, is_unattended=True))
+        return PlanStep.MARK_FAILED if is_barred else PlanStep.FAIL_AND_RETRY
+    if known.intent.has_expired(known.now):
+        return PlanStep.CLOSE
     try:
-        gate.check(intent, Action.REPLAY, now)
+        steps.require(known, Action.REPLAY, role)
     except ReplayNotCovered as refusal:
         raise Conflict(f"No proof and no replay, so it needs a judgement. {refusal}") from None
-    return Step.REPLAY
+    return PlanStep.REPLAY
 
 
-def _check(intent: Intent, step: Step, now: datetime, *, by_owner: bool) -> bool:
+def _check(known: Standing, step: PlanStep, role: Role) -> bool:
     """Returns whether the step takes a second person."""
-    if step == Step.RETRY:
-        if intent.state == State.QUEUED:
-            raise NotRetryable("It is already queued.")
-        transitions.check_retry(intent)
-        return False
-    evidence = gate.check(intent, ACTIONS[step], now)
-    if step == Step.FAIL_AND_RETRY and intent.has_expired(now):
-        raise Expired("The caller said that this is no longer worth sending.")
-    return gate.needs_approval(intent, ACTIONS[step], evidence, by_owner=by_owner)
+    if step == PlanStep.RETRY and known.intent.state == State.QUEUED:
+        raise NotRetryable("It is already queued.")
+    first = ACTIONS.get(step, Step.RETRY)
+    steps.require(known, first, role)
+    if step == PlanStep.FAIL_AND_RETRY:
+        limits.retry_once_failed(known, is_unattended=True)
+    return bool(steps.approval(known, first, role))
 
 
 @transaction.atomic

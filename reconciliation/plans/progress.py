@@ -56,8 +56,8 @@ def in_all(counts: dict[str, dict[str, int]]) -> dict[str, int]:
 
 
 def ending(plan: Plan) -> History | None:
-    """Who cancelled, rejected or discarded it, when and why."""
-    if plan.status not in (Plan.Status.CANCELLED, Plan.Status.REJECTED):
+    """Who ended it before it was done, when and why."""
+    if not plan.has_ended or plan.status == Plan.Status.DONE:
         return None
     own = History.objects.filter(event=Event.PLAN, at__gte=plan.created_at, detail__plan=plan.id)
     return own.order_by("id").last()

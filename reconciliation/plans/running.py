@@ -9,23 +9,27 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from uuid import UUID
 
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import prefetch_related_objects
 
-from ledger import db, transitions, twins
+from ledger import db, transitions
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Conflict
-from ledger.models import Intent
 from ledger.states import State
 from ledger.workers import shutdown
-from reconciliation.decisions import deciding, gate
-from reconciliation.models import SENDING_STEPS, Action, Plan, PlanItem, Status, Step
+from reconciliation.decisions import deciding, retrying
+from reconciliation.decisions.plan_status import change
+from reconciliation.models import SENDING_STEPS, Action, Plan, PlanItem, PlanStep, Status
 from reconciliation.plans import control
 from reconciliation.plans.drafting import ACTIONS, RETRYING_STEPS
+from reconciliation.standing import limits, reviewers
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role, obstacle
 
 RUNNER = Actor("system:plan")
 ROWS_AT_ONCE = 500
@@ -60,7 +64,7 @@ def advance(plan_id: int) -> int | None:
         return None
     now = db.now()
     if why := _obstacle(plan, now):
-        control.change(plan, Plan.Status.PAUSED, RUNNER, why, "paused")
+        change(plan, Plan.Status.PAUSED, RUNNER, why, "paused")
         return None
     outstanding = control.sent(plan).filter(state__in=[State.QUEUED, State.IN_FLIGHT]).count()
     stage = control.waiting(plan).filter(place__lte=plan.run_through).order_by("place")
@@ -79,8 +83,8 @@ def advance(plan_id: int) -> int | None:
 
 
 def _obstacle(plan: Plan, now: datetime) -> str:
-    assert plan.approved_at is not None
-    if plan.approved_at + control.LIFETIME <= now:
+    assert plan.reviewed_at is not None
+    if plan.reviewed_at + reviewers.LIFETIME <= now:
         return "Its approval is more than a day old. Cancel it and make a new plan."
     signed = {plan.created_by, plan.approved_by}
     team, owners = (
@@ -102,32 +106,27 @@ def _may_send(plan: Plan, outstanding: int, now: datetime) -> int:
 def _end_stage(plan: Plan) -> None:
     if control.waiting(plan).exists():
         why = f"The trial of the first {plan.run_through} rows is finished."
-        control.change(plan, Plan.Status.PAUSED, RUNNER, why, "paused")
+        change(plan, Plan.Status.PAUSED, RUNNER, why, "paused")
     else:
-        control.change(plan, Plan.Status.DONE, RUNNER, "", "finished")
+        change(plan, Plan.Status.DONE, RUNNER, "", "finished")
 
 
 def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
-    intents = {
-        intent.id: intent for intent in transitions.lock_all(item.intent_id for item in items)
-    }
-    prefetch_related_objects(list(intents.values()), "case", "evidence", "decisions")
-    unproven = [intents[item.intent_id] for item in items if item.step != Step.MARK_ACCEPTED]
+    intents = transitions.lock_all(item.intent_id for item in items)
+    rows = {known.intent.id: known for known in Standing.of_many(intents, db.now())}
+    unproven = [rows[i.intent_id].intent for i in items if i.step != PlanStep.MARK_ACCEPTED]
     prefetch_related_objects(unproven, "attempts")
     skipped: dict[UUID, str] = {}
-    by_step: defaultdict[str, list[Intent]] = defaultdict(list)
-    now = db.now()
+    by_step: defaultdict[str, list[Standing]] = defaultdict(list)
     for item in items:
-        intent = intents[item.intent_id]
-        try:
-            gate.refuse_unattended(intent, now)
-            if intent.version != item.version:
-                raise Conflict("The row changed after the list was frozen.")
-            by_step[item.step].append(intent)
-        except Conflict as refusal:
-            skipped[intent.id] = refusal.message
-    for step, rows in by_step.items():
-        skipped |= _take_step(plan, Step(step), rows)
+        known = rows[item.intent_id]
+        if known.intent.version == item.version:
+            by_step[item.step].append(known)
+        else:
+            bar = obstacle(partial(limits.unattended, known))
+            skipped[item.intent_id] = str(bar or "The row changed after the list was frozen.")
+    for step, alike in by_step.items():
+        skipped |= _take_step(plan, PlanStep(step), alike)
     by_reason: defaultdict[str, list[int]] = defaultdict(list)
     for item in items:
         by_reason[skipped.get(item.intent_id, "")].append(item.id)
@@ -136,33 +135,22 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
         PlanItem.objects.filter(id__in=ids).update(outcome=outcome, why_skipped=why)
 
 
-def _take_step(plan: Plan, step: Step, intents: list[Intent]) -> dict[UUID, str]:
-    """Returns why the gate turned rows away."""
-    author = User.objects.get(username=plan.created_by)
-    actor, refused = Actor.of(author, **plan.credential), {}
-    if step != Step.RETRY:
-        choice = deciding.Choice(
-            ACTIONS[step],
-            plan.reason,
-            actor,
-            by_owner=roles.is_owner(author, plan.service_id),
-            closed_reason=plan.closed_reason if ACTIONS[step] == Action.CLOSE else "",
-            plan=plan,
-        )
-        for intent, outcome in zip(intents, deciding.make(intents, choice), strict=True):
+def _take_step(plan: Plan, step: PlanStep, rows: list[Standing]) -> dict[UUID, str]:
+    """Returns why rows were turned away."""
+    author = Actor.of(User.objects.get(username=plan.created_by), **plan.credential)
+    role, refused = Role.of(author, plan.service, is_unattended=True), {}
+    if step != PlanStep.RETRY:
+        why = plan.closed_reason if ACTIONS[step] == Action.CLOSE else ""
+        choice = deciding.Choice(ACTIONS[step], plan.reason, role, closed_reason=why, plan=plan)
+        for known, outcome in zip(rows, deciding.make(rows, choice), strict=True):
             if isinstance(outcome, Conflict):
-                refused[intent.id] = outcome.message
+                refused[known.intent.id] = outcome.message
             elif outcome.status != Status.APPLIED:
-                refused[intent.id] = "Policy now asks for a second person. The row awaits approval."
+                refused[known.intent.id] = (
+                    "Policy now asks for a second person. The row awaits approval."
+                )
     if step in RETRYING_STEPS:
-        twins.lock(intents)
-        stand_ins = twins.stand_ins(intents)
-        for intent in intents:
-            try:
-                gate.refuse_if_stood_in_for(intent, stand_ins)
-                transitions.check_retry(intent)
-            except Conflict as refusal:
-                refused.setdefault(intent.id, f"It is failed, but was not retried. {refusal}")
-        passed = [intent for intent in intents if intent.id not in refused]
-        transitions.requeue(passed, actor=actor, reason=plan.reason)
+        failed = [known.intent.id for known in rows if known.intent.id not in refused]
+        for intent_id, why in retrying.retry_all(failed, role=role, reason=plan.reason).items():
+            refused[intent_id] = f"It is failed, but was not retried. {why}"
     return refused

@@ -7,7 +7,7 @@ import pytest
 from console.models import Token
 from ledger.models import Flow, History, Service
 from ledger.sending import dispatch
-from reconciliation import cases
+from reconciliation.cases import owning
 from reconciliation.evidence import look_ups
 from reconciliation.incidents import outages
 from reconciliation.models import Case, Decision, Incident, Plan
@@ -77,12 +77,12 @@ def test_escalation_keeps_a_hold(team, provider, how):
     team.support.decide(intent, "hold")
     team.unknown(intent.channel)
     if how == "overdue":
-        cases.escalate_overdue()
+        owning.escalate_overdue()
     else:
         team.support.post(f"/intents/{intent}/escalate", reason="Money.")
     case = team.support.row(intent)["case"]
     assert (case["escalated"], bool(case["held_until"])) == (True, True)
-    team.support.find(Case.objects.exclude(pk=intent.id).get().pk, "accepted")
+    team.support.find(Case.objects.exclude(intent=intent).get().intent_id, "accepted")
     finish(team, start(team))
     assert (team.app.state(intent), provider.copies[str(intent.id)]) == ("unknown", 0)
 

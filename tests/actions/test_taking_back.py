@@ -142,11 +142,11 @@ def test_a_withdrawal_stops_a_request_and_a_waiting_resend(team, provider):
 
 
 def test_an_owner_reopens_a_success_that_was_none(team, provider):
-    provider.will(Reply(200, {"ok": False}))
+    provider.will(Reply(200, {"verdict": "declined"}))
     intent = team.send(team.channel(guarantee=KEYED, auto_replay=True))
     assert problem(team.support.decide(intent, "reopen")) == (403, "forbidden")
     assert (
-        Tab(team.owner, f"/intents/{intent}/decide/reopen/").submit(reason="ok: false").status_code
+        Tab(team.owner, f"/intents/{intent}/decide/reopen/").submit(reason="Declined.").status_code
         == 302
     )
     pass_time(minutes=10)

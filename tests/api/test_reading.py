@@ -44,7 +44,7 @@ def test_a_row_shows_its_attempts_and_case(team, provider):
     row = team.app.row(team.unknown())
     [attempt] = row["attempts"]
     assert (attempt["outcome"], attempt["stage"]) == ("unknown", "awaiting_reply")
-    assert attempt["address"] == f"{provider.url}/leads"
+    assert attempt["address"].startswith(f"{provider.url}/…#")
     assert (row["case"]["owner"], row["case"]["escalated"]) == ("support1", False)
     assert (row["evidence"], row["decisions"], row["closed_reason"]) == ([], [], None)
 

@@ -172,7 +172,7 @@ def test_nothing_comes_back_with_a_person_who_was_deactivated(team, apply, criti
         User.objects.filter(username="support1").update(is_active=False)
     assert edit(team, leaver, active="on").status_code == 302
     plan.refresh_from_db()
-    assert (plan.status, control.waiting(plan).count()) == ("cancelled", 0)
+    assert (plan.status, control.waiting(plan).count()) == ("withdrawn", 0)
     assert Decision.objects.get(id=asked.json()["id"]).status == "withdrawn"
     assert (leaver.get("/intents").status_code, leaver.browser.get("/").status_code) == (401, 302)
     assert (team.owner.browser.get("/").status_code, sign_in()) == (200, 302)

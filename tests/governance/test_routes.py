@@ -140,6 +140,8 @@ API = {
     "GET /decisions": PEOPLE,
     "GET /inbox": PEOPLE,
     "GET /incidents": PEOPLE,
+    "GET /cases": PEOPLE | APPS,
+    "GET /intents/{intent_id}/steps": READERS,
     "GET /audit": PEOPLE,
     "POST /channels/{name}/pause": MANAGERS,
     "POST /channels/{name}/resume": MANAGERS,

@@ -4,7 +4,8 @@ from console.config import save
 from console.config.specs import ServiceSpec
 from ledger.models import Intent
 from ledger.sending import dispatch
-from reconciliation import cases, sweep
+from reconciliation import sweep
+from reconciliation.cases import owning
 from reconciliation.models import InboxEntry
 from tests.support.database import pass_time
 from tests.support.mail import DROP
@@ -43,14 +44,14 @@ def test_a_storm_is_one_mail_in_five_minutes_and_holds_no_content(team, mail, ma
     for n in range(5):
         intent = team.unknown(channel, reference=f"private{n}")
         assert sent(mail) == 1
-    cases.change(intent, actor=team.owner.actor, owner="support1", reason="private")
+    owning.change(intent, actor=team.owner.actor, owner="support1", reason="private")
     pass_time(minutes=5)
     assert sent(mail) == sent(mail) == 2
     assert [e.rcpt_tos for e in mail_server.envelopes] == [["support1@example.com"]] * 2
     assert "You were given 3 cases." in str(mail_server.messages[1])
     assert "private" not in str(mail_server.messages[1])
-    cases.escalate(intent, actor=team.support.actor, reason="Money.")
-    cases.change(intent, actor=team.owner.actor, owner="support1", reason="Back.")
+    owning.escalate(intent, actor=team.support.actor, reason="Money.")
+    owning.change(intent, actor=team.owner.actor, owner="support1", reason="Back.")
     wish(team.support, None)
     pass_time(minutes=5)
     assert sent(mail) == 2

@@ -1,7 +1,9 @@
 from console import tasks
 from ledger.access import roles
 from ledger.models import Intent
-from reconciliation import cases, inbox, sweep
+from reconciliation import inbox, sweep
+from reconciliation.cases import owning
+from reconciliation.decisions import approvals
 from reconciliation.inbox import mailing, pruning, reading
 from reconciliation.plans import control, drafting
 from tests.support.database import pass_time
@@ -27,7 +29,7 @@ def test_a_new_owner_is_told_by_whom_and_why_and_nobody_of_their_own_act(team):
     assert set(entry) == {"kind", "intent", "by", "text", "at", "read"}
     assert (entry["intent"], entry["by"], entry["read"]) == (str(intent.id), "system:rota", False)
     for owner in ("support2", "support1"):
-        cases.change(intent, actor=team.support.actor, owner=owner, reason="<b>Shift</b> over.")
+        owning.change(intent, actor=team.support.actor, owner=owner, reason="<b>Shift</b> over.")
     assert told(team.support) == ["assigned"]
     assert told(team.support2, "by", "text") == [
         ("support1", "You were given a case: <b>Shift</b> over.")
@@ -40,17 +42,17 @@ def test_a_new_owner_is_told_by_whom_and_why_and_nobody_of_their_own_act(team):
 def test_an_outage_a_handover_and_a_sweep_are_one_entry_each(team):
     channel = team.channel()
     ids = [team.unknown(channel).id for _ in range(6)]
-    cases.hand_over(ids, actor=team.support.actor, owner="support2", reason="Home time.")
+    owning.hand_over(ids, actor=team.support.actor, owner="support2", reason="Home time.")
     assert told(team.support2, "text") == [
         ("You were given 6 cases: Home time.",),
-        ("You were given 3 cases: It is your turn on the rota.",),
+        ("You were given 3 cases: Nobody knows whether the provider took it.",),
     ]
     first = team.support2.get("/inbox?limit=1")
     following = first["Link"].partition(">")[0].removeprefix("</api/v1")
     assert [entry["by"] for entry in team.support2.get(following).json()] == ["system:rota"]
     roles.set_people(team.service, roles.OWNER, [team.owner.holder])
     pass_time(hours=5)
-    together(3, lambda _: cases.escalate_overdue())
+    together(3, lambda _: owning.escalate_overdue())
     assert told(team.owner, "text") == [("6 cases were escalated to you: The review is overdue.",)]
 
 
@@ -84,7 +86,7 @@ def test_a_plan_is_one_entry_however_it_ends(team):
     for plan in plans:
         control.submit(plan, actor=author, reason="Too late now.", sends_per_second=1)
     assert told(team.owner, "kind", "intent") == [("approval_requested", None)] * 3
-    control.reject(plans[0], actor=team.owner.actor, reason="No.")
+    approvals.reject(plans[0], actor=team.owner.actor, reason="No.")
     control.approve(plans[1], actor=team.owner.actor, reason="Yes.")
     pass_time(hours=25)
     sweep.sweep()

@@ -116,7 +116,7 @@ def test_a_lost_reply_is_unknown_with_an_owner(team, provider):
     provider.will(LOSE_REPLY)
     first, again = (team.app.submit(channel, key="k", wait=True).json() for _ in range(2))
     assert first["next_action"] == again["next_action"] == "do_not_resend"
-    assert Intent.objects.get().case.owner
+    assert Intent.objects.get().cases.get().owner
     assert provider.copies == {first["id"]: 1}
 
 

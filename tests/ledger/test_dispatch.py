@@ -11,7 +11,7 @@ from ledger.models import Attempt, Flow, Intent
 from ledger.providers.http import Http
 from ledger.sending import answers, calls, claims, dispatch, sweep, throttle
 from ledger.sending.answers import Answer
-from reconciliation import cases
+from reconciliation.cases import opening
 from tests.support.database import pass_time, without_triggers
 from tests.support.server import Reply, free_port
 from tests.support.team import problem
@@ -149,7 +149,7 @@ def test_an_error_after_the_send_never_sends_again(team, provider, monkeypatch):
     channel = team.channel()
     provider.will(b"garbled")
     with monkeypatch.context() as broken:
-        broken.setattr(cases, "open_for", lambda ids: 1 / 0)
+        broken.setattr(opening, "sync", lambda ids, by: 1 / 0)
         intent = team.send(channel)
     for _ in range(10):
         pass_time(seconds=10)

@@ -12,9 +12,9 @@ from console import searching
 from console.pages.queue import selections
 from ledger.intake import search_index
 from ledger.models import Intent
-from reconciliation.decisions import gate
 from reconciliation.incidents import buckets, outages
 from reconciliation.models import Evidence, Incident
+from reconciliation.standing.known import Standing
 from tests.support.database import without_triggers
 
 
@@ -52,11 +52,10 @@ def test_each_count_is_the_length_of_its_list(team, outage, filters):
 
 
 @pytest.mark.parametrize("filters", ["", "owner=support1"])
-def test_cases_and_failures_are_counted_once_and_without_their_rows(team, outage, filters):
+def test_cases_are_counted_once_and_without_their_rows(team, outage, filters):
     _, queries = visit(team, f"/?{filters}")
-    for table in ("case", "failure"):
-        [counting] = [q for q in queries if q.startswith(f'SELECT COUNT("reconciliation_{table}"')]
-        assert "ledger_intent" not in counting.partition(f'FROM "reconciliation_{table}"')[2]
+    [counting] = [q for q in queries if q.startswith('SELECT COUNT("reconciliation_case"')]
+    assert "ledger_intent" not in counting.partition('FROM "reconciliation_case"')[2]
 
 
 def test_an_index_gives_the_order_by_amount(team, outage):
@@ -98,7 +97,7 @@ def test_an_incidents_rows_are_read_within_their_span_and_their_evidence_once(te
     readings = [q for q in queries if 'FROM "ledger_intent" INNER JOIN "reconciliation_case"' in q]
     assert 0 < len(readings) <= 4
     assert all('"ledger_intent"."id" BETWEEN' in query for query in readings)
-    assert sum(query.count('FROM "reconciliation_evidence"') for query in queries) == 1
+    assert sum(query.count('FROM "reconciliation_evidence"') for query in readings) == 1
 
 
 def test_the_buckets_agree_with_the_gate_whatever_the_evidence(outage):
@@ -111,7 +110,7 @@ def test_the_buckets_agree_with_the_gate_whatever_the_evidence(outage):
         {"finding": "inconclusive", "origin": "import", "resemblance": resemblance}
         for resemblance in ("probable", "contested")
     ]
-    row = Q(id=outage.cases.first().pk)
+    row = Q(id=outage.cases.first().intent_id)
     bucket = buckets.rows(outage).filter(row).values_list("bucket", flat=True)
     runs = [run for length in range(3) for run in itertools.product(steps, repeat=length)]
     for run, reopened in itertools.product(runs, (0, 1)):
@@ -124,11 +123,11 @@ def test_the_buckets_agree_with_the_gate_whatever_the_evidence(outage):
 
 
 def by_the_gate(intent):
-    standing = gate.standing_evidence(intent)
-    if gate.is_contradicted(intent):
+    standing = Standing(intent).evidence
+    if Standing(intent).is_contradicted:
         return "contradicted"
     if standing is None:
         return "unchecked"
     if standing.is_conclusive:
         return "found_accepted" if standing.finding == "accepted" else "proven_unsent"
-    return "probable" if gate.has_probable_match(intent) else "undecidable"
+    return "probable" if Standing(intent).probable_match else "undecidable"

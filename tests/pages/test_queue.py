@@ -162,7 +162,7 @@ def test_sorting_by_amount_or_deadline_across_pages(team, provider, monkeypatch,
     for name in ("failed", "fine"):
         team.send(channel, reference=name, amount={"value": "47500.00", "currency": "GBP"})
     assert walked(team.support, "view=all&sort=amount") == ["fine", "failed", "nine", "none"]
-    assert walked(team.support, "view=all&sort=deadline") == ["none", "nine", "fine", "failed"]
+    assert walked(team.support, "view=all&sort=deadline") == ["none", "nine", "failed", "fine"]
     assert walked(team.support, "view=mine") == ["none", "failed"]
     assert walked(team.support, "view=mine&sort=amount") == ["failed", "none"]
 
@@ -197,8 +197,8 @@ def test_filters_by_state_owner_and_day(team, provider):
     team.send(channel, reference="fine")
     day = (timezone.localdate() - timedelta(days=1)).isoformat()
     assert shown(team.owner, "view=needs_action&state=failed") == ["failed"]
-    assert shown(team.owner, "view=needs_action&state=accepted") == ["fine"]
-    assert shown(team.owner, "view=all&owner=support1") == ["failed", "old"]
+    assert shown(team.owner, "view=failed&state=accepted") == ["fine"]
+    assert shown(team.owner, "view=all&owner=support2") == ["failed"]
     assert shown(team.owner, f"view=all&from_day={day}") == ["fine", "failed"]
     page = team.owner.browser.get(f"/?view=all&to_day={day}&state=unknown").context
     assert shown(team.owner, page["selection"].query()) == ["old"]

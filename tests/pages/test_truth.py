@@ -3,11 +3,10 @@
 import html
 import re
 
-from ledger import history
-from ledger.models import Event, Intent
+from ledger.models import Intent
 from ledger.sending import dispatch, throttle
 from reconciliation.incidents import outages
-from reconciliation.models import Incident, Plan, Step
+from reconciliation.models import Incident, Plan, PlanStep
 from reconciliation.plans import control, drafting, running
 from tests.reconciliation.test_plans import finish, go_on, run_stage, start, unknowns
 from tests.support.tabs import Tab, words
@@ -95,10 +94,10 @@ def test_an_incident_stays_open_until_its_retries_have_ended_well(team, provider
     assert not is_resolved()
     assert "3 failed rows" in read(team.support, Incident.objects.get().get_absolute_url())
     provider.will(400)
-    finish(team, start(team, Step.RETRY))
+    finish(team, start(team, PlanStep.RETRY))
     assert not is_resolved()
     failed = Intent.objects.get(state="failed")
-    history.record(failed, Event.DISMISSED, team.support.actor, "Not needed.")
+    team.support.post(f"/intents/{failed}/dismiss", reason="Not needed.")
     assert is_resolved()
     plan = drafting.draft(Intent.objects.filter(state="failed"), step=None, actor=team.owner.actor)
     assert "dismissed" in plan.items.get().why_skipped

@@ -70,9 +70,11 @@ class Judge:
         """After every move. Returns the rows, oldest first."""
         rows = {str(row.id): row for row in Intent.objects.filter(purpose="refund")}
         self.expect(rows.keys() == self.request_of.keys(), "a row was lost, or made by nobody")
-        owned = Case.objects.filter(closed_at=None, owner__isnull=False)
-        in_doubt = {row.id for row in rows.values() if row.case_is_open}
-        self.expect(in_doubt == set(owned.values_list("pk", flat=True)), "doubt without an owner")
+        owned = Case.objects.open().of_doubt().filter(owner__isnull=False)
+        in_doubt = {row.id for row in rows.values() if row.is_unresolved}
+        self.expect(
+            in_doubt == set(owned.values_list("intent", flat=True)), "doubt without an owner"
+        )
         flying = [row.twin_hash for row in rows.values() if row.state == "in_flight"]
         self.expect(len(flying) == len(set(flying)), "two twins are in flight")
         for name, row in rows.items():
@@ -85,7 +87,7 @@ class Judge:
         self._unsettled = {
             name: row.twin_hash
             for name, row in rows.items()
-            if row.case_is_open or row.state == "in_flight"
+            if row.is_unresolved or row.state == "in_flight"
         }
         return [rows[name] for name in self.request_of]
 

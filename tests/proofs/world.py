@@ -18,11 +18,13 @@ from ledger.intake import recording, submissions
 from ledger.models import Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.sending import answers, callers, calls, claims, sweep
-from reconciliation import callbacks, cases
-from reconciliation.decisions import approvals, deciding
+from reconciliation import callbacks, comments
+from reconciliation.cases import opening, owning
+from reconciliation.decisions import approvals, deciding, retrying
 from reconciliation.evidence import caller_records, findings, withdrawing
-from reconciliation.models import Action, Case, Decision, Evidence, Finding, Replacement, Step
+from reconciliation.models import Action, Case, Decision, Evidence, Finding, PlanStep, Replacement
 from reconciliation.plans import control, drafting, running
+from tests.proofs import standing
 from tests.proofs.promise import Judge
 from tests.support import database
 from tests.support.endpoint import ACCEPT, LOSE_REPLY, LOSE_REQUEST
@@ -70,6 +72,7 @@ class World:
         # Attempts that are claimed, and those that are made but not yet reported.
         self.held, self.made = [], []
         self.told_failed, self.resubmitted, self.tabs = [], set(), []
+        self.was_misled = False
 
     def make(self, move):
         name, *arguments = move
@@ -78,6 +81,8 @@ class World:
                 getattr(self, name)(*arguments)
             self._note_decisions()
             self.rows = self.judge.check()
+            if not self.judge.counts_only:
+                standing.check_cases(self.rows)
 
     def row(self, place):
         return self.rows[place % len(self.rows)]
@@ -229,7 +234,7 @@ class World:
             if not isinstance(claim, str)
         ]
         sweep.sweep()
-        cases.escalate_overdue()
+        owning.escalate_overdue()
 
     # People
 
@@ -239,6 +244,7 @@ class World:
     def _finding(self, row, how):
         if how == "badly":
             return Finding.NOTHING_FOUND
+        self.was_misled |= how == "wrongly"
         is_there = self._has_effect(row) == (how == "well")
         return Finding.ACCEPTED if is_there else Finding.NOT_ACCEPTED
 
@@ -270,15 +276,25 @@ class World:
             deciding.approve(decision, actor=self.person(who), reason="Agreed.")
             self.reach("an approval")
 
+    def reject(self, who):
+        if decision := approvals.awaiting().last():
+            approvals.reject(decision, actor=self.person(who), reason="Ring them first.")
+
+    def comment(self, place):
+        comments.add(self.row(place), actor=self.person("support2"), text="Wait.")
+
+    def dismiss(self, place):
+        opening.dismiss(self.row(place), actor=self.person("support"), reason="Not wanted.")
+
     def retry(self, place, knowingly):
         row, said = self.row(place), {"actor": self.person("support"), "reason": "Now."}
         try:
-            transitions.retry(row, version=row.version, **said)
+            retrying.retry(row, version=row.version, **said)
         except TwinStandsIn as refusal:
             self.reach("a retry refused")
             if knowingly:
                 twin = Intent.objects.get(id=refusal.facts["intent"]).id
-                transitions.retry(row, version=row.version, despite=twin, **said)
+                retrying.retry(row, version=row.version, despite=twin, **said)
                 for each in {self.judge.request_of[str(r)] for r in (row.id, twin)}:
                     self.judge.grants[each] += 1
                 self.reach("despite")
@@ -292,8 +308,8 @@ class World:
 
     def plan(self, step=None):
         author, rows = self.person("support"), Intent.objects.filter(purpose="refund")
-        held = {c.pk for c in Case.objects.all() if c.is_held(db.now())}
-        plan = drafting.draft(rows, step=step and Step(step), actor=author)
+        held = {c.intent_id for c in Case.objects.all() if c.is_held(db.now())}
+        plan = drafting.draft(rows, step=step and PlanStep(step), actor=author)
         if control.waiting(plan).exists():
             control.submit(plan, actor=author, reason="Outage.", sends_per_second=1000)
             control.approve(plan, actor=self.person("owner"), reason="Agreed.")
@@ -355,7 +371,7 @@ class World:
             self.held.clear()
             self.make(("time_passes", 90))
             for place in range(len(self.rows)):
-                if self.rows[place].case_is_open:
+                if self.rows[place].is_unresolved:
                     self.make(("resend", place, "owner", "close"))
             self.make(("work", "accepts"))
         self.judge.expect(all(row.settled_at for row in self.rows), "a row waits for ever")

@@ -259,7 +259,7 @@ def test_delivery_events_are_kept_apart_and_in_order(hosted, team):
     row = team.app.row(intent)
     assert [event["delivery"] for event in row["events"]] == ["delivered", "bounced", "complained"]
     assert {event["recipient"] for event in row["events"]} == {"customer@example.com"}
-    assert {**row, "events": []} == before
+    assert {**row, "events": []} == {**before, "version": before["version"] + 1}
     assert "says the provider" in team.support.browser.get(intent.get_absolute_url()).text
 
 

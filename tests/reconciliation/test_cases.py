@@ -4,7 +4,7 @@ import pytest
 from auditlog.models import LogEntry
 
 from ledger import db
-from reconciliation import cases
+from reconciliation.cases import opening, owning
 from reconciliation.models import Case
 from tests.support.database import pass_time
 from tests.support.team import problem
@@ -13,7 +13,7 @@ from tests.support.waiting import together
 
 def test_cases_go_to_support_in_turn(team):
     channel = team.channel()
-    owners = [team.unknown(channel).case.owner.username for _ in range(4)]
+    owners = [team.unknown(channel).cases.get().owner.username for _ in range(4)]
     assert owners == ["support1", "support2", "support1", "support2"]
 
 
@@ -21,7 +21,7 @@ def test_cases_go_to_support_in_turn(team):
     ("criticality", "minutes"), [("low", 720), ("standard", 240), ("critical", 30)]
 )
 def test_the_deadline_follows_criticality(team, criticality, minutes):
-    case = team.unknown(team.channel(criticality=criticality)).case
+    case = team.unknown(team.channel(criticality=criticality)).cases.get()
     assert case.due_at - case.opened_at == timedelta(minutes=minutes)
 
 
@@ -34,7 +34,7 @@ def test_reassigning_keeps_the_deadline_and_says_who_and_why(team):
     assert (case["owner"], case["due_at"]) == ("support2", due_at)
     entry = intent.history.get(event="assigned")
     assert (entry.actor, entry.reason) == ("support1", "Shift over.")
-    assert LogEntry.objects.get_for_object(intent.case).get().actor.username == "support1"
+    assert LogEntry.objects.get_for_object(intent.cases.get()).get().actor.username == "support1"
     outside = {"owner": team.outsider.holder.username, "reason": "x"}
     assert problem(team.support.request("PATCH", path, outside)) == (400, "invalid_request")
     moved = team.support.request(
@@ -53,11 +53,11 @@ def test_escalating_by_hand_asks_each_owner_in_turn(team):
 def test_an_overdue_case_escalates_once_however_many_sweeps_run(team):
     intent = team.unknown()
     pass_time(hours=3, minutes=59)
-    cases.escalate_overdue()
+    owning.escalate_overdue()
     assert not team.app.row(intent)["case"]["escalated"]
     for _ in range(2):
         pass_time(hours=1)
-        together(3, lambda _: cases.escalate_overdue())
+        together(3, lambda _: owning.escalate_overdue())
     assert intent.history.filter(event="escalated").count() == 1
     assert team.app.row(intent)["case"]["owner"].startswith("owner")
 
@@ -68,41 +68,41 @@ def test_an_overdue_case_escalates_once_however_many_sweeps_run(team):
 def test_a_deadline_across_a_london_clock_change_is_elapsed_time(team, settings, monkeypatch, day):
     settings.TIME_ZONE = "Europe/London"
     with monkeypatch.context() as clock:
-        opening = cases.open_for
+        sync = opening.sync
 
-        def open_that_night(intent_ids):
+        def open_that_night(intent_ids, by):
             clock.setattr(db, "now", lambda: day)
-            opening(intent_ids)
+            sync(intent_ids)
 
-        clock.setattr(cases, "open_for", open_that_night)
+        clock.setattr(opening, "sync", open_that_night)
         intent = team.unknown()
-    assert intent.case.due_at == day + timedelta(hours=4)
+    assert intent.cases.get().due_at == day + timedelta(hours=4)
     shown = {3: "29/03/2026 05:00 BST", 10: "26/10/2025 04:00 GMT"}[day.month]
     assert shown in team.support.browser.get("/").text
-    cases.escalate_overdue()
-    cases.escalate_overdue()
+    owning.escalate_overdue()
+    owning.escalate_overdue()
     assert intent.history.filter(event="escalated").count() == 1
 
 
 def test_a_deactivated_persons_cases_go_back_to_the_team(team):
-    due_at = team.unknown().case.due_at
+    due_at = team.unknown().cases.get().due_at
     form = {"email": "", "active": ""}
     team.admin.browser.post(f"/manage/people/{team.support.holder.id}/", form)
     case = Case.objects.get()
     assert (case.owner.username, case.due_at) == ("support2", due_at)
-    assert team.unknown().case.owner.username == "support2"
+    assert team.unknown().cases.get().owner.username == "support2"
 
 
 @pytest.mark.parametrize("in_bulk", [False, True])
 def test_a_case_handed_back_overdue_escalates_again_after_one_review_period(team, in_bulk):
     intent = team.unknown()
     pass_time(hours=5)
-    cases.escalate_overdue()
+    owning.escalate_overdue()
     back = {"actor": team.owner.actor, "owner": "support2", "reason": "Check the log."}
-    cases.hand_over([intent.id], **back) if in_bulk else cases.change(intent, **back)
+    owning.hand_over([intent.id], **back) if in_bulk else owning.change(intent, **back)
     for hours, is_escalated in ((0, False), (3, False), (1, True), (9, True)):
         pass_time(hours=hours)
-        cases.escalate_overdue()
+        owning.escalate_overdue()
         assert team.app.row(intent)["case"]["escalated"] == is_escalated
     assert intent.history.filter(event="escalated").count() == 2
 
@@ -110,11 +110,11 @@ def test_a_case_handed_back_overdue_escalates_again_after_one_review_period(team
 def test_a_case_handed_back_with_a_new_deadline_escalates_at_that_deadline(team):
     intent, owner = team.unknown(), team.owner.actor
     pass_time(hours=5)
-    cases.escalate_overdue()
-    assert cases.change(intent, actor=owner, owner="owner2", reason="Yours.").escalated_at
+    owning.escalate_overdue()
+    assert owning.change(intent, actor=owner, owner="owner2", reason="Yours.").escalated_at
     soon = db.now() + timedelta(minutes=10)
-    case = cases.change(intent, actor=owner, owner="support2", due_at=soon, reason="Quickly.")
+    case = owning.change(intent, actor=owner, owner="support2", due_at=soon, reason="Quickly.")
     assert not case.escalated_at
     pass_time(minutes=10)
-    cases.escalate_overdue()
+    owning.escalate_overdue()
     assert team.app.row(intent)["case"]["escalated"]

@@ -1,14 +1,10 @@
 """A failed row is in somebody's list until it is retried or dropped."""
 
-from django.db import connection
-from django.template.loader import render_to_string
-
 from ledger.access import roles
 from ledger.models import History
 from ledger.sending import dispatch
-from reconciliation import cases
-from reconciliation.models import Failure
-from tests.support.processes import ROOT
+from reconciliation.cases import owning
+from reconciliation.models import Case
 from tests.support.tabs import Tab, words
 from tests.support.team import problem
 
@@ -33,8 +29,8 @@ def marked_failed(team, person):
 def test_failed_rows_are_shared_out_and_counted(team):
     first, second = failed(team, 2)
     assert (shown(team.support, "mine"), shown(team.support2, "mine")) == ([first], [second])
-    assert shown(team.owner, "failed") == [second, first]
-    assert team.support.row(first)["case"] is None
+    assert shown(team.owner, "failed") == [first, second]
+    assert team.support.row(first)["case"]["kind"] == "failed"
     page = words(team.support.browser.get("/"))
     assert ("Mine 1" in page, "Failed 2" in page, "Nothing here needs" in page) == (
         True,
@@ -90,7 +86,7 @@ def test_a_row_that_failed_again_refuses_an_older_tab_without_a_version_number(t
     provider.will(422)
     dispatch.drain(intent.channel_id)
     answer = tab.submit(reason="A test order.")
-    assert (answer.status_code, Failure.objects.get().dismissed_at) == (409, None)
+    assert (answer.status_code, Case.objects.get().dismissed_at) == (409, None)
     assert "after you opened the page. Its timeline has something new." in words(answer)
 
 
@@ -102,7 +98,7 @@ def test_an_older_tab_dismisses_and_reassigns_nothing_and_keeps_its_words(team):
     for tab in tabs:
         answer = tab.submit(reason="My words.")
         assert (answer.status_code, "My words." in answer.text) == (409, True)
-    failure = Failure.objects.get()
+    failure = Case.objects.get()
     assert (failure.owner.username, failure.dismissed_at) == ("owner2", None)
 
 
@@ -117,7 +113,7 @@ def test_many_are_reassigned_and_dismissed_at_once_but_not_later_arrivals(team):
     tab("/cases/reassign/?view=all").submit(owner="owner1", reason="My shift.")
     assert len(shown(team.owner, "mine")) == 4
     dismissing = tab("/failures/dismiss/?view=mine")
-    team.support.retry(shown(team.owner, "failed")[0])
+    team.support.retry(shown(team.owner, "failed")[-1])
     team.provider.will(422)
     [late] = failed(team)
     stale = dismissing.submit(reason="Test orders.")
@@ -131,33 +127,20 @@ def test_many_are_reassigned_and_dismissed_at_once_but_not_later_arrivals(team):
 def test_a_leavers_failed_rows_are_shared_out(team):
     [intent] = failed(team)
     roles.set_people(team.service, roles.SUPPORT, [team.support2.holder])
-    cases.hand_back(actor=team.admin.actor)
+    owning.hand_back(actor=team.admin.actor)
     assert shown(team.support2, "mine") == [intent]
 
 
-def test_the_upgrade_gives_older_failed_rows_their_owners(team):
-    rows = [*failed(team, 2), marked_failed(team, team.owner2)]
-    Failure.objects.all().delete()
-    with connection.cursor() as cursor:
-        cursor.execute(
-            next((ROOT / "reconciliation/migrations").glob("*_failures.sql")).read_text()
-        )
-    owners = [Failure.objects.get(intent=intent).owner.username for intent in rows]
-    assert owners == ["support1", "support2", "owner2"]
-
-
-def test_the_rows_panel_offers_only_what_its_reader_may_do(team):
+def test_the_rows_page_offers_only_what_its_reader_may_do(team):
     [intent] = failed(team)
 
-    def panel(person, is_member):
-        intent.refresh_from_db()
-        context = {"intent": intent, "user": person.holder, "is_member": is_member}
-        text = render_to_string("intent/failure.html", context | {"csrf_token": "x"})
+    def panel(person):
+        text = person.browser.get(intent.get_absolute_url()).text
         return text, [word for word in ("Take it", "Reassign", "Dismiss<") if word in text]
 
-    assert panel(team.owner, True)[1] == ["Take it", "Reassign", "Dismiss<"]
-    assert panel(team.support, True)[1] == ["Reassign", "Dismiss<"]
-    assert panel(team.auditor, False)[1] == []
+    assert panel(team.owner)[1] == ["Take it", "Reassign", "Dismiss<"]
+    assert panel(team.support)[1] == ["Reassign", "Dismiss<"]
+    assert panel(team.auditor)[1] == []
     team.owner.post(f"/intents/{intent}/dismiss", reason="<b>Test</b>")
-    text, offered = panel(team.owner, True)
+    text, offered = panel(team.owner)
     assert ("owner1 dismissed" in text, "&lt;b&gt;Test" in text, offered) == (True, True, [])

@@ -7,10 +7,10 @@ from django.utils.html import strip_tags
 from ledger import db
 from ledger.models import Intent
 from reconciliation import tallies, tasks
-from reconciliation.decisions import gate
 from reconciliation.incidents import buckets, outages, report
 from reconciliation.models import Incident, KeptTally
 from reconciliation.plans import control, drafting, running
+from reconciliation.standing.known import Standing
 from tests.support.database import pass_time
 from tests.support.team import KEYED
 from tests.support.waiting import together
@@ -33,7 +33,7 @@ def test_cases_group_by_channel_cause_and_time(team):
     pass_time(minutes=16)
     team.unknown(crm)
     outages.group()
-    assert sizes() == [("crm", "no_answer", 4), ("crm", "unclear_answer", 3)]
+    assert sizes() == [("crm", "no_answer", 7)]
 
 
 def test_buckets_add_up_agree_with_the_gate_and_lead_to_their_rows(team):
@@ -57,7 +57,8 @@ def test_buckets_add_up_agree_with_the_gate_and_lead_to_their_rows(team):
         expected[intent := team.unknown(channel, **fields)] = bucket
         for finding in findings:
             team.support.find(intent, finding)
-        assert gate.standing_evidence(intent).finding == findings[-1]
+        cited = "accepted" if "accepted" in findings else findings[-1]
+        assert Standing(intent).evidence.finding == cited
     for intent, bucket in expected.items():
         actions = {
             "sending": "replay",
@@ -183,15 +184,15 @@ def test_everyone_sees_at_once_what_a_person_did_to_a_large_outage(team, large):
 
 
 def test_what_a_person_did_while_a_large_outage_was_counted_is_not_hidden(team, large, monkeypatch):
-    standing = report.standing
+    progress = report.progress
 
     def overtaken(incident):
-        counted = standing(incident)
+        counted = progress(incident)
         accept(team, large[0])
         return counted
 
     with monkeypatch.context() as patch:
-        patch.setattr(report, "standing", overtaken)
+        patch.setattr(report, "progress", overtaken)
         tasks.count_outages()
     assert unknown_on(team.support) == (3, False)
 

@@ -9,7 +9,7 @@ from ledger.sending import dispatch
 from reconciliation.decisions import deciding
 from reconciliation.errors import PlanMovedOn
 from reconciliation.evidence import findings
-from reconciliation.models import Decision, Finding, Plan, PlanItem, Step
+from reconciliation.models import Decision, Finding, Plan, PlanItem, PlanStep
 from reconciliation.plans import control, drafting, running
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
@@ -100,7 +100,7 @@ def test_ten_then_a_hundred_then_the_rest_and_a_double_click_skips_no_trial(team
 
 def test_a_crash_and_a_second_runner_neither_repeat_nor_lose_a_row(team, provider, monkeypatch):
     unknowns(team, 100, "nothing_found")
-    plan = start(team, Step.RESEND_AT_RISK)
+    plan = start(team, PlanStep.RESEND_AT_RISK)
     run_stage(plan)
     go_on(team, plan)
     make = deciding.make
@@ -123,7 +123,7 @@ def test_a_crash_and_a_second_runner_neither_repeat_nor_lose_a_row(team, provide
 
 def test_errors_pause_it_and_cancel_stops_what_has_not_left(team, provider):
     unknowns(team, 30, "nothing_found")
-    plan = start(team, Step.RESEND_AT_RISK)
+    plan = start(team, PlanStep.RESEND_AT_RISK)
     provider.will(*[500] * 10)
     run_stage(plan)
     assert (plan.status, "ended unknown or failed" in plan.status_reason) == ("paused", True)
@@ -164,7 +164,9 @@ def test_the_rate_limit_and_a_pause(team):
 
 def test_who_may_approve_and_the_list_cannot_change(team):
     [intent] = unknowns(team, 1, "nothing_found", criticality="critical")
-    plan = drafting.draft(Intent.objects.all(), step=Step.RESEND_AT_RISK, actor=team.owner.actor)
+    plan = drafting.draft(
+        Intent.objects.all(), step=PlanStep.RESEND_AT_RISK, actor=team.owner.actor
+    )
     plan = control.submit(plan, actor=team.owner.actor, reason="Now.", sends_per_second=1)
     assert (plan.status, running.advance(plan.id)) == ("awaiting_approval", None)
     for refused in (team.owner, team.admin, team.outsider):
@@ -191,7 +193,7 @@ def test_each_row_meets_the_gate_again_when_its_turn_comes(team, provider):
 
 def test_a_plan_skips_a_row_that_was_held_after_its_approval(team, provider):
     [held] = unknowns(team, 1, "nothing_found", LOSE_REPLY)
-    plan = start(team, Step.RESEND_AT_RISK)
+    plan = start(team, PlanStep.RESEND_AT_RISK)
     team.owner2.decide(held, "hold")
     finish(team, plan)
     assert "on hold" in PlanItem.objects.get().why_skipped

@@ -18,11 +18,11 @@ from console.audit import verifying
 from ledger import db
 from ledger.models import History, Intent
 from ledger.sending import dispatch
-from reconciliation.decisions import gate
 from reconciliation.imports import confirming, readings, tables
 from reconciliation.incidents import buckets, outages
-from reconciliation.models import Evidence, Import, Incident, Plan, Step
+from reconciliation.models import Evidence, Import, Incident, Plan, PlanStep
 from reconciliation.plans import drafting
+from reconciliation.standing.known import Standing
 from tests.actions.test_proof import dry_run, imported
 from tests.providers import conftest
 from tests.providers.conftest import on
@@ -258,7 +258,7 @@ def test_the_worst_day_takes_at_most_ten_actions(team, hosted, ends):
 @on("resend")
 def test_no_plan_acts_on_a_probable_match_until_it_is_confirmed(team, hosted):
     imported(team, hosted.channel, outage(hosted, 3))
-    for step in (None, Step.RESEND_AT_RISK, Step.CLOSE, Step.MARK_ACCEPTED):
+    for step in (None, PlanStep.RESEND_AT_RISK, PlanStep.CLOSE, PlanStep.MARK_ACCEPTED):
         plan = drafting.draft(Intent.objects.all(), step=step, actor=team.owner.actor)
         assert {item.outcome for item in plan.items.all()} == {"skipped"}
 
@@ -292,7 +292,7 @@ def test_a_person_confirms_only_the_list_that_they_saw(team, hosted):
     twin = Sent("another", db.now(), [rivalled.recipient], "A private matter")
     later = imported(team, hosted.channel, exports.ses([twin, twin._replace(id="a third")]))
     assert in_buckets() == {"probable": 3, "undecidable": 2}
-    assert sum(map(gate.has_probable_match, Intent.objects.all())) == 3
+    assert sum(bool(Standing(row).probable_match) for row in Intent.objects.all()) == 3
     listed = words(team.owner.browser.get("/"))
     assert listed.count("Check the probable match") == 3
     pages = [team.owner.browser.get(row.get_absolute_url()) for row in Intent.objects.all()]

@@ -4,7 +4,10 @@ import re
 
 # By the area of its row in CHANGELOG.md: patterns for the start of the lines
 # that the surface test or the upgrade test would report.
-CHANGES = {}
+CHANGES = {
+    "Stripe": [r"\w+ > 20\d > provider_key: gives was"],
+    "Cases": [r"[\w-]+\.case was None"],
+}
 
 
 def others(differences):

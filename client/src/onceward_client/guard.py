@@ -25,6 +25,10 @@ _CONTEXT_ANNOTATIONS = re.compile(r"\b(RunnableConfig|Injected(State|Store|ToolC
 Exceptions = type[Exception] | tuple[type[Exception], ...]
 
 
+class Handed(Exception):
+    """A refusal that a door passes on to its own caller, so that no person retries it."""
+
+
 class Options(TypedDict, total=False):
     """A function given here takes the call's arguments: any of them by name, or all in order."""
 
@@ -102,7 +106,8 @@ class Guard:
             if isinstance(error, self.options.get("temporary", ())):
                 return {"outcome": "refused", "temporary": True, **said}
             if isinstance(error, self.options.get("refused", ())):
-                return {"outcome": "refused", **said}
+                handed = {"handed": True} if isinstance(error, Handed) else {}
+                return {"outcome": "refused", **handed, **said}
         return {"outcome": "unknown", **said}
 
     def answer_from(self, receipt: Receipt) -> Any:

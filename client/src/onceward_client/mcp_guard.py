@@ -14,6 +14,7 @@ from referencing.exceptions import Unresolvable
 
 from onceward_client import errors, values
 from onceward_client.clients import AsyncClient
+from onceward_client.guard import Handed
 from onceward_client.mcp_options import Wrapping
 
 _DONE_EARLIER = (
@@ -29,7 +30,7 @@ class ToolFailed(Exception):
         self.result = result
 
 
-class ToolRefused(ToolFailed):
+class ToolRefused(ToolFailed, Handed):
     pass
 
 

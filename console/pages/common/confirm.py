@@ -15,13 +15,14 @@ from console.pages.common.frame import Request
 from console.pages.common.seen import Moved, Seen, of_a_row
 from ledger import history
 from ledger.access import content
-from ledger.errors import Refusal, StaleVersion
+from ledger.errors import Forbidden, Refusal, StaleVersion
 from ledger.models import Event, Intent
-from reconciliation.decisions import approvals, gate
+from reconciliation.standing import steps
+from reconciliation.standing.known import Standing
 
 
 class ReasonForm(Form):
-    field_order = ["owner", "due_at", "hold_until", "closed_reason", "to"]
+    field_order = ["owner", "due_at", "hold_until", "closed_reason", "instead_of", "to"]
 
     reason = words_field("Reason", "Kept in the audit trail under your name.")
 
@@ -55,6 +56,15 @@ def posted(request: Request) -> Any:
     return request.POST.copy() if request.method == "POST" else None
 
 
+def opened_for(request: Request, intent: Intent, step: str, **more: Any) -> Standing:
+    """A form opens only for a step that is open. One that is sent keeps its words if it is not."""
+    known, role = Standing(intent), steps.Role.of(request.actor, intent.service)
+    refusal = steps.obstacle(lambda: steps.require(known, step, role, **more))
+    if refusal and (request.method != "POST" or isinstance(refusal, Forbidden)):
+        raise refusal
+    return known
+
+
 def confirm(
     request: Request, page: Confirmation, form: ReasonForm, act: Callable[..., str]
 ) -> HttpResponse:
@@ -77,9 +87,9 @@ def confirm(
                 changes = list(intent.history.filter(version__gt=version).order_by("id"))
                 form.data["version"] = intent.version  # type: ignore[index]
     context = {"page": page, "form": form, "intent": intent, "changes": changes, "seen": seen or ""}
-    if intent and intent.case_is_open:
-        context["evidence"] = gate.standing_evidence(intent)
-        context["asked"] = approvals.awaiting().filter(intent=intent).first()
+    if intent:
+        context["row"] = Standing(intent)
+        context["comments"] = intent.history.filter(event=Event.COMMENTED).order_by("-id")[:3]
     return render(request, page.template, context | page.extra, status=status)
 
 

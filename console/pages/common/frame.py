@@ -10,6 +10,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
+from django.db.models import Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -25,12 +26,12 @@ from ledger import db
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Refusal
-from ledger.models import Flow
+from ledger.models import Flow, Intent
 from ledger.sending import stalls
 from ledger.workers import heartbeats
 from reconciliation.decisions import approvals
 from reconciliation.inbox import reading
-from reconciliation.models import Incident, Plan
+from reconciliation.models import Incident
 
 
 class Request(HttpRequest):
@@ -117,7 +118,7 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
     person = request.user
     services = roles.visible_services(Actor.of(person))
     paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
-    plans = Plan.objects.filter(service__in=services, status=Plan.Status.AWAITING_APPROVAL)
+    plans = approvals.awaiting_plans().filter(service__in=services)
     asked = approvals.awaiting().filter(intent__service__in=services)
     return {
         "section": request.path.split("/")[1] or "queue",
@@ -128,7 +129,8 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "unread": reading.unread(Actor.of(person), services).count(),
         # Until they have one, every other address answers with the account page.
         "is_live": lambda: not _owes_second_factor(request, person),
-        "paused": list(paused.select_related("channel")),
+        "paused": list(paused.filter(_on_this_page(request)).select_related("channel")),
+        "paused_channels": paused.count(),
         # Templates call these only where they are shown.
         "is_auditor": lambda: roles.sees_everything(person),
         "ownerless": leaving.ownerless if person.is_superuser else [],
@@ -136,3 +138,17 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "stalls": stalls.standing().filter(channel__service__in=services),
         "pulse": heartbeats.read(),
     }
+
+
+def _on_this_page(request: HttpRequest) -> Q:
+    """The channels that a page is about. Another channel's trouble is only counted in the menu."""
+    match = request.resolver_match
+    named = match.kwargs if match else {}
+    if "intent_id" in named:
+        return Q(channel__in=Intent.objects.filter(id=named["intent_id"]).values("channel"))
+    if "incident_id" in named:
+        return Q(channel__incident=named["incident_id"])
+    if name := named.get("name") or request.GET.get("channel"):
+        return Q(channel__name=name.replace("\x00", ""))
+    is_overview = match and match.url_name in ("queue", "dashboard", "channels", "plan")
+    return Q() if is_overview else Q(pk__in=[])

@@ -14,8 +14,8 @@ from django.http import HttpRequest
 from console.templatetags.onceward import in_zone
 from ledger import transitions
 from ledger.errors import Refusal, StaleVersion, printable
-from ledger.models import Intent
-from reconciliation.models import Status
+from ledger.models import Event, Intent
+from reconciliation.standing.known import Standing
 
 Result = TypeVar("Result")
 # By label, or by the name of the field that edits the fact. A field's is what a browser would post.
@@ -48,19 +48,19 @@ class Seen:
         cls,
         request: HttpRequest,
         intent: Intent,
-        read: Callable[[Intent], Facts],
+        read: Callable[[Standing], Facts],
         name: str = "seen",
     ) -> "Seen":
         def lock() -> None:
             transitions.lock(intent.id)
             intent.refresh_from_db()
 
-        return cls(request, lambda: read(intent), lock, name=name)
+        return cls(request, lambda: read(Standing(intent)), lock, name=name)
 
     @staticmethod
-    def now(intent: Intent, read: Callable[[Intent], Facts]) -> str:
+    def now(known: Standing, read: Callable[[Standing], Facts]) -> str:
         """For a form that is drawn afresh, whatever else was posted."""
-        return json.dumps(read(intent))
+        return json.dumps(read(known))
 
     def __str__(self) -> str:
         # A form that comes back with a typing error has still seen only what it first did.
@@ -94,14 +94,16 @@ class Seen:
         raise Moved(f"This changed after you opened the page. {' '.join(changes or moved)}")
 
 
-def of_a_row(intent: Intent) -> Facts:
+def of_a_row(known: Standing) -> Facts:
     """What bears on any decision."""
-    held_until = intent.case.held_until if intent.case_is_open else None
-    asked = intent.decisions.filter(status=Status.AWAITING_APPROVAL).first()
+    intent, hold, asked = known.intent, known.hold, known.request
+    said = intent.history.filter(event=Event.COMMENTED).order_by("id").last()
     return {
         "Its state": intent.get_state_display().lower(),
-        **of_its_version(intent),
-        "The hold": f"until {in_zone(held_until)}" if held_until else "",
+        "Its timeline has something new.": Mark(intent.version),
+        **of_a_case(known),
+        "The latest comment": f"{said.actor}'s “{printable(said.reason, 150)}”" if said else "",
+        "The hold": f"until {in_zone(hold.hold_until)}" if hold and hold.hold_until else "",
         "The open request": (
             f"{asked.decided_by}'s to {asked.get_action_display().lower()} (number {asked.id})"
             if asked
@@ -110,12 +112,9 @@ def of_a_row(intent: Intent) -> Facts:
     }
 
 
-def of_its_version(intent: Intent) -> Facts:
-    return {"Its timeline has something new.": Mark(intent.version)}
-
-
-def of_a_case(intent: Intent) -> Facts:
-    return {"Its owner": str(intent.case.owner or "")}
+def of_a_case(known: Standing) -> Facts:
+    """A row with no case has no facts, so that its refusal gives the real reason."""
+    return {"Its owner": str(known.case.owner or "")} if known.case else {}
 
 
 def of_a_form(form: forms.Form) -> Facts:

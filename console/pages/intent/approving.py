@@ -1,5 +1,7 @@
 """Requests that wait for a second person."""
 
+from collections.abc import Callable
+from functools import partial
 from operator import attrgetter
 from urllib.parse import urlencode
 
@@ -15,6 +17,8 @@ from ledger.access import content
 from ledger.errors import Invalid
 from reconciliation.decisions import approvals, deciding
 from reconciliation.models import Action, Decision, Plan, Status
+from reconciliation.standing import reviewers, steps
+from reconciliation.standing.known import Standing
 
 COLUMNS: exports.Columns[Decision] = {
     "intent": attrgetter("intent_id"),
@@ -36,19 +40,25 @@ def waiting(request: Request) -> HttpResponseBase:
     if exports.is_wanted(request):
         every = visible.decisions(request.actor).prefetch_related("intent", "evidence")
         return exports.respond("decisions", COLUMNS, lambda *at: paging.page(every, ["-id"], *at))
-    rows = rows.select_related("intent__channel", "intent__case", "evidence")
+    rows = rows.select_related("intent__channel", "evidence")
     pending = rows.filter(status=Status.AWAITING_APPROVAL)
     # Read first, so that a request made while the page is drawn is not missed.
     newest = pending.order_by("id").values_list("id", flat=True).last() or 0
     shown = paging.page(pending, ["id"], request.GET.get("cursor"), 50)
-    content.screen(request.actor, [decision.intent for decision in shown.items])
+    asked_about = [decision.intent for decision in shown.items]
+    content.screen(request.actor, asked_about)
     live = ["awaiting_approval", "running", "paused"]
     plans = list(visible.plans(request.actor).filter(status__in=live).order_by("id"))
     drawn = {"row": [d.id for d in shown.items], "plan": [p.id for p in plans], "newest": newest}
     context = {
         "waiting": shown,
+        "requests": list(zip(shown.items, Standing.of_many(asked_about), strict=True)),
         "plans": plans,
-        "answerable": [decision.id for decision in shown.items if not _obstacle(request, decision)],
+        "answerable": [
+            decision.id
+            for decision in shown.items
+            if not reviewers.why_not(decision, request.actor)
+        ],
         "update_query": urlencode(drawn, doseq=True),
         "answered": rows.filter(plan=None)
         .exclude(status=Status.AWAITING_APPROVAL)
@@ -75,24 +85,17 @@ def _update(request: Request) -> HttpResponse:
     return render(request, "approvals/update.html", context)
 
 
-def _obstacle(request: Request, decision: Decision) -> str:
-    return approvals.why_not_reviewer(
-        request.actor,
-        service_id=decision.intent.service_id,
-        requested_by=decision.decided_by,
-        credential=decision.credential,
-    )
-
-
 @page
 def review(request: Request, decision_id: int) -> HttpResponse:
     decision = visible.decision(request.actor, decision_id)
     intent, action = decision.intent, Action(decision.action)
-    obstacle = _obstacle(request, decision)
+    known, role = Standing(intent), steps.Role.of(request.actor, intent.service)
+    is_waiting = known.request == decision
 
     def act(reason: str) -> str:
-        answers = {
-            "approve": deciding.approve,
+        answers: dict[str, Callable[..., Decision]] = {
+            # The form has shown the row as it is now.
+            "approve": partial(deciding.approve, version=intent.version),
             "reject": approvals.reject,
             "withdraw": approvals.withdraw,
         }
@@ -114,8 +117,8 @@ def review(request: Request, decision_id: int) -> HttpResponse:
         extra={
             "decision": decision,
             "harms": decision_wording.HARMS.get(action),
-            "obstacle": obstacle,
-            "lapses_at": decision.decided_at + approvals.LIFETIME,
+            "may": steps.offers(known, role) if is_waiting else {},
+            "lapses_at": decision.asked_at + reviewers.LIFETIME,
             **message.preview(request, intent),
         },
     )

@@ -1,5 +1,6 @@
 """What people do on a row's own page. Each route shows that page again if it is refused."""
 
+from functools import partial
 from uuid import UUID
 
 from django.contrib import messages
@@ -13,7 +14,7 @@ from console.api.problems import status_of
 from console.pages.common.confirm import keep_stale_words, posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
-from console.pages.common.seen import Moved, Seen, of_a_row
+from console.pages.common.seen import Moved, Seen
 from console.pages.intent import offers, overview
 from console.pages.intent.forms import CommentForm, EvidenceForm, SettleForm
 from console.templatetags.onceward import in_zone
@@ -22,7 +23,9 @@ from ledger.errors import Refusal
 from ledger.models import Event, Intent
 from reconciliation import attachments, comments, settling
 from reconciliation.evidence import findings, look_ups
-from reconciliation.models import Action, Decision, Status
+from reconciliation.settling import Then
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role
 
 _EXTENSIONS = {"image/png": ".png", "image/jpeg": ".jpg", "application/pdf": ".pdf"}
 
@@ -56,13 +59,15 @@ def settle(request: Request, intent_id: UUID) -> HttpResponse:
     if request.method != "POST":
         return redirect(intent)
     form, status = SettleForm(posted(request), auto_id="settle_%s"), 400
-    seen = Seen.on(request, intent, of_a_row)
+    seen = Seen.on(
+        request, intent, partial(offers.when_settling, Role.of(request.actor, intent.service))
+    )
     if form.is_valid():
         try:
-            decision = seen.then(
+            follows = seen.then(
                 lambda: settling.settle(intent, actor=request.actor, **form.cleaned_data)
             )
-            messages.success(request, _outcome(intent, decision))
+            messages.success(request, _outcome(intent, follows.then))
             return redirect(f"{intent.get_absolute_url()}#next")
         except Refusal as refusal:
             if isinstance(refusal, Moved):
@@ -72,14 +77,18 @@ def settle(request: Request, intent_id: UUID) -> HttpResponse:
     return overview.draw(request, intent, status, settle_form=form, settle_seen=seen)
 
 
-def _outcome(intent: Intent, decision: Decision | None) -> str:
-    if decision is None:
-        return f"The case is now with {Intent.objects.get(id=intent.id).case.owner or 'nobody'}."
-    if decision.status == Status.AWAITING_APPROVAL:
-        return "Your request is waiting for approval. Nothing is sent until then."
-    if decision.action == Action.MARK_ACCEPTED:
-        return "Marked accepted. Nothing is sent again."
-    return "It waits for its caller." if intent.channel.is_callers else "It is queued to go again."
+def _outcome(intent: Intent, then: Then) -> str:
+    case = Standing(intent).case
+    return {
+        Then.MARK_ACCEPTED: "Marked accepted. It is not sent again.",
+        Then.MARK_FAILED: "Marked failed. Nothing is sent.",
+        Then.ASK: "Your request is waiting for approval. Nothing is sent until then.",
+        Then.TO_AN_OWNER: f"The case is now with {(case and case.owner) or 'nobody'}.",
+        Then.RECORD_ONLY: "Recorded. Nothing is sent until you decide.",
+    }.get(
+        then,
+        "It waits for its caller." if intent.channel.is_callers else "It is queued to go again.",
+    )
 
 
 @page

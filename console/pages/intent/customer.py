@@ -1,11 +1,11 @@
 """What to tell a customer. It claims no more than the row's state and evidence show."""
 
 from collections.abc import Iterable
+from functools import partial
 
 from console.pages.intent.guidance import Row
-from ledger import twins
 from ledger.access import payloads
-from ledger.models import Intent
+from ledger.models import Event, Intent
 from ledger.providers.kit.email import view
 from ledger.providers.kit.events import Delivery
 from ledger.states import State
@@ -21,37 +21,55 @@ def wording(row: Row, notices: Iterable[Notice], *, may_read: bool = True) -> st
     it = ("our message" if is_email else "the request") + (
         f" about {intent.reference}" if intent.reference else ""
     )
-    if hasattr(intent, "replaced_by"):
-        return _replaced(intent.replaced_by.intent, it)
+    own = partial(_own, row, it, list(notices), is_email=is_email, may_read=may_read)
+    if not hasattr(intent, "replaced_by"):
+        return own()
+    replaced = _replaced(intent.replaced_by.intent, it)
+    # Its other addressees may or may not have it.
+    if intent.is_unresolved:
+        return f"{replaced} For the other recipients: {own().replace(it, 'it')}"
+    return replaced
+
+
+def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: bool) -> str:
+    intent = row.intent
     if intent.state == State.ACCEPTED:
-        return _accepted(row, it, list(notices), is_email=is_email, may_read=may_read)
+        return _accepted(row, it, notices, is_email=is_email, may_read=may_read)
     if row.is_found_accepted:
         return f"Our latest check suggests that {it} went through. We will not send it again."
     if intent.in_doubt:
         return _in_doubt(row, it)
-    if intent.state in (State.FAILED, State.CLOSED) and (twin := _stand_in(intent)):
+    if intent.state == State.IN_FLIGHT:
+        return f"We are sending {it} now."
+    if intent.state == State.QUEUED:
+        then = "It is now too late to." if intent.has_expired(row.now) else "It is waiting to go."
+        return f"We have not sent {it} yet. {then}"
+    not_sent = f"We {'did not' if intent.state == State.CLOSED else 'were not able to'} send {it}"
+    if twin := _stand_in(row):
+        # Twins may differ, as a quote does from an invoice with the same reference.
+        if twin.payload_sha256 != intent.payload_sha256:
+            return f"{not_sent} as it first was. We are checking whether a later one replaced it."
         return wording(Row(twin), provider_events.about(twin)[:100], may_read=False)
-    if intent.state == State.FAILED and _was_declined(intent):
+    if intent.state == State.CLOSED:
+        return f"{not_sent}, and we will not be sending it."
+    if _was_declined(intent):
         return f"The bank declined the payment for {it}. Could you try another way to pay?"
-    if row.is_dismissed:
-        return f"We were not able to send {it}, and we are not planning to try again."
-    return {
-        State.QUEUED: f"We have not sent {it} yet. It is waiting to go.",
-        State.IN_FLIGHT: f"We are sending {it} now.",
-        State.FAILED: f"We were not able to send {it}. We are looking into why.",
-        State.CLOSED: f"We did not send {it}, and we will not be sending it.",
-    }[State(intent.state)]
+    if intent.refusal_was_handed:
+        return f"{not_sent}."
+    if row.dismissal or row.no_retry:
+        return f"{not_sent}, and we are not planning to try again."
+    return f"{not_sent}. We are looking into why."
 
 
 def _replaced(replacement: Intent, it: str) -> str:
-    while hasattr(replacement, "replaced_by"):
+    while hasattr(replacement, "replaced_by") and not replacement.is_unresolved:
         replacement = replacement.replaced_by.intent
     since = wording(Row(replacement), provider_events.about(replacement)[:100], may_read=False)
     return f"We had the wrong address for {it}, and have corrected it. {since.replace(it, 'it')}"
 
 
-def _stand_in(intent: Intent) -> Intent | None:
-    twin = Intent.objects.filter(id__in=twins.stand_ins([intent], even_failed=False).values())
+def _stand_in(row: Row) -> Intent | None:
+    twin = Intent.objects.filter(id=row.stand_in) if row.stand_in else Intent.objects.none()
     return twin.exclude(state__in=[State.FAILED, State.CLOSED]).first()
 
 
@@ -63,26 +81,31 @@ def _was_declined(intent: Intent) -> bool:
 
 def _in_doubt(row: Row, it: str) -> str:
     state = row.intent.state
+    is_over = state == State.CLOSED or (
+        state != State.IN_FLIGHT and row.intent.has_expired(row.now)
+    )
     finding = None if row.is_contradicted or not row.evidence else row.evidence.finding
     if finding == Finding.ACCEPTED:
         return f"Our check shows that {it} went through. We will not send it again."
-    if finding == Finding.NOT_ACCEPTED:
-        then = {
-            State.UNKNOWN: "We are deciding how to put that right.",
-            State.CLOSED: "We will not be sending it.",
-        }.get(State(state), "We are sending it again.")
-        return f"Our check shows that {it} did not go through. {then}"
+    if finding == Finding.NOT_ACCEPTED and not row.acceptance:
+        then = "deciding how to put that right" if state == State.UNKNOWN else "sending it again"
+        ending = "We will not be sending it." if is_over else f"We are {then}."
+        return f"Our check shows that {it} did not go through. {ending}"
     unsure = f"We cannot confirm whether {it} went through."
-    if state == State.CLOSED:
+    if is_over or row.acceptance:
         return f"{unsure} We will not send it again, so please tell us if it has not arrived."
     if state != State.UNKNOWN:
         return f"{unsure} We are trying once more. Please tell us if it reaches you twice."
-    return f"{unsure} We are checking before we try again, so that it does not happen twice."
+    return f"{unsure} We are checking, so that it does not happen twice."
 
 
 def _accepted(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: bool) -> str:
     if row.is_disputed:
         return f"We sent {it}, but a later check suggests that it did not go through."
+    if Event.UNDONE in row.later_events:
+        to_whom = " for at least one recipient" if ", " in row.intent.recipient else ""
+        then = " We are putting that right." if row.case else ""
+        return f"Our provider took {it}, but then reported that it failed{to_whom}.{then}"
     if not is_email:
         return f"Our provider has accepted {it}. It may take some time to take effect."
     names_people = row.refused_recipients or any(notice.recipient for notice in notices)

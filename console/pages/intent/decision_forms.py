@@ -9,37 +9,41 @@ from django.http import HttpResponse
 from django.utils import timezone
 
 from console import visible
-from console.pages.common.confirm import Confirmation, ReasonForm, VersionedForm, confirm, posted
-from console.pages.common.forms import MomentField
+from console.pages.common.confirm import (
+    Confirmation,
+    ReasonForm,
+    VersionedForm,
+    confirm,
+    opened_for,
+    posted,
+)
+from console.pages.common.forms import MomentField, choices
 from console.pages.common.frame import Request, page
-from console.pages.intent import decision_wording, guidance
+from console.pages.intent import decision_wording
 from console.pages.intent.forms import AddressesField, result_field
 from ledger import transitions, twins
-from ledger.access import roles
+from ledger.access import content, roles
 from ledger.errors import NotFound
 from ledger.models import Event, Intent
 from ledger.states import State
-from reconciliation.decisions import deciding, gate
+from reconciliation.decisions import deciding, replacements, retrying
 from reconciliation.evidence import withdrawing
 from reconciliation.models import Action, Status
+from reconciliation.standing import steps
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role, Step
 
 
 @page
 def decide(request: Request, intent_id: UUID, action: str) -> HttpResponse:
     intent = visible.intent(request.actor, intent_id)
-    roles.require_member(request.actor, intent.service_id)
     if action not in Action.values:
         raise NotFound("There is no such decision.")
     chosen = Action(action)
+    known, role = opened_for(request, intent, chosen), Role.of(request.actor, intent.service)
     form = _decision_form(request, intent, chosen)
-    # On a POST the decision itself goes through the gate, so that a refusal is recorded.
-    if not form.is_bound:
-        gate.check(intent, chosen, timezone.now())
     consequence, button, is_dangerous = decision_wording.WORDING[chosen]
-    by_owner = roles.is_owner(request.user, intent.service_id)
-    approver = ""
-    if gate.needs_approval(intent, chosen, guidance.Row(intent).evidence, by_owner=by_owner):
-        approver = "a second member of the service" if by_owner else "one of the service's owners"
+    if approval := steps.approval(known, chosen, role):
         button = f"Ask for approval to {button[0].lower()}{button[1:]}"
 
     def act(**fields: Any) -> str:
@@ -49,7 +53,7 @@ def decide(request: Request, intent_id: UUID, action: str) -> HttpResponse:
         return f"Decision recorded: {chosen.label.lower()}."
 
     waiting = twins.of(intent).filter(state=State.QUEUED).first()
-    extra = {"approver": approver, "waiting_twin": waiting}
+    extra = {"approval": approval, "waiting_twin": waiting}
     shown = Confirmation.about(
         intent,
         chosen.label,
@@ -79,6 +83,14 @@ def _decision_form(request: Request, intent: Intent, action: Action) -> Versione
         form.fields["to"] = AddressesField(
             label="The right address", help_text="Commas separate several."
         )
+        is_readable = intent.has_payload and content.is_shown(request.actor, intent)
+        if is_readable and len(candidates := replacements.correctable(intent)) > 1:
+            form.fields["instead_of"] = forms.MultipleChoiceField(
+                label="Which address was wrong?",
+                choices=choices(candidates),
+                widget=forms.CheckboxSelectMultiple,
+                required=False,
+            )
     if action == Action.MARK_ACCEPTED and intent.channel.is_callers:
         form.fields["result"] = result_field()
     form.order_fields(form.field_order)
@@ -92,17 +104,14 @@ class RetryForm(VersionedForm):
 @page
 def retry(request: Request, intent_id: UUID) -> HttpResponse:
     intent = visible.intent(request.actor, intent_id)
-    roles.require_member(request.actor, intent.service_id)
-    is_failed = intent.state == State.FAILED
-    twin = twins.stand_ins([intent], even_failed=False).get(intent.id) if is_failed else None
+    twin = Standing(intent).stand_in if intent.state == State.FAILED else None
+    opened_for(request, intent, Step.RETRY, despite=twin)
     form = RetryForm(posted(request), initial={"version": intent.version, "despite": twin})
-    if not form.is_bound:
-        transitions.check_retry(intent, despite=twin)
 
     def act(**fields: Any) -> str:
         # If this is refused, the page shows the twin as it is now, and the next click names it.
         form.data["despite"] = twin  # type: ignore[index]
-        transitions.retry(intent, actor=request.actor, **fields)
+        retrying.retry(intent, actor=request.actor, **fields)
         return (
             "It waits for its caller." if intent.channel.is_callers else "It is queued to go now."
         )
@@ -126,7 +135,7 @@ def retry(request: Request, intent_id: UUID) -> HttpResponse:
 @page
 def cancel(request: Request, intent_id: UUID) -> HttpResponse:
     intent = visible.intent(request.actor, intent_id)
-    roles.require_member(request.actor, intent.service_id)
+    opened_for(request, intent, Step.CANCEL)
 
     def act(reason: str) -> str:
         transitions.cancel(intent, actor=request.actor, reason=reason)
@@ -144,6 +153,8 @@ def withdraw_evidence(request: Request, intent_id: UUID, evidence_id: int) -> Ht
     intent = visible.intent(request.actor, intent_id)
     roles.require_member(request.actor, intent.service_id)
     step = visible.evidence(intent, evidence_id)
+    if request.method != "POST":
+        steps.require_withdrawal(Standing(intent), step, Role.of(request.actor, intent.service))
 
     def act(reason: str) -> str:
         withdrawing.withdraw(step, actor=request.actor, reason=reason)

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from ledger.models import Intent
 from reconciliation.models import Action
+from reconciliation.settling import Consequence, Then
 
 
 class Wording(NamedTuple):
@@ -34,7 +36,8 @@ WORDING = {
         is_dangerous=True,
     ),
     Action.HOLD: Wording(
-        "Nothing is sent, and any waiting resend or request is stopped. The deadline stays.",
+        "Any waiting resend or request is stopped, and until the hold ends only you or an owner "
+        "can send it. The deadline stays.",
         "Hold this case",
     ),
     Action.CLOSE: Wording(
@@ -44,9 +47,9 @@ WORDING = {
         is_dangerous=True,
     ),
     Action.REPLACE: Wording(
-        "The same message goes, as a new row, to the addresses that you give, and to any cc or "
-        "bcc that certainly did not get the original. The original is never edited or sent again. "
-        "If it is in doubt, it may have arrived too.",
+        "The same message goes, as a new row, to the addresses that you give, and to any other "
+        "recipient who certainly did not get the original. The original is never edited. If it is "
+        "in doubt, it may have arrived too, and its case stays open for any other addressee.",
         "Send to the new address",
         is_dangerous=True,
     ),
@@ -68,8 +71,34 @@ HARMS = {
         "The original may have arrived. Then the message has gone to both addresses.",
         "Nothing goes to the new address, and the original stays as it is.",
     ),
+    Action.REPLAY: (
+        "It goes again under the same key, so the provider should act at most once.",
+        "The row stays unknown, and nothing is sent.",
+    ),
     Action.MARK_FAILED: (
         "If the finding is wrong, the row can be retried and then it happens twice.",
         "The row stays unknown, and nothing is sent.",
     ),
 }
+
+
+def of_consequence(follows: Consequence, intent: Intent) -> Wording:
+    """For the form that settles a row in one step."""
+    goes = "It goes when the channel is resumed" if intent.channel.flow.paused_at else "It goes now"
+    goes = "Its caller may do it again" if intent.channel.is_callers else goes
+    words, button = {
+        Then.MARK_ACCEPTED: ("It is marked accepted, and is not sent again.", "Mark it accepted"),
+        Then.REPLAY: (
+            f"{goes}, under the same key, so the provider acts at most once.",
+            "Replay it under the same key",
+        ),
+        Then.RETRY: (f"{goes}. If you are mistaken, that is a duplicate.", "Send it again"),
+        Then.MARK_FAILED: ("It is marked failed, and nothing is sent.", "Mark it failed"),
+        Then.ASK: ("Nothing happens until then.", "Ask for approval"),
+        Then.TO_AN_OWNER: (
+            "The case goes to an owner with your words, and nothing is sent.",
+            "Pass it to an owner",
+        ),
+        Then.RECORD_ONLY: ("Nothing is sent. You then choose what to do.", "Record it"),
+    }[follows.then]
+    return Wording(f"{follows.why} {words}".strip(), button, follows.then == Then.RETRY)

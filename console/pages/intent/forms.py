@@ -8,7 +8,7 @@ from console.pages.common.forms import Form, words_field
 from ledger.providers.kit.email.addresses import parse_header
 from reconciliation import attachments
 from reconciliation.models import Finding
-from reconciliation.settling import Answer
+from reconciliation.settling import Saw
 
 
 class AddressesField(forms.CharField):
@@ -35,10 +35,9 @@ def result_field() -> forms.JSONField:
 
 
 class SettleForm(Form):
-    reason = words_field("Where did you look, and what did you see?")
+    reason = words_field("Where did you look, and what did it say?")
     result = result_field()
-    # The three buttons send it.
-    answer = forms.TypedChoiceField(choices=[(a, a) for a in Answer], coerce=Answer)
+    saw = forms.TypedChoiceField(label="What did you see?", choices=Saw.choices, coerce=Saw)
     version = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
 
 

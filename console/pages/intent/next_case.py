@@ -9,24 +9,26 @@ from ledger.models import Intent
 from ledger.states import State
 from reconciliation.decisions import approvals
 from reconciliation.models import Case
+from reconciliation.standing.known import Standing
 
 
-def after(intent: Intent, person: User) -> Intent | None:
+def after(known: Standing, person: User) -> Intent | None:
     """By deadline, the person's own before the team's. From an open case it goes round them all."""
-    ready = Case.objects.filter(
-        ~Exists(approvals.awaiting().filter(intent=OuterRef("pk"))),
+    intent = known.intent
+    ready = Case.objects.open().filter(
+        ~Exists(approvals.awaiting().filter(intent=OuterRef("intent"))),
+        ~Q(intent__state__in=[State.QUEUED, State.IN_FLIGHT]),
         Q(held_until=None) | Q(held_until__lte=Now()),
-        closed_at=None,
         service__in=roles.services_of(person),
-        intent__state=State.UNKNOWN,
-    ).exclude(pk=intent.id)
+    )
     later = Q()
-    if intent.state == State.UNKNOWN:
-        due_at = intent.case.due_at
-        later = Q(due_at__gt=due_at) | Q(due_at=due_at, pk__gt=intent.id)
+    if known.case and intent.state not in (State.QUEUED, State.IN_FLIGHT):
+        due_at = known.case.due_at
+        later = Q(due_at__gt=due_at) | Q(due_at=due_at, intent__gt=intent.id)
     # What was passed up to an owner is theirs.
     mine, teams = Q(owner=person), Q(escalated_at=None)
+    others = ready.exclude(intent=intent).order_by("due_at", "intent").select_related("intent")
     for wanted in (mine & later, mine, teams & later, teams):
-        if case := ready.filter(wanted).order_by("due_at", "pk").select_related("intent").first():
+        if case := others.filter(wanted).first():
             return case.intent
     return None

@@ -19,7 +19,7 @@ from ledger.errors import ReplayNotCovered
 from ledger.models import Event, Intent
 from reconciliation.evidence import provider_events
 from reconciliation.incidents import journal
-from reconciliation.models import Evidence, PendingErasure
+from reconciliation.models import CaseKind, Evidence, PendingErasure
 
 
 def draw(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
@@ -49,22 +49,25 @@ def _mark(intent: Intent) -> str:
 
 def _context(request: Request, intent: Intent) -> dict[str, Any]:
     mark = _mark(intent)
-    prefetch_related_objects([intent], "attempts__permit", "evidence", "decisions__evidence")
+    prefetch_related_objects(
+        [intent], "attempts__permit", "evidence", "decisions__evidence", "cases"
+    )
     content.screen(request.actor, [intent])
     row = guidance.Row(intent)
     # Addresses that were refused, or that events name, may be blind copies.
     delivery = list(provider_events.about(intent)[:100])
     names_people = row.refused_recipients or any(notice.recipient for notice in delivery)
     may_read = not names_people or content.is_shown(request.actor, intent)
-    outage = intent.case.incident if hasattr(intent, "case") else None
+    outage = doubt.incident if (doubt := row.cases.get(CaseKind.UNKNOWN)) else None
     context: dict[str, Any] = {
         "intent": intent,
         "row": row,
         "mark": mark,
         "others": presence.others(intent, request.user),
         "what_happened": story.what_happened(intent),
-        "handover": story.handover(intent),
-        "ended_request": story.ended_request(intent),
+        "comments": intent.history.filter(event=Event.COMMENTED).order_by("-id")[: bool(row.case)],
+        "handover": story.handover(row),
+        "ended_request": story.ended_request(row),
         "look_here": story.look_here(intent),
         "search_terms": story.search_terms(intent),
         "twins": twins.unresolved(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
@@ -75,32 +78,33 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "outage": outage,
         "outage_notes": journal.notes(outage.id)[:1] if outage else [],
         "steps": [
-            (step, times, _why_void(intent, step))
+            (step, times, _why_void(row, step))
             for step, times in _without_repeats(intent.evidence.all())
         ],
         "erasure": PendingErasure.objects.filter(intent=intent).first(),
         "repeats": intent.suppressions.count(),
         "timeline": timeline.of(intent, delivery),
         "incidents": intent.incidents.all(),
-        "next_case": next_case.after(intent, request.user),
+        "next_case": next_case.after(row, request.user),
         **offers.to(request, row),
     }
-    if row.case:
+    if intent.is_unresolved:
         with suppress(ReplayNotCovered):
             context["cover"] = replay_cover.of(intent)
     return context
 
 
-def _why_void(intent: Intent, step: Evidence) -> str:
+def _why_void(row: guidance.Row, step: Evidence) -> str:
+    intent = row.intent
     if step.is_withdrawn:
         taken_back = step.withdrawal
         when = in_zone(taken_back.withdrawn_at)
         return f"Withdrawn by {taken_back.withdrawn_by}, {when}: {taken_back.reason}"
-    if not hasattr(intent, "case"):
+    if step == row.acceptance:
         return ""
-    if step.id <= intent.case.disregard_evidence_through:
+    if step.id <= intent.disregard_evidence_through:
         return "The row has since been reopened or restored."
-    if intent.case_is_open and step.after_attempt != intent.attempt_count:
+    if intent.is_unresolved and step.after_attempt != intent.attempt_count:
         return "It came before the latest attempt."
     return ""
 

@@ -7,9 +7,9 @@ from console.templatetags.onceward import in_zone
 from ledger.models import Event, History, Intent
 from ledger.models.history import BY_A_PERSON
 from ledger.providers.kit.verdict import Outcome, Stage
+from reconciliation.cases.owning import TAKEN
 from reconciliation.models import Decision, Status
-
-TAKEN = "Took the case."
+from reconciliation.standing.known import Standing
 
 
 def what_happened(intent: Intent) -> str:
@@ -40,21 +40,23 @@ def what_happened(intent: Intent) -> str:
     return f"{began}, but {ending}." + (f" {error}." if error else "")
 
 
-def handover(intent: Intent) -> History | None:
+def handover(known: Standing) -> History | None:
     """What a colleague last said in passing the case on, or in moving its deadline."""
-    if not intent.case_is_open:
+    if not known.case:
         return None
+    intent = known.intent
     moves = intent.history.filter(event__in=[Event.ASSIGNED, Event.ESCALATED, Event.CASE_OPENED])
     opened = moves.filter(event=Event.CASE_OPENED).order_by("id").last()
     said = moves.filter(BY_A_PERSON, id__gt=opened.id if opened else 0).exclude(reason=TAKEN)
     return said.order_by("id").last()
 
 
-def ended_request(intent: Intent) -> Decision | None:
-    """The latest decision, if it was asked for and came to nothing."""
-    decisions = list(intent.decisions.all())
-    has_ended = decisions and decisions[-1].status in (Status.REJECTED, Status.LAPSED)
-    return decisions[-1] if has_ended and intent.case_is_open else None
+def ended_request(known: Standing) -> Decision | None:
+    """A rejection that still stands, or else the latest decision if it lapsed unanswered."""
+    has_lapsed = known.decisions and known.decisions[-1].status == Status.LAPSED
+    return (
+        (known.rejection or (known.decisions[-1] if has_lapsed else None)) if known.case else None
+    )
 
 
 def look_here(intent: Intent) -> str:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from console.pages.intent import approving, casework, decision_forms, dismissing, message, ownership
+from console.pages.intent import approving, casework, decision_forms, message, ownership
 
 urlpatterns = [
     path("intents/<uuid:intent_id>/", casework.show, name="intent"),
@@ -19,7 +19,7 @@ urlpatterns = [
     path("intents/<uuid:intent_id>/cancel/", decision_forms.cancel, name="cancel"),
     path("intents/<uuid:intent_id>/reassign/", ownership.reassign, name="reassign"),
     path("intents/<uuid:intent_id>/take/", ownership.take, name="take"),
-    path("intents/<uuid:intent_id>/dismiss/", dismissing.dismiss, name="dismiss"),
+    path("intents/<uuid:intent_id>/dismiss/", ownership.dismiss, name="dismiss"),
     path("intents/<uuid:intent_id>/escalate/", ownership.escalate, name="escalate"),
     path(
         "intents/<uuid:intent_id>/evidence/<int:evidence_id>/withdraw/",

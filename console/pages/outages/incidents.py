@@ -73,7 +73,7 @@ def _outage(request: Request, incident: Incident, *, is_review: bool) -> dict[st
     results = tally.plan_results
     return {
         "counted_at": kept and kept.at,
-        "report": report.of(incident, tally.standing) if is_review else tally.standing,
+        "report": report.of(incident, tally.progress) if is_review else tally.progress,
         "money": figures.money(tally.amounts_in_doubt, request.actor),
         "timeline": journal.timeline(incident, results.keys())[:MOST_ENTRIES],
         "plans": [

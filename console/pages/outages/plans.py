@@ -21,10 +21,12 @@ from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.states import ClosedReason
 from reconciliation.decisions import approvals, deciding
+from reconciliation.decisions.plan_status import STAGES
 from reconciliation.errors import PlanMovedOn
 from reconciliation.incidents import figures
-from reconciliation.models import Action, Evidence, Plan, PlanItem, Step
+from reconciliation.models import Action, Evidence, Plan, PlanItem, PlanStep
 from reconciliation.plans import control, progress
+from reconciliation.standing import reviewers
 
 COLUMNS: exports.Columns[PlanItem] = {
     "intent": attrgetter("intent_id"),
@@ -71,7 +73,7 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         return _steer(request, plan, answer)
     if request.GET.get("only") == "skipped":
         items = items.filter(outcome=PlanItem.Outcome.SKIPPED)
-    closes = plan.items.filter(step=Step.CLOSE).exists()
+    closes = plan.items.filter(step=PlanStep.CLOSE).exists()
     is_submitting = answer == "submit" or (plan.status == Plan.Status.DRAFT and not answer)
     submit_form = ClosingForm if closes else SubmitForm
     form = (submit_form if is_submitting else ReasonForm)(posted(request))
@@ -80,14 +82,14 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         answers: dict[str | None, Any] = {
             "submit": control.submit,
             "approve": control.approve,
-            "reject": control.reject,
+            "reject": approvals.reject,
         }
         if answer not in answers:
             raise Invalid("Choose what to do with the plan.")
         changed = answers[answer](plan, actor=request.actor, **fields)
         return f"The plan is {changed.get_status_display().lower()}."
 
-    is_risky = plan.items.filter(step=Step.RESEND_AT_RISK).exists()
+    is_risky = plan.items.filter(step=PlanStep.RESEND_AT_RISK).exists()
     listed = paging.page(items, ["place"], request.GET.get("cursor"), 25)
     content.screen(request.actor, [item.intent for item in listed.items])
     with_a_step = Intent.objects.filter(id__in=plan.items.exclude(step="").values("intent"))
@@ -100,12 +102,7 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         "closed_as": ClosedReason(plan.closed_reason).label if closes and plan.reason else "",
         "ending": progress.ending(plan),
         "is_member": roles.is_member(request.user, plan.service_id),
-        "obstacle": approvals.why_not_reviewer(
-            request.actor,
-            service_id=plan.service_id,
-            requested_by=plan.created_by,
-            credential=plan.credential,
-        ),
+        "obstacle": reviewers.why_not(plan, request.actor),
         "harms": decision_wording.HARMS[Action.RESEND_AT_RISK] if is_risky else None,
         "sources": _sources(plan),
         **_progress(plan),
@@ -130,7 +127,7 @@ def cancel(request: Request, plan_id: int) -> HttpResponse:
     roles.require_member(request.actor, plan.service_id)
 
     if plan.has_ended and request.method != "POST":
-        messages.info(request, f"The plan is already {plan.standing.lower()}.")
+        messages.info(request, f"The plan is already {plan.status_in_words.lower()}.")
         return redirect(plan)
 
     def act(reason: str) -> str:
@@ -193,14 +190,14 @@ def _sources(plan: Plan) -> list[Any]:
 def _progress(plan: Plan) -> dict[str, Any]:
     counts = progress.count(plan)
     totals = progress.in_all(counts)
-    steps = [(step.label, counts[step]) for step in Step if step in counts]
+    steps = [(step.label, counts[step]) for step in PlanStep if step in counts]
     listed = sum(sum(results.values()) for _, results in steps)
     waiting = totals.get(progress.Result.WAITING, 0)
     sent = progress.items(plan).filter(result=progress.Result.SENT)
     is_between_stages = listed - waiting >= plan.run_through
     rest = (
-        f"the next {min(waiting, control.STAGES[1] - control.STAGES[0])}"
-        if plan.run_through == control.STAGES[0]
+        f"the next {min(waiting, STAGES[1] - STAGES[0])}"
+        if plan.run_through == STAGES[0]
         else f"the remaining {waiting:,}"
     )
     return {

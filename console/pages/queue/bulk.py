@@ -1,26 +1,25 @@
 """Acting on many of the queue's rows: handing them over, dismissing them, or planning for them."""
 
-from collections import Counter
 from uuid import UUID
 
 from django import forms
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, QuerySet, Sum
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm
 from console.pages.common.forms import choices
 from console.pages.common.frame import Request, page
-from console.pages.common.seen import Facts, Seen
+from console.pages.common.seen import Facts, Mark, Seen
 from console.pages.queue import posting, selections
-from console.pages.queue.selections import OPEN_CASE, OPEN_FAILURE
 from ledger import transitions
 from ledger.access import roles
 from ledger.errors import Invalid, NotFound
 from ledger.models import Intent
-from reconciliation import cases, failures
-from reconciliation.models import Case, Step
+from reconciliation.cases import opening, owning
+from reconciliation.models import Case, PlanStep
 from reconciliation.plans import drafting
+from reconciliation.standing.limits import DISMISSABLE
 
 MAX_HANDED_OVER = 10_000
 
@@ -55,11 +54,10 @@ def _chosen(request: Request) -> tuple[selections.Selection, QuerySet[Intent]]:
 @posting.only
 def hand_over(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
-    found = _listed(request, chosen, OPEN_CASE | OPEN_FAILURE, "open cases or failed rows")
+    found = _listed(request, chosen, Case.objects.open(), "open cases")
     for service_id in set(found.values()):
         roles.require_member(request.actor, service_id, or_admin=True)
     form = _form(request, HandOverForm, found)
-    noun = "row" if failures.waiting().filter(pk__in=found).exists() else "case"
     teams = [roles.people(service_id) for service_id in set(found.values()) or selection.services]
     in_every_team = (
         [person for person in teams[0] if all(person in team for team in teams)] if teams else []
@@ -67,18 +65,15 @@ def hand_over(request: Request) -> HttpResponse:
     form.fields["owner"].choices = choices(in_every_team, "Choose")  # type: ignore[attr-defined]
 
     def act(owner: str, reason: str, listed: str) -> str:
-        count = cases.hand_over(list(found), actor=request.actor, owner=owner, reason=reason)
-        count += failures.hand_over(list(found), actor=request.actor, owner=owner, reason=reason)
-        return f"{_many(count, noun)} {'is' if count == 1 else 'are'} now with {owner}."
+        count = owning.hand_over(list(found), actor=request.actor, owner=owner, reason=reason)
+        return f"{_many(count, 'case')} {'is' if count == 1 else 'are'} now with {owner}."
 
-    title = f"Reassign {_many(len(found), noun)}"
+    title = f"Reassign {_many(len(found), 'case')}"
     consequence = "Your reason is added to each row as a handover note. No deadline moves."
 
     def owners() -> Facts:
-        counts: Counter[str] = Counter()
-        for work in (Case.objects.filter(closed_at=None), failures.waiting()):
-            theirs = work.filter(pk__in=found).values_list("owner__username").annotate(Count("pk"))
-            counts.update({owner or "nobody": n for owner, n in theirs})
+        theirs = Case.objects.open().filter(intent__in=found).values_list("owner__username")
+        counts = {owner or "nobody": n for owner, n in theirs.annotate(Count("pk"))}
         return {"Who has them": ", ".join(f"{owner} {n}" for owner, n in sorted(counts.items()))}
 
     seen = Seen(request, owners, lambda: transitions.lock_all(found))
@@ -90,35 +85,42 @@ def hand_over(request: Request) -> HttpResponse:
 @posting.only
 def dismiss(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
-    found = _listed(request, chosen, OPEN_FAILURE, "failed rows that are not yet dismissed")
+    cases = Case.objects.open().filter(kind__in=DISMISSABLE)
+    found = _listed(request, chosen, cases, "failed, undone or partly refused rows with open cases")
     for service_id in set(found.values() or chosen.values_list("service", flat=True)):
         roles.require_member(request.actor, service_id)
 
     def act(reason: str, listed: str) -> str:
-        count = failures.dismiss_all(list(found), actor=request.actor, reason=reason)
-        return f"Dismissed {_many(count, 'failed row')}."
+        count = opening.dismiss_all(list(found), actor=request.actor, reason=reason)
+        return f"Dismissed {_many(count, 'row')}."
 
     def standing() -> Facts:
-        theirs = failures.waiting().filter(pk__in=found)
-        totals = theirs.aggregate(rows=Count("pk"), attempts=Sum("intent__attempt_count"))
+        theirs = cases.filter(intent__in=found)
+        totals = theirs.aggregate(
+            rows=Count("pk"), attempts=Sum("intent__attempt_count"), versions=Sum("intent__version")
+        )
         return {
-            "The number of failed rows": str(totals["rows"]),
+            "The number of rows": str(totals["rows"]),
             "The number of their attempts": str(totals["attempts"] or 0),
+            "One of their timelines has something new.": Mark(totals["versions"]),
         }
 
     consequence = (
-        "Nothing is sent, and the rows leave everyone's list. They stay failed, so they can still "
-        "be retried. Any that fails again comes back. Rows in other states are left alone."
+        "Nothing is sent, and the rows leave everyone's list. A failed row stays failed, and comes "
+        "back if it is retried and fails again. Rows with other kinds of case are left alone."
     )
-    title = f"Dismiss {_many(len(found), 'failed row')}"
+    title = f"Dismiss {_many(len(found), 'row')}"
     seen = Seen(request, standing, lambda: transitions.lock_all(found))
     shown = Confirmation(title, consequence, "Dismiss", selection.address(), seen=seen)
     return confirm(request, shown, _form(request, ListedForm, found), act)
 
 
-def _listed(request: Request, chosen: QuerySet[Intent], kind: Q, words: str) -> dict[UUID, int]:
-    """The chosen rows of this kind, with their services."""
-    found = dict(chosen.filter(kind).values_list("id", "service")[: MAX_HANDED_OVER + 1])
+def _listed(
+    request: Request, chosen: QuerySet[Intent], cases: QuerySet[Case], words: str
+) -> dict[UUID, int]:
+    """The chosen rows that have one of these cases, with their services."""
+    rows = chosen.filter(id__in=cases.values("intent"))
+    found = dict(rows.values_list("id", "service")[: MAX_HANDED_OVER + 1])
     if len(found) > MAX_HANDED_OVER or not (found or "listed" in request.POST):
         raise Invalid(f"Choose from 1 to {MAX_HANDED_OVER:,} {words}.")
     return found
@@ -144,7 +146,7 @@ def plan(request: Request) -> HttpResponse:
     return redirect(
         drafting.draft(
             chosen,
-            step=Step(step) if step in Step.values else None,
+            step=PlanStep(step) if step in PlanStep.values else None,
             actor=request.actor,
             incident=selection.incident,
         )

@@ -9,7 +9,9 @@ from ledger.access import roles
 from ledger.models import Channel, ServiceRole
 from ledger.states import State
 from reconciliation.incidents import buckets
+from reconciliation.models import CaseKind
 
+RARE_KINDS = [kind for kind in CaseKind if kind not in (CaseKind.UNKNOWN, CaseKind.FAILED)]
 VIEWS = {
     "needs_action": "Needs action",
     "mine": "Mine",
@@ -17,7 +19,8 @@ VIEWS = {
     "overdue": "Overdue",
     "awaiting_approval": "Awaiting approval",
     "failed": "Failed",
-    "partly_refused": "Partly refused",
+    **{kind.value: kind.label for kind in RARE_KINDS},
+    "bounced": "Bounced",
     "all": "All",
 }
 

@@ -7,8 +7,6 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.contrib.auth.models import User
-from django.db.models import Q
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils import timezone
@@ -22,7 +20,8 @@ from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.states import STATE_TABLE
-from reconciliation.models import Case, Step
+from reconciliation.models import Case, PlanStep
+from reconciliation.standing.limits import DISMISSABLE
 
 PAGE_SIZE = 50
 MAX_SAVED_VIEWS = 20
@@ -30,16 +29,16 @@ LIVE_CELLS = ("state", "owner", "take", "due", "evidence", "next")
 _FIELDS = "id state channel reference purpose recipient key run_id created_at settled_at"
 COLUMNS: exports.Columns[guidance.Row] = {
     **{name: attrgetter(f"intent.{name}") for name in _FIELDS.split()},
-    "owner": lambda row: _owner(row),
+    "owner": lambda row: row.case and row.case.owner,
     "review_due": lambda row: row.case and row.case.due_at,
     "latest_evidence": lambda row: row.evidence and row.evidence.finding,
     "next_step": lambda row: row.next_step,
     "summary": attrgetter("intent.summary"),
     "amount": lambda row: row.intent.money and row.intent.money.value,
     "currency": attrgetter("intent.currency"),
+    "case": lambda row: row.case and row.case.kind,
 }
 _CHIPS = {"q": "search", "from_day": "from", "to_day": "to"}
-_MAY_HOLD_FAILED = (*selections.WITH_FAILURES, "all")
 
 
 @page
@@ -59,12 +58,11 @@ def queue(request: Request) -> HttpResponseBase:
                 "address": selection.address_of(name),
             }
             for name, label in filters.VIEWS.items()
-            if counts.get(name) != 0 or name != "partly_refused" or name == selection.view
+            if counts.get(name) or name not in selections.SHOWN_IF_ANY or name == selection.view
         ],
         "now": timezone.now(),
         "cells": LIVE_CELLS,
         "own_services": roles.services_of(request.user),
-        "failed": counts.get("failed"),
         "address_of_all": selection.address_of("all"),
         "is_first_use": not selection.is_narrowed and not counts["all"],
     }
@@ -78,11 +76,11 @@ def queue(request: Request) -> HttpResponseBase:
         rows=found.items,
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
-        steps=Step.choices,
+        steps=PlanStep.choices,
         hidden_filters=["q", *(field.name for field in selection.form.hidden_fields())],
         may_decide=bool(own),
         may_pick=bool(own) or request.user.is_superuser,
-        may_dismiss=bool(own) and counts.get("failed") != 0 and selection.view in _MAY_HOLD_FAILED,
+        may_dismiss=any(row.case and row.case.kind in DISMISSABLE for row in own),
         saved_views=(saved := list(request.user.saved_views.all())),
         saved_as=next((view for view in saved if view.query == selection.query()), None),
         since_last_visit=_since_last_visit(request, selection),
@@ -128,11 +126,6 @@ def _since_last_visit(request: Request, selection: selections.Selection) -> dict
     return {"at": at, "opened": opened, "settled": settled}
 
 
-def _owner(row: guidance.Row) -> User | None:
-    work = row.case or getattr(row.intent, "failure", None)
-    return work.owner if work and not work.closed_at else None
-
-
 def _update(
     request: Request, selection: selections.Selection, context: dict[str, Any], count: int
 ) -> HttpResponse:
@@ -146,14 +139,14 @@ def _update(
     new = selection.rows().exclude(id__in=ids)
     # Where the page had the whole view, any other row is new to it, however it came.
     if ids and request.GET.get("whole") != "1":
-        if selection.view in ("all", "partly_refused"):
+        if selection.view in selections.OF_ROWS:
             new = new.filter(id__gt=max(ids), created_at__gt=since)
         else:
-            new = new.filter(Q(case__opened_at__gt=since) | Q(failure__opened_at__gt=since))
+            new = new.filter(open_case__opened_at__gt=since)
     context.update(
-        rows=guidance.Row.many(list(shown.select_related("case", "failure__owner"))),
+        rows=guidance.Row.of_many(list(shown)),
         new=max(new[: selections.COUNT_AT_MOST].count(), count - counted),
-        noun="row" if selection.view in (*_MAY_HOLD_FAILED, "partly_refused") else "case",
+        noun="row" if selection.view in selections.OF_ROWS else "case",
         is_update=True,
     )
     return render(request, "queue/update.html", context)

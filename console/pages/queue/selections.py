@@ -1,51 +1,41 @@
 """Which rows the queue shows: its views, filters and search."""
 
 from dataclasses import dataclass
-from datetime import timedelta
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
-from django.contrib.auth.models import User
-from django.db.models import Count, Q, QuerySet
+from django.db.models import Count, F, FilteredRelation, Q, QuerySet
 from django.db.models.lookups import Exact
 from django.urls import reverse
 from django.utils import timezone
 
 from console import paging, searching, visible
 from console.pages.intent import guidance
-from console.pages.queue.filters import FilterForm
+from console.pages.queue.filters import RARE_KINDS, FilterForm
 from ledger.access import content, roles
 from ledger.actors import Actor
-from ledger.models import Attempt, Channel, Event, History, Intent
-from ledger.models.attempt import PARTLY_REFUSED
+from ledger.models import Channel, Event, History, Intent
 from ledger.states import State
-from reconciliation import failures
+from reconciliation import routes
 from reconciliation.decisions import approvals
 from reconciliation.incidents import buckets
-from reconciliation.models import Case, Incident
+from reconciliation.models import Case, CaseKind, Incident
 
 # Counting a whole ledger would make the queue slower with every row.
 COUNT_AT_MOST = 10_000
 # A search that matches very many rows is counted only in the view that is open, and only so far.
 BROAD_COUNT_AT_MOST = 1000
-PARTLY_REFUSED_FOR = timedelta(days=14)
-BOUNDED = ("all", "partly_refused")
-NOT_CASES = (*BOUNDED, "failed")
-WITH_FAILURES = ("mine", "unowned", "failed")
-_IN_DOUBT = (State.UNKNOWN, State.QUEUED, State.IN_FLIGHT)
-_STATES_OF = {
-    "needs_action": (State.UNKNOWN,),
-    "mine": (*_IN_DOUBT, State.FAILED),
-    "unowned": (*_IN_DOUBT, State.FAILED),
-    "overdue": _IN_DOUBT,
-    "awaiting_approval": tuple(State),
-    "failed": (State.FAILED,),
-    "partly_refused": (State.ACCEPTED,),
-    "all": tuple(State),
+# The other views are of open cases.
+OF_ROWS = ("all", "bounced")
+SHOWN_IF_ANY = (*RARE_KINDS, "bounced")
+_STATE_OF = {
+    "failed": State.FAILED,
+    "approval": State.QUEUED,
+    "awaiting_caller": State.QUEUED,
+    **dict.fromkeys(("disputed", "undone", "partly_refused", "bounced"), State.ACCEPTED),
 }
-OPEN_CASE = Q(case__isnull=False, case__closed_at=None)
-OPEN_FAILURE = Q(failure__isnull=False, failure__closed_at=None)
-_BY_DEADLINE, _NEWEST_FIRST = ["case__due_at", "id"], ["-id"]
+_BY_DEADLINE, _NEWEST_FIRST = ["review_due", "id"], ["-id"]
 
 
 @dataclass(frozen=True)
@@ -74,7 +64,7 @@ class Selection:
             filters.keys() & {"q", "state", "reference", "recipient", "incident"}
         )
         view = filters.pop("view", "all" if looks_everywhere else "needs_action")
-        if "state" in filters and filters["state"] not in _STATES_OF[view]:
+        if "state" in filters and not _can_hold(view, filters["state"]):
             view = "all"
         matching, is_broad = _matching(filters, actor) if is_valid else (Q(pk__in=[]), False)
         # From here on the filters make addresses, so days are as they were typed.
@@ -82,7 +72,9 @@ class Selection:
         incident = visible.incident(actor, filters["incident"]) if "incident" in filters else None
         if incident and "bucket" in filters:
             in_bucket = Exact(buckets.bucket_of(incident), filters["bucket"])
-            matching &= buckets.within(incident) & Q(in_bucket)
+            matching &= Q(in_bucket)
+        if incident:
+            matching &= buckets.within(incident)
         return cls(actor, services, channels, form, filters, view, matching, incident, is_broad)
 
     def query(self, without: str = "", **more: Any) -> str:
@@ -100,64 +92,48 @@ class Selection:
     def is_narrowed(self) -> bool:
         return bool(self.filters.keys() - {"sort"})
 
-    def rows(self, view: str = "") -> QuerySet[Intent]:
+    def rows(self, view: str = "") -> QuerySet[Any]:
+        """Each can be filtered by its `open_case`."""
         view = view or self.view
-        rows = self._filtered(view)
-        if owner := self.filters.get("owner"):
-            rows = rows.filter(id__in=_work_of(owner__username=owner))
-        if view == "partly_refused":
-            since = timezone.now() - PARTLY_REFUSED_FOR
-            attempts = Attempt.objects.filter(PARTLY_REFUSED, ended_at__gte=since)
-            return rows.filter(id__in=attempts.values("intent"))
-        if view == "all":
-            # Intents have no index by time, and their history has.
-            if days := _days(self.form.cleaned_data, "at"):
-                recorded = History.objects.filter(days, event=Event.RECORDED)
-                return rows.filter(id__in=recorded.values("intent"))
-            return rows
-        if view == "failed":
-            return self._failed(view)
-        if view in WITH_FAILURES:
-            return rows.filter(id__in=_work_of(owner=self._owner(view)))
-        return self._in_doubt(view)
+        rows = self._filtered(view).filter(self._owned("open_case__"))
+        if view == "bounced":
+            return rows.filter(searching.told_of(Event.BOUNCED))
+        if view != "all":
+            return rows.filter(self._case_views("open_case__")[view], open_case__isnull=False)
+        # Intents have no index by time, and their history has.
+        if days := _days(self.form.cleaned_data, "at"):
+            recorded = History.objects.filter(days, event=Event.RECORDED)
+            return rows.filter(id__in=recorded.values("intent"))
+        return rows
 
     def page(self, cursor: str | None, limit: int) -> paging.Page[guidance.Row]:
-        parts = [(rows.select_related("case", "failure__owner"), by) for rows, by in self._parts()]
-        found = paging.in_parts(parts, cursor, limit)
-        shown = guidance.Row.many(found.items)
+        found = paging.in_parts(self._parts(), cursor, limit)
+        shown = guidance.Row.of_many(found.items)
         content.screen(self.actor, found.items)
         return paging.Page(shown, found.next_cursor)
 
     def counts(self) -> dict[str, int]:
-        """By view. Cases and failures are counted without their rows, where the filters allow."""
+        """By view. Cases are counted without their rows, where the filters allow."""
         if self.is_broad:
             return {self.view: self.rows()[: BROAD_COUNT_AT_MOST + 1].count()}
-        cases = self._work(Case.objects.filter(closed_at=None), "incident")
+        cases = Case.objects.open().filter(
+            self._channel(), self._owned(""), service__in=self.services
+        )
+        if self.matching:
+            cases = cases.filter(intent__in=Intent.objects.filter(self.matching))
         counts = cases.aggregate(
             **{
-                name: Count("pk", filter=q & self._state(name, "intent__"))
-                for name, q in self._case_views("").items()
+                name: Count("pk", filter=wanted & self._state(name, "intent__"))
+                for name, wanted in self._case_views("").items()
             }
         )
-        failed = self._work(failures.waiting(), "intent__case__incident").aggregate(
-            **{
-                name: Count(
-                    "pk", filter=self._whose_failure(name, "") & self._state(name, "intent__")
-                )
-                for name in WITH_FAILURES
-            }
-        )
-        for name, count in failed.items():
-            counts[name] = counts.get(name, 0) + count
-        for name in BOUNDED:
-            counts[name] = self.rows(name)[: COUNT_AT_MOST + 1].count()
-        return counts
+        return counts | {name: self.rows(name)[: COUNT_AT_MOST + 1].count() for name in OF_ROWS}
 
     def count_in_words(self, view: str, count: int | None) -> str:
         most = BROAD_COUNT_AT_MOST if self.is_broad else COUNT_AT_MOST
         if count is None:
             return ""
-        return f"{most:,}+" if count > most and (self.is_broad or view in BOUNDED) else f"{count:,}"
+        return f"{most:,}+" if count > most and (self.is_broad or view in OF_ROWS) else f"{count:,}"
 
     def _parts(self) -> list[tuple[QuerySet[Intent], list[str]]]:
         """The view in its order. Rows with no deadline or no amount come last, newest first."""
@@ -168,14 +144,13 @@ class Selection:
                 (rows.filter(priced), ["-amount", "-id"]),
                 (rows.exclude(priced), _NEWEST_FIRST),
             ]
-        if view == "all" and sort == "deadline":
-            rows = self.rows()
-            settled = rows.filter(Q(in_doubt=False) | Q(state=State.CLOSED))
-            return [(rows.filter(OPEN_CASE), _BY_DEADLINE), (settled, _NEWEST_FIRST)]
-        if view in NOT_CASES:
-            return [(self.rows(), _NEWEST_FIRST)]
-        failed = [(self._failed(view), _NEWEST_FIRST)] if view in WITH_FAILURES else []
-        return [(self._in_doubt(view), _BY_DEADLINE), *failed]
+        rows = self.rows()
+        if view not in OF_ROWS:
+            return [(rows, _BY_DEADLINE)]
+        if sort == "deadline":
+            with_a_case = rows.filter(open_case__isnull=False)
+            return [(with_a_case, _BY_DEADLINE), (rows.filter(open_case=None), _NEWEST_FIRST)]
+        return [(rows, _NEWEST_FIRST)]
 
     def _shows_its_amount(self) -> Q:
         """As `content.screen` decides. The order, and the cursor, would give away any other."""
@@ -183,45 +158,27 @@ class Selection:
         open_to_read = [c for c in self.channels if c.service_id in readable and not c.sensitive]
         return Q(amount__isnull=False) & (Q(gist_is_content=False) | Q(channel__in=open_to_read))
 
-    def _filtered(self, view: str) -> QuerySet[Intent]:
-        rows = Intent.objects.filter(self.matching, self._channel(), service__in=self.services)
-        if self.incident:
-            rows = rows.filter(case__incident=self.incident)
-        # Naming the channels lets the index of states serve.
-        return (
-            rows.filter(state, channel__in=self.channels) if (state := self._state(view)) else rows
+    def _filtered(self, view: str) -> QuerySet[Any]:
+        rows = Intent.objects.alias(
+            open_case=FilteredRelation("case", condition=Q(case__closed_at=None))
         )
+        rows = rows.annotate(review_due=F("open_case__due_at"))
+        rows = rows.filter(self.matching, self._channel(), service__in=self.services)
+        return rows.filter(state, self._any_channel) if (state := self._state(view)) else rows
 
-    def _work(self, work: QuerySet[Any], incident: str) -> QuerySet[Any]:
-        """The open cases, or the open failures, that the filters leave."""
-        work = work.filter(self._channel(), self._owned(""), service__in=self.services)
-        if self.incident:
-            work = work.filter(**{incident: self.incident})
-        return (
-            work.filter(intent__in=Intent.objects.filter(self.matching)) if self.matching else work
-        )
+    @cached_property
+    def _any_channel(self) -> Q:
+        """Naming the channels lets the index of states serve. Alerts may go by another's."""
+        routed = Channel.objects.filter(name__in=[r["channel"] for r in routes.of(*self.services)])
+        return Q(channel__in=[*self.channels, *routed])
 
-    def _in_doubt(self, view: str) -> QuerySet[Intent]:
-        wanted = self._case_views("case__")[view] & self._owned("case__")
-        return self._filtered(view).filter(OPEN_CASE, wanted)
-
-    def _failed(self, view: str) -> QuerySet[Intent]:
-        wanted = self._whose_failure(view, "failure__") & self._owned("failure__")
-        return self._filtered(view).filter(OPEN_FAILURE, wanted)
-
-    def _whose_failure(self, view: str, failure: str) -> Q:
-        return Q() if view == "failed" else Q(**{f"{failure}owner": self._owner(view)})
-
-    def _owned(self, work: str) -> Q:
+    def _owned(self, case: str) -> Q:
         name = self.filters.get("owner")
-        return Q(**{f"{work}owner__username": name}) if name else Q()
-
-    def _owner(self, view: str) -> User | None:
-        return self.actor.person if view == "mine" else None
+        return Q(**{f"{case}owner__username": name}) if name else Q()
 
     def _state(self, view: str, intent: str = "") -> Q:
         state = self.filters.get("state")
-        return Q(**{f"{intent}state": state}) if state in _STATES_OF[view] else Q()
+        return Q(**{f"{intent}state": state}) if state and _can_hold(view, state) else Q()
 
     def _channel(self) -> Q:
         """Apart from `matching`, because cases can be counted by it without their rows."""
@@ -229,21 +186,26 @@ class Selection:
         return Q(channel__in=[c for c in self.channels if c.name == name]) if name else Q()
 
     def _case_views(self, case: str) -> dict[str, Q]:
-        sending = Q(state=State.QUEUED) | Q(state=State.IN_FLIGHT)
-        resending = Intent.objects.filter(sending, channel__in=self.channels, in_doubt=True)
+        # No worker sends a caller's row, so that is still somebody's to chase.
+        for_workers = [channel for channel in self.channels if not channel.is_callers]
+        sending = Q(state=State.QUEUED, channel__in=for_workers)
+        sending |= Q(state=State.IN_FLIGHT, channel__in=self.channels)
+        resending = Intent.objects.filter(sending, in_doubt=True).values("id")
+        row = "id" if case else "intent"
         return {
-            "needs_action": ~Q(pk__in=resending.values("id")),
+            "needs_action": ~Q(**{f"{row}__in": resending}),
             "mine": Q(**{f"{case}owner": self.actor.person}),
             "unowned": Q(**{f"{case}owner": None}),
             "overdue": Q(**{f"{case}due_at__lte": timezone.now()}),
-            "awaiting_approval": Q(pk__in=approvals.awaiting().values("intent")),
+            "awaiting_approval": Q(**{f"{row}__in": approvals.awaiting().values("intent")}),
+            **{kind.value: Q(**{f"{case}kind": kind}) for kind in (CaseKind.FAILED, *RARE_KINDS)},
         }
 
 
-def _work_of(**whose: Any) -> QuerySet[Any]:
-    """The ids of the open cases and failed rows that someone owns."""
-    cases = Case.objects.filter(closed_at=None, **whose).values("pk")
-    return cases.union(failures.waiting().filter(**whose).values("pk"), all=True)
+def _can_hold(view: str, state: str) -> bool:
+    if view in ("needs_action", "mine", "unowned", "overdue"):
+        return state != State.CLOSED
+    return _STATE_OF.get(view, state) == state
 
 
 def _days(filters: dict[str, Any], field: str) -> Q:

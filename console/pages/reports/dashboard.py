@@ -30,7 +30,7 @@ def show(request: Request) -> HttpResponse:
     starts = _starts(unit, count)
     services, since = roles.visible_services(request.actor), starts[0]
     cases, repeats = (
-        Case.objects.filter(service__in=services),
+        Case.objects.of_doubt().filter(service__in=services),
         figures.suppressions(services, since),
     )
     resending = Intent.objects.filter(
@@ -38,7 +38,7 @@ def show(request: Request) -> HttpResponse:
         state__in=[State.QUEUED, State.IN_FLIGHT],
         in_doubt=True,
     )
-    backlog = figures.backlog(cases.exclude(pk__in=resending.values("id")), timezone.now())
+    backlog = figures.backlog(cases.exclude(intent__in=resending.values("id")), timezone.now())
     by_caller = figures.tally(repeats, "caller")
     alerts = Alert.objects.filter(service__in=services, resolved_at=None)
     context = {

@@ -1,0 +1,66 @@
+"""Whom a case may go to, whose turn it is, and telling them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from django.contrib.auth.models import User
+
+from ledger import history
+from ledger.access import roles
+from ledger.actors import Actor
+from ledger.errors import Invalid
+from ledger.models import Event, Intent
+from reconciliation import inbox
+from reconciliation.models import Case, Rota
+
+ROTA = Actor("system:rota")
+
+
+def take_turns(service_id: int, count: int) -> Sequence[User | None]:
+    """The next owners, from among the support staff, or else the service's owners."""
+    team = count and (roles.people(service_id, roles.SUPPORT) or roles.people(service_id))
+    if not team:
+        return [None] * count
+    rota, _ = Rota.objects.select_for_update().get_or_create(service_id=service_id)
+    first, rota.turns = rota.turns, rota.turns + count
+    rota.save()
+    return [team[turn % len(team)] for turn in range(first, rota.turns)]
+
+
+def member(service_id: int, username: str) -> User:
+    for person in roles.people(service_id):
+        if person.username == username:
+            return person
+    raise Invalid.about("owner", "must be one of the service's support staff or owners")
+
+
+def by_service(cases: Sequence[Case]) -> list[tuple[int, list[Case]]]:
+    """In one order for everyone, since each service's rota is a lock."""
+    grouped: defaultdict[int, list[Case]] = defaultdict(list)
+    for case in cases:
+        grouped[case.service_id].append(case)
+    return sorted(grouped.items())
+
+
+def announce(
+    cases: Sequence[Case], event: Event, actor: Actor, reason: str, *, tell: bool = True
+) -> None:
+    """Record who has one service's cases, and give each owner one entry for their share."""
+    shares: defaultdict[User | None, list[Intent]] = defaultdict(list)
+    for case in cases:
+        shares[case.owner].append(case.intent)
+    history.write(
+        history.entry(
+            case.intent,
+            event,
+            actor,
+            reason,
+            kind=case.kind,
+            owner=case.owner and case.owner.username,
+            due_at=case.due_at.isoformat(),
+        )
+        for case in cases
+    )
+    kind = inbox.Kind.ESCALATED if event == Event.ESCALATED else inbox.Kind.ASSIGNED
+    for owner, intents in shares.items() if tell else ():
+        inbox.tell([owner], kind=kind, by=actor, text=reason, intents=intents)

@@ -1,0 +1,51 @@
+"""Sending a failed row again, or a queued one sooner."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger import db, history, transitions, twins
+from ledger.access import roles
+from ledger.actors import Actor
+from ledger.errors import Conflict
+from ledger.models import Event, Intent
+from reconciliation.cases import opening
+from reconciliation.standing import steps
+from reconciliation.standing.known import Standing
+from reconciliation.standing.steps import Role, Step
+
+
+def retry(
+    intent: Intent, *, actor: Actor, reason: str, version: int | None, despite: UUID | None = None
+) -> Intent:
+    """`despite` names the twin that the person knows may stand in for it."""
+    roles.require_member(actor, intent.service_id)
+    reason, role = history.words(reason), Role.of(actor, intent.service)
+    refusals = history.recording_refusal(intent, Event.RETRY_REFUSED, actor, reason)
+    with refusals, transaction.atomic():
+        intent = transitions.lock(intent.id)
+        twins.lock([intent])
+        steps.require(Standing(intent, db.now()), Step.RETRY, role, despite=despite)
+        if version is not None:
+            transitions.require_version(intent, version)
+        transitions.requeue([intent], actor=actor, reason=reason, despite=despite)
+        opening.lift([intent])
+    return intent
+
+
+def retry_all(intent_ids: Sequence[UUID], *, role: Role, reason: str) -> dict[UUID, str]:
+    """For a plan, which an owner has signed. Returns why rows were left as they are."""
+    intents = transitions.lock_all(intent_ids)
+    twins.lock(intents)
+    rows, refused = Standing.of_many(intents, db.now()), {}
+    Standing.read_later_twins(rows)
+    for known in rows:
+        try:
+            steps.require(known, Step.RETRY, role)
+        except Conflict as refusal:
+            refused[known.intent.id] = refusal.message
+    passed = [intent for intent in intents if intent.id not in refused]
+    opening.lift(passed)
+    transitions.requeue(passed, actor=role.actor, reason=reason)
+    return refused
