@@ -59,12 +59,13 @@ def choices(world, pick):
             yield 2, (pick(["look", "settle"]), place, "well")
 
 
-def walk(new_world, seed, length, only=None):
+def walk(new_world, seed, length, only=None, choices=choices, after=lambda world, pick: None):
     """Returns what it reached. A fault is raised with the fewest moves found that still show it.
 
     With `only`, it makes just the moves of those names, and ends when none of them is left.
     """
     chance, world, moves = random.Random(seed), new_world(), [("submit", None)]
+    is_a_moves_fault = True
     try:
         world.make(moves[0])
         while len(moves) < length:
@@ -75,9 +76,12 @@ def walk(new_world, seed, length, only=None):
             weights, options = zip(*offered, strict=True)
             moves += chance.choices(options, weights)
             world.make(moves[-1])
+            is_a_moves_fault = False
+            after(world, chance.choice)
+            is_a_moves_fault = True
         world.wind_down()
     except Broken as fault:
-        fault.moves = shrink(new_world, moves, str(fault))
+        fault.moves = shrink(new_world, moves, str(fault)) if is_a_moves_fault else moves
         fault.add_note("\n".join([f"Seed {seed}, cut down to:", *map(str, fault.moves)]))
         raise
     except Exception as error:
