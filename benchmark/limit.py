@@ -76,7 +76,8 @@ def _rate(rig: Rig, script: str, size: int, actions: int) -> float:
     command += [f"-c{CLIENTS}", f"-t{each}", f"-Dsize={size}", subject.database_url]
     # pgbench cannot renew plans as tables grow, so it must not make those that suit empty ones.
     scans = "-c enable_seqscan=off -c enable_bitmapscan=off"
-    env = {"PGOPTIONS": f"-c jit=off -c plan_cache_mode=force_generic_plan {scans}"}
+    session = "-c onceward.session=pgbench -c plan_cache_mode=force_generic_plan"
+    env = {"PGOPTIONS": f"-c jit=off {session} {scans}"}
     printed = subprocess.run(command, env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
     with subject.sql() as sql:
         done = sql.execute("SELECT FROM ledger_intent WHERE state = 'accepted'").rowcount

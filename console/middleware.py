@@ -1,5 +1,6 @@
 """What every request meets first."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -24,6 +25,8 @@ from reconciliation.imports import tables
 Respond = Callable[[HttpRequest], HttpResponseBase]
 
 _FORM_BYTES = 64 * 1024
+# Returned as it came, so that a client can check that an answer is to its request.
+_REQUEST_ID = re.compile("[!-~]{1,128}")
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "frame-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -49,7 +52,9 @@ class RequestChecks:
         is_door = request.path_info.startswith(through.PREFIX)
         is_api = is_door or request.path.startswith(("/api/", "/events/", "/metrics"))
         response: HttpResponseBase
+        request_id = ""
         try:
+            request_id = _request_id(request)
             _check_address_and_charset(request)
             if not is_api:
                 _read_form(request)
@@ -63,6 +68,8 @@ class RequestChecks:
             response = self.get_response(request)
         if is_api:
             response = (through_answers.finish if is_door else problems.ensure)(response)
+            if request_id:
+                response["Onceward-Request-Id"] = request_id
             if isinstance(response, HttpResponse):
                 response["Content-Length"] = len(response.content)
             return response
@@ -105,6 +112,13 @@ def _call_view(request: HttpRequest) -> HttpResponseBase:
     match = request.resolver_match = _resolve(request.path_info)
     response: HttpResponseBase = match.func(request, *match.args, **match.kwargs)
     return response
+
+
+def _request_id(request: HttpRequest) -> str:
+    given: str = request.META.get("HTTP_ONCEWARD_REQUEST_ID", "")
+    if given and not _REQUEST_ID.fullmatch(given):
+        raise Invalid.about("Onceward-Request-Id", "must be up to 128 visible ASCII characters")
+    return given
 
 
 def _check_address_and_charset(request: HttpRequest) -> None:

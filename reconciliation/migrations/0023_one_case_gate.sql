@@ -42,11 +42,13 @@ JOIN ledger_channel ON ledger_channel.id = f.channel_id ORDER BY f.opened_at;
 
 DROP TABLE former_case, former_failure;
 
--- Stored bounces and later failures, before any callback can tell of them.
-INSERT INTO ledger_history (at, service_id, channel_id, intent_id, version, event, actor, detail)
+-- Stored bounces and later failures, before any callback can tell of them. They bear today's time,
+-- since the chain takes a backdated entry for a forgery.
+INSERT INTO ledger_history (service_id, channel_id, intent_id, version, event, actor, detail)
 SELECT DISTINCT ON (i.id, event, n.recipient)
-       greatest(n.received_at, i.settled_at), i.service_id, i.channel_id, i.id, i.version, event,
-       'provider:' || c.provider, jsonb_build_object('notice', n.id, 'source', n.kind)
+       i.service_id, i.channel_id, i.id, i.version, event,
+       'provider:' || c.provider,
+       jsonb_build_object('notice', n.id, 'source', n.kind, 'received_at', n.received_at)
 FROM reconciliation_notice n JOIN ledger_intent i ON i.id = n.intent_id
 JOIN ledger_channel c ON c.id = i.channel_id,
 LATERAL (SELECT CASE WHEN n.kind IN ('refund.failed', 'payout.failed', 'email.failed') THEN 'undone'
@@ -436,7 +438,9 @@ WITH suspects AS (
     WHERE outcome = 'accepted' AND refused_recipients IS NOT NULL
       AND ended_at > now() - interval '14 days'
     UNION SELECT intent_id FROM ledger_history
-    WHERE event = 'undone' OR event = 'bounced' AND at > now() - interval '14 days'
+    WHERE (event = 'undone' OR event = 'bounced'
+           AND (detail ->> 'received_at')::timestamptz > now() - interval '14 days')
+      AND intent_id NOT IN (SELECT original_id FROM reconciliation_replacement)
     UNION SELECT intent_id FROM reconciliation_evidence WHERE finding IN ('accepted', 'not_accepted')
     UNION SELECT id FROM ledger_intent WHERE state = 'queued' AND bars_twins
 )

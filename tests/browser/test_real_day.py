@@ -109,7 +109,7 @@ def test_two_people_on_one_case_and_the_next_in_three_presses(installed, sign_in
     for page in (first, second):
         page.goto(f"/intents/{intent}/")
     expect(first.get_by_text("support2 also has this open")).to_be_visible()
-    for part in ("Your quote", "Nothing has been checked", "Key and tag", "Cannot tell: ask"):
+    for part in ("Your quote", "Nothing has been checked", "Key and tag", "I could not check"):
         expect(first.get_by_text(part).first).to_be_in_viewport(ratio=1)
     second.get_by_label("Comment").fill("@support1 I am looking.")
     second.get_by_role("button", name="Add to the timeline").click()
@@ -118,12 +118,13 @@ def test_two_people_on_one_case_and_the_next_in_three_presses(installed, sign_in
 
     first.keyboard.press("e")
     first.keyboard.type("It is in the inbox.")
-    first.get_by_role("button", name="It arrived").click()
+    first.get_by_label("I found it").check()
+    first.get_by_role("button", name="Mark it accepted").click()
     expect(first.get_by_role("link", name="Next case")).to_be_focused()
     first.keyboard.press("Enter")
     expect(first.get_by_role("heading", level=1)).to_contain_text("Unknown")
     expect(second.get_by_role("heading", level=1)).to_contain_text("Accepted")
-    expect(second.get_by_role("button", name="It arrived")).to_have_count(0)
+    expect(second.get_by_label("I found it")).to_have_count(0)
     assert (app.row(intent)["state"], days.effects(installed)[intent]) == ("accepted", 1)
 
 
@@ -227,7 +228,7 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
     for pattern in (p for part in urlpatterns[1:] for p in getattr(part, "url_patterns", [part])):
         route = "/" + str(pattern.pattern)
         if not re.match(left_out, route):
-            route = re.sub(r"<uuid:intent_id>(?=/retry|/dismiss)", failed, route)
+            route = re.sub(r"<uuid:intent_id>(?=/retry|/dismiss|/cancel)", failed, route)
             paths.append(re.sub(r"<\w+:(\w+)>", lambda found: str(ids.get(found[1], 1)), route))
     for path in paths:
         page = admin if path.startswith(("/manage", "/audit")) else member

@@ -50,7 +50,8 @@ def test_the_provider_took_it(running, sign_in, javascript):
     expect(page.get_by_text("Retry is off.")).to_be_visible()
     expect(page.get_by_role("link", name="Retry")).to_have_count(0)
     page.get_by_label("Where did you look").fill("The log shows it queued.")
-    page.get_by_role("button", name="It arrived").click()
+    page.get_by_label("I found it").check()
+    page.get_by_role("button", name="Mark it accepted").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Accepted")
     assert (app.row(intent)["state"], len(mail.envelopes)) == ("accepted", 1)
 

@@ -75,7 +75,7 @@ def test_the_manuals_example_changes_nothing_but_repeats(live, provider):
 
 def test_only_a_listed_error_is_a_refusal(live, provider):
     options = ("--pass", "ping", "--refused", "refund=said 402")
-    provider.will(402, 500)
+    provider.will(402, 402, 500)
     progress = []
 
     async def note(done, total, message):
@@ -106,7 +106,7 @@ def test_only_a_listed_error_is_a_refusal(live, provider):
         "done_earlier",
         "unknown",
     ]
-    assert (len(provider.requests), (1, 2) in progress) == (4, True)
+    assert (len(provider.requests), (1, 2) in progress) == (5, True)
 
 
 def test_an_agent_that_stops_waiting_makes_no_unknown(live, provider):
