@@ -12,6 +12,7 @@ from typing import Any
 
 from console import wsgi
 from console.api import uploads
+from console.doors import through
 from ledger.intake import waiting
 
 # Threads that waiting callers, slow senders and uploads in line can never take.
@@ -24,7 +25,14 @@ _threads = ThreadPoolExecutor(waiting.MAX_WAITERS + _HELD_BY_UPLOADS + SPARE_THR
 async def application(scope: Any, protocol: Any) -> None:
     loop, environ = asyncio.get_running_loop(), _environ(scope)
     environ["wsgi.input"] = await _body(environ, protocol, loop)
-    await loop.run_in_executor(_threads, _answer, environ, protocol, loop)
+    if not scope.path.startswith(through.PREFIX):
+        return await loop.run_in_executor(_threads, _answer, environ, protocol, loop)
+    hang_up = asyncio.ensure_future(protocol.client_disconnect())
+    environ[through.HAS_HUNG_UP] = hang_up.done
+    try:
+        await loop.run_in_executor(_threads, _answer, environ, protocol, loop)
+    finally:
+        hang_up.cancel()
 
 
 class _Arriving:

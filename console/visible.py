@@ -119,6 +119,13 @@ def suppressions(
     return rows.prefetch_related("intent__channel", "channel")
 
 
+def suppression(actor: Actor, suppression_id: str | int) -> Suppression:
+    try:
+        return suppressions(actor).get(id=int(suppression_id))
+    except (ValueError, Suppression.DoesNotExist):
+        raise NotFound("There is no such suppression.") from None
+
+
 def _within(actor: Actor, channel_field: str) -> Q:
     limit = {} if actor.channel_ids is None else {f"{channel_field}__in": actor.channel_ids}
     return Q(service__in=roles.visible_services(actor), **limit)

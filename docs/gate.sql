@@ -4,6 +4,7 @@
 -- 1. Rows that cannot exist
 
 CREATE UNIQUE INDEX one_intent_per_live_key ON ledger_intent (channel_id, key) WHERE holds_key;
+CREATE UNIQUE INDEX one_further_key ON ledger_alias (intent_id) WHERE is_presumed_retry;
 CREATE UNIQUE INDEX one_live_permit ON ledger_permit (intent_id)
     WHERE revoked_at IS NULL AND used_at IS NULL;
 CREATE UNIQUE INDEX permit_is_single_use ON ledger_attempt (permit_id) WHERE permit_id IS NOT NULL;
@@ -25,12 +26,16 @@ ALTER TABLE ledger_intent
         (settled_at IS NOT NULL AND state IN ('accepted', 'failed', 'closed'))
         OR (NOT state IN ('accepted', 'failed', 'closed') AND settled_at IS NULL)),
     ADD CONSTRAINT closed_rows_say_why CHECK (
-        (closed_reason IN ('cancelled', 'expired', 'abandoned', 'handled_another_way')
+        (closed_reason IN ('cancelled', 'expired', 'abandoned', 'handled_another_way', 'declined',
+                           'same_action')
          AND state = 'closed')
         OR (NOT state = 'closed' AND closed_reason = '')),
     ADD CONSTRAINT doubt_matches_state CHECK (
         NOT (NOT in_doubt AND state = 'unknown')
         AND NOT (in_doubt AND state IN ('accepted', 'failed'))),
+    ADD CONSTRAINT nothing_goes_before_its_approval CHECK (
+        awaits = '' OR (due_at = '9999-01-01Z' AND NOT in_doubt AND state = 'queued')
+        OR state IN ('closed', 'accepted')),
     ADD CONSTRAINT erased_rows_stay_settled CHECK (
         erased_at IS NULL OR state IN ('accepted', 'failed', 'closed')),
     ADD CONSTRAINT a_key_outlives_its_doubt CHECK (
@@ -46,7 +51,8 @@ ALTER TABLE ledger_attempt
 ALTER TABLE reconciliation_decision
     ADD CONSTRAINT decisions_say_who_and_why CHECK (NOT reason = '' AND NOT decided_by = ''),
     ADD CONSTRAINT decisions_cite_evidence CHECK (
-        evidence_id IS NOT NULL OR action IN ('hold', 'reopen', 'replace')),
+        evidence_id IS NOT NULL OR
+        action IN ('hold', 'reopen', 'replace', 'release', 'decline', 'same_action')),
     ADD CONSTRAINT approval_takes_a_second_person CHECK (
         NOT (needs_approval AND status = 'applied')
         OR (NOT reviewed_by = '' AND NOT reviewed_by = decided_by));
@@ -82,7 +88,7 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_attempt EXECUTE FUNCTION
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_permit EXECUTE FUNCTION onceward_never();
 
 CREATE TRIGGER fixed BEFORE UPDATE OF
-    id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
+    id, service_id, channel_id, key, fingerprint, content_hash, payload_sha256, twin_hash,
     reference, purpose, run_id, caller, created_at, expires_at, follows, is_sensitive
     ON ledger_intent EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
@@ -237,6 +243,31 @@ BEGIN
     RETURN must_wait IS NOT TRUE;
 END $$;
 
+-- The row that this one waited behind or stood in for, if that may since have done the action. A
+-- person must then say whether this is a second one.
+CREATE FUNCTION ledger_waited_behind(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$
+DECLARE
+    earlier uuid;
+BEGIN
+    IF own.is_second OR own.in_doubt OR own.bars_twins THEN
+        RETURN NULL;
+    END IF;
+    IF own.resembles IS NOT NULL THEN
+        SELECT id INTO earlier FROM ledger_intent WHERE id = own.resembles AND CASE
+            WHEN state = 'accepted' OR in_doubt AND state = 'closed' THEN true
+            -- Twins have rules of their own for these.
+            ELSE own.twin_hash = '' AND (in_doubt OR bars_twins AND state = 'failed') END;
+    END IF;
+    IF earlier IS NULL AND own.twin_hash <> '' AND own.follows IS NULL THEN
+        SELECT id INTO earlier FROM ledger_intent
+        WHERE twin_hash = own.twin_hash AND twin_hash <> '' AND settled_at > own.created_at
+          AND CASE WHEN service_id = own.service_id AND follows IS DISTINCT FROM own.id
+                   THEN state = 'accepted' OR in_doubt END
+        LIMIT 1;
+    END IF;
+    RETURN earlier;
+END $$;
+
 -- When a row stops holding its twins back, the next one on each channel returns to its place in the
 -- queue. That one brings back the next in its turn.
 CREATE FUNCTION ledger_release_twins() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -255,15 +286,27 @@ BEGIN
     RETURN NULL;
 END $$;
 CREATE TRIGGER release_twins AFTER UPDATE ON ledger_intent FOR EACH ROW
-    WHEN (OLD.state <> NEW.state AND NEW.twin_hash <> '' AND NEW.state <> 'in_flight'
+    WHEN ((OLD.state <> NEW.state OR OLD.awaits <> NEW.awaits)
+          AND NEW.twin_hash <> '' AND NEW.state <> 'in_flight'
           AND (NOT NEW.in_doubt OR NEW.state = 'closed'))
     EXECUTE FUNCTION ledger_release_twins();
 
 -- The newest twin that may have the effect which this row failed to have. One that was settled
--- before this row was recorded does not, since the caller knew of it and asked again.
+-- before this row was recorded does not, since the caller knew of it and asked again. For a row
+-- with no reference, it is a look-alike that was recorded in its place.
 CREATE FUNCTION ledger_stand_in(own ledger_intent, even_failed boolean) RETURNS uuid
 LANGUAGE plpgsql AS $$
 BEGIN
+    IF own.twin_hash = '' THEN
+        RETURN (SELECT id FROM ledger_intent
+                WHERE service_id = own.service_id AND id > own.id
+                  AND left(coalesce(content_hash, fingerprint), 16)
+                      = left(coalesce(own.content_hash, own.fingerprint), 16)
+                  AND CASE WHEN channel_id <> own.channel_id OR resembles IS NULL THEN false
+                           WHEN state = 'closed' THEN in_doubt
+                           WHEN state = 'failed' THEN even_failed OR bars_twins ELSE true END
+                ORDER BY id DESC LIMIT 1);
+    END IF;
     RETURN (SELECT max(id::text COLLATE "C") FROM ledger_intent t
             WHERE twin_hash = own.twin_hash AND twin_hash <> '' AND service_id = own.service_id
               AND id <> own.id AND id IS DISTINCT FROM own.follows
@@ -277,7 +320,7 @@ CREATE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF (NEW.state, NEW.version, NEW.attempt_count, NEW.cleared_through, NEW.in_doubt, NEW.holds_key)
         <> ('queued', 1, 0, 0, false, true) OR NEW.result IS NOT NULL
-        OR NEW.withdrawn_through <> 0 THEN
+        OR NEW.withdrawn_through <> 0 OR NEW.is_second THEN
         PERFORM onceward_refuse('a new intent must be queued and untried');
     ELSIF NOT EXISTS (
         SELECT FROM ledger_payload WHERE intent_id = NEW.id
@@ -397,7 +440,12 @@ BEGIN
                 PERFORM onceward_refuse('a claim waits for a twin that is in flight or in doubt');
             END IF;
         END IF;
-    ELSIF step = 'failed>queued' AND NEW.twin_hash <> '' THEN
+        IF (NEW.twin_hash <> '' OR NEW.resembles IS NOT NULL) AND NOT is_presumed THEN
+            IF ledger_waited_behind(OLD) IS NOT NULL THEN
+                PERFORM onceward_refuse('a row that waited behind an accepted one needs approval');
+            END IF;
+        END IF;
+    ELSIF step = 'failed>queued' THEN
         PERFORM pg_advisory_xact_lock(1, NEW.service_id::int);
         SELECT * INTO noted FROM ledger_history
         WHERE intent_id = NEW.id AND version = NEW.version AND to_state = 'queued';
@@ -616,6 +664,9 @@ BEGIN
         WHEN 'hold' THEN intent.state <> 'in_flight' AND EXISTS (
             SELECT FROM reconciliation_case WHERE intent_id = intent.id AND closed_at IS NULL)
         WHEN 'reopen' THEN intent.state = 'accepted'
+        WHEN 'release' THEN intent.state = 'queued' AND intent.awaits <> ''
+        WHEN 'decline' THEN intent.state = 'queued' AND intent.awaits <> ''
+        WHEN 'same_action' THEN intent.state = 'queued' AND intent.awaits = 'look_alike'
         WHEN 'mark_accepted' THEN intent.state NOT IN ('accepted', 'in_flight')
                                   AND (intent.in_doubt OR intent.cleared_through > 0)
         WHEN 'replace' THEN intent.state <> 'in_flight' AND intent.erased_at IS NULL
@@ -623,7 +674,7 @@ BEGIN
             AND NOT EXISTS (SELECT FROM reconciliation_replacement WHERE original_id = intent.id)
         ELSE intent.state = 'unknown' END) THEN
         PERFORM onceward_refuse('this decision is not for a row in that state');
-    ELSIF (is_resend OR NEW.action = 'replace')
+    ELSIF (is_resend OR NEW.action IN ('replace', 'release'))
         AND intent.expires_at <= coalesce(NEW.reviewed_at, NEW.decided_at) THEN
         PERFORM onceward_refuse('nothing is sent once it has expired');
     ELSIF is_resend AND intent.twin_hash <> '' AND EXISTS (
@@ -666,7 +717,11 @@ BEGIN
         PERFORM onceward_refuse('on a critical channel this takes two people');
     ELSIF (NEW.needs_approval OR is_risk OR CASE
             WHEN NEW.action = 'hold' THEN reconciliation_holder(intent.id, NEW.id) <> NEW.decided_by
-            WHEN NEW.action IN ('replay', 'mark_failed', 'replace')
+            WHEN NEW.action IN ('release', 'decline', 'same_action') AND (
+                intent.awaits <> 'look_alike'
+                OR (SELECT criticality = 'critical' FROM ledger_channel WHERE id = intent.channel_id))
+                THEN true
+            WHEN NEW.action IN ('replay', 'mark_failed', 'replace', 'release')
                 THEN reconciliation_is_kept_from(NEW.decided_by, intent.id)
             ELSE NEW.action = 'reopen' END)
         AND NOT reconciliation_is_owner(NEW.decided_by, intent.service_id)
@@ -739,6 +794,25 @@ CREATE TRIGGER gate_transition_record AFTER UPDATE ON ledger_intent FOR EACH ROW
           OR (OLD.state = 'unknown' AND NEW.state <> 'queued')))
     EXECUTE FUNCTION reconciliation_check_transition();
 
+-- Only a decision ends a wait for approval, unless the row is cancelled or expires.
+CREATE FUNCTION reconciliation_check_wait() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM reconciliation_decision WHERE intent_id = NEW.id AND status = 'applied'
+           AND action = CASE NEW.closed_reason WHEN 'declined' THEN 'decline'
+                             WHEN 'same_action' THEN 'same_action' ELSE 'release' END
+           AND reconciliation_is_current(version, OLD)) OR NEW.version <> OLD.version + 1 THEN
+        PERFORM onceward_refuse('a wait for approval ends only on a decision');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_wait AFTER UPDATE OF awaits, is_second, closed_reason ON ledger_intent
+    FOR EACH ROW
+    WHEN (OLD.awaits NOT IN ('', NEW.awaits) OR NEW.is_second <> OLD.is_second
+          OR NEW.closed_reason <> OLD.closed_reason
+             AND NEW.closed_reason IN ('declined', 'same_action'))
+    EXECUTE FUNCTION reconciliation_check_wait();
+
 CREATE FUNCTION reconciliation_check_retry() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     noted ledger_history;
@@ -785,15 +859,18 @@ BEGIN
             OR EXISTS (SELECT FROM reconciliation_case
                        WHERE intent_id = own AND kind = 'failed' AND dismissed_at >= i.settled_at)
             -- A door is about to hand it over.
-            OR EXISTS (SELECT FROM ledger_unanswered
+            OR EXISTS (SELECT FROM ledger_owedanswer
                        WHERE intent_id = own AND awaited_until > statement_timestamp()))
             THEN 'failed' END;
+    ELSIF i.state = 'queued' AND i.awaits <> '' THEN
+        RETURN 'approval';
     ELSIF i.state = 'queued' THEN
         -- A queued row bars twins once a person has retried it.
         RETURN CASE WHEN (SELECT provider = 'caller' FROM ledger_channel WHERE id = i.channel_id)
             AND (i.bars_twins OR i.due_at <= statement_timestamp() - interval '10 minutes' OR EXISTS (
                 SELECT FROM reconciliation_case
-                WHERE intent_id = own AND kind = 'awaiting_caller' AND closed_at IS NULL))
+                WHERE intent_id = own AND (kind = 'awaiting_caller' AND closed_at IS NULL
+                                           OR kind = 'approval')))
             THEN 'awaiting_caller' END;
     ELSIF i.state <> 'accepted' THEN
         RETURN NULL;
@@ -827,7 +904,7 @@ END $$;
 CREATE FUNCTION reconciliation_check_case() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     intent uuid := to_jsonb(NEW) ->> TG_ARGV[0];
-    needed text := coalesce(to_jsonb(NEW) ->> 'kind', 'unknown');
+    needed text := coalesce(to_jsonb(NEW) ->> 'kind', TG_ARGV[1]);
 BEGIN
     IF reconciliation_case_kind(intent) = needed AND NOT EXISTS (
         SELECT FROM reconciliation_case
@@ -839,7 +916,10 @@ END $$;
 CREATE CONSTRAINT TRIGGER gate_case AFTER UPDATE ON ledger_intent
     DEFERRABLE INITIALLY DEFERRED FOR EACH ROW
     WHEN (NEW.state = 'unknown' AND OLD.state <> 'unknown')
-    EXECUTE FUNCTION reconciliation_check_case('id');
+    EXECUTE FUNCTION reconciliation_check_case('id', 'unknown');
+CREATE CONSTRAINT TRIGGER gate_approval_case AFTER INSERT OR UPDATE OF awaits ON ledger_intent
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.awaits <> '')
+    EXECUTE FUNCTION reconciliation_check_case('id', 'approval');
 CREATE CONSTRAINT TRIGGER gate AFTER UPDATE OF closed_at ON reconciliation_case
     DEFERRABLE INITIALLY DEFERRED FOR EACH ROW WHEN (NEW.closed_at IS NOT NULL)
     EXECUTE FUNCTION reconciliation_check_case('intent_id');
@@ -888,7 +968,7 @@ BEGIN
     SELECT h.id FROM added h JOIN reconciliation_callback c USING (service_id)
     WHERE h.channel_id <> c.channel_id AND (h.to_state IN ('accepted', 'failed', 'closed', 'unknown')
         OR h.event IN ('undone', 'bounced')
-        OR h.to_state = 'queued' AND h.from_state <> '' AND h.event <> 'presumed'
+        OR h.to_state = 'queued' AND h.from_state <> '' AND h.event NOT IN ('presumed', 'asked_about')
            AND (SELECT provider = 'caller' FROM ledger_channel WHERE id = h.channel_id));
     RETURN NULL;
 END $$;

@@ -19,7 +19,7 @@ from ledger.access import roles
 from ledger.actors import SWEEP, Actor
 from ledger.errors import NotCancellable, NotRetryable, ReconciliationRequired, StaleVersion
 from ledger.models import Event, Intent, Permit
-from ledger.states import SETTLED, ClosedReason, State
+from ledger.states import NEVER_DUE, SETTLED, Awaits, ClosedReason, State
 from ledger.workers import wakeups
 
 _MOVED = (
@@ -32,6 +32,9 @@ _MOVED = (
     "due_at",
     "bars_twins",
     "withdrawn_through",
+    "awaits",
+    "resembles",
+    "is_second",
 )
 
 
@@ -88,6 +91,8 @@ def check_retry(intent: Intent, now: datetime) -> None:
         )
     if intent.state not in (State.QUEUED, State.FAILED):
         raise NotRetryable(f"This row is {intent.state}. Only queued and failed rows are retried.")
+    if intent.awaits:
+        raise NotRetryable("It waits for approval, and a retry does not give that.")
     if intent.in_doubt:
         raise NotRetryable("A decision has already allowed one more attempt, which is waiting.")
     if intent.state == State.FAILED and intent.refusal_was_handed:
@@ -139,7 +144,6 @@ def accept(
     """Settle from any state, voiding a resend not yet claimed. The first result stays."""
     intents = [intent for intent in intents if intent.state != State.ACCEPTED]
     in_doubt = [intent.id for intent in intents if intent.in_doubt]
-    once_failed = [i for i in intents if i.state == State.FAILED or i.cleared_through]
     void_permits(in_doubt)
 
     def changes(intent: Intent) -> dict[str, Any]:
@@ -153,18 +157,38 @@ def accept(
         return {"result": result, "in_doubt": False, "bars_twins": bars_twins}
 
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
-    for intent in once_failed:
-        cancel_overtaken(twins.of(intent), actor=actor)
+    stop_overtaken(twins.of_all(intents), actor=actor)
 
 
-def cancel_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
-    """Cancel what was queued on a failure that no longer holds. A busy row is left to its claim."""
+def stop_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
+    """Cancel what was queued on a failure that no longer holds, and ask about what waited behind
+    a row that then took effect. A busy row is left to its claim.
+    """
     overtaken = twins.overtaken(rows).select_for_update(no_key=True, skip_locked=True)
     for row in overtaken:
         twin = vars(row)["came_back"]
         reason = f"Intent {twin}, which this was to stand in for, may have been accepted after all."
         close([row], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
-    return len(overtaken)
+    behind = list(twins.waited_behind(rows).select_for_update(no_key=True, skip_locked=True))
+
+    def changes(intent: Intent) -> dict[str, Any]:
+        earlier = vars(intent)["waited_behind"]
+        return {"awaits": Awaits.LOOK_ALIKE, "resembles": earlier, "due_at": NEVER_DUE}
+
+    reason = "It waited behind a row that may have done the same action."
+    move(behind, State.QUEUED, Event.ASKED_ABOUT, SWEEP, reason, changes)
+    return len(overtaken) + len(behind)
+
+
+def release(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
+    """For rows that wait for approval."""
+    now = db.now()
+
+    def changes(intent: Intent) -> dict[str, Any]:
+        is_second = intent.is_second or intent.awaits == Awaits.LOOK_ALIKE
+        return {"awaits": "", "is_second": is_second, "due_at": now}
+
+    move(intents, State.QUEUED, Event.RELEASED, actor, reason, changes)
 
 
 def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
@@ -175,14 +199,15 @@ def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None
 
 
 def close(intents: Sequence[Intent], *, why: ClosedReason, actor: Actor, reason: str) -> None:
-    events = {ClosedReason.CANCELLED: Event.CANCELLED, ClosedReason.EXPIRED: Event.EXPIRED}
-    event = events.get(why, Event.CLOSED)
+    # Each reason that leaves no doubt has an event of its own name.
+    event = Event(why) if why in Event.values else Event.CLOSED
 
     def changes(intent: Intent) -> dict[str, Any]:
         may_have_arrived = intent.in_doubt or intent.state == State.FAILED
         return {"closed_reason": why, "bars_twins": intent.bars_twins and may_have_arrived}
 
     move(intents, State.CLOSED, event, actor, reason, changes)
+    stop_overtaken(twins.of_all([intent for intent in intents if intent.in_doubt]), actor=actor)
 
 
 def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, reason: str) -> None:
@@ -199,7 +224,7 @@ def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, re
 
     move(intents, State.UNKNOWN, event, actor, reason, changes)
     for intent in cleared.values():
-        cancel_overtaken(twins.of(intent), actor=actor)
+        stop_overtaken(twins.of(intent), actor=actor)
     doubt_hook.announce(
         doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, [intent.id for intent in intents])
     )
@@ -220,7 +245,7 @@ def bar_twins(intent: Intent, *, barred: bool) -> None:
     intent.bars_twins = barred
     Intent.objects.filter(id=intent.id).update(bars_twins=barred)
     if barred:
-        cancel_overtaken(twins.of(intent), actor=SWEEP)
+        stop_overtaken(twins.of(intent), actor=SWEEP)
         doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.NO_LONGER_FAILED, [intent.id]))
     doubt_hook.moved([intent.id])
 

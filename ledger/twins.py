@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from uuid import UUID
 
 from django.db.models import Case, Func, Q, QuerySet, UUIDField, When
+from django.db.models.expressions import RawSQL
 
 from ledger import db
 from ledger.errors import TwinRetried, TwinUnresolved
@@ -17,6 +18,13 @@ from ledger.states import State
 def of(intent: Intent) -> QuerySet[Intent]:
     """The action's other rows, newest first."""
     return _alike(intent.service_id, intent.twin_hash).exclude(id=intent.id).order_by("-id")
+
+
+def of_all(intents: Sequence[Intent]) -> QuerySet[Intent]:
+    """The unsettled rows of these rows' actions."""
+    actions = {intent.twin_hash for intent in intents} - {""}
+    rows = Intent.objects.filter(twin_hash__in=actions, settled_at=None).exclude(twin_hash="")
+    return rows.filter(service__in={intent.service_id for intent in intents})
 
 
 def unresolved(service_id: int, twin_hash: str) -> QuerySet[Intent]:
@@ -39,6 +47,8 @@ def refuse_unresolved(service_id: int, twin_hash: str, *, besides: UUID | None =
 
 def refuse_new(service_id: int, twin_hash: str, follows: UUID | None) -> None:
     """Say why a submission may not be recorded, if a twin is the reason."""
+    if not twin_hash:
+        return
     refuse_unresolved(service_id, twin_hash)
     [found] = db.run("twin_bar", service_id=service_id, twin_hash=twin_hash, follows=follows)
     if twin := found["twin"]:
@@ -49,22 +59,18 @@ def refuse_new(service_id: int, twin_hash: str, follows: UUID | None) -> None:
         )
 
 
-def is_one(intent_id: UUID, service_id: int, twin_hash: str) -> bool:
-    return _alike(service_id, twin_hash).filter(id=intent_id).exists()
-
-
 def lock(intents: Sequence[Intent]) -> None:
-    """Until this transaction ends, no twin of these rows is recorded or retried unseen."""
-    for service_id in sorted({intent.service_id for intent in intents if intent.twin_hash}):
+    """Until this transaction ends, no twin or look-alike is recorded or retried unseen."""
+    for service_id in sorted({intent.service_id for intent in intents}):
         db.run("twin_lock", service_id=service_id)
 
 
 def stand_ins(intents: Sequence[Intent], *, even_failed: bool = True) -> dict[UUID, UUID]:
-    """For each of these rows that has one, the newest twin that a retry might duplicate.
+    """For each row that has one, the newest twin or look-alike that a retry might repeat.
 
     A later twin that failed too is the caller's newer word, so a plan retries only that one.
     """
-    ids = [intent.id for intent in intents if intent.twin_hash]
+    ids = [intent.id for intent in intents]
     if not ids:
         return {}
     rows = db.run("stand_ins", size=len(ids), ids=db.array(ids), even_failed=even_failed)
@@ -78,6 +84,13 @@ def overtaken(rows: QuerySet[Intent]) -> QuerySet[Intent]:
     is_waiting = Q(state=State.QUEUED, in_doubt=False) & ~Q(twin_hash="")
     rows = rows.annotate(came_back=Case(When(is_waiting, then=came_back)))
     return rows.filter(came_back__isnull=False)
+
+
+def waited_behind(rows: QuerySet[Intent]) -> QuerySet[Intent]:
+    """Those that waited behind a row which was then accepted, or closed in doubt."""
+    earlier = RawSQL("ledger_waited_behind(ledger_intent)", [], output_field=UUIDField())
+    rows = rows.annotate(waited_behind=Case(When(state=State.QUEUED, awaits="", then=earlier)))
+    return rows.filter(waited_behind__isnull=False)
 
 
 def _alike(service_id: int, twin_hash: str) -> QuerySet[Intent]:

@@ -62,6 +62,8 @@ def _record_some() -> int:
             name: str(getattr(intent, name))
             for name in ("id", "key", "channel", "reference", "purpose")
         }
+        if entry.to_state == State.CLOSED:
+            data["closed_reason"] = intent.closed_reason
         payload = {
             "type": f"intent.{entry.to_state or entry.event}",
             "timestamp": entry.at.isoformat(),

@@ -55,3 +55,7 @@ class Rejected(Conflict):
 
 class NotWithdrawable(Conflict):
     code = "not_withdrawable"
+
+
+class NotSendable(Conflict):
+    code = "not_sendable"

@@ -41,7 +41,11 @@ def commits_were_lost(*, actor: Actor, reason: str) -> int:
 def _recover(channel: Channel, actor: Actor, reason: str) -> int:
     channel_flow, now, count = throttle.lock(channel.id), db.now(), 0
     unsent = Intent.objects.filter(channel=channel, holds_key=True, erased_at=None)
-    unsent = unsent.exclude(state__in=[State.ACCEPTED, State.CLOSED]).order_by("id")
+    # These cannot go by themselves, and whoever answers them is told of the restore.
+    unsent.filter(state=State.QUEUED).exclude(awaits="").update(restored_at=Now())
+    unsent = (
+        unsent.filter(awaits="").exclude(state__in=[State.ACCEPTED, State.CLOSED]).order_by("id")
+    )
     ids = iter(list(unsent.values_list("id", flat=True)))
     while chunk := list(islice(ids, ROWS_AT_ONCE)):
         rows = [

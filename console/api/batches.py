@@ -10,13 +10,13 @@ from console.api import bodies, problems, schemas
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
 from ledger.errors import Invalid, NotFound, Refusal
 from ledger.formats import documents
-from ledger.intake import batches, receipts, submissions
+from ledger.intake import batches, names, receipts, submissions
 from ledger.models import Batch, BatchItem
 
 router = Routes(auth=AnyToken(), tags=["For callers and people"])
 
 _ITEM = submissions.SubmissionBody.model_json_schema()
-_ITEM["properties"]["key"] = {"type": "string", "maxLength": submissions.MAX_KEY}
+_ITEM["properties"]["key"] = {"type": "string", "maxLength": names.MAX_KEY}
 _ITEMS = {"type": "array", "maxItems": batches.MAX_ITEMS, "items": _ITEM}
 _BODY = {"type": "object", "required": ["items"], "properties": {"items": _ITEMS}}
 

@@ -68,12 +68,12 @@ def report_outcome(request: Request, intent_id: str) -> Any:
     """Say what came of your attempt. Say `refused` only if it certainly had no effect."""
     own_id = visible.id_of_intent(intent_id)
     said = _read(schemas.Report, documents.parse(bodies.read(request)))
-    verdict = callers.verdict_of(
-        Outcome(said.outcome), result=said.result, error=said.error or "", temporary=said.temporary
-    )
-    return _receipt(
-        callers.report(own_id, verdict, claim=said.claim, actor=request.auth, is_handed=said.handed)
-    )
+    verdict = callers.PAUSED
+    if said.outcome != "paused":
+        details = {"result": said.result, "temporary": said.temporary, "answered": said.answered}
+        verdict = callers.verdict_of(Outcome(said.outcome), error=said.error or "", **details)
+    how = {"is_handed": said.handed, "is_heard": said.heard}
+    return _receipt(callers.report(own_id, verdict, claim=said.claim, actor=request.auth, **how))
 
 
 @router.post(

@@ -14,7 +14,7 @@ from console.api import bodies, schemas, showing
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
 from ledger import transitions
 from ledger.formats import documents
-from ledger.intake import receipts, recording, submissions
+from ledger.intake import names, receipts, recording, submissions
 from ledger.sending import direct
 from ledger.states import SETTLED, State
 from reconciliation.models import CaseKind
@@ -29,7 +29,7 @@ SUBMISSION = {
             "in": "header",
             "name": "Idempotency-Key",
             "description": "Without it, the key is made from reference, purpose and recipient.",
-            "schema": {"type": "string", "minLength": 1, "maxLength": submissions.MAX_KEY},
+            "schema": {"type": "string", "minLength": 1, "maxLength": names.MAX_KEY},
         },
         {
             "in": "header",
@@ -80,9 +80,9 @@ def _intents_path() -> str:
     return reverse("api:submit_intent")
 
 
-def key_of(request: Request) -> str | None:
-    header: str | None = request.META.get("HTTP_IDEMPOTENCY_KEY")
-    return None if header is None else submissions.unquote_key(header.strip())
+def key_of(request: Request, name: str = "Idempotency-Key") -> str | None:
+    header: str | None = request.META.get(f"HTTP_{name.upper().replace('-', '_')}")
+    return None if header is None else names.unquote_key(header.strip())
 
 
 @router.get("/intents", response=schemas.Listed[schemas.Receipt])

@@ -4,10 +4,12 @@ from typing import Any, Literal
 from uuid import UUID
 
 from console import paging, visible
-from console.api import schemas
+from console.api import problems, schemas
 from console.api.routing import Paging, PersonToken, Request, Routes
 from console.audit import trail
+from ledger.errors import NotFound, Refusal
 from ledger.sending import throttle
+from reconciliation.decisions import answering
 from reconciliation.models import Status
 
 router = Routes(auth=PersonToken(), tags=["For people only"])
@@ -19,6 +21,22 @@ def list_decisions(request: Request, position: Paging, status: Status | Literal[
     rows = visible.decisions(request.auth)
     rows = rows.filter(status=status) if status else rows
     return paging.page(rows, ["-id"], position.cursor, position.limit)
+
+
+@router.post("/decisions", response=schemas.BatchAnswers)
+def decide_many(request: Request, body: schemas.ManyDecisions) -> Any:
+    """Answer many rows that wait for approval. Each gets its decision, or its problem."""
+    seen = visible.intents(request.auth).filter(id__in=body.intents).values_list("id", flat=True)
+    made = answering.answer_all(
+        list(seen), action=body.action, actor=request.auth, reason=body.reason
+    )
+    items = [
+        problems.describe(outcome) | {"intent": intent_id}
+        if isinstance(outcome := made.get(intent_id, NotFound.intent()), Refusal)
+        else schemas.Decision.model_validate(outcome).model_dump()
+        for intent_id in body.intents
+    ]
+    return {"items": items}
 
 
 @router.get("/incidents", response=schemas.Listed[schemas.Incident])

@@ -9,7 +9,7 @@ from console.api import schemas, showing
 from console.api.routing import PersonToken, Request, Routes
 from reconciliation import comments
 from reconciliation.cases import opening, owning
-from reconciliation.decisions import approvals, deciding, retrying
+from reconciliation.decisions import answering, approvals, deciding, retrying
 from reconciliation.evidence import findings, look_ups, withdrawing
 from reconciliation.standing import steps
 from reconciliation.standing.known import Standing
@@ -72,6 +72,14 @@ def decide(request: Request, intent_id: str, body: schemas.NewDecision) -> Any:
     """Decide, citing the latest evidence. Policy may leave it awaiting approval."""
     intent = visible.intent(request.auth, intent_id)
     return Status(201, deciding.decide(intent, actor=request.auth, **dict(body)))
+
+
+@router.post("/suppressions/{suppression_id}/send", response={201: schemas.IntentDetail})
+def send_look_alike(request: Request, suppression_id: str, body: schemas.Reason) -> Any:
+    """Send a look-alike that was answered as a repeat, as a new row. Safe to repeat."""
+    repeat = visible.suppression(request.auth, suppression_id)
+    sent = answering.send_look_alike(repeat, actor=request.auth, reason=body.reason)
+    return Status(201, showing.detail(sent, request.auth))
 
 
 @router.post("/intents/{intent_id}/comments", response={201: schemas.Comment})

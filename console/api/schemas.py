@@ -16,7 +16,7 @@ from pydantic import (
 
 from ledger.formats.money import Amount
 from ledger.intake import receipts
-from ledger.states import State
+from ledger.states import Awaits, State
 from reconciliation.models import Action, CaseKind, Finding, Status
 
 Item = TypeVar("Item")
@@ -69,6 +69,11 @@ class NewDecision(Reason):
     result: Any = Field(None, description="For `mark_accepted`: what the action returned.")
 
 
+class ManyDecisions(Reason):
+    action: Action = Field(description="`release`, `decline` or `same_action`.")
+    intents: list[UUID] = Field(min_length=1, max_length=1000)
+
+
 class Claim(Body):
     claim: str = Field(min_length=1, max_length=255, description="A random string of your own.")
 
@@ -78,10 +83,12 @@ class Found(Body):
 
 
 class Report(Claim, Found):
-    outcome: Literal["accepted", "refused", "unknown"]
+    outcome: Literal["accepted", "refused", "unknown", "paused"]
     error: str | None = Field(None, description="The first 500 characters are kept.")
     temporary: bool = Field(False, description="For a refusal that may be tried again.")
     handed: bool = Field(False, description="You pass the refusal on, so nobody else retries it.")
+    answered: bool = Field(False, description="For `unknown`: an error came, so nothing is down.")
+    heard: bool = Field(True, description="False if your own caller has stopped waiting.")
 
 
 class CaseChange(Reason):
@@ -106,6 +113,11 @@ class Listed(Answer, Generic[Item]):
     next_cursor: str | None
 
 
+class AwaitsApproval(Answer):
+    why: Awaits
+    intent: UUID | None = Field(description="The earlier row that it looks like.")
+
+
 class Receipt(Answer):
     id: UUID
     key: str
@@ -113,6 +125,9 @@ class Receipt(Answer):
     state: State
     next_action: receipts.NextAction
     result: dict[str, Any] | None = Field(description="The provider's `status`, `id` and `reply`.")
+    awaits_approval: AwaitsApproval | None = Field(
+        None, exclude_if=lambda wait: wait is None, description="Only while it waits for a person."
+    )
 
 
 class Lease(Answer):
@@ -247,6 +262,7 @@ class IntentDetail(Receipt):
     decisions: list[Decision]
     events: list[ProviderEvent]
     follows: UUID | None = None
+    same_as: UUID | None = Field(None, description="If it was closed as the same action.")
     waits_for_its_caller: bool = False
     replaces: UUID | None
     replaced_by: UUID | None
@@ -254,6 +270,8 @@ class IntentDetail(Receipt):
 
 
 class Suppression(Answer):
+    id: int
+    look_alike: bool = Field(validation_alias="is_look_alike")
     intent: UUID
     key: str
     channel: str

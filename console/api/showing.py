@@ -7,6 +7,7 @@ from ledger.access import content
 from ledger.actors import Actor
 from ledger.intake import receipts
 from ledger.models import Intent
+from ledger.states import ClosedReason
 from reconciliation.evidence import provider_events
 from reconciliation.standing.known import Standing
 
@@ -30,6 +31,7 @@ def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
         **vars(intent),
         **receipt,
         "waits_for_its_caller": intent.waits_for_its_caller,
+        "same_as": intent.resembles if intent.closed_reason == ClosedReason.SAME_ACTION else None,
         "amount": intent.money,
         "provider_key": intent.provider_key,
         "replaces": intent.replaces.original_id if hasattr(intent, "replaces") else None,

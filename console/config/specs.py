@@ -152,6 +152,7 @@ class ChannelSpec(Spec):
     look_here: Annotated[str, Field(max_length=1000), AfterValidator(_a_link)] = ""
     key_from: Annotated[list[Pointer], Field(max_length=10)] = []
     repeat_within: Annotated[Duration, _between("1s", "3650d")] | None = None
+    look_alikes: Literal["ask", "repeat", "send"] = "ask"
     # Absent leaves it as it is, so that applying an old file does not lay content open.
     sensitive: bool | None = None
     proxy: Annotated[str, AfterValidator(proxies.check_setting)] | None = None

@@ -1,18 +1,18 @@
 """Turning a mail that came over SMTP into a submission. All of it blocks on the database."""
 
 import base64
-import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from console import tokens, visible
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid, NotFound
 from ledger.formats import documents
-from ledger.intake import keys, recording, submissions
+from ledger.intake import names, recording, submissions
+from ledger.intake.receipts import Receipt
 from ledger.models import Channel
-from ledger.providers.kit.email import headers, sameness, words
+from ledger.providers.kit.email import headers, words
 from ledger.providers.kit.email.mail import MailProvider
 
 # These speak to Onceward, and are not sent on.
@@ -35,30 +35,20 @@ def most_recipients(login: Login) -> int:
     return _admit(login)[2].max_recipients
 
 
-def record(login: Login, sender: str, recipients: Sequence[str], mail: bytes) -> str:
-    """The intent's id, once its row is committed."""
+def record(login: Login, sender: str, recipients: Sequence[str], mail: bytes) -> Receipt:
+    """Once its row is committed."""
     actor, channel, _ = _admit(login)
     fields = headers.read(mail)
     labels = {label: _only(fields, name) for label, name in _LABELS.items()}
     key_header = next((name for name in _KEYS if _only(fields, name) is not None), _KEYS[0])
     mail = headers.without(mail, *_KEYS, *_LABELS.values())
     payload = {"raw": base64.b64encode(mail).decode(), "from": sender, "to": list(recipients)}
-    sent = submissions.read({"channel": channel.name, "payload": payload, **labels})
-
-    envelope = [submissions.normalise([sender]), submissions.normalise(recipients)]
-    named = [sent.reference or "", sent.purpose or ""]
     message_id = next((value for name, value in fields if name.lower() == "message-id"), "")
-    if (key := _only(fields, key_header)) is not None:
-        key = submissions.unquote_key(key)
-    elif sent.reference:
-        key = None
-    elif message_id.strip("<> "):
-        key = f"message1:{_sha256([message_id, envelope])}"
-    else:
-        key = keys.from_content(envelope, named, sameness.digest(mail))
-
+    name = {"by": "message_id", "value": documents.storable(message_id)}
+    sent = submissions.read({"channel": channel.name, "payload": payload, "name": name, **labels})
+    key = None if (given := _only(fields, key_header)) is None else names.unquote_key(given)
     submission = submissions.prepare(sent, channel=channel, key=key, key_field=key_header)
-    return recording.submit(submission, actor=actor, wait=False)[0]["id"]
+    return recording.submit(replace(submission, may_continue=True), actor=actor, wait=False)[0]
 
 
 def _admit(login: Login) -> tuple[Actor, Channel, MailProvider]:
@@ -81,7 +71,3 @@ def _only(fields: list[tuple[str, str]], name: str) -> str | None:
     if len(values) > 1:
         raise Invalid.about(name, "is given twice, with different values")
     return values.pop() if values else None
-
-
-def _sha256(value: object) -> str:
-    return hashlib.sha256(documents.dump(value)).hexdigest()

@@ -1,4 +1,4 @@
-"""What the SMTP door says when it does not take a mail. A client tries again after a 4xx."""
+"""What the SMTP door says about a mail. A client tries again after a 4xx."""
 
 import logging
 
@@ -8,12 +8,24 @@ from console.doors import smtp_data
 from console.doors.smtp_intake import NoLiveToken
 from ledger import db
 from ledger.errors import Forbidden, Invalid, NotFound, RateLimited, Refusal, Retired
+from ledger.intake.receipts import Receipt
+from ledger.states import State
 
 logger = logging.getLogger(__name__)
 
 STOPPING = "421 4.3.2 Onceward is stopping. Try again later"
 TOO_SLOW = "421 4.4.2 Timed out"
 TOO_LARGE = "552 5.3.4 The mail is too large"
+
+
+def reply_for(receipt: Receipt) -> str:
+    """A repeat of a mail that is not going must not pass for success."""
+    intent = f"intent {receipt['id']}"
+    if receipt["state"] == State.FAILED:
+        return f"451 4.3.0 failed: This mail is {intent}, which goes only if a person retries it"
+    if (receipt["state"], receipt["next_action"]) == (State.CLOSED, "none"):
+        return f"554 5.7.1 closed: This mail is {intent}, which was closed and will not be sent"
+    return f"250 2.0.0 OK queued as {receipt['id']}"
 
 
 def reply_to(error: Exception) -> str:

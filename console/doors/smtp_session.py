@@ -12,7 +12,7 @@ from aiosmtpd.smtp import SMTP, AuthResult, Envelope, syntax
 
 from console.doors import smtp_data, smtp_intake
 from console.doors.smtp_intake import Login, NoLiveToken
-from console.doors.smtp_replies import STOPPING, TOO_LARGE, TOO_SLOW, in_words, reply_to
+from console.doors.smtp_replies import STOPPING, TOO_LARGE, TOO_SLOW, in_words, reply_for, reply_to
 from ledger import db
 from ledger.errors import Refusal
 from ledger.providers.kit.email.addresses import parse_any_address
@@ -211,8 +211,7 @@ def _record(login: Login, envelope: Envelope, arrival: smtp_data.Arrival) -> str
     """The reply. A mail keeps its room until this is over, even if its sender has gone."""
     try:
         sender, recipients = envelope.mail_from or "", envelope.rcpt_tos
-        intent_id = smtp_intake.record(login, sender, recipients, arrival.take())
-        return f"250 2.0.0 OK queued as {intent_id}"
+        return reply_for(smtp_intake.record(login, sender, recipients, arrival.take()))
     except Exception as error:
         return reply_to(error)
     finally:

@@ -14,7 +14,7 @@ from console.doors import through_answers, through_requests
 from console.doors.through_requests import Asked
 from ledger import db
 from ledger.errors import Forbidden, Invalid, InvalidPayload, NotFound, Refusal
-from ledger.intake import unanswered, waiting
+from ledger.intake import outcomes, submissions, waiting
 from ledger.models import Channel
 from ledger.providers.api import Api
 from ledger.providers.kit.environment import NotConfigured
@@ -25,6 +25,8 @@ from ledger.sending import direct
 from ledger.states import State
 
 PREFIX = "/through/"
+# In the WSGI environment: a function that says whether the caller has closed its connection.
+HAS_HUNG_UP = "onceward.has_hung_up"
 
 
 def receive(request: Request, name: str, path: str = "") -> HttpResponse:
@@ -58,12 +60,24 @@ def _receive(request: Request, name: str, path: str) -> HttpResponse:
     _keep_back(token, asked, provider)
     if asked.method == "GET":
         return _pass_on(asked, channel, provider)
-    payload, key = through_requests.payload(asked, provider), intents.key_of(request)
-    answer = unanswered.submit(payload, channel=channel, key=key, actor=actor, commit=direct.commit)
+    submission = _submission(request, channel, through_requests.payload(asked, provider))
+    has_hung_up = request.META.get(HAS_HUNG_UP, lambda: False)
+    answer = outcomes.submit(submission, actor=actor, commit=direct.commit, has_hung_up=has_hung_up)
     response = through_answers.of(*answer, provider)
-    if isinstance(response, through_answers.Relayed) and answer[0]["state"] == State.UNKNOWN:
-        unanswered.hand_over(UUID(answer[0]["id"]), actor)
+    is_relayed = isinstance(response, through_answers.Relayed) and not has_hung_up()
+    if is_relayed and answer[0]["state"] == State.UNKNOWN:
+        outcomes.hand_refusal(UUID(answer[0]["id"]), actor)
     return response
+
+
+def _submission(request: Request, channel: Channel, payload: object) -> submissions.Submission:
+    """An SDK invents its Idempotency-Key. Onceward-Key is the caller's own."""
+    is_own = "Onceward-Key" in request.headers
+    header = "Onceward-Key" if is_own else "Idempotency-Key"
+    name = {"by": "nothing" if is_own else "invented"}
+    sent = submissions.read({"channel": channel.name, "payload": payload, "name": name})
+    key = intents.key_of(request, header)
+    return submissions.prepare(sent, channel=channel, key=key, key_field=header)
 
 
 def _token(authorization: str) -> str:

@@ -17,7 +17,7 @@ from ledger.providers.kit.provider import Provider
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Outcome, Stage
 from ledger.sending import calls
-from ledger.states import State
+from ledger.states import Awaits, State
 
 _JSON = {"content-type": "application/json"}
 
@@ -69,9 +69,9 @@ def _answer(receipt: Receipt) -> HttpResponse:
     state, result = receipt["state"], receipt["result"] or {}
     is_in_doubt = receipt["next_action"] == "do_not_resend"
 
-    def problem(status: int, code: str, words: str) -> HttpResponse:
+    def problem(status: int, code: str, words: str, **facts: Any) -> HttpResponse:
         detail = f"Onceward intent {receipt['id']} {words}"
-        return problems.respond(status, code, detail, intent=receipt["id"], state=state)
+        return problems.respond(status, code, detail, intent=receipt["id"], state=state, **facts)
 
     if state == State.CLOSED and is_in_doubt:
         return problem(410, "closed_in_doubt", "was closed. The provider may have acted on it.")
@@ -80,6 +80,10 @@ def _answer(receipt: Receipt) -> HttpResponse:
     if is_in_doubt:
         words = "may have been carried out. The same request gets the outcome once that is known."
         return problem(504, "outcome_unknown", words)
+    if wait := receipt.get("awaits_approval"):
+        why = Awaits(wait["why"]).label
+        words = f"waits for a person. {why}. The same request gets the outcome once there is one."
+        return problem(504, "awaiting_approval", words, awaits_approval=wait)
     if state in (State.QUEUED, State.IN_FLIGHT):
         words = "is recorded and has no outcome yet. The same request gets it once there is one."
         return problem(504, "outcome_pending", words)

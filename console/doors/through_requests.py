@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.errors import Invalid, InvalidPayload, TooLarge
-from ledger.formats import documents, urlencoded
-from ledger.intake import forms
+from ledger.formats import documents, forms, urlencoded
+from ledger.formats.forms import FORM
 from ledger.providers.api import Api
-from ledger.providers.kit.api_request import FORM, ApiRequest
+from ledger.providers.kit.api_request import ApiRequest
 from ledger.providers.kit.stripe.forms import params_from_form
 from ledger.providers.stripe import Stripe
 

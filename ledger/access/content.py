@@ -37,6 +37,7 @@ def screen(actor: Actor, intents: Iterable[Intent]) -> None:
     if derived := [intent for intent in intents if intent.gist_is_content]:
         readable = readable_services(actor)
         for intent in derived:
+            intent.is_screened = True
             if intent.service_id not in readable or (actor.person and intent.channel.sensitive):
                 intent.summary, intent.amount, intent.currency = "", None, ""
 

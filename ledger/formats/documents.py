@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal, InvalidOperation
 from functools import partial
 from typing import Any, NoReturn
 
@@ -20,6 +21,7 @@ MAX_NAMES = 100_000
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Every value but the outermost follows a comma, or the bracket that opens its list or object.
 _TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[,\[{]'
+_EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
 def most_values(raw: bytes) -> int:
@@ -61,6 +63,62 @@ def load(raw: bytes, most_names: int = MAX_BYTES) -> Any:
 
 def dump(value: Any, *, canonical: bool = False) -> bytes:
     return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if canonical else 0)
+
+
+def by_value(value: Any) -> str:
+    """JSON that neither the order of names nor the spelling of a number changes.
+
+    Stored keys are hashes of it, so it never changes.
+    """
+    if isinstance(value, dict):
+        fields = (f"{json.dumps(name)}:{by_value(value[name])}" for name in sorted(value))
+        return f"{{{','.join(fields)}}}"
+    if isinstance(value, list):
+        return f"[{','.join(map(by_value, value))}]"
+    if isinstance(value, str | bool | None):
+        return json.dumps(value)
+    text = dump(value).decode()
+    try:
+        return str(Decimal(text).normalize(_EXACT))
+    except InvalidOperation:
+        return text
+
+
+def with_plain_numbers(value: Any) -> Any:
+    """10.0 and 1e1 become 10."""
+    if isinstance(value, dict):
+        return {name: with_plain_numbers(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(with_plain_numbers, value))
+    if isinstance(value, str | bool | None):
+        return value
+    text = by_value(value)
+    is_short = re.fullmatch(r"[^E]*(E[+-]\d\d?)?", text, re.IGNORECASE)
+    return orjson.Fragment(f"{Decimal(text):f}" if is_short else text)
+
+
+def steps(pointer: str) -> list[str]:
+    """Of a JSON Pointer."""
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
+def at(value: Any, pointer: str) -> Any:
+    """None if there is nothing there."""
+    for name in steps(pointer):
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
+
+
+def without(value: Any, pointer: str) -> Any:
+    """A copy that lacks one field of an object."""
+    _, first, *rest = pointer.split("/", 2)
+    [name] = steps(f"/{first}")
+    if not isinstance(value, dict) or name not in value:
+        return value
+    others = {other: item for other, item in value.items() if other != name}
+    return {**others, name: without(value[name], f"/{rest[0]}")} if rest else others
 
 
 def check(value: Any, field: str, depth: int = 1) -> None:

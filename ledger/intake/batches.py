@@ -14,7 +14,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidKey, NotFound, Refusal
 from ledger.formats import documents
-from ledger.intake import receipts, recording, repeat_limit, submissions
+from ledger.intake import names, receipts, recording, repeat_limit, submissions
 from ledger.intake.recording import Recorded
 from ledger.intake.submissions import Submission
 from ledger.models import Batch, Channel
@@ -27,7 +27,7 @@ def add(
 ) -> list[Recorded | Refusal]:
     """One outcome for each item. A bad item is refused alone, and it is all safe to repeat."""
     roles.require_caller(actor, service_id)
-    submissions.check_key(key, "batch key")
+    names.check_key(key, "batch key")
     if len(items) > MAX_ITEMS:
         raise Invalid.about("items", f"takes at most {MAX_ITEMS:,} in one call")
     channels = {
@@ -80,9 +80,8 @@ def _record(good: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal
     for submission, outcome in zip(good, outcomes, strict=True):
         if isinstance(outcome, Recorded) and outcome.is_repeat:
             outcome.receipt.update(receipts.readable(actor, outcome.receipt))
-            repeat_limit.note_repeat(submission, outcome.intent_id, actor)
-            repeats.append((submission, outcome.receipt))
-    recording.suppress(repeats, actor=actor)
+            repeats.append((submission, outcome, outcome.receipt))
+    recording.log_repeats(repeats, actor=actor)
     return outcomes
 
 

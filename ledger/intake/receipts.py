@@ -1,7 +1,7 @@
 """What a caller is told about its intent."""
 
 import hashlib
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, NotRequired
 from uuid import UUID
 
 import orjson
@@ -11,12 +11,17 @@ from ledger import db
 from ledger.access import content
 from ledger.actors import Actor
 from ledger.models import Intent, Suppression
-from ledger.states import State
+from ledger.states import Awaits, State
 
 NextAction = Literal["none", "wait", "do_not_resend", "fix_and_resubmit"]
 
 # The provider's own words, and addresses that may be blind copies.
 _CONTENT = ("reply", "reply_base64", "json", "headers", "refused_recipients")
+
+
+class AwaitsApproval(TypedDict):
+    why: str
+    intent: str | None
 
 
 class Receipt(TypedDict):
@@ -26,6 +31,7 @@ class Receipt(TypedDict):
     state: str
     next_action: NextAction
     result: dict[str, Any] | None
+    awaits_approval: NotRequired[AwaitsApproval]
 
 
 class Progress(NamedTuple):
@@ -34,9 +40,15 @@ class Progress(NamedTuple):
 
 
 def of(intent: Intent) -> Receipt:
-    return _receipt(
+    receipt = _receipt(
         intent.id, intent.key, intent.channel.name, intent.state, intent.in_doubt, intent.result
     )
+    return _with_its_wait(receipt, intent.awaits, intent.resembles)
+
+
+def is_pending(receipt: Receipt) -> bool:
+    """Whether an outcome can come without a person."""
+    return receipt["state"] in (State.QUEUED, State.IN_FLIGHT) and "awaits_approval" not in receipt
 
 
 def listed(intent: Intent, actor: Actor) -> Receipt:
@@ -80,8 +92,9 @@ def returned(repeat: Suppression) -> dict[str, Any]:
     )
 
 
-def of_new(intent_id: UUID, key: str, channel: str) -> Receipt:
-    return _receipt(intent_id, key, channel, State.QUEUED, False, None)
+def of_new(row: dict[str, Any], channel: str) -> Receipt:
+    receipt = _receipt(row["id"], row["key"], channel, State.QUEUED, False, None)
+    return _with_its_wait(receipt, row["awaits"], row.get("resembles"))
 
 
 def of_accepted(intent_id: UUID, key: str, channel: str, result: str) -> Receipt:
@@ -93,7 +106,15 @@ def fetch(intent_id: UUID) -> Progress:
     [row] = db.run("receipt", id=intent_id)
     result = row["result"] and orjson.loads(row["result"])
     receipt = _receipt(row["id"], row["key"], row["channel"], row["state"], row["in_doubt"], result)
+    receipt = _with_its_wait(receipt, row["awaits"], row["resembles"])
     return Progress(receipt, row["outcome_is_near"])
+
+
+def _with_its_wait(receipt: Receipt, awaits: str, resembles: UUID | None) -> Receipt:
+    if awaits and receipt["state"] == State.QUEUED:
+        earlier = str(resembles) if awaits == Awaits.LOOK_ALIKE else None
+        receipt["awaits_approval"] = {"why": str(awaits), "intent": earlier}
+    return receipt
 
 
 def _receipt(

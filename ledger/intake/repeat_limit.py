@@ -17,6 +17,7 @@ from django.utils import timezone
 from ledger import db
 from ledger.actors import Actor
 from ledger.errors import RateLimited
+from ledger.intake.names import By
 from ledger.intake.submissions import Submission
 from ledger.models import Suppression
 
@@ -47,7 +48,7 @@ _unwritten: list[Suppression] = []
 
 
 def note_repeat(submission: Submission, intent_id: UUID, actor: Actor) -> None:
-    name = (actor.name, submission.channel.id, submission.key)
+    name = _name(submission, actor)
     with _lock:
         earlier = _seen.pop(name, None)
         _seen[name] = _Seen(intent_id, earlier.repeats + 1 if earlier else 1, time.monotonic())
@@ -60,7 +61,7 @@ def admit(submissions: Sequence[Submission], actor: Actor) -> None:
     with _lock:
         now, repeats = time.monotonic(), []
         for submission in submissions:
-            seen = _seen.get((actor.name, submission.channel.id, submission.key))
+            seen = _seen.get(_name(submission, actor))
             if seen is None or seen.repeats < FREE_REPEATS_OF_A_KEY or now - seen.at > 60:
                 return
             repeats.append((submission, seen.intent_id))
@@ -83,6 +84,12 @@ def admit(submissions: Sequence[Submission], actor: Actor) -> None:
         f"This token keeps repeating its keys. This one names intent {intent_id}: read that.",
         intent=str(intent_id),
     )
+
+
+def _name(submission: Submission, actor: Actor) -> tuple[str, int, str]:
+    is_unnamed = submission.name.by == By.NOTHING and not submission.likeness.is_idempotent
+    key = submission.content_hash if is_unnamed else submission.name.longer_key or submission.key
+    return actor.name, submission.channel.id, key
 
 
 def write() -> None:

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import reduce
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -13,15 +14,15 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSche
 
 from ledger import tracing
 from ledger.actors import Actor
-from ledger.errors import Invalid, InvalidKey, InvalidPayload, KeyRequired
+from ledger.errors import Invalid, InvalidPayload, KeyRequired
 from ledger.formats import documents, durations, search_text
 from ledger.formats.money import Amount
-from ledger.intake import keys
-from ledger.models import Channel
+from ledger.intake import names
+from ledger.intake.names import By, Name
+from ledger.models import Channel, LookAlikes
 from ledger.providers.kit.email.addresses import parse_address
-from ledger.providers.kit.provider import Gist
+from ledger.providers.kit.provider import Gist, Likeness
 
-MAX_KEY = 255
 MAX_RECIPIENTS = 1000
 MAX_SUMMARY = 200
 # PostgreSQL holds a megabyte of them at most.
@@ -31,6 +32,7 @@ SHORTEST_REPEAT_WITHIN = timedelta(seconds=1)
 Label = Annotated[str, Field(max_length=255)]
 # Written out, since a submission's schema is set into others, where a reference would dangle.
 _AMOUNT = WithJsonSchema({"anyOf": [Amount.model_json_schema(), {"type": "null"}]})
+_NAME = WithJsonSchema({"anyOf": [names.Stated.model_json_schema(), {"type": "null"}]})
 
 
 class SubmissionBody(BaseModel):
@@ -52,11 +54,16 @@ class SubmissionBody(BaseModel):
     amount: Annotated[Amount | None, _AMOUNT] = Field(None, strict=False, description="For people.")
     expires_at: datetime | None = Field(None, description="When it is no longer worth sending.")
     follows: UUID | None = Field(
-        None, strict=False, description="The id of a twin that this knowingly repeats."
+        None, strict=False, description="The id of a row that this knowingly repeats."
     )
     repeat_within: timedelta | None = Field(
         None, description="How long after it settles the same key is still a repeat, such as 10m."
     )
+    name: Annotated[names.Stated | None, _NAME] = Field(None, strict=False)
+    may_differ: list[Annotated[str, Field(max_length=255, pattern=r"^(/[^/]+)+$")]] = Field(
+        [], max_length=100, description="On a caller channel: pointers to fields not compared."
+    )
+    idempotent: bool = Field(False, description="On a caller channel: doing it twice is harmless.")
 
     @field_validator("repeat_within", mode="before", json_schema_input_type=str | None)
     @classmethod
@@ -87,10 +94,13 @@ class SubmissionBody(BaseModel):
 @dataclass(frozen=True)
 class Submission:
     channel: Channel
-    key: str
-    body: str
+    sent: SubmissionBody = field(repr=False)
+    name: Name
+    body: str = field(repr=False)
     payload_sha256: str
     fingerprint: str
+    content_hash: str
+    likeness: Likeness = field(repr=False)
     twin_hash: str
     reference: str
     purpose: str
@@ -98,8 +108,6 @@ class Submission:
     run_id: str
     expires_at: datetime | None
     follows: UUID | None = None
-    # In place of the channel's duplicate window, for the row that holds its key now.
-    repeat_within: timedelta | None = None
     summary: str = ""
     amount: str | None = None
     currency: str = ""
@@ -109,6 +117,22 @@ class Submission:
     # For Onceward's own message about one service, on a channel that may be another's.
     service_id: int | None = None
     traceparent: str = field(default_factory=tracing.callers_traceparent)
+    # Its caller takes the outcome for its answer, and not a receipt. It waits this long at a door.
+    owed_for: timedelta | None = None
+    # It may be the rest of a mail, for recipients that an earlier transaction left out.
+    may_continue: bool = False
+
+    @property
+    def key(self) -> str:
+        return self.name.key
+
+    @property
+    def is_compared(self) -> bool:
+        """Whether earlier rows with its content bear on it, though it has no twin."""
+        by = self.name.by
+        is_trusted = self.channel.look_alikes == LookAlikes.SEND and by != By.NOTHING
+        is_own = by in (By.KEY, By.KEY_FROM, By.CALL)
+        return self.likeness.identifies and not (is_own or is_trusted or self.twin_hash)
 
     def as_repeat(self, intent_id: UUID | str, outcome: str, actor: Actor) -> dict[str, Any]:
         """Columns for the suppression log."""
@@ -131,7 +155,7 @@ class Submission:
 
 
 def search_term(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip()).casefold()[:MAX_KEY]
+    return unicodedata.normalize("NFC", text.strip()).casefold()[: names.MAX_KEY]
 
 
 def read(document: Any) -> SubmissionBody:
@@ -149,33 +173,64 @@ def read(document: Any) -> SubmissionBody:
 def prepare(
     sent: SubmissionBody, *, channel: Channel, key: str | None, key_field: str = "Idempotency-Key"
 ) -> Submission:
-    body = documents.dump(sent.payload)
+    _check_options(sent, channel)
+    body, adapter = documents.dump(sent.payload), channel.adapter
     try:
-        own_recipients = channel.adapter.check_payload(body)
+        own_recipients = adapter.check_payload(body)
     except ValidationError as error:
         raise InvalidPayload.from_pydantic(error, within="payload") from None
     reference, purpose = (sent.reference or "").strip(), (sent.purpose or "").strip()
     recipients = normalise(sent.recipient or ()) or normalise(own_recipients)
     identity = _sha256(documents.dump([reference, purpose, recipients]))
-    essence = channel.adapter.essence(sent.payload)
-    content = _sha256(documents.dump([identity, essence], canonical=True))
-    if channel.key_from:
-        key = keys.from_values(sent.payload, channel.key_from)
-        content = _sha256(documents.dump(essence, canonical=True))
-    elif key is None and reference:
-        key = f"v1:{identity}"
-    elif key is None and (sent.repeat_within or channel.repeat_within):
-        key = keys.from_content(content)
-    elif key is None:
+
+    def digest(content: Any) -> str:
+        labelled = content if channel.key_from else [identity, content]
+        return _sha256(documents.dump(labelled, canonical=True))
+
+    likeness = adapter.likeness(compared(sent, sent.payload))
+    fingerprint = digest(adapter.essence(sent.payload))
+    content_hash = fingerprint if likeness.content is None else digest(likeness.content)
+    exact = content_hash if likeness.is_certain else fingerprint
+
+    def name() -> Name:
+        """The first line that applies."""
+        by, value = (sent.name.by, sent.name.value) if sent.name else (None, None)
+        if channel.key_from:
+            return names.of_values(sent.payload, channel.key_from)
+        if key is not None and by == "invented":
+            return Name(By.INVENTED, names.check_key(key, key_field))
+        if key is not None:
+            return names.of_key(key, key_field)
+        if by == "call":
+            return names.of_call(adapter.essence(compared(sent, sent.payload)), content_hash)
+        if by == "arguments":
+            return names.of_arguments(value)
+        if reference:
+            return names.of_reference(identity)
+        if by == "task" and value:
+            return names.of_task(value, content_hash, exact)
+        if by == "message_id" and str(value or "").strip("<> "):
+            sender = normalise([str(documents.at(sent.payload, "/from"))])
+            return names.of_message(value, [sender, recipients], exact)
+        if by == "invented" and value is not None:
+            return names.of_invented(value)
+        if by or sent.repeat_within or channel.repeat_within:
+            return names.of_nothing()
         raise KeyRequired(
             f"Send {key_field}, or a reference from which to make the key.", field=key_field
         )
+
     return Submission(
         channel=channel,
-        key=check_key(key, key_field),
+        sent=sent,
+        name=name(),
         body=body.decode(),
         payload_sha256=_sha256(body),
-        fingerprint=content,
+        fingerprint=fingerprint,
+        content_hash=content_hash,
+        likeness=likeness._replace(
+            content=None, is_idempotent=likeness.is_idempotent or sent.idempotent
+        ),
         twin_hash=identity if reference else "",
         reference=reference,
         purpose=purpose,
@@ -183,9 +238,23 @@ def prepare(
         run_id=sent.run_id or "",
         expires_at=sent.expires_at,
         follows=sent.follows,
-        repeat_within=_repeat_within(sent, channel, key),
         **_for_people(sent, channel, recipients, own_recipients),
     )
+
+
+def compared(sent: SubmissionBody, payload: Any) -> Any:
+    """Without what may differ."""
+    return reduce(documents.without, sent.may_differ, payload)
+
+
+def _check_options(sent: SubmissionBody, channel: Channel) -> None:
+    window = channel.duplicate_window
+    if sent.repeat_within and window and sent.repeat_within > window:
+        problem = f"must be at most the channel's duplicate window, {durations.spell(window)}"
+        raise Invalid.about("repeat_within", problem)
+    for option in ("may_differ", "idempotent"):
+        if getattr(sent, option) and not channel.is_callers:
+            raise Invalid.about(option, "is only for a `caller` channel")
 
 
 def _for_people(
@@ -194,7 +263,8 @@ def _for_people(
     """What the row is shown and found by. Nothing is taken from a sensitive payload."""
     own = Gist() if channel.sensitive else channel.adapter.gist(sent.payload)
     given = " ".join((sent.summary or "").split())
-    summary = given or documents.storable(" ".join(own.summary.split()))[:MAX_SUMMARY]
+    stated = own.summary or (own.request if sent.name else "")
+    summary = given or documents.storable(" ".join(stated.split()))[:MAX_SUMMARY]
     amount = sent.amount or own.amount
     is_content = (summary, amount) != (given, sent.amount)
     unlisted = [] if channel.sensitive else [a for a in envelope if a.lower() not in recipients]
@@ -210,31 +280,6 @@ def _for_people(
             documents.storable(own.message_id), unlisted, summary if is_content else ""
         ),
     }
-
-
-def _repeat_within(sent: SubmissionBody, channel: Channel, key: str) -> timedelta | None:
-    window = channel.duplicate_window
-    if sent.repeat_within and window and sent.repeat_within > window:
-        problem = f"must be at most the channel's duplicate window, {durations.spell(window)}"
-        raise Invalid.about("repeat_within", problem)
-    # Where the caller cannot choose the key, it cannot shorten the key's life either.
-    if channel.key_from:
-        return None
-    return sent.repeat_within or (channel.repeat_within if keys.is_from_content(key) else None)
-
-
-def check_key(key: str, field: str) -> str:
-    if not (key.strip() and len(key) <= MAX_KEY and key.isascii() and key.isprintable()):
-        raise InvalidKey.about(
-            field, f"must be 1 to {MAX_KEY} printable ASCII characters, not blank"
-        )
-    return key
-
-
-def unquote_key(header: str) -> str:
-    """The header is a quoted string in the IETF draft, and bare at most providers."""
-    quoted = re.fullmatch(r'"((?:[^"\\]|\\["\\])*)"', header)
-    return re.sub(r"\\(.)", r"\1", quoted[1]) if quoted else header
 
 
 def normalise(recipients: Iterable[str]) -> list[str]:

@@ -5,15 +5,16 @@ They may import `states`, `db` and `providers`.
 
 from ledger.models.attempt import Attempt, Permit, Route
 from ledger.models.batch import Batch, BatchItem
-from ledger.models.channel import Channel, ChannelTest, Criticality, Flow, Stall
+from ledger.models.channel import Channel, ChannelTest, Criticality, Flow, LookAlikes, Stall
 from ledger.models.history import Event, Heartbeat, History, Suppression
 from ledger.models.intent import Intent, Payload
+from ledger.models.repeats import Alias, OwedAnswer
 from ledger.models.search import SearchText
 from ledger.models.secret import Secret
 from ledger.models.service import Service, ServiceRole
-from ledger.models.unanswered import Unanswered
 
 __all__ = [
+    "Alias",
     "Attempt",
     "Batch",
     "BatchItem",
@@ -25,6 +26,8 @@ __all__ = [
     "Heartbeat",
     "History",
     "Intent",
+    "LookAlikes",
+    "OwedAnswer",
     "Payload",
     "Permit",
     "Route",
@@ -34,5 +37,4 @@ __all__ = [
     "ServiceRole",
     "Stall",
     "Suppression",
-    "Unanswered",
 ]

@@ -20,6 +20,12 @@ class Criticality(models.TextChoices):
     CRITICAL = "critical"
 
 
+class LookAlikes(models.TextChoices):
+    ASK = "ask", "Ask a person"
+    REPEAT = "repeat", "Answer it as a repeat"
+    SEND = "send", "Send it"
+
+
 class Channel(models.Model):
     """One way out: a provider, an account, that provider's guarantee, and a policy."""
 
@@ -43,7 +49,10 @@ class Channel(models.Model):
     description = models.TextField(db_default="")
     look_here = models.TextField(db_default="", help_text="A link to the provider's log.")
     key_from = models.JSONField(default=list, db_default=[], help_text="Pointers into the payload.")
-    repeat_within = models.DurationField(null=True, help_text="Empty means the duplicate window.")
+    repeat_within = models.DurationField(null=True, help_text="Empty means 20 hours.")
+    look_alikes = models.CharField(
+        max_length=8, choices=LookAlikes, default=LookAlikes.ASK, db_default=LookAlikes.ASK
+    )
     sensitive = models.BooleanField(db_default=False)
     # Null follows ONCEWARD_PROXY, and an empty one goes direct.
     proxy = models.TextField(null=True)  # noqa: DJ001

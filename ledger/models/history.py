@@ -21,6 +21,10 @@ class Event(models.TextChoices):
     HANDED = "handed", "Refusal handed to its caller"
     UNDONE = "undone", "Failed later by the provider"
     BOUNCED = "bounced", "Bounced"
+    ASKED_ABOUT = "asked_about", "Held for approval"
+    RELEASED = "released", "Released"
+    DECLINED = "declined", "Declined"
+    SAME_ACTION = "same_action", "Closed as the same action"
     RETRIED = "retried", "Retried"
     RETRY_REFUSED = "retry_refused", "Retry refused"
     RETRY_STOPPED = "retry_stopped", "Retry stopped"
@@ -61,6 +65,7 @@ class Event(models.TextChoices):
     PRESUMED = "presumed", "Presumed to have been sent"
     RESTORED = "restored", "Restored from a backup"
     RECOVERED = "recovered", "Database recovered"
+    POLICY = "policy", "Policy changed"
     PAUSED = "paused", "Channel paused"
     RESUMED = "resumed", "Channel resumed"
 
@@ -126,6 +131,9 @@ class Suppression(models.Model):
     # A receipt holds the provider's reply, which may be erased. Its hash may not.
     next_action = models.CharField(max_length=16, help_text="Empty for a refusal.")
     returned_sha256 = models.CharField(max_length=64)
+    is_look_alike = models.BooleanField(
+        db_default=False, help_text="It had the row's content, and not its name."
+    )
 
 
 class Heartbeat(models.Model):

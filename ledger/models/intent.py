@@ -1,3 +1,4 @@
+import re
 from datetime import datetime
 from typing import TYPE_CHECKING
 
@@ -5,15 +6,20 @@ from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Coalesce, Left
 from django.urls import reverse
+from django.utils import timezone
 
 from ledger.formats.money import Amount
 from ledger.models.channel import Channel
 from ledger.models.service import Service
-from ledger.states import SETTLED, ClosedReason, State
+from ledger.states import NEVER_DUE, SETTLED, Awaits, ClosedReason, State
 
 if TYPE_CHECKING:
     from ledger.models.attempt import Attempt
+
+# A hash or a UUID, which tells a person nothing.
+_GENERATED = re.compile(r"[0-9a-f]{32}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 class Intent(models.Model):
@@ -25,6 +31,9 @@ class Intent(models.Model):
     key = models.CharField(max_length=255)
     holds_key = models.BooleanField(db_default=True)
     fingerprint = models.CharField(max_length=64, help_text="Tells a repeat from a reused key.")
+    content_hash = models.CharField(  # noqa: DJ001
+        max_length=64, null=True, help_text="What a look-alike shares, if not its fingerprint."
+    )
     payload_sha256 = models.CharField(max_length=64)
     twin_hash = models.CharField(max_length=64, help_text="Empty without a reference.")
     reference = models.TextField()
@@ -36,7 +45,7 @@ class Intent(models.Model):
     created_at = models.DateTimeField()
     expires_at = models.DateTimeField(null=True)
     is_sensitive = models.BooleanField(db_default=False, help_text="As its channel was then.")
-    follows = models.UUIDField(null=True, help_text="A twin that the caller knowingly repeats.")
+    follows = models.UUIDField(null=True, help_text="A row that the caller knowingly repeats.")
     summary = models.TextField(db_default="")
     amount = models.DecimalField(max_digits=27, decimal_places=9, null=True)
     currency = models.CharField(max_length=3, db_default="")
@@ -71,6 +80,20 @@ class Intent(models.Model):
         db_default=False,
         help_text="It was sent again, or found accepted after failing. Its caller may not know.",
     )
+    awaits = models.CharField(
+        max_length=16,
+        choices=Awaits,
+        db_default="",
+        default="",
+        help_text="Why it waits for approval, or did until it was closed.",
+    )
+    resembles = models.UUIDField(
+        null=True,
+        help_text="The earlier row that it is asked about, waits behind or stands in for.",
+    )
+    is_second = models.BooleanField(
+        db_default=False, default=False, help_text="A person said that it is a second action."
+    )
     result = models.JSONField(null=True)
     closed_reason = models.CharField(max_length=32, choices=ClosedReason, db_default="")
     settled_at = models.DateTimeField(null=True)
@@ -79,8 +102,17 @@ class Intent(models.Model):
         null=True, help_text="Until this time it may have had attempts that a restore lost."
     )
 
+    # Whether its summary has been blanked for a reader who may not see it.
+    is_screened = False
+
     class Meta:
         constraints = [
+            models.CheckConstraint(
+                name="nothing_goes_before_its_approval",
+                condition=Q(awaits="")
+                | Q(state=State.QUEUED, in_doubt=False, due_at=NEVER_DUE)
+                | Q(state__in=[State.CLOSED, State.ACCEPTED]),
+            ),
             models.UniqueConstraint(
                 name="one_intent_per_live_key",
                 fields=["channel", "key"],
@@ -134,7 +166,15 @@ class Intent(models.Model):
             models.Index(
                 name="intent_by_amount", fields=["amount", "id"], condition=Q(amount__isnull=False)
             ),
-            models.Index(name="intent_twins", fields=["twin_hash"], condition=~Q(twin_hash="")),
+            models.Index(
+                "service",
+                Left(Coalesce("content_hash", "fingerprint"), 16),
+                "id",
+                name="intent_by_content",
+            ),
+            models.Index(
+                name="intent_twins", fields=["twin_hash", "settled_at"], condition=~Q(twin_hash="")
+            ),
             # So that the checks on every submission and claim do not read an action's whole past.
             models.Index(
                 name="intent_twins_in_the_way",
@@ -163,7 +203,11 @@ class Intent(models.Model):
 
     @property
     def title(self) -> str:
-        return self.reference or self.key
+        if self.reference or not _GENERATED.search(self.key):
+            return self.reference or self.key
+        summary = self.summary if self.is_screened or not self.gist_is_content else ""
+        when = f"{timezone.localtime(self.created_at):%d/%m %H:%M:%S}"
+        return summary or f"{self.purpose or 'Request'} of {when}"
 
     @property
     def money(self) -> Amount | None:
@@ -178,8 +222,12 @@ class Intent(models.Model):
         return self.state in (State.QUEUED, State.FAILED) and not self.in_doubt
 
     @property
+    def awaits_approval(self) -> bool:
+        return self.state == State.QUEUED and bool(self.awaits)
+
+    @property
     def waits_for_its_caller(self) -> bool:
-        return self.state == State.QUEUED and self.channel.is_callers
+        return self.state == State.QUEUED and not self.awaits and self.channel.is_callers
 
     @property
     def has_payload(self) -> bool:

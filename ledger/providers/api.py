@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
+from ledger.formats import forms
 from ledger.providers.kit import api_request, routes
 from ledger.providers.kit.api_request import ApiRequest, Encoding, Limits
 from ledger.providers.kit.checks import Check
@@ -13,13 +14,13 @@ from ledger.providers.kit.declared_proof import DeclaredProof
 from ledger.providers.kit.environment import BadSecret, secret
 from ledger.providers.kit.fields import ONE_A_LINE, HeaderName, Url, Variable
 from ledger.providers.kit.oauth import NoToken, OAuth, basic
-from ledger.providers.kit.provider import Call
+from ledger.providers.kit.provider import Call, Gist, Likeness
 from ledger.providers.kit.records import Found, LookUpFailed, Query, Reader
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Stage, Verdict
 
-_CONTENT_TYPES = {"json": "application/json", "form": api_request.FORM}
+_CONTENT_TYPES = {"json": "application/json", "form": forms.FORM}
 # Credentials, our own headers, and those by which a server can be led to another method or path.
 _NEVER_PASSED = re.compile(
     "(proxy-)?authorization|cookie|idempotency-key|onceward-.*|content-type|accept-encoding"
@@ -114,6 +115,16 @@ class Api(DeclaredProof):
     def check_payload(self, body: bytes) -> list[str]:
         ApiRequest.read(body, self._limits)
         return []
+
+    def likeness(self, payload: Any) -> Likeness:
+        opened = forms.opened(payload)
+        return Likeness(
+            None if opened is payload else opened,
+            is_idempotent=payload["method"] in routes.IDEMPOTENT,
+        )
+
+    def gist(self, payload: Any) -> Gist:
+        return Gist(request=f"{payload['method']} {payload['path']}")
 
     # Making requests.
 

@@ -4,9 +4,10 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
+from ledger.providers.kit import routes
 from ledger.providers.kit.declared_proof import DeclaredProof
 from ledger.providers.kit.endpoint import Endpoint
-from ledger.providers.kit.provider import Call
+from ledger.providers.kit.provider import Call, Likeness
 
 
 class Http(DeclaredProof, Endpoint):
@@ -16,6 +17,9 @@ class Http(DeclaredProof, Endpoint):
 
     def payload_schema(self) -> dict[str, Any]:
         return {}
+
+    def likeness(self, payload: Any) -> Likeness:
+        return Likeness(is_idempotent=self.method in routes.IDEMPOTENT)
 
     def request_line(self, call: Call) -> tuple[str, dict[str, str]]:
         # Sent even with no guarantee: it lets a person find the request in the endpoint's logs.

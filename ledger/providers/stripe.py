@@ -23,7 +23,7 @@ from ledger.providers.kit.fields import HeaderValue
 from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.hosted import KeyedApi, segment
-from ledger.providers.kit.provider import Call, Gist
+from ledger.providers.kit.provider import Call, Gist, Likeness
 from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
 from ledger.providers.kit.stripe import amounts
 from ledger.providers.kit.stripe.forms import flatten
@@ -101,7 +101,11 @@ class Stripe(KeyedApi):
         return [customer[:255]] if customer else []
 
     def gist(self, payload: Any) -> Gist:
-        return Gist(amount=amounts.stated(Operation.read(documents.dump(payload)).params))
+        asked = Operation.read(documents.dump(payload))
+        return Gist(amount=amounts.stated(asked.params), request=f"POST {asked.path}")
+
+    def likeness(self, payload: Any) -> Likeness:
+        return Likeness(identifies=not Operation.read(documents.dump(payload)).is_anonymous)
 
     def payload_schema(self) -> dict[str, Any]:
         path = {

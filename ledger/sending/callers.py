@@ -4,6 +4,7 @@ The same gate and fence hold as for a worker's attempt.
 """
 
 import hashlib
+from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -15,16 +16,18 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid, LeaseExpired, NotFound, Refusal
 from ledger.formats import documents
-from ledger.intake import channel_cache, receipts, recording, repeat_limit, waiting
+from ledger.intake import channel_cache, outcomes, receipts, recording, repeat_limit, waiting
 from ledger.intake.receipts import Receipt
 from ledger.intake.submissions import Submission
-from ledger.models import Attempt, Channel, Flow, Intent, Route
+from ledger.models import Attempt, Channel, Flow, Intent, OwedAnswer, Route
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.sending import answers, calls, claims, stalls, throttle
 from ledger.states import State
 
 # Heartbeats keep one attempt open for this long at most.
 LONGEST_ATTEMPT = timedelta(hours=24)
+# Its row returns to the queue at once, and the attempt does not count towards `max_attempts`.
+PAUSED = Verdict.refused(Stage.ANSWERED, temporary=True, error="Its caller paused before it acted.")
 _NOT_ITS_CLAIM = "No attempt on this row was made under that claim."
 
 
@@ -47,24 +50,28 @@ def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Tu
     roles.require_caller(actor, channel.service_id)
     require_callers(channel)
     repeat_limit.admit([submission], actor)
-    with stalls.noting(channel.id), transaction.atomic(durable=True):
-        flow = throttle.lock(channel.id)
-        recorded = recording.record_one(submission, actor)
-        lease = (
-            None if isinstance(recorded, Refusal) else _take(flow, recorded, _digest(claim), actor)
-        )
-    if isinstance(recorded, Refusal):
-        raise recorded
-    if lease and not recorded.is_repeat:
-        return Turn({**recorded.receipt, "state": str(State.IN_FLIGHT)}, False, lease)
-    receipt = receipts.fetch(recorded.intent_id).receipt
-    if lease is None and wait and receipt["state"] == State.IN_FLIGHT:
-        receipt = waiting.outcome(recorded.intent_id, channel)
+    if submission.is_compared:
+        submission = replace(submission, owed_for=timedelta())
+    while True:
+        with stalls.noting(channel.id), transaction.atomic(durable=True):
+            flow = throttle.lock(channel.id)
+            recorded = recording.record_one(submission, actor)
+            if not isinstance(recorded, Refusal):
+                lease = _take(flow, recorded, _digest(claim), actor)
+        if isinstance(recorded, Refusal):
+            raise recorded
+        if lease and not recorded.is_repeat:
+            return Turn({**recorded.receipt, "state": str(State.IN_FLIGHT)}, False, lease)
+        receipt = receipts.fetch(recorded.intent_id).receipt
+        if lease is None and wait and receipt["state"] == State.IN_FLIGHT:
+            receipt = waiting.outcome(recorded.intent_id, channel)
+        is_owed = submission.owed_for is not None and outcomes.is_outcome(receipt)
+        if not is_owed or recording.give_answer(submission, recorded):
+            break
     receipt = receipts.readable(actor, receipt)
     # A claim on a row that waits for one is no repeat of the action, only a question.
-    if recorded.is_repeat and lease is None and receipt["state"] != State.QUEUED:
-        repeat_limit.note_repeat(submission, recorded.intent_id, actor)
-        recording.suppress([(submission, receipt)], actor=actor)
+    if lease is None and not (receipt["state"] == State.QUEUED and receipts.is_pending(receipt)):
+        recording.log_repeats([(submission, recorded, receipt)], actor=actor)
     return Turn(receipt, recorded.is_repeat and lease is None, lease)
 
 
@@ -86,11 +93,18 @@ def heartbeat(intent: Intent, *, claim: str, actor: Actor) -> Lease:
 
 
 def report(
-    intent_id: UUID, verdict: Verdict, *, claim: str, actor: Actor, is_handed: bool = False
+    intent_id: UUID,
+    verdict: Verdict,
+    *,
+    claim: str,
+    actor: Actor,
+    is_handed: bool = False,
+    is_heard: bool = True,
 ) -> Receipt:
     """The first report stands. After the lease it is a late answer.
 
     `is_handed` says that the reporter is a door, which passes a refusal on to its own caller.
+    That caller has not stopped waiting, unless `is_heard` is false.
     """
     found = db.run("own_attempt", id=intent_id, digest=_digest(claim))
     channel = channel_cache.parse(found[0]["channel"]) if found else None
@@ -107,13 +121,26 @@ def report(
             intent = transitions.lock(intent_id)
             if intent.attempts.filter(number=attempt["number"], answered_at=None).exists():
                 transitions.hand_refusal(intent, actor=actor)
-    retry_in = answers.backoff(channel, attempt["tries"], verdict)
-    answer = answers.Answer(intent_id, attempt["number"], verdict, attempt["is_probe"], retry_in)
-    return receipts.readable(actor, answers.write_one(channel, answer, actor=actor))
+    answer = answers.Answer(intent_id, attempt["number"], verdict, attempt["is_probe"])
+    if verdict == PAUSED:
+        answer = answer.spared()
+    else:
+        answer = replace(
+            answer, retry_in_seconds=answers.backoff(channel, attempt["tries"], verdict)
+        )
+    receipt = answers.write_one(channel, answer, actor=actor)
+    if attempt["is_owed"] and is_heard and verdict.outcome == Outcome.ACCEPTED:
+        OwedAnswer.objects.filter(intent=intent_id).delete()
+    return receipts.readable(actor, receipt)
 
 
 def verdict_of(
-    outcome: Outcome, *, result: Any, error: str = "", temporary: bool = False
+    outcome: Outcome,
+    *,
+    result: Any,
+    error: str = "",
+    temporary: bool = False,
+    answered: bool = False,
 ) -> Verdict:
     """A result that cannot be kept is flagged, and never costs the outcome."""
     try:
@@ -122,7 +149,7 @@ def verdict_of(
         reply, is_lost = "", True
     said = Verdict(
         outcome,
-        Stage.ANSWERED,
+        Stage.OWN_ERROR if answered and outcome == Outcome.UNKNOWN else Stage.ANSWERED,
         temporary=temporary and outcome == Outcome.REFUSED,
         reply=reply,
         truncated=is_lost,
@@ -139,10 +166,13 @@ def require_callers(channel: Channel) -> None:
 
 def _take(flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor) -> Lease | None:
     intent_id, state, attempt = recorded.intent_id, recorded.receipt["state"], None
+    # A person may have called it the same action as a twin on another channel.
+    if recorded.receipt["channel"] != flow.channel.name:
+        return None
     if recorded.is_repeat:
         attempt = Attempt.objects.filter(intent=intent_id, claim_sha256=digest).first()
     # A claim opens one attempt ever, so a stray copy of it cannot open one that nobody performs.
-    if attempt is None and state == State.QUEUED:
+    if attempt is None and state == State.QUEUED and receipts.is_pending(recorded.receipt):
         until = claims.claim_for_caller(
             flow, intent_id, actor=actor, claim_sha256=digest, is_new=not recorded.is_repeat
         )

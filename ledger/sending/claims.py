@@ -176,7 +176,7 @@ def _claim_one(
     terms: dict[str, Any] = who | _terms(flow.channel, [intent_id], permitted, now)
     rows = db.run("claim", **terms)
     if not rows:
-        transitions.cancel_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
+        transitions.stop_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
     _count(flow, len(rows), now)
     return rows
 
@@ -188,10 +188,8 @@ def _count(flow: Flow, calls: int, now: datetime) -> None:
 
 
 def _clear_head(channel_id: int, passed_over: set[UUID], most: int, now: datetime) -> bool:
-    """Cancel or put off what cannot go, so that the next claim does not read it. True if any."""
-    cancelled = transitions.cancel_overtaken(
-        Intent.objects.filter(id__in=passed_over), actor=WORKER
-    )
+    """Stop or put off what cannot go, so that the next claim does not read it. True if any."""
+    stopped = transitions.stop_overtaken(Intent.objects.filter(id__in=passed_over), actor=WORKER)
     put_off = db.run(
         "put_off",
         channel_id=channel_id,
@@ -200,7 +198,7 @@ def _clear_head(channel_id: int, passed_over: set[UUID], most: int, now: datetim
         longest=PUT_OFF_LONGEST,
         briefly=PUT_OFF_BRIEFLY,
     )
-    return bool(put_off or cancelled)
+    return bool(put_off or stopped)
 
 
 def _terms(

@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TypeVar, cast
 
 from django.conf import settings
 from django.db import transaction
@@ -18,14 +17,12 @@ from django.db import transaction
 from ledger import db
 from ledger.intake import waiting
 from ledger.intake.receipts import Receipt
-from ledger.intake.recording import Recorded
+from ledger.intake.recording import Outcome, Recorded
 from ledger.intake.submissions import Submission
 from ledger.sending import answers, calls, claims, dispatch
 from ledger.sending.answers import Answer
 from ledger.sending.claims import Claim
 from ledger.workers import budget, shutdown
-
-Outcome = TypeVar("Outcome")
 
 _changed = threading.Condition()
 _open_calls = 0
@@ -46,7 +43,7 @@ def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
                 outcome = record()
                 if (
                     isinstance(outcome, Recorded)
-                    and not outcome.is_repeat
+                    and outcome.may_start
                     and may_send(submission)
                     and held.enter_context(waiting.seat(None, submission.channel))
                     and held.enter_context(_counted())
@@ -66,7 +63,7 @@ def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
         assert isinstance(outcome, Recorded)
         db.release()
         receipt = _write(claim, Answer.to(claim, calls.make(claim)))
-        return cast(Outcome, replace(outcome, receipt=receipt or outcome.receipt))
+        return replace(outcome, receipt=receipt or outcome.receipt)
 
 
 def join() -> None:

@@ -16,7 +16,7 @@ from ledger.actors import RESTORE, Actor
 from ledger.errors import Conflict
 from ledger.intake import channel_cache
 from ledger.models import Channel, Event, Flow
-from ledger.providers.kit.verdict import Outcome, Verdict
+from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.workers import wakeups
 
 BREAKER = Actor("policy:pause_after")
@@ -106,12 +106,13 @@ def observe(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
     before = flow.unknowns_in_a_row, flow.refusals_in_a_row
     for verdict, is_probe in verdicts:
         flow.refusals_in_a_row = _refusals_after(flow.refusals_in_a_row, verdict)
-        if verdict.outcome == Outcome.UNKNOWN:
+        is_up = verdict.outcome == Outcome.ACCEPTED or verdict.stage == Stage.OWN_ERROR
+        if verdict.outcome == Outcome.UNKNOWN and not is_up:
             flow.unknowns_in_a_row += 1
-        elif verdict.status is not None or verdict.outcome == Outcome.ACCEPTED:
+        elif verdict.status is not None or is_up:
             flow.unknowns_in_a_row = 0
         if flow.next_probe_at and is_probe:
-            if verdict.outcome == Outcome.ACCEPTED:
+            if is_up:
                 _resume(flow, BREAKER, "A probe was accepted.")
             else:
                 flow.probes += 1

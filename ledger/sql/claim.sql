@@ -3,7 +3,7 @@
 -- Rows are taken in order while the large ones fit in `most_bytes`. If the first does not, the
 -- answer is one row with no intent, which says what it needs.
 WITH given AS MATERIALIZED (
-    SELECT id, service_id, twin_hash, due_at FROM ledger_intent
+    SELECT id, service_id, twin_hash, due_at, resembles, i AS whole FROM ledger_intent i
     WHERE id = ANY(%(ids)s::uuid[])
       -- In a CASE, so that the planner is not offered the queue's index.
       AND CASE WHEN state = 'queued' AND due_at <= %(now)s
@@ -12,7 +12,10 @@ WITH given AS MATERIALIZED (
     FOR NO KEY UPDATE SKIP LOCKED
 ), due AS MATERIALIZED (
     -- This takes a lock for each action, until the commit.
-    SELECT * FROM given WHERE twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash)
+    SELECT id, twin_hash, due_at FROM given
+    WHERE CASE WHEN twin_hash = '' AND resembles IS NULL THEN true
+               WHEN twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash)
+               THEN ledger_waited_behind(whole) IS NULL END
 ), weighed AS MATERIALIZED (
     SELECT id, twin_hash, due_at, weight, sum(weight) OVER (ORDER BY due_at, id) AS so_far
     FROM due, LATERAL (

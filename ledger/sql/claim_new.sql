@@ -1,9 +1,9 @@
 -- claim.sql for one row that this transaction recorded, which has no doubt and so needs no permit.
 -- The flow's lock is held, so what the channel has open is counted in full.
 WITH claimed AS (
-    UPDATE ledger_intent
+    UPDATE ledger_intent i
     SET state = 'in_flight', attempt_count = 1, version = version + 1
-    WHERE id = %(id)s AND CASE WHEN state = 'queued' AND attempt_count = 0
+    WHERE id = %(id)s AND CASE WHEN state = 'queued' AND attempt_count = 0 AND awaits = ''
         AND (expires_at IS NULL OR expires_at > statement_timestamp())
         AND {identity} = %(known_database)s
         AND (SELECT count(*) FROM ledger_attempt
@@ -11,7 +11,9 @@ WITH claimed AS (
         AND (%(may_overtake)s OR id = (
             SELECT id FROM ledger_intent WHERE channel_id = %(channel_id)s AND state = 'queued'
             ORDER BY due_at LIMIT 1))
-        THEN twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash) END
+        THEN CASE WHEN twin_hash = '' AND resembles IS NULL THEN true
+                  WHEN twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash)
+                  THEN ledger_waited_behind(i) IS NULL END END
     RETURNING id, service_id, channel_id, version, created_at, expires_at
 ), opened AS (
     INSERT INTO ledger_attempt (

@@ -1,5 +1,5 @@
 -- A receipt's fields, and whether an attempt is open or about to start.
-SELECT i.id, i.key, c.name AS channel, i.state, i.in_doubt, i.result,
+SELECT i.id, i.key, c.name AS channel, i.state, i.in_doubt, i.result, i.awaits, i.resembles,
        i.state = 'in_flight' OR (
            i.state = 'queued' AND f.paused_at IS NULL AND c.provider <> 'caller'
            -- A twin's call ends soon, but its case may take hours.

@@ -1,25 +1,39 @@
 -- Record new intents with their payloads and history. A key that is already held, or a twin in
--- the way, leaves its submission out of the answer.
+-- the way, leaves its submission out of the answer. So does any row that `repeats.decide` must
+-- weigh first: one with its `longer_key`, its key as an alias, or one of its `contents`.
 WITH submitted AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS s(
         id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
         fingerprint text, payload_sha256 text, twin_hash text, reference text, purpose text,
         recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid,
         is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool,
-        search_labels text, search_content text, traceparent text)
+        search_labels text, search_content text, traceparent text, content_hash text,
+        longer_key text, contents text[], awaits text, resembles uuid, owed_seconds float8)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
         reference, purpose, recipient, run_id, caller, created_at, expires_at, follows,
-        is_sensitive, summary, amount, currency, gist_is_content, traceparent, due_at)
+        is_sensitive, summary, amount, currency, gist_is_content, traceparent, content_hash,
+        awaits, resembles, due_at)
     SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
            expires_at, follows, is_sensitive, summary, amount, currency, gist_is_content,
-           coalesce(traceparent, ''), statement_timestamp() - position * interval '1 microsecond'
+           coalesce(traceparent, ''), content_hash, coalesce(awaits, ''), resembles,
+           CASE WHEN awaits <> '' THEN '9999-01-01Z'
+                ELSE statement_timestamp() - position * interval '1 microsecond' END
     FROM submitted s
     -- A repeat takes no lock, and does not wait for whoever is changing its row.
     WHERE CASE WHEN (SELECT true FROM ledger_intent
                      WHERE channel_id = s.channel_id AND key = s.key AND holds_key) THEN false
+               WHEN longer_key <> '' AND (SELECT true FROM ledger_intent
+                    WHERE channel_id = s.channel_id AND key = longer_key AND holds_key) THEN false
+               WHEN contents IS NOT NULL AND (
+                    SELECT true FROM unnest(contents) content, LATERAL (
+                        SELECT FROM ledger_intent WHERE service_id = s.service_id
+                           AND left(coalesce(content_hash, fingerprint), 16) = left(content, 16)
+                        LIMIT 1) alike LIMIT 1) THEN false
+               WHEN contents IS NOT NULL AND twin_hash = '' AND (SELECT true FROM ledger_alias
+                    WHERE channel_id = s.channel_id AND key = s.key) THEN false
                ELSE twin_hash = '' OR ledger_twin_bar(service_id, twin_hash, follows) IS NULL END
     -- One order for every writer, so that two lists of the same keys cannot deadlock.
     ORDER BY channel_id, key, id
@@ -32,6 +46,10 @@ WITH submitted AS (
     INSERT INTO ledger_searchtext (intent_id, channel_id, labels, content)
     SELECT id, s.channel_id, coalesce(search_labels, ''), coalesce(search_content, '')
     FROM submitted s JOIN recorded USING (id)
+), owed AS (
+    INSERT INTO ledger_owedanswer (intent_id, awaited_until)
+    SELECT id, statement_timestamp() + nullif(owed_seconds, 0) * interval '1 second'
+    FROM submitted JOIN recorded USING (id) WHERE owed_seconds IS NOT NULL
 ), noted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, to_state, actor, detail)

@@ -12,7 +12,7 @@ from django.db.models.functions import Now
 from ledger import db, history, transitions
 from ledger.access import roles
 from ledger.actors import RESTORE, Actor
-from ledger.models import Attempt, Channel, Event, Intent, Unanswered
+from ledger.models import Attempt, Channel, Event, Intent, OwedAnswer
 from ledger.providers.kit.verdict import Stage
 from ledger.states import State
 from reconciliation.cases import rota
@@ -27,6 +27,7 @@ ROWS_AT_ONCE = 500
 _WHY: dict[str, str] = {
     CaseKind.UNKNOWN: "Nobody knows whether the provider took it.",
     CaseKind.FAILED: "The row failed.",
+    CaseKind.APPROVAL: "It waits for a person before it is sent.",
     CaseKind.DISPUTED: "It stands as accepted, and evidence says otherwise.",
     CaseKind.UNDONE: "The provider took it, and later failed it.",
     CaseKind.PARTLY_REFUSED: "It reached only some of its recipients.",
@@ -70,7 +71,9 @@ def open_missed() -> None:
     waiting = Q(
         channel__in=callers, state=State.QUEUED, due_at__lte=Now() - CALLER_IS_AWAITED_AFTER
     )
-    untold = Q(id__in=Unanswered.objects.values("intent"), state=State.FAILED)
+    untold = Q(
+        id__in=OwedAnswer.objects.exclude(awaited_until=None).values("intent"), state=State.FAILED
+    )
     has_a_case = Exists(Case.objects.open().filter(intent=OuterRef("pk")))
     for suspects in (waiting, untold & Q(refusal_was_handed=False)):
         rows = _with_kind(Intent.objects.filter(suspects, ~has_a_case)).filter(kind__isnull=False)
@@ -135,9 +138,7 @@ def _open(service_id: int, cases: Sequence[Case], by: str) -> None:
     own = (CaseKind.FAILED, CaseKind.AWAITING_CALLER) if actor else ()
     for case in cases:
         case.owner = actor if case.kind in own else by_id.get(case.owner_id or 0)
-    unowned = [case for case in cases if case.owner is None]
-    for case, owner in zip(unowned, rota.take_turns(service_id, len(unowned)), strict=True):
-        case.owner = owner
+    rota.share_out(service_id, [case for case in cases if case.owner is None])
     Case.objects.bulk_create(
         cases, update_conflicts=True, unique_fields=["intent", "kind"], update_fields=_AFRESH
     )
@@ -169,6 +170,8 @@ def _find_causes(cases: Sequence[Case]) -> None:
 def _cause(attempt: Attempt) -> Cause:
     if attempt.worker == RESTORE.name:
         return Cause.RESTORED
+    if attempt.stage == Stage.OWN_ERROR:
+        return Cause.OWN_ERROR
     if attempt.claim_sha256:
         return Cause.LOST_CALLER
     if attempt.stage == Stage.UNREPORTED:

@@ -72,10 +72,9 @@ def hand_back(*, actor: Actor) -> None:
         while ids := list(stranded.values_list("intent", flat=True)[:ROWS_AT_ONCE]):
             with transaction.atomic():
                 cases = _lock_all(ids, stranded)
-                turns = rota.take_turns(service_id, len(cases))
-                for owner in dict.fromkeys(turns):
-                    share = [c for c, turn in zip(cases, turns, strict=True) if turn == owner]
-                    _hand(share, owner, actor, reason)
+                rota.share_out(service_id, cases)
+                for owner in dict.fromkeys(case.owner for case in cases):
+                    _hand([case for case in cases if case.owner == owner], owner, actor, reason)
 
 
 @transaction.atomic

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import groupby
 
 from django.contrib.auth.models import User
 
@@ -11,14 +12,27 @@ from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.models import Event, Intent
 from reconciliation import inbox
-from reconciliation.models import Case, Rota
+from reconciliation.models import Case, CaseKind, Rota
+from reconciliation.standing import steps
 
 ROTA = Actor("system:rota")
 
 
-def take_turns(service_id: int, count: int) -> Sequence[User | None]:
-    """The next owners, from among the support staff, or else the service's owners."""
-    team = count and (roles.people(service_id, roles.SUPPORT) or roles.people(service_id))
+def share_out(service_id: int, cases: Sequence[Case]) -> None:
+    """Give each its next owner, unsaved. What only an owner can answer goes to one."""
+    for role, theirs in groupby(sorted(cases, key=_role), _role):
+        share = list(theirs)
+        for case, owner in zip(share, _take_turns(service_id, role, len(share)), strict=True):
+            case.owner = owner
+
+
+def _role(case: Case) -> str:
+    is_an_owners = case.kind == CaseKind.APPROVAL and steps.why_an_owner_answers(case.intent)
+    return roles.OWNER if is_an_owners else roles.SUPPORT
+
+
+def _take_turns(service_id: int, role: str, count: int) -> Sequence[User | None]:
+    team = roles.people(service_id, role) or roles.people(service_id)
     if not team:
         return [None] * count
     rota, _ = Rota.objects.select_for_update().get_or_create(service_id=service_id)

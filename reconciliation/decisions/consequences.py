@@ -40,7 +40,13 @@ def apply(decisions: Sequence[Decision], *, reply: str = "") -> None:
             Case.objects.filter(intent__in=intents).update(held_until=None)
             Case.objects.open().filter(intent__in=intents).update(held_until=choice.hold_until)
             # No claim takes a row that is not due, so a caller that comes back must wait too.
-            rows.filter(state=State.QUEUED).update(due_at=choice.hold_until)
+            rows.filter(state=State.QUEUED, awaits="").update(due_at=choice.hold_until)
+        case Action.RELEASE:
+            transitions.release(intents, actor=actor, reason=reason)
+        case Action.DECLINE:
+            transitions.close(intents, why=ClosedReason.DECLINED, actor=actor, reason=reason)
+        case Action.SAME_ACTION:
+            transitions.close(intents, why=ClosedReason.SAME_ACTION, actor=actor, reason=reason)
         case Action.CLOSE:
             transitions.close(
                 intents, why=ClosedReason(choice.closed_reason), actor=actor, reason=reason

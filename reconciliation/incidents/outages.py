@@ -30,6 +30,7 @@ def group() -> bool:
         Case.objects.of_doubt()
         .filter(Q(closed_at=None) | Q(opened_at__gte=Now() - Incident.GAP), incident=None)
         .exclude(intent__caller=ALERTS.name)
+        .exclude(cause=Cause.OWN_ERROR)
         .order_by("opened_at")
         .select_for_update(no_key=True, skip_locked=True, of=["self"])
     )

@@ -7,7 +7,7 @@ from reconciliation.models.alert import Alert, Alerting, Page
 from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, CaseKind, Cause, Rota
-from reconciliation.models.decision import SENDS, Action, Decision, Replacement, Status
+from reconciliation.models.decision import ANSWERS, SENDS, Action, Decision, Replacement, Status
 from reconciliation.models.erasure import PendingErasure
 from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
 from reconciliation.models.imported import Import
@@ -18,6 +18,7 @@ from reconciliation.models.notice import Nonce, Notice
 from reconciliation.models.plan import SENDING_STEPS, Plan, PlanItem, PlanStep
 
 __all__ = [
+    "ANSWERS",
     "SENDING_STEPS",
     "SENDS",
     "Action",

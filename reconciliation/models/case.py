@@ -26,6 +26,7 @@ class Cause(models.TextChoices):
     UNCLEAR_ANSWER = "unclear_answer", "The provider answered with errors that prove nothing"
     LOST_WORKER = "lost_worker", "A worker stopped during its calls"
     LOST_CALLER = "lost_caller", "A caller stopped, or could not tell what came of its action"
+    OWN_ERROR = "own_error", "What a caller called answered with an error"
     RESTORED = "restored", "The database was restored from a backup"
 
 

@@ -18,8 +18,13 @@ class Action(models.TextChoices):
     CLOSE = "close", "Close without sending"
     REOPEN = "reopen", "Reopen"
     REPLACE = "replace", "Send to another address"
+    RELEASE = "release", "Release"
+    DECLINE = "decline", "Decline"
+    SAME_ACTION = "same_action", "Close as the same action"
 
 
+# For a row that waits for approval.
+ANSWERS = (Action.RELEASE, Action.DECLINE, Action.SAME_ACTION)
 # These send something, or tell a caller that it may.
 SENDS = (Action.REPLAY, Action.RESEND_AT_RISK, Action.MARK_FAILED, Action.REPLACE)
 
@@ -82,7 +87,7 @@ class Decision(Reviewed):
             models.CheckConstraint(
                 name="decisions_cite_evidence",
                 condition=Q(evidence__isnull=False)
-                | Q(action__in=[Action.HOLD, Action.REOPEN, Action.REPLACE]),
+                | Q(action__in=[Action.HOLD, Action.REOPEN, Action.REPLACE, *ANSWERS]),
             ),
             models.CheckConstraint(
                 name="approval_takes_a_second_person",

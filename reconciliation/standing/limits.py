@@ -2,10 +2,11 @@
 
 from ledger import replay_cover, twins
 from ledger.errors import Conflict, NotRetryable, ReconciliationRequired, TwinStandsIn
-from ledger.states import State
+from ledger.states import Awaits, State
 from reconciliation.errors import (
     Expired,
     NoLookUp,
+    NotAwaitingApproval,
     NotFailed,
     NotInDoubt,
     NotReopenable,
@@ -13,7 +14,7 @@ from reconciliation.errors import (
     ProofRequired,
     TooEarly,
 )
-from reconciliation.models import Action, CaseKind, Evidence, Finding
+from reconciliation.models import ANSWERS, Action, CaseKind, Evidence, Finding
 from reconciliation.standing.known import Standing
 
 # These may overtake a resend that is still waiting for a worker.
@@ -26,6 +27,8 @@ DISMISSABLE = (CaseKind.FAILED, CaseKind.UNDONE, CaseKind.PARTLY_REFUSED)
 def decision(known: Standing, action: str) -> None:
     if action == Action.HOLD:
         _hold(known)
+    elif action in ANSWERS:
+        _answer(known, action)
     elif action == Action.REOPEN:
         _reopen(known)
     elif action == Action.REPLACE:
@@ -42,7 +45,7 @@ def decision(known: Standing, action: str) -> None:
 
 
 def cited(known: Standing, action: str) -> Evidence | None:
-    needs_none = action in (Action.HOLD, Action.REOPEN)
+    needs_none = action in (Action.HOLD, Action.REOPEN, *ANSWERS)
     is_plain = action == Action.REPLACE and not known.may_have_arrived
     return None if needs_none or is_plain else known.evidence
 
@@ -156,6 +159,16 @@ def _finding(known: Standing, action: str) -> None:
         raise ProofRequired(
             "It needs proof that the provider did not accept it. An empty search is not proof."
         )
+
+
+def _answer(known: Standing, action: str) -> None:
+    intent = known.intent
+    if not intent.awaits_approval:
+        raise NotAwaitingApproval(f"This row is {intent.state}, and does not wait for approval.")
+    if action == Action.SAME_ACTION and intent.awaits != Awaits.LOOK_ALIKE:
+        raise NotAwaitingApproval("It does not wait because it looks like an earlier row.")
+    if action == Action.RELEASE:
+        unexpired(known)
 
 
 def _hold(known: Standing) -> None:

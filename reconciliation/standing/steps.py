@@ -11,8 +11,8 @@ from ledger import transitions, twins
 from ledger.access import content, roles
 from ledger.actors import Actor
 from ledger.errors import Conflict, Forbidden, Refusal, TwinStandsIn
-from ledger.models import Service
-from ledger.states import State
+from ledger.models import Intent, Service
+from ledger.states import Awaits, State
 from reconciliation.errors import (
     AlreadyRequested,
     NotAwaitingApproval,
@@ -21,7 +21,7 @@ from reconciliation.errors import (
     Rejected,
     TooEarly,
 )
-from reconciliation.models import SENDS, Action, Decision, Evidence
+from reconciliation.models import ANSWERS, SENDS, Action, Decision, Evidence
 from reconciliation.standing import limits, reviewers
 from reconciliation.standing.known import Standing
 
@@ -179,6 +179,13 @@ def why_only_an_owner(known: Standing, role: Role) -> str:
     return ""
 
 
+def why_an_owner_answers(intent: Intent) -> str:
+    """For a row that waits for approval. Empty if any member may."""
+    if intent.awaits != Awaits.LOOK_ALIKE:
+        return "It is past one of its channel's limits"
+    return "Its channel is critical" if intent.channel.is_critical else ""
+
+
 def _unattended(known: Standing, step: str, role: Role) -> None:
     limits.unattended(known)
     # A rejected plan may be made again, since the next one goes to an owner too.
@@ -195,6 +202,10 @@ def _decision(known: Standing, action: str, role: Role, to: str | None) -> None:
     if action == Action.REPLACE and not role.may_read:
         raise Forbidden("Sending it to another address needs permission to read its content.")
     limits.decision(known, action)
+    if action in ANSWERS and not role.is_owner and (why := why_an_owner_answers(known.intent)):
+        raise Forbidden(f"{why}, so only one of the service's owners can answer.")
+    if action == Action.RELEASE and (why := why_only_an_owner(known, role)):
+        raise OwnerRequired(f"{why}, so only an owner can release it.")
     # Or anyone could become the holder, and then send it.
     hold = known.hold
     if action == Action.HOLD and hold and not role.is_owner and hold.decided_by != role.actor.name:
@@ -238,8 +249,8 @@ def _retry(known: Standing, role: Role, despite: UUID | None) -> None:
         twins.refuse_unresolved(intent.service_id, intent.twin_hash)
         if not role.is_unattended and known.stand_in not in (None, despite):
             raise TwinStandsIn(
-                f"Intent {known.stand_in} has the same reference, purpose and recipient. If it "
-                "stands in for this one, a retry makes the action happen twice.",
+                f"Intent {known.stand_in} may be the same action. If it stands in for this one, "
+                "a retry makes the action happen twice.",
                 intent=str(known.stand_in),
             )
 

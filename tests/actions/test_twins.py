@@ -135,9 +135,12 @@ def test_racing_channels_claim_one_twin_of_each_action(team):
     assert sorted(flying) == [f"INV-{n}" for n in range(10)]
 
 
-def test_twins_that_are_all_accepted_all_go_and_hold_up_no_other_row(team, provider):
+def test_twins_that_all_go_hold_up_no_other_row(team, provider):
     channel = team.channel(concurrency=4)
-    rows = [team.queue(channel, **SAME) for _ in range(12)] + [team.queue(channel)]
+    rows = [team.queue(channel, **SAME)]
+    for _ in range(11):
+        rows.append(team.queue(channel, **SAME, follows=str(rows[-1])))
+    rows.append(team.queue(channel))
     dispatch.drain(channel.id)
     assert provider.copies == {str(row.id): 1 for row in rows}
     assert provider.effects[-1].headers["Onceward-Intent-Id"] != str(rows[-1].id)

@@ -56,8 +56,8 @@ def test_a_refused_payload_can_be_corrected_under_the_same_values(team, provider
     assert len(provider.effects) == 1
 
 
-def test_content_is_a_repeat_for_a_while_and_for_ever_in_doubt(team, provider):
-    channel = team.channel(repeat_within="10m")
+def test_content_can_be_a_repeat_for_a_while(team, provider):
+    channel = team.channel(repeat_within="10m", look_alikes="repeat")
     sent = [team.send(channel, {"n": 1}, key=None), team.send(channel, {"n": 2}, key="own")]
     sent.append(team.unknown(channel, payload={"n": 3}, key=None))
 

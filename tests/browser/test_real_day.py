@@ -223,7 +223,7 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
     ids["decision_id"] = re.search(r"/approvals/(\d+)/", asked)[1]
     paths = ["/nothing", "/?q=absent", "/manage/channels/new/?provider=ses", f"/intents/{failed}/"]
     # The API, and pages that need something which this day does not have.
-    left_out = r"/(events|metrics|imports|through)|.*/(files|evidence|html|checkpoint|sso)/"
+    left_out = r"/(events|metrics|imports|through)|.*/(files|evidence|html|checkpoint|sso|send)/"
     left_out += r"|/accounts/(tokens/<|invitation)|/manage/secrets/<"
     for pattern in (p for part in urlpatterns[1:] for p in getattr(part, "url_patterns", [part])):
         route = "/" + str(pattern.pattern)

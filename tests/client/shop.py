@@ -8,6 +8,7 @@ import httpx
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
+from pydantic import BaseModel
 
 shop = MCPServer("shop", instructions="Be kind.", log_level="ERROR")
 
@@ -29,6 +30,20 @@ def refund(order: str, note: str = "") -> dict[str, str]:
 @shop.tool()
 def comment(text: str, is_public: bool = True) -> dict[str, str]:
     return act(text=text)
+
+
+class Charge(BaseModel):
+    order: str
+
+
+@shop.tool()
+def charge(request: Charge, idempotency_key: str) -> dict[str, str]:
+    return act(order=request.order)
+
+
+@shop.tool(annotations=ToolAnnotations(idempotent_hint=True))
+def paint(colour: str) -> dict[str, str]:
+    return act(colour=colour)
 
 
 @shop.tool()

@@ -73,7 +73,7 @@ def test_a_key_that_the_channel_makes_is_not_taken_for_anothers(client):
 def test_once_runs_each_action_once_and_returns_its_own_result(live, proxy, client):
     effects, (a, b, c) = [], names(3)
 
-    @client.once("sms", key=lambda order: order)
+    @client.once("sms", key=lambda order: order, strict=False)
     def refund(order, note=""):
         effects.append(order)
         return order

@@ -16,40 +16,24 @@ from types import SimpleNamespace
 
 import django
 import pytest
+from celery import Celery
 from django.core.mail import EmailMessage, EmailMultiAlternatives
 from django.core.mail.backends import smtp
 from django.db import transaction
-from django.test import Client
 from onceward_client import InvalidRequest, KeyReused, OncewardError, Unreachable
 from onceward_client.django import EmailBackend, NotSent
 
-from ledger import db
 from ledger.models import Intent
 from ledger.sending import dispatch
 from tests.support import database
+from tests.support.gateway import Gateway
 from tests.support.hosted import API_KEY, FakePostmark, FakeResend, FakeSendGrid
 from tests.support.mail import STALL
 from tests.support.manual import blocks, page
-from tests.support.server import Reply, Server, free_port
+from tests.support.server import Server, free_port
 
 PEOPLE = {"from_email": "quotes@example.com", "to": ["customer@example.com"]}
 WORDS = ["quote", "Grüße", "見積もり", "🎉", "From ", ".", "a=b", "x" * 90, '"so"', "é" * 40]
-
-
-class Gateway(Server):
-    """The API, on a real socket."""
-
-    def answer(self, request):
-        names = ("Authorization", "Idempotency-Key", "Prefer")
-        headers = {name: request.headers[name] for name in names if name in request.headers}
-        try:
-            got = Client().generic(
-                request.method, request.target, request.body, "application/json", headers=headers
-            )
-        finally:
-            db.release()
-        kept = {name: got[name] for name in ("Content-Type", "Idempotent-Replayed") if name in got}
-        return Reply(got.status_code, got.content, kept)
 
 
 @pytest.fixture
@@ -101,7 +85,8 @@ class Encrypted(EmailMessage):
     def message(self, **options):
         pad, plain = self.pad(), f"{self.body} {self.code}".encode()
         sealed = base64.b64encode(pad + bytes(a ^ b for a, b in zip(plain, pad, strict=False)))
-        outer = EmailMessage(self.subject, sealed.decode(), self.from_email, self.to)
+        text = f"-----BEGIN PGP MESSAGE-----\n{sealed.decode()}"
+        outer = EmailMessage(self.subject, text, self.from_email, self.to)
         outer.extra_headers = self.extra_headers
         return outer.message(**options)
 
@@ -202,12 +187,12 @@ def test_everyday_mail_gets_through_a_provider_that_takes_fields(site, team, mon
 
 
 @pytest.mark.parametrize("labels", [{}, {"Onceward-Key": "k"}, {"onceward-reference": "Q-é"}])
-@pytest.mark.parametrize("kind", [EmailMultiAlternatives, Encrypted])
-def test_a_mail_that_is_built_again_is_a_repeat(site, mail_server, labels, kind):
+def test_a_mail_that_is_built_again_is_a_repeat(site, mail_server, labels):
     def build(day):
         fresh = {"Date": f"{day} Jan 2027 10:00:00 +0000", "Message-ID": make_msgid(domain="x")}
         headers = labels | fresh | {"Onceward-Purpose": "quote"}
-        return mail(kind=kind, headers=headers, attachments=[("a.pdf", b"%PDF", None)])
+        inner = ("earlier.eml", mail(headers=fresh).message(), "message/rfc822")
+        return mail(headers=headers, attachments=[("a.pdf", b"%PDF", None), inner])
 
     assert site.send(first := build(1)) == site.delivered() == 1
     assert site.send(first, again := build(2)) == (2 if labels else 0)
@@ -226,9 +211,22 @@ def look_alikes(**more):
 
 def test_two_different_mails_never_share_a_key(site):
     assert [site.send(*pair) for pair in look_alikes()] == [2, 2, 2]
-    assert site.delivered() == 6
-    assert [site.send(*pair) for pair in look_alikes()] == [0, 0, 0]
-    assert site.delivered() == len(set(Intent.objects.values_list("key"))) == 6
+    # Nobody can tell the second encrypted mail from the first, encrypted again.
+    assert (site.delivered(), Intent.objects.filter(awaits="look_alike").count()) == (5, 1)
+
+
+def test_a_task_that_is_retried_mails_once_whatever_the_repeat_within(site, team, mail_server):
+    team.channel("mail", provider="smtp", settings=mail_server.settings, repeat_within="1m")
+
+    @Celery(set_as_current=False).task(shared=False)
+    def task():
+        return site.send(mail(), repeat_within="1m")
+
+    counts = []
+    for task_id in ("first", "first", "second"):
+        counts += [task.apply(task_id=task_id).get(), site.delivered()]
+        database.pass_time(hours=1)
+    assert counts == [1, 1, 0, 1, 1, 2]
 
 
 def test_a_mail_stays_a_repeat_when_its_look_alikes_key_is_free_again(site):
@@ -261,7 +259,7 @@ def test_key_is_a_function_or_its_path_and_a_header_comes_first(site):
     assert site.send(mail(), key=by_subject) == site.send(mail(), key=f"{__name__}.by_subject") == 1
     site.send(mail(subject="Other"), mail(headers={"Onceward-Key": "own"}), key=by_subject)
     keys = sorted(key.partition(":")[0] for key in Intent.objects.values_list("key", flat=True))
-    assert (keys, site.delivered()) == (["Your-quote", "content1", "own"], 3)
+    assert (keys, site.delivered()) == (["Your-quote", "message1", "own"], 3)
 
 
 @pytest.mark.parametrize(

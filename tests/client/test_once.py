@@ -5,7 +5,7 @@ import inspect
 import pickle
 import sys
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from uuid import UUID, uuid4
@@ -14,8 +14,11 @@ import onceward_client as onceward
 import pytest
 from onceward_client import claims, values
 from onceward_client.calls import Answer, Policy
-from pydantic import BaseModel, SecretStr
+from onceward_client.operations import encode
+from pydantic import BaseModel, Field, HttpUrl, SecretStr
 
+from ledger.formats import documents
+from ledger.intake import names
 from tests.client.helpers import Proxy, decide, run
 from tests.support.manual import blocks, page
 from tests.support.server import Reply, free_port
@@ -90,17 +93,19 @@ class Meddler(Proxy):
 
 
 def test_a_repeat_returns_the_first_result(action):
-    send = action(reference=lambda text: f"order-{uuid4()}", recipient="+447700900123")
-    assert send() == send() == send("Reworded") == {"sid": "SM1"}
+    send = action(reference=f"order-{uuid4()}", recipient="+447700900123")
+    assert send() == send("Reworded", may_differ=["text"]) == send("Other", strict=False)
+    assert send() == {"sid": "SM1"}
     row = send.row
     assert (send.effects, row["purpose"], row["recipient"]) == (
         [row["id"]],
         "send",
         "+447700900123",
     )
-    for other in ({"strict": True}, {"name": "refund"}):
-        with pytest.raises(onceward.KeyReused):
+    for other in ({}, {"name": "refund", "strict": False}):
+        with pytest.raises(onceward.KeyReused) as reused:
             send("Reworded", **other)
+    assert isinstance(reused.value, onceward.NoResult)
     with pytest.raises(onceward.OncewardError, match="only in a `once` function"):
         onceward.provider_key()
 
@@ -118,7 +123,7 @@ def test_an_unlisted_exception_is_unknown(action, error):
         send()
     for text in ("Hi", "Reworded"):
         with pytest.raises(onceward.InDoubt) as doubt:
-            send(text)
+            send(text, may_differ=["text"])
     row = send.row
     assert (row["state"], len(send.effects)) == ("unknown", 1)
     assert pickle.loads(pickle.dumps(doubt.value)).intent_id == row["id"]
@@ -342,8 +347,80 @@ def test_the_key_of_given_arguments_never_changes():
     given = [Line(UUID(int=1), frozenset("cab")), Decimal("10.50"), noon, b"x", (1, None)]
     alike = [given[0], 10.5, noon.astimezone(timezone(timedelta(hours=1))), b"x", [1.0, None]]
     pinned = "db2797de76b1985fb4aee8c3de470ac4149f8f2598e31674a92aec818581421e"
-    assert values.digest(values.as_json(given)) == values.digest(values.as_json(alike)) == pinned
-    assert values.digest(10**40) != values.digest(10**40 + 1)
+
+    def key(value):
+        return names.of_call(documents.load(encode(values.as_json(value))), "").key
+
+    assert key(given) == key(alike) == f"content1:{pinned}"
+    assert key(10**40) != key(10**40 + 1)
+
+
+def test_a_values_class_and_a_functions_module_tell_actions_apart(client):
+    Charge, Credit = (make_dataclass(name, ["order"]) for name in ("Charge", "Credit"))
+    order, effects = str(uuid4()), []
+
+    def move(item):
+        effects.append(item)
+
+    for module in ("billing", "shipping", "billing"):
+        move.__module__ = module
+        for item in (Charge(order), Credit(order)):
+            client.once("sms")(move)(item)
+    assert effects == [Charge(order), Credit(order)] * 2
+
+
+class Link(BaseModel):
+    url: HttpUrl = Field(alias="href")
+    paid: Decimal
+
+
+def test_pydantic_writes_and_restores_its_own(client):
+    effects = []
+
+    @client.once("sms")
+    def shorten(link: Link) -> list[Link]:
+        effects.append(link)
+        return [link]
+
+    links = [Link(href=f"https://example.com/{uuid4()}", paid="1.10") for _ in range(2)]
+    assert [shorten(link) for link in links * 2] == [[link] for link in links * 2]
+    assert effects == links
+
+
+def test_a_langgraph_interrupt_is_a_pause_and_not_a_doubt(live, client):
+    types = pytest.importorskip("langgraph.types")
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, StateGraph
+
+    key, effects, thread = str(uuid4()), [], {"configurable": {"thread_id": "1"}}
+
+    @client.once("sms", key=key)
+    def refund(order):
+        for _ in range(10):
+            types.interrupt("Are you sure?")
+        effects.append(order)
+
+    graph = (
+        StateGraph(dict).add_node("refund", lambda state: refund("A-1")).add_edge(START, "refund")
+    )
+    run = graph.compile(checkpointer=InMemorySaver())
+    run.invoke({}, thread)
+    [row] = client.find(key=key)
+    assert (row.state, effects) == ("queued", [])
+    for _ in range(10):
+        run.invoke(types.Command(resume="yes"), thread)
+    assert (client.get(row.id).state, effects) == ("accepted", ["A-1"])
+
+
+def test_a_twin_of_an_accepted_call_waits_for_approval(live, action, owner):
+    first, second = (action(reference=reference) for reference in [str(uuid4())] * 2)
+    first()
+    with pytest.raises(onceward.AwaitingApproval) as waiting:
+        second()
+    assert waiting.value.receipt.awaits_approval == {"why": "look_alike", "intent": first.row["id"]}
+    said = {"action": "same_action", "reason": "One order.", "intents": [second.row["id"]]}
+    owner.post("/decisions", json=said).raise_for_status()
+    assert (second(), second.effects) == ({"sid": "SM1"}, [])
 
 
 def test_self_is_never_guessed_at(client):

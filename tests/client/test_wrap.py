@@ -68,8 +68,8 @@ def test_the_manuals_example_changes_nothing_but_repeats(live, provider):
 
     first, repeat = asyncio.run(main())
     assert first.structured_content == repeat.structured_content == {"id": "effect-1"}
-    assert (repeat.content[:-1], outcome(first)) == (first.content, None)
-    assert (outcome(repeat), "done earlier" in repeat.content[-1].text) == ("done_earlier", True)
+    assert (repeat.content[1:], outcome(first)) == (first.content, None)
+    assert (outcome(repeat), "done earlier" in repeat.content[0].text) == ("done_earlier", True)
     assert len(provider.effects) == 1
 
 
@@ -107,6 +107,27 @@ def test_only_a_listed_error_is_a_refusal(live, provider):
         "unknown",
     ]
     assert (len(provider.requests), (1, 2) in progress) == (5, True)
+
+
+def test_what_names_a_call_and_what_is_safe_to_do_again(live, provider):
+    def charge(order, key):
+        return "charge", {"request": {"order": order}, "idempotency_key": key}
+
+    async def main(*options):
+        async with wrapped(live, provider, *options, *SHOP) as server:
+            return [outcome(await server.call_tool(*call)) for call in calls]
+
+    calls = [charge("N-1", "a"), charge("N-1", "a"), charge("N-1", "b"), charge("N-2", "c")]
+    calls += [("paint", {"colour": colour}) for colour in ("red", "blue", "red")]
+    assert asyncio.run(main()) == [None, "done_earlier", "pending", None, None, None, None]
+    assert len(provider.effects) == 5
+
+    provider.will(404, *[500] * 6)
+    calls = [("paint", {"colour": "green"}), *(("comment", {"text": f"N-{n}"}) for n in range(6))]
+    calls += [("paint", {"colour": "green"}), charge("N-3", "d"), charge("N-3", "e")]
+    answers = asyncio.run(main("--key", "charge=request.order"))
+    assert answers == [None, *["unknown"] * 6, None, None, "done_earlier"]
+    assert len(provider.effects) == 7
 
 
 def test_an_agent_that_stops_waiting_makes_no_unknown(live, provider):
@@ -175,6 +196,7 @@ def test_without_onceward_only_unguarded_tools_work(live, provider):
     [
         (("--channel", "crm", *SHOP), "no channel 'crm' whose provider is `caller`"),
         (("--channel", "tools", "--key", "refund=ordre", *SHOP), "no argument 'ordre'"),
+        (("--channel", "tools", "--key", "charge=request.id", *SHOP), "no argument 'request.id'"),
         (("--channel", "tools", "--", "./no-such-server"), "did not start"),
     ],
 )

@@ -110,9 +110,7 @@ def test_a_mail_arrives_byte_for_byte_without_its_labels(door):
     assert expected in [envelope.original_content for envelope in door.delivered()]
 
 
-@pytest.mark.parametrize(
-    "header", ["Onceward_Key", "Idempotency_Key", "Onceward_Reference", "Message_ID"]
-)
+@pytest.mark.parametrize("header", ["Onceward_Key", "Idempotency_Key", "Onceward_Reference"])
 def test_a_retry_is_a_repeat_and_another_mail_under_its_key_is_refused(door, header):
     session, key = door.connect(), {header: "<1042@example.com>"}
     first = send(session, built(**key, Date="Mon, 4 Jan 2027 10:00:00 +0000"))
@@ -136,10 +134,37 @@ def test_without_a_key_the_envelope_and_then_the_content_tell_mails_apart(door, 
         for data in (named, PLAIN, PLAIN + b"More.\r\n"):
             for to in ("a@example.com", "b@example.com"):
                 assert send(session, data, [to]).startswith("250")
-    assert len(door.delivered()) == 6
+    assert len(door.delivered()) == 4
     database.pass_time(minutes=11)
     assert [send(session, data, ["a@example.com"])[:3] for data in (named, PLAIN)] == ["250"] * 2
-    assert len(door.delivered()) == 7
+    assert len(door.delivered()) == 5
+
+
+def test_one_message_id_may_carry_two_mails(door):
+    session, named = door.connect(), b"Message-ID: <1@x>\r\n" + PLAIN
+    replies = [send(session, named + text) for text in (b"Opened\r\n", b"Closed\r\n") * 2]
+    assert (replies[:2], len(door.delivered())) == (replies[2:], 2)
+
+
+def test_the_rest_of_a_mails_recipients_continue_it(door):
+    session, data = door.connect(), b"Onceward-Key: news\r\n" + PLAIN
+    people = [f"{n}@example.com" for n in range(120)]
+    for part in (people[:50], people[50:100], people[100:], people[50:100], people[10:60]):
+        assert send(session, data, part)[:3] == "250"
+    for other in ((data, [people[0], "new@example.com"]), (data + b"PS", ["new@example.com"])):
+        assert send(session, *other)[:3] == "554"
+    assert sorted(to for sent in door.delivered() for to in sent.rcpt_tos) == sorted(people)
+
+
+def test_a_mail_that_is_not_going_does_not_get_250(door, team, mail_server):
+    session, named = door.connect(), b"Message-ID: <1@x>\r\n" + PLAIN
+    team.app.post(f"/intents/{send(session, named).split()[-1]}/cancel", reason="No.")
+    assert (send(session, named)[:3], send(session)[:3]) == ("554", "250")
+    assert len(door.delivered()) == 1
+    mail_server.faults["."] = "554 No"
+    send(session, named + b"Other\r\n")
+    door.delivered()
+    assert send(session, named + b"Other\r\n")[:3] == "451"
 
 
 def test_mails_that_read_differently_never_compare_the_same():

@@ -12,8 +12,8 @@ from django.test import Client
 from console import tokens
 from ledger import db
 from ledger.formats import documents
-from ledger.intake import recording, unanswered, waiting
-from ledger.models import Intent, Suppression, Unanswered
+from ledger.intake import outcomes, recording, waiting
+from ledger.models import Intent, OwedAnswer, Suppression
 from ledger.sending import dispatch
 from reconciliation import erasure
 from tests.support import database
@@ -132,7 +132,12 @@ def test_a_multipart_upload_is_the_same_under_a_new_boundary(door, provider):
 
 def test_who_gets_in(door, team, provider):
     for credentials in (f"AC1:{door.token}", f"{door.token}:"):
-        assert door(Authorization=basic(credentials)).status_code == 201
+        assert (
+            door(
+                to=f"POST /orders?as={len(credentials)}", Authorization=basic(credentials)
+            ).status_code
+            == 201
+        )
     for header in ("", "Basic !", basic(f"{door.token}:wrong"), "Bearer wrong"):
         assert problem(door(Authorization=header)) == (401, "unauthenticated")
     limited = tokens.create(team.service, channels=[team.channel("crm")])
@@ -186,23 +191,14 @@ def test_a_get_is_passed_on_unrecorded(door, provider, monkeypatch):
     assert Intent.objects.count() == 0
 
 
-def test_nothing_is_sent_unless_the_row_and_its_note_commit(door, provider, monkeypatch):
-    def away(*_):
-        raise OperationalError
-
-    monkeypatch.setattr(unanswered._Request, "note", away)
+def test_nothing_is_sent_unless_the_row_commits(door, provider, monkeypatch):
+    monkeypatch.setattr(recording.receipts, "of_new", Mock(side_effect=OperationalError))
     assert problem(door()) == (503, "unavailable")
     assert (provider.requests, Intent.objects.count()) == ([], 0)
 
 
 def test_an_outcome_is_given_even_if_the_database_goes_away_after_it(door, provider, monkeypatch):
-    def conclude_then_lose_the_database(*arguments, **options):
-        receipt = conclude(*arguments, **options)
-        monkeypatch.setattr(unanswered, "db", Mock(AWAY=db.AWAY, run=Mock(side_effect=away)))
-        return receipt
-
-    conclude, away = recording.conclude, OperationalError
-    monkeypatch.setattr(recording, "conclude", conclude_then_lose_the_database)
+    monkeypatch.setattr(recording, "give_answer", Mock(side_effect=OperationalError))
     assert (door().status_code, len(provider.effects)) == (201, 1)
 
 
@@ -215,11 +211,11 @@ def test_key_from_is_the_same_by_every_way_in(door, team, provider, encoding):
     payload = {"method": "POST", "path": "/orders", "query": {"shop": 2}}
     first = team.app.submit("shop", {**payload, "body": {"order": {"id": 7}}}, wait=True).json()
     bodies = {"json": (b'{"order": {"id": 7}}', JSON), "form": (b"order[id]=7", FORM)}
-    for name, body in bodies.items():
+    for body in bodies.values():
         response = door(*body, to="POST /orders?shop=2")
         assert (row(response), response.status_code) == (
             first["id"],
-            201 if name == encoding else 422,
+            201,
         )
     assert "payload.body.order.id" in door(b"{}", to="POST /orders?shop=2").json()["message"]
     assert len(provider.effects) == 1
@@ -283,7 +279,7 @@ def test_a_2xx_that_says_no_reaches_its_caller_and_every_repeat(door, team, prov
     assert (is_replay(again), len(provider.requests)) == (True, 1)
     team.owner.find(row(first), "not_accepted")
     team.owner.decide(row(first), "mark_failed")
-    assert problem(door()) == (424, "not_accepted")
+    assert (door().status_code, len(provider.effects)) == (201, 1)
 
 
 def test_no_reply_is_handed_on_that_is_cut_or_could_hide_an_earlier_attempt(door, team, provider):
@@ -316,8 +312,8 @@ def test_a_persons_acceptance(door, provider, decided, answer):
 
 
 def test_failures_with_no_reply(door):
-    door.settle(door.lost(), "not_accepted", "mark_failed")
-    assert problem(door()) == (424, "not_accepted")
+    door.settle(door.lost(key="k"), "not_accepted", "mark_failed")
+    assert problem(door(key="k")) == (424, "not_accepted")
     door.configure({"base_url": f"http://127.0.0.1:{free_port()}"}, max_attempts=1)
     response = door(b"{}")
     assert problem(response) == (424, "not_accepted")
@@ -336,10 +332,10 @@ def test_an_erased_reply(door, team, provider):
 
 def test_a_waiting_row_is_pending_and_goes_once(door, team, provider):
     team.owner.post("/channels/shop/pause", reason="Wait.")
-    first, second, other = door(), door(), door(b"{}")
+    first, second, other = door(), door(), door(b"{}", key="k")
     assert problem(first) == problem(second) == (504, "outcome_pending")
     team.app.post(f"/intents/{row(other)}/cancel", reason="No.")
-    assert problem(door(b"{}")) == (410, "closed")
+    assert problem(door(b"{}", key="k")) == (410, "closed")
     team.owner.post("/channels/shop/resume", reason="Go.")
     dispatch.drain(door.channel.id)
     last = door()
@@ -349,10 +345,37 @@ def test_a_waiting_row_is_pending_and_goes_once(door, team, provider):
 # The same content under another key.
 
 
-def test_answered_requests_stay_apart(door, provider):
-    answers = [door(), *together(4, lambda _: door())]
-    assert {(r.status_code, is_replay(r)) for r in answers} == {(201, False)}
-    assert (len(provider.effects), Unanswered.objects.count()) == (5, 0)
+def test_racing_callers_are_not_all_given_one_reply(door, provider):
+    provider.will(STALL)
+    with ThreadPoolExecutor(5) as pool:
+        answers = [pool.submit(door) for _ in range(5)]
+        eventually(lambda: waiting._room._seated.total() == 5)
+        provider.release.set()
+    assert sorted(answer.result().status_code for answer in answers) == [201, 201, 504, 504, 504]
+    assert (len(provider.effects), Intent.objects.filter(awaits="look_alike").count()) == (1, 1)
+
+
+def test_shoppers_who_send_stripe_the_same_each_get_their_own(door, team, fake_stripe):
+    team.channel(
+        "shop", provider="stripe", settings={"base_url": fake_stripe.url, "api_key_env": "API_KEY"}
+    )
+
+    def start(more=b""):
+        return door(b"amount=1000&currency=usd" + more, FORM, to="POST /v1/payment_intents")
+
+    first = [start(), start()]
+    fake_stripe.will(Reply(429, {"error": {"type": "rate_limit_error"}}))
+    answers = [*first, *(start() for _ in range(6))]
+    assert len(set(map(row, answers))) == 8
+    assert [answer.status_code for answer in answers] == [200, 200, 504, *[200] * 5]
+    assert [start(b"&customer=cus_1").status_code for _ in range(2)] == [200, 504]
+
+
+def test_onceward_key_is_the_callers_own_and_is_not_sent_on(door, provider):
+    answers = [door(**{"Onceward-Key": key}) for key in "aba"]
+    assert [is_replay(answer) for answer in answers] == [False, False, True]
+    assert [effect.headers["Onceward-Key"] for effect in provider.effects] == [None, None]
+    assert OwedAnswer.objects.count() == 0
 
 
 def test_racing_keys_make_one_effect_of_a_lost_reply(door, provider):
@@ -365,6 +388,7 @@ def test_racing_keys_make_one_effect_of_a_lost_reply(door, provider):
 
 def test_only_the_same_request_is_a_repeat(door, provider):
     earlier = row(door(key="earlier"))
+    database.pass_time(days=1)
     intent = door.lost()
     assert row(door(b'{"total": 19.90, "order": 7}')) == row(door(key=None)) == intent
     assert row(door(key="earlier")) == earlier
@@ -372,45 +396,30 @@ def test_only_the_same_request_is_a_repeat(door, provider):
     assert ([r.status_code for r in others], len(provider.effects)) == ([201] * 3, 5)
 
 
-@pytest.mark.parametrize(("policy", "hours"), [({"repeat_within": "2h"}, 2), ({}, 30 * 24)])
-def test_how_long_it_is_a_repeat(door, provider, policy, hours):
-    door.configure(**policy)
-    intent = door.lost()
-    database.pass_time(days=400)
-    assert row(door()) == intent
-    door.settle(intent)
-    database.pass_time(hours=hours - 1)
-    assert row(door()) == row(door()) == intent
-    database.pass_time(hours=2)
-    assert row(door()) != intent
-    assert len(provider.effects) == 2
-
-
-def test_a_key_that_was_a_repeat_keeps_naming_that_row(door, provider):
-    door.configure(repeat_within="1m")
-    intent = door.lost()
+def test_a_key_that_was_given_an_answer_keeps_naming_that_row(door, provider):
+    door.settle(intent := door.lost())
     assert row(door(key="second")) == intent
-    door.settle(intent)
-    database.pass_time(hours=1)
+    database.pass_time(days=20)
     assert row(door(key="second")) == intent
     assert problem(door(b"{}", key="second")) == (422, "key_reused")
     assert (len(provider.effects), Suppression.objects.count()) == (1, 3)
 
 
-def test_closed_in_doubt_is_a_repeat_for_ever(door, provider):
+def test_closed_in_doubt_is_never_sent_again(door, provider):
     door.configure(repeat_within="1m")
     door.settle(door.lost(), "nothing_found", "close")
+    assert problem(door()) == (410, "closed_in_doubt")
     database.pass_time(days=4000)
-    assert (problem(door()), len(provider.effects)) == ((410, "closed_in_doubt"), 1)
+    assert (problem(door()), len(provider.effects)) == ((504, "awaiting_approval"), 1)
 
 
-def test_a_request_that_dies_unanswered_leaves_its_note(door, provider, monkeypatch):
+def test_a_request_that_dies_unanswered_is_still_owed_its_answer(door, provider, monkeypatch):
     def die(*_, **__):
         raise SystemExit
 
     provider.will(LOSE_REPLY)
     with monkeypatch.context() as patch:
-        patch.setattr(recording, "conclude", die)
+        patch.setattr(outcomes, "_stop_awaiting", die)
         with pytest.raises(SystemExit):
             door()
     dispatch.drain(door.channel.id)
@@ -430,7 +439,7 @@ def test_a_caller_that_gave_up_and_came_back_waits_for_its_first_request(door, p
     assert (row(second.result()), len(provider.effects)) == (row(first.result()), 1)
 
 
-def test_with_no_room_to_wait_nothing_is_recorded(door, provider, monkeypatch):
+def test_with_no_room_to_wait_a_repeat_is_pending(door, provider, monkeypatch):
     monkeypatch.setattr(waiting, "MAX_WAITERS_PER_CHANNEL", 1)
     provider.will(STALL)
     with ThreadPoolExecutor(1) as pool:
@@ -438,5 +447,5 @@ def test_with_no_room_to_wait_nothing_is_recorded(door, provider, monkeypatch):
         eventually(lambda: provider.effects and waiting._room._seated.total())
         second = door()
         provider.release.set()
-    assert (first.result().status_code, problem(second)) == (201, (409, "request_in_progress"))
+    assert (first.result().status_code, problem(second)) == (201, (504, "outcome_pending"))
     assert Intent.objects.count() == 1

@@ -95,6 +95,32 @@ def test_python_makes_one_refund_of_a_lost_reply(site, fake):
     assert "/v1/refunds" not in site.log.read_text()
 
 
+def test_an_sdk_that_times_out_three_times_makes_one_refund(site, fake):
+    options = {"base_addresses": {"api": site.base}, "max_network_retries": 0}
+    hasty = stripe.StripeClient(
+        site.app.token,
+        http_client=stripe.HTTPXClient(timeout=0.5, allow_sync_methods=True),
+        **options,
+    )
+    params = {"charge": "ch_slow", "amount": 1850}
+    fake.release.clear()
+    fake.will(STALL)
+    for _ in range(3):
+        with pytest.raises(stripe.APIConnectionError):
+            hasty.v1.refunds.create(params)
+    [effect] = eventually(lambda: fake.effects)
+    fake.release.set()
+    eventually(
+        lambda: len(site.app.get(f"/intents/{effect.tag}/suppressions").json()["items"]) == 2
+    )
+    site.app.reaches(effect.tag, "accepted")
+    assert refunds(site).create(params).id == effect.id
+    with pytest.raises(stripe.APIError) as raised:
+        refunds(site).create(params)
+    assert (raised.value.error.code, len(fake.sends)) == ("awaiting_approval", 1)
+    fake.release.clear()
+
+
 def test_node_makes_one_refund_of_a_lost_reply(site, fake):
     def run(rounds):
         arguments = site.base, site.app.token, "ch_node", rounds

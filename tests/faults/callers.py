@@ -47,8 +47,6 @@ class Callers(ExitStack):
         self.dice, self.tokens = random.Random(seed), tokens
         self.smtp_port, self.once_urls = smtp_port, once_urls
         self.counts, self.heard, self.reactions = Counter(), set(), []
-        # Actions whose request to `/through/` ended with no reply at all.
-        self.cut_off = set()
         self.stopping = threading.Event()
         self.http = self.enter_context(httpx.Client(base_url=url, timeout=30, trust_env=False))
         self._reacting = self.enter_context(ThreadPoolExecutor(4))
@@ -98,14 +96,8 @@ class Callers(ExitStack):
 
         def attempt(_):
             fresh = {"Idempotency-Key": str(uuid4())}
-            try:
-                answer = self._post(
-                    channel, f"/through/{channel}/refunds", {"action": action}, fresh, (504,)
-                )
-            except httpx.TransportError as error:
-                if not isinstance(error, httpx.ConnectError):
-                    self.cut_off.add(action)
-                raise
+            path = f"/through/{channel}/refunds"
+            answer = self._post(channel, path, {"action": action}, fresh, (504,))
             return answer and "onceward-intent-id" in answer.headers and answer
 
         for _ in range(3):

@@ -32,13 +32,16 @@ UNKNOWN = """
     FROM ledger_channel h
     JOIN ledger_intent i ON i.channel_id = h.id AND i.state = 'unknown'
     JOIN ledger_attempt a ON a.intent_id = i.id AND a.number = i.attempt_count
-    LEFT JOIN reconciliation_case c ON c.intent_id = i.id
+    LEFT JOIN reconciliation_case c ON c.intent_id = i.id AND c.kind = 'unknown'
     LEFT JOIN reconciliation_lookup l ON l.intent_id = i.id
     WHERE NOT h.is_reserved
 """
 FAILED = """
     SELECT i.id::text, h.name, i.version FROM ledger_channel h
     JOIN ledger_intent i ON i.channel_id = h.id AND i.state = 'failed' WHERE NOT h.is_reserved
+"""
+LOOK_ALIKES = """
+    SELECT intent_id::text FROM reconciliation_case WHERE kind = 'approval' AND closed_at IS NULL
 """
 PLANS = """
     SELECT id, status, run_through, ARRAY(
@@ -107,6 +110,9 @@ class Desk(ExitStack):
         for row, _ in unknown:
             if row not in taken:
                 self._give(row, *[(self._work, person, row) for person in self._somebody()])
+        for [row] in sql.execute(LOOK_ALIKES):
+            if row not in self._jobs:
+                self._give(row, *[(person.answer, row) for person in self._somebody()])
         for row, _, version in failed:
             if row not in taken:
                 self._give(row, *[(person.retry, row, version) for person in self._somebody()])

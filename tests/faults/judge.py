@@ -26,10 +26,8 @@ BROKEN_PROMISES = (
 DROPPED = "Of those lost, held by the broker when it was emptied or stopped"
 
 AT_RISK = "Second effects, each with its resend at risk"
-NEW_KEY = "Second effects that a caller asked for under a new key"
-CUT_OFF = "Second effects after a reply from `/through/` was cut off"
 TOO_LATE = "Effects that came after the lease and the settle time"
-EXCUSES = (AT_RISK, NEW_KEY, CUT_OFF, TOO_LATE)
+EXCUSES = (AT_RISK, TOO_LATE)
 
 # An action is in the first of these that any of its rows is in.
 STATES = {"unknown": "Unknown", "accepted": "Accepted", "closed": "Closed", "failed": "Failed"}
@@ -49,14 +47,9 @@ class Row:
     state: str
     # None where the subject keeps no record of them.
     attempts: list[Attempt] | None = None
-    created_at: float = 0
-    settled_at: float | None = None
     is_critical: bool = False
     is_owned: bool = True
     was_closed_by_a_person: bool = False
-    was_retried: bool = False
-    # Whether the ledger knows that a caller of `/through/` may lack its outcome.
-    is_unanswered: bool = False
 
 
 @dataclass(frozen=True)
@@ -65,8 +58,6 @@ class Witness:
 
     owners: tuple[str, ...] = ()
     risked_rows: set[str] = field(default_factory=set)
-    changed_keys: set[int] = field(default_factory=set)
-    cut_off: set[int] = field(default_factory=set)
 
 
 def judge(actions, rows, log, witness):
@@ -89,12 +80,12 @@ def _lines(action, rows, requests, witness):
             effects.append((seen, row, attempt))
     effects.sort(key=lambda effect: effect[2].claimed_at if effect[2] else effect[0].at)
     late = {row.id for seen, row, attempt in effects if _is_too_late(seen, attempt)}
-    for place, (seen, row, attempt) in enumerate(effects[1:], 1):
+    for place, (_, row, attempt) in enumerate(effects[1:], 1):
         earlier = [row for _, row, _ in effects[:place]]
         if not attempt or None in earlier:
             yield DUPLICATE
         else:
-            yield _excuse(action, seen, row, attempt, earlier, witness) or (
+            yield _excuse(row, attempt, witness) or (
                 TOO_LATE if all(other.id in late for other in earlier) else DUPLICATE
             )
     acted = {seen.tag for seen, _, _ in effects}
@@ -131,24 +122,7 @@ def _is_too_late(seen, attempt):
     return attempt is not None and seen.at > attempt.lease_until + SETTLE_SECONDS
 
 
-def _excuse(action, seen, row, attempt, earlier, witness):
+def _excuse(row, attempt, witness):
     signed = set(attempt.signatures)
     is_enough = signed & set(witness.owners) and len(signed) > row.is_critical
-    if is_enough and row.id in witness.risked_rows:
-        return AT_RISK
-    if row in earlier:
-        return None
-    if action in witness.changed_keys and all(_is_past(twin, row, seen) for twin in earlier):
-        return NEW_KEY
-    first, second = sorted([earlier[-1], row], key=lambda row: row.created_at)
-    was_answered = not first.is_unanswered and first.created_at < second.created_at
-    return CUT_OFF if action in witness.cut_off and was_answered else None
-
-
-def _is_past(twin, row, seen):
-    """Two keys are two requests, if the twin was settled first and no rule about twins applied."""
-    if twin.settled_at is None or twin.settled_at > seen.at:
-        return False
-    came_after = row.created_at >= twin.settled_at
-    was_sent_again = twin.was_retried or any(attempt.signatures for attempt in twin.attempts)
-    return not was_sent_again if came_after else not row.was_retried
+    return AT_RISK if is_enough and row.id in witness.risked_rows else None

@@ -65,6 +65,12 @@ class Person:
         self._api("POST", path, source=source, after_attempt=attempt["number"], **found)
         return found["finding"]
 
+    def answer(self, row_id):
+        """No caller of this run means the same thing twice."""
+        version = self._api("GET", f"/intents/{row_id}")["version"]
+        path = f"/intents/{row_id}/decisions"
+        self._api("POST", path, action="same_action", version=version, reason=REASON)
+
     def review(self, decision):
         verb = "reject" if self.dice.random() < REJECTS else "approve"
         self._api("POST", f"/decisions/{decision['id']}/{verb}", reason=REASON)

@@ -16,21 +16,19 @@ ATTEMPTS = """
 """
 ROWS = """
     SELECT substring(concat_ws(' ', i.key, i.recipient, p.body) FROM %s)::int,
-        i.id::text, i.state, h.name,
-        extract(epoch FROM i.created_at)::float8, extract(epoch FROM i.settled_at)::float8
+        i.id::text, i.state, h.name
     FROM ledger_intent i JOIN ledger_channel h ON h.id = i.channel_id
     LEFT JOIN ledger_payload p ON p.intent_id = i.id WHERE NOT h.is_reserved
 """
 MARKS = {
     "was_closed_by_a_person": "reconciliation_decision WHERE action = 'close'",
-    "was_retried": "ledger_history WHERE event = 'retried'",
-    "is_unanswered": "ledger_unanswered",
 }
 CASES = """
     SELECT c.intent_id::text, h.name, extract(epoch FROM closed_at - opened_at)::float8,
         (SELECT extract(epoch FROM min(recorded_at))::float8 FROM reconciliation_evidence e
             WHERE e.intent_id = c.intent_id AND e.origin = 'person')
-    FROM reconciliation_case c JOIN ledger_channel h ON h.id = c.channel_id WHERE NOT h.is_reserved
+    FROM reconciliation_case c JOIN ledger_channel h ON h.id = c.channel_id
+    WHERE NOT h.is_reserved AND kind = 'unknown'
 """
 DONE = """
     SELECT '`' || action || '`, ' || CASE WHEN plan_id IS NOT NULL THEN 'by a plan'
@@ -41,7 +39,7 @@ DONE = """
     UNION ALL SELECT 'Plans run', count(*) FROM reconciliation_plan WHERE status = 'done'
 """
 TABLES = (
-    *(f"ledger_{name}" for name in ("attempt", "permit", "history", "unanswered")),
+    *(f"ledger_{name}" for name in ("attempt", "permit", "history", "owedanswer")),
     *(f"reconciliation_{name}" for name in ("case", "evidence", "decision", "lookup", "planitem")),
 )
 
@@ -53,10 +51,10 @@ def rows(sql, *, unowned):
         attempts[row].append(judge.Attempt(claimed_at, lease_until, tuple(filter(None, people))))
     marks = {name: _ids(sql, source) for name, source in MARKS.items()}
     unowned = unowned | _ids(sql, "reconciliation_case WHERE owner_id IS NULL")
-    for action, row, state, channel, *times in sql.execute(ROWS, [ACTION]):
+    for action, row, state, channel in sql.execute(ROWS, [ACTION]):
         facts = {name: row in marked for name, marked in marks.items()}
         facts |= {"is_critical": mix.CHANNELS[channel].is_critical, "is_owned": row not in unowned}
-        found[action].append(judge.Row(row, state, attempts[row], *times, **facts))
+        found[action].append(judge.Row(row, state, attempts[row], **facts))
     return found
 
 

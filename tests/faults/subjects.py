@@ -78,10 +78,7 @@ class Onceward(ExitStack):
         return self.desk.jobs_left + reacting + sql.execute(self.UNFINISHED).fetchone()[0]
 
     def account(self, sql, calls):
-        changed = {
-            c.actions[0] for c in calls if (c.way, c.channel) == ("changing_keys", "refunds")
-        }
-        witness = judge.Witness(OWNERS, self.desk.risked, changed, self.callers.cut_off)
+        witness = judge.Witness(OWNERS, self.desk.risked)
         return records.rows(sql, unowned=self.desk.unowned), witness
 
     def more(self, sql, log, lines):

@@ -1,7 +1,5 @@
 """The judge, on planted records."""
 
-from dataclasses import replace
-
 import pytest
 
 from tests.faults import judge
@@ -49,17 +47,9 @@ def test_a_replay_that_the_key_answered_is_no_second_effect():
     assert lines(sent_twice(), [TWICE[0], Seen(0, "a", 21, False)]) == set()
 
 
-def test_a_new_key_is_excused_only_for_a_caller_who_chose_it_after_the_first_settled():
-    first = Row("a", "accepted", [Attempt(10, 13)], created_at=9, settled_at=12)
-    second = Row("b", "accepted", [Attempt(20, 23)], created_at=19, settled_at=22)
-    log, chose = [TWICE[0], Seen(0, "b", 21, True)], Witness(changed_keys={0})
-    assert lines([first, second], log, chose) == {judge.NEW_KEY}
-    assert lines([first, second], log) == {judge.DUPLICATE}
-    for change in ({"settled_at": 30}, {"was_retried": True}):
-        assert lines([replace(first, **change), second], log, chose) == {judge.DUPLICATE}
-    cut_off = Witness(cut_off={0})
-    assert lines([first, second], log, cut_off) == {judge.CUT_OFF}
-    assert lines([replace(first, is_unanswered=True), second], log, cut_off) == {judge.DUPLICATE}
+def test_a_second_row_for_one_action_is_a_duplicate():
+    rows = [Row("a", "accepted", [Attempt(10, 13)]), Row("b", "accepted", [Attempt(20, 23)])]
+    assert lines(rows, [TWICE[0], Seen(0, "b", 21, True)]) == {judge.DUPLICATE}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from django.test import Client
 from console import tasks
 from console.audit import pack
 from console.urls import urlpatterns
-from ledger.models import Batch, Intent
+from ledger.models import Batch, Intent, Suppression
 from reconciliation import attachments
 from reconciliation.imports import uploads
 from reconciliation.incidents import outages
@@ -42,6 +42,7 @@ PAGES = {
     "/intents/<intent_id>/escalate/": MANAGERS,
     "/intents/<intent_id>/check/": MEMBERS,
     "/intents/<intent_id>/settle/": MEMBERS,
+    "/intents/<intent_id>/answer/": MEMBERS,
     "/intents/<intent_id>/comment/": MANAGERS,
     "/intents/<intent_id>/files/<attachment_id>/": MEMBERS,
     "/intents/<intent_id>/evidence/<evidence_id>/withdraw/": MEMBERS,
@@ -57,6 +58,7 @@ PAGES = {
     "/incidents/<incident_id>/acknowledge/": (NOBODY, MEMBERS),
     "/cases/reassign/": (PEOPLE, MANAGERS),
     "/failures/dismiss/": (PEOPLE, MEMBERS),
+    "/cases/answer/": (PEOPLE, MEMBERS),
     "/views/": PEOPLE,
     "/plans/new/": (PEOPLE, MEMBERS),
     "/plans/<plan_id>/": (READERS, {"owner"}),
@@ -67,6 +69,7 @@ PAGES = {
     "/channels/": PEOPLE,
     "/channels/<name>/": (READERS, MANAGERS),
     "/channels/<name>/import/": MEMBERS,
+    "/channels/<name>/look-alikes/": {"owner", "admin"},
     "/channels/<name>/pause/": MANAGERS,
     "/channels/<name>/resume/": MANAGERS,
     "/audit/": PEOPLE,
@@ -74,6 +77,7 @@ PAGES = {
     "/audit/verify/": (NOBODY, AUDITORS),
     "/audit/checkpoint/": AUDITORS,
     "/suppressions/": PEOPLE,
+    "/suppressions/<suppression_id>/send/": MEMBERS,
     "/batches/": PEOPLE,
     "/batches/<batch_id>/": READERS,
     "/manage/erase/": ADMINS,
@@ -138,6 +142,8 @@ API = {
     "PATCH /intents/{intent_id}/case": MANAGERS,
     "POST /intents/{intent_id}/escalate": MANAGERS,
     "GET /decisions": PEOPLE,
+    "POST /decisions": PEOPLE,
+    "POST /suppressions/{suppression_id}/send": MEMBERS,
     "GET /inbox": PEOPLE,
     "GET /incidents": PEOPLE,
     "GET /cases": PEOPLE | APPS,
@@ -172,7 +178,9 @@ def world(team, mail_server, monkeypatch):
     (file := uploads.receive(channel, "log.csv", b"key\nx\n", actor=team.support.actor)).save()
     plan = drafting.draft(Intent.objects.all(), step="close", actor=team.support.actor)
     control.submit(plan, actor=team.support.actor, reason=MARK, sends_per_second=1)
+    team.app.submit(channel, email(html="Hi"), key=None, name={"by": "nothing"})
     ids = {
+        "suppression_id": Suppression.objects.get().id,
         "intent_id": intent.id,
         "decision_id": team.support.decide(intent, "resend_at_risk").json()["id"],
         "evidence_id": intent.evidence.get().id,

@@ -81,8 +81,10 @@ def test_twins_that_were_put_off_go_in_order_one_at_a_time(team, provider):
     team.support.decide(rows[0], "mark_failed")
     assert Intent.objects.filter(state="queued", due_at__lte=db.now()).get() == rows[1]
     assert team.app.post(f"/intents/{rows[1]}/cancel", reason="No.").status_code == 200
+    provider.will(400, 400)
     dispatch.drain(channel.id)
-    assert list(provider.copies.items()) == [(str(row.id), 1) for row in rows[2:]]
+    tried = [request.headers["Onceward-Intent-Id"] for request in provider.requests]
+    assert (tried[1:], len(provider.effects)) == ([str(row.id) for row in rows[2:]], 1)
 
 
 def test_a_twin_on_a_paused_channel_holds_up_none_elsewhere(team, provider):

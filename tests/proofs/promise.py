@@ -1,7 +1,7 @@
 """The judge: the provider's effects for one action, and what authorised each.
 
 A request is one wish for the action: a key that the caller chose unprompted, a `follows` or a
-replacement. A resubmission after `intent.failed` belongs to the request that failed. A request may
+replacement. A retry under a new key belongs to its first request. A request may
 have one effect, and one more for each resend at risk and each `despite`.
 """
 

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from console.pages.intent import customer, guidance
 from ledger import transitions
 from ledger.models import Intent
-from reconciliation.models import Action, Case
+from reconciliation.models import ANSWERS, Action, Case
 from reconciliation.standing import reviewers, steps
 from tests.proofs.promise import require
 
@@ -85,6 +85,8 @@ def retry(person, path, said):
 
 
 def link_to(row, step):
+    if step in ANSWERS:
+        return f'name="action" value="{step}"'
     if step in Action.values:
         return f'"/intents/{row}/decide/{step}/"'
     return f'"/intents/{row}/{step}/"' if step in ("retry", "cancel", "dismiss") else None
@@ -125,7 +127,7 @@ def rolled_back():
 
 def check_wording(world, row, wording):
     """A person's wrong finding excuses it, as does an effect of another row of the action."""
-    if hasattr(row, "replaced_by") or world.was_misled:
+    if hasattr(row, "replaced_by") or world.was_misled or row.awaits:
         return
     own = [effect for effect in world.judge.effects if effect.row == str(row.id)]
     if any(words in wording for words in SAYS_IT_WENT):
@@ -146,6 +148,8 @@ def check_cases(rows):
             wanted = ["failed"]
         elif row.state == "accepted" and denials.filter(recorded_at__gt=row.settled_at).exists():
             wanted = ["disputed"]
+        elif row.awaits_approval:
+            wanted = ["approval"]
         elif row.waits_for_its_caller:
             was_released = row.history.filter(event="retried").exists()
             wanted = (

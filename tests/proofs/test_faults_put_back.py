@@ -57,8 +57,15 @@ def test_a_caller_is_told_failed_about_a_row_that_a_plan_sent_again(always, monk
 
 def test_a_second_key_goes_while_the_first_is_unknown(always, shortest):
     always("ledger_twin_is_clear", "true")
-    moves = shortest("submit")
+    moves = shortest("submit", "claim", "call")
     assert moves.count("submit") == 2
+    assert len(moves) <= 7
+
+
+def test_a_twin_goes_after_the_row_that_it_waited_behind(always, shortest):
+    always("ledger_waited_behind", "NULL")
+    moves = shortest("submit_again")
+    assert "submit_again" in moves
     assert len(moves) <= 5
 
 

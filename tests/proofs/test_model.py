@@ -8,8 +8,9 @@ from django.db import connection
 
 from tests.support.waiting import program
 
-PROTOCOL, TWINS, CALLERS = MODELS = [
-    Path(__file__).with_name(f"{name}.pml") for name in ("protocol", "twins", "callers")
+PROTOCOL, TWINS, CALLERS, LOOK_ALIKES = MODELS = [
+    Path(__file__).with_name(f"{name}.pml")
+    for name in ("protocol", "twins", "callers", "look_alikes")
 ]
 GUARDS = [
     pytest.param(model, guard, id=f"{model.stem}-{guard}")
@@ -18,7 +19,8 @@ GUARDS = [
 ]
 # The promise, and not an assertion that only keeps the model honest.
 PROPERTIES = (
-    r"assertion violated \(+(effects<=|state!=\d+\)\|\||state==\d+\)\|\||allowed>|state\[0\]!=)"
+    r"assertion violated \(+(effects<=|state!=\d+\)\|\||state==\d+\)\|\||allowed>|state\[0\]!="
+    r"|effects\[|guessed\[|is_heard\[)"
 )
 # The guard to remove is chosen at run time, since compiling takes longer than most searches do.
 WRAPPER = """
@@ -53,8 +55,8 @@ def run(folder, *command, env=None):
 
 @pytest.mark.parametrize(
     ("model", "has_keys"),
-    [(PROTOCOL, False), (PROTOCOL, True), (TWINS, True), (CALLERS, True)],
-    ids=["no keys", "keys", "twins", "callers"],
+    [(PROTOCOL, False), (PROTOCOL, True), (TWINS, True), (CALLERS, True), (LOOK_ALIKES, False)],
+    ids=["no keys", "keys", "twins", "callers", "look-alikes"],
 )
 def test_the_properties_hold_in_every_state(search, model, has_keys):
     report = search(model, has_keys=has_keys)

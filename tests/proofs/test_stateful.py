@@ -7,7 +7,7 @@ import pytest
 from tests.proofs import walks
 from tests.proofs.world import World, channels
 
-WALKS, LENGTH = int(os.environ.get("PROOF_WALKS", 8)), 24
+WALKS, LENGTH = int(os.environ.get("PROOF_WALKS", 12)), 24
 # What each kind of channel's walks must come to, or they show less than they seem to.
 EVERYWHERE = {"queued", "accepted", "failed", "unknown", "closed", "a plan", "a second effect"}
 MUST_REACH = {
@@ -15,6 +15,7 @@ MUST_REACH = {
         *("in_flight", "a twin that waits", "a resubmission", "a resubmission refused", "follows"),
         *("a retry refused", "despite", "an approval", "a permit to risk", "hold", "a stale form"),
         *("reopen", "withdrawn from accepted", "withdrawn from failed"),
+        *("a retry under a new key", "release", "same_action"),
     },
     "keys": {"a permit to replay"},
     "caller": {"a caller's report", "a heartbeat", "a late answer"},

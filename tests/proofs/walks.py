@@ -19,7 +19,8 @@ def choices(world, pick):
     states = [row.state for row in world.rows]
     fate, who, how = pick(LIKELY_FATES), pick(PEOPLE), pick(["well", "well", "wrongly"])
     anywhere, has_room = pick(range(len(states))), len(states) < 4
-    yield 2 * has_room, ("submit", pick([None, None, anywhere]))
+    yield 1.2 * has_room, ("submit", pick([None, None, anywhere]))
+    yield 0.8 * (has_room and not world.mail_server), ("submit_again", anywhere)
     yield 0.3, ("repeat", anywhere)
     yield 0.3, ("cancel", anywhere)
     yield 6 if "in_flight" in states and not world.held else 0.5, ("time_passes", pick([10, 90]))
@@ -39,6 +40,7 @@ def choices(world, pick):
     for place, row in enumerate(world.rows):
         if world.mail_server and has_room:
             yield 1, ("resend" if row.in_doubt else "decide", place, who, "replace")
+        yield 4 * row.awaits_approval, ("answer", place)
         if row.state == "unknown":
             yield 6, ("settle", place, how)
             yield 2, ("look", place, how)

@@ -98,11 +98,17 @@ class World:
             self._record(follows=named)
             self.reach("follows" if named else "a key")
 
+    def submit_again(self, place):
+        """The same wish under a new key, as after a crash."""
+        self._record(request=self.judge.request_of[str(self.row(place).id)])
+        self.reach("a retry under a new key")
+
     def repeat(self, place):
         row = self.row(place)
         if "replaces" not in row.key:
             receipt, is_repeat = recording.submit(self._again(row), actor=self.app, wait=False)
-            self.judge.expect(is_repeat and receipt["id"] == str(row.id), "a key made two rows")
+            is_its_own = receipt["id"] == str(row.id) or row.closed_reason == "same_action"
+            self.judge.expect(is_repeat and is_its_own, "a key made two rows")
 
     def hear(self):
         """Callbacks are delivered now. The caller acts on them in its own time."""
@@ -161,7 +167,7 @@ class World:
             for claim in claims.claim(channel.id, worker="test").claims:
                 self._hold(str(claim.intent_id), claim.number, claim)
         for row in self.rows:
-            if self._channel(row).is_callers and row.state != "accepted":
+            if self._channel(row).is_callers and not row.settled_at:
                 name = f"claim-{next(self.names)}"
                 if callers.claim(self._again(row), claim=name, actor=self.app, wait=False).lease:
                     self._hold(str(row.id), row.attempt_count + 1, name)
@@ -259,6 +265,13 @@ class World:
         to = [f"other{len(self.rows)}@example.com"] if action == "replace" else None
         said = {"action": Action(action), "reason": "Why.", "version": row.version, "to": to}
         deciding.decide(row, actor=self.person(who), **said)
+
+    def answer(self, place):
+        """Truthfully: a wish that has had no effect is released."""
+        row, of = self.row(place), self.judge.request_of
+        others = [r for r in self.rows if r != row and of[str(r.id)] == of[str(row.id)]]
+        is_a_retry = any(r.state != "closed" or r.in_doubt for r in others)
+        self.decide(place, "owner", "same_action" if is_a_retry else "release")
 
     def settle(self, place, how):
         """Look, and have two people mark it as it was found."""
@@ -373,5 +386,7 @@ class World:
             for place in range(len(self.rows)):
                 if self.rows[place].is_unresolved:
                     self.make(("resend", place, "owner", "close"))
+                elif self.rows[place].awaits_approval:
+                    self.make(("answer", place))
             self.make(("work", "accepts"))
         self.judge.expect(all(row.settled_at for row in self.rows), "a row waits for ever")

@@ -6,6 +6,7 @@ import re
 # that the surface test or the upgrade test would report.
 CHANGES = {
     "Stripe": [r"\w+ > 20\d > provider_key: gives was"],
+    "Repeats": [r"request_in_progress"],
     "Cases": [r"[\w-]+\.case was None"],
 }
 

@@ -45,6 +45,8 @@ def main():
     described = surface.described(python, checkout)
     with tempfile.TemporaryDirectory() as folder:
         answers, metrics = make_home.make(Path(folder), (python, checkout / "manage.py"), home)
+    archive = ["archive", "--format=zip", "-o", home / "client.zip", "HEAD:client/src"]
+    subprocess.run(["git", "-C", checkout, *archive], check=True)
     write(home / "answers.json", answers)
     write(surface.FILE, {**described, "metrics": surface.metrics(metrics)})
 

@@ -69,13 +69,13 @@ def test_claims(team, change):
 
 
 def test_through(team, change, worker):
-    settings = {"base_url": team.provider.url, "allowed": ["PUT /orders/*"]}
+    settings = {"base_url": team.provider.url, "allowed": ["POST /orders/*"]}
     channel = team.channel(provider="api", settings=settings)
     sdk = Client(headers={"Authorization": f"Bearer {team.app.token}"})
-    first = sdk.put("/through/crm/orders/1", {"n": 1}, "application/json")
+    first = sdk.post("/through/crm/orders/1", {"n": 1}, "application/json")
     change(channel)
-    assert problem(sdk.put("/through/crm/orders/2", {"n": 1}, "application/json"))[1] == "retired"
-    again = sdk.put("/through/crm/orders/1", {"n": 1}, "application/json")
+    assert problem(sdk.post("/through/crm/orders/2", {"n": 1}, "application/json"))[1] == "retired"
+    again = sdk.post("/through/crm/orders/1", {"n": 1}, "application/json")
     assert again["Onceward-Intent-Id"] == first["Onceward-Intent-Id"]
 
 

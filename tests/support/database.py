@@ -66,7 +66,10 @@ def pass_time(**duration):
     for model in _models():
         times = [f.column for f in model._meta.fields if isinstance(f, models.DateTimeField)]
         if times and model._meta.app_label != "sessions":
-            moves = ", ".join(f"{name} = {name} - {by}" for name in times)
+            moves = ", ".join(
+                f"{name} = CASE WHEN {name} < '9000-01-01Z' THEN {name} - {by} ELSE {name} END"
+                for name in times
+            )
             updates.append(f"UPDATE {model._meta.db_table} SET {moves}")
     with without_triggers() as cursor:
         cursor.execute(";".join(updates))

@@ -2,6 +2,7 @@
 
 from onceward_client.clients import AsyncClient, Client
 from onceward_client.errors import (
+    AwaitingApproval,
     Conflict,
     Forbidden,
     InDoubt,
@@ -26,6 +27,7 @@ from onceward_client.shapes import Attachment, Channel, Item, Receipt
 __all__ = [
     "AsyncClient",
     "Attachment",
+    "AwaitingApproval",
     "Channel",
     "Client",
     "Conflict",

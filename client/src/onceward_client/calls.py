@@ -86,7 +86,8 @@ def _checked(
     with suppress(LookupError, TypeError, ValueError, AttributeError, Refused):
         headers, document = response.headers, response.json()
         answer = Answer(document, "Idempotent-Replayed" in headers, REQUEST_ID in headers)
-        is_own = subject.matches(document) if response.is_success else refusal(document).code
+        matches = subject.matches_with_its_id if answer.has_id else subject.matches
+        is_own = matches(document) if response.is_success else refusal(document).code
         if is_own and not answer.has_id and isinstance(subject, subjects.Submission):
             is_own = yield from _names_its_row(policy, document, subject)
         return answer if is_own else None

@@ -24,10 +24,11 @@ _NOT_STARTED = {"outcome": "refused", "temporary": True, "error": "The caller ne
 
 @dataclass(frozen=True)
 class Action:
-    key: str
+    # None if the submission's `name` says what names it.
+    key: str | None
     submission: dict[str, Any] = field(repr=False)
     # Whether the same key with other arguments is an error, and not a repeat.
-    is_strict: bool = False
+    is_strict: bool = True
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,10 @@ class Attempt:
 def take(policy: Policy, action: Action, wait_for: float) -> Steps[Attempt | Receipt]:
     """An attempt to start now, or else the row once it is settled or unknown, or time is up."""
     give_up_at, pause = time.monotonic() + wait_for, 0.05
-    headers = key_header(action.key) | {"Prefer": "respond-async"}
-    subject = subjects.Submission.of(action.submission, action.key)
-    claim = secrets.token_urlsafe(24)
+    key, claim = action.key, secrets.token_urlsafe(24)
     while True:
+        headers = ({} if key is None else key_header(key)) | {"Prefer": "respond-async"}
+        subject = subjects.Submission.of(action.submission, key)
         asking = Request("POST", "/claims", encode({**action.submission, "claim": claim}), headers)
         asked_at, reused = time.monotonic(), None
         try:
@@ -75,8 +76,11 @@ def take(policy: Policy, action: Action, wait_for: float) -> Steps[Attempt | Rec
         if receipt.state == "queued" and reused:
             # The row waits for the arguments that it records, and these are others.
             raise reused
-        if receipt.state != "queued" or (left := give_up_at - time.monotonic()) <= 0:
+        left = give_up_at - time.monotonic()
+        if receipt.state != "queued" or receipt.awaits_approval or left <= 0:
             return receipt
+        # From now on it asks for this row, so that waiting is not taken for a second action.
+        key = key or receipt.key
         yield min(pause := min(pause * 1.5, 2), left)
 
 

@@ -11,7 +11,10 @@ from urllib.parse import quote, urlencode
 from onceward_client import Client, OncewardError
 
 FINDINGS = ("accepted", "not_accepted", "nothing_found", "inconclusive")
-ACTIONS = ("mark_accepted", "mark_failed", "replay", "resend_at_risk", "hold", "close", "reopen")
+ACTIONS = (
+    *("mark_accepted", "mark_failed", "replay", "resend_at_risk", "hold", "close", "reopen"),
+    *("release", "decline", "same_action"),
+)
 
 
 def _parser() -> argparse.ArgumentParser:

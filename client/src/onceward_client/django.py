@@ -1,6 +1,6 @@
 """A Django mail backend. Only this module needs Django."""
 
-import copy
+import base64
 import email.policy
 import logging
 import math
@@ -15,15 +15,15 @@ from typing import Any
 
 import django
 from django.conf import settings
-from django.core.mail import EmailMessage, EmailMultiAlternatives
+from django.core.mail import EmailMessage
 from django.core.mail import message as django_message
 from django.core.mail.backends import smtp
 from django.core.mail.backends.base import BaseEmailBackend
 from django.db import transaction
 from django.utils.module_loading import import_string
 
-from onceward_client import OncewardError, Unreachable, mail_fields, mail_headers, mail_sameness
-from onceward_client.mail_handover import Mail, MailClient
+from onceward_client import OncewardError, Unreachable, mail_headers
+from onceward_client.mail_handover import MailClient
 
 logger = logging.getLogger("onceward")
 
@@ -72,7 +72,7 @@ class EmailBackend(BaseEmailBackend):
 
     def _send_or_hold(self, client: MailClient, message: EmailMessage) -> bool:
         # Both come first, so that a mistake is raised while the transaction can still roll back.
-        terms, mail = _terms(self._options), _write(message, self._options.get("key"))
+        terms, mail = _terms(self._options), _write(message, self._options)
         if on_commit := self._options.get("on_commit"):
             database = on_commit if isinstance(on_commit, str) else None
             if transaction.get_connection(database).in_atomic_block:
@@ -80,24 +80,20 @@ class EmailBackend(BaseEmailBackend):
                 return True
         return _send(client, message, mail, terms)
 
-    def _send_held(self, message: EmailMessage, mail: Mail, terms: dict[str, Any]) -> None:
+    def _send_held(
+        self, message: EmailMessage, mail: dict[str, Any], terms: dict[str, Any]
+    ) -> None:
         with self._failing_as_asked(), self._client() as client:
             _send(client, message, mail, terms)
 
 
 def _terms(options: dict[str, Any]) -> dict[str, Any]:
-    channel = options.get("channel") or os.environ.get("ONCEWARD_EMAIL_CHANNEL")
-    if not channel:
-        raise OncewardError('Name the channel in ONCEWARD["CHANNEL"].')
     if not isinstance(wait := options.get("wait", True), bool):
         raise OncewardError('ONCEWARD["WAIT"] must be True or False.')
     is_patient = wait or options.keys() & {"timeout", "retry_for"}
     seconds = options.get("give_up_after", None if is_patient else _SHORT_SECONDS)
-    within = options.get("repeat_within")
-    if not isinstance(within, str | None):
-        within = f"{_seconds('REPEAT_WITHIN', within):.3f}s"
     seconds = math.inf if seconds is None else _seconds("GIVE_UP_AFTER", seconds)
-    return {"channel": channel, "wait": wait, "repeat_within": within, "seconds": seconds}
+    return {"wait": wait, "seconds": seconds}
 
 
 def _seconds(name: str, value: Any) -> float:
@@ -107,51 +103,66 @@ def _seconds(name: str, value: Any) -> float:
     return float(value)
 
 
-def _send(client: MailClient, message: EmailMessage, mail: Mail, terms: dict[str, Any]) -> bool:
-    receipt = client.hand_over(mail=mail, **terms)
+def _send(
+    client: MailClient, message: EmailMessage, mail: dict[str, Any], terms: dict[str, Any]
+) -> bool:
+    receipt = client.hand_over(mail, **terms)
     message.onceward_receipt = receipt  # type: ignore[attr-defined]
-    if receipt.next_action == "fix_and_resubmit" or (receipt.state, receipt.next_action) == (
-        "closed",
-        "none",
-    ):
+    if receipt.state in ("failed", "closed") and receipt.next_action != "do_not_resend":
         raise NotSent(
             f"Intent {receipt.id} is {receipt.state}. {(receipt.result or {}).get('error', '')}"
         )
-    if mail.is_by_content and receipt.replayed and receipt.after_silence:
+    is_by_content = "name" in mail
+    if is_by_content and receipt.replayed and receipt.after_silence:
         logger.warning("Intent %s is this mail, from a try that went unanswered.", receipt.id)
-    elif mail.is_by_content and receipt.replayed:
+    elif is_by_content and receipt.replayed:
         logger.warning(
             "Intent %s is the same mail, so it was not sent again. To send a second copy on "
             "purpose, give it its own Onceward-Key header.",
             receipt.id,
         )
         return False
+    elif receipt.awaits_approval:
+        logger.warning("Intent %s is recorded, and waits for a person's approval.", receipt.id)
     return True
 
 
-def _write(message: EmailMessage, make_key: Any) -> Mail:
-    # A Celery task keeps its id when it is retried.
-    running = getattr(sys.modules.get("celery"), "current_task", None)
-    task = running.request.id if running else None
-    sender = _mailbox(message.from_email, message)
-    recipients = [_mailbox(address, message) for address in message.recipients()]
+def _write(message: EmailMessage, options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `Client.submit`."""
+    channel = options.get("channel") or os.environ.get("ONCEWARD_EMAIL_CHANNEL")
+    if not channel:
+        raise OncewardError('Name the channel in ONCEWARD["CHANNEL"].')
+    within = options.get("repeat_within")
+    if not isinstance(within, str | None):
+        within = f"{_seconds('REPEAT_WITHIN', within):.3f}s"
     # These come before `message()`, which in a subclass may change the message.
-    fields, spare = mail_fields.read(message, task), _spare(message)
+    sender = _mailbox(message.from_email, message)
+    addresses = list(message.recipients())
+    recipients = [_mailbox(address, message) for address in addresses]
     given = {name.lower(): str(value) for name, value in message.extra_headers.items()}
-    labels = {label: given[name] for name, label in mail_fields.LABELS.items() if name in given}
-    if make_key and not labels.keys() & {"key", "reference"}:
-        labels |= _key(make_key, message)
-
-    attributes = spare and mail_sameness.of_attributes(spare)
+    labels: dict[str, Any] = {
+        label: given[name] for name, label in mail_headers.LABELS.items() if name in given
+    }
+    if options.get("key") and not labels.keys() & {"key", "reference"}:
+        labels |= _key(options["key"], message)
     written, data = mail_headers.take_labels(_as_bytes(message))
-    content = mail_sameness.of_bytes(data)
-    if spare and attributes:
-        left = vars(message).keys() - vars(spare).keys()
-        vars(message).setdefault(mail_sameness.LEFT_BY_BUILDING, []).extend(left)
-        if mail_sameness.is_encrypted(data) or content != mail_sameness.of_bytes(_as_bytes(spare)):
-            content = attributes
-    digest = mail_sameness.digest(sender, sorted(recipients), fields and fields.digest, content)
-    return Mail(data, sender, recipients, written | labels, digest, fields, task)
+    labels = written | labels
+    if not labels.keys() & {"key", "reference"}:
+        labels |= _name(data, within)
+    elif "key" not in labels:
+        # As they are written, and not in punycode, since the key is made from them.
+        labels["recipient"] = [parseaddr(str(address))[1] for address in addresses]
+    payload = {"raw": base64.b64encode(data).decode(), "from": sender, "to": recipients}
+    return {"channel": channel, "payload": payload, **labels}
+
+
+def _name(mail: bytes, within: str | None) -> dict[str, Any]:
+    # A Celery task keeps its id when it is retried, which may be at any time.
+    running = getattr(sys.modules.get("celery"), "current_task", None)
+    if running and running.request.id:
+        return {"name": {"by": "task", "value": running.request.id}}
+    name = {"by": "message_id", "value": mail_headers.message_id(mail)}
+    return {"name": name, "repeat_within": within}
 
 
 def _key(make_key: Any, message: EmailMessage) -> dict[str, str]:
@@ -163,17 +174,6 @@ def _key(make_key: Any, message: EmailMessage) -> dict[str, str]:
         raise OncewardError('ONCEWARD["KEY"] must be a function of the message, or its path.')
     key = make_key(message)
     return {} if key is None else {"key": str(key)}
-
-
-def _spare(message: EmailMessage) -> EmailMessage | None:
-    """A copy to build a second time, unless only Django's code builds it, which never varies."""
-    if type(message) in (EmailMessage, EmailMultiAlternatives) and "message" not in vars(message):
-        return None
-    spare = copy.copy(message)
-    vars(spare).update(
-        {n: copy.copy(v) for n, v in vars(message).items() if type(v) in (list, dict)}
-    )
-    return spare
 
 
 def _as_bytes(message: Any) -> bytes:

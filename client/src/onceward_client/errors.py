@@ -50,10 +50,6 @@ class Conflict(Refused):
     pass
 
 
-class KeyReused(Refused):
-    """The key already names `intent_id`, whose content differs."""
-
-
 class TwinUnresolved(Conflict):
     """`intent_id` is the same action under another key, and may already have happened."""
 
@@ -72,6 +68,10 @@ class NoResult(OncewardError):
         self.intent_id = receipt.id if receipt else None
 
 
+class KeyReused(Refused, NoResult):
+    """The key already names `intent_id`, whose content differs."""
+
+
 class InDoubt(NoResult):
     """An earlier call may have had its effect. A person decides."""
 
@@ -82,6 +82,10 @@ class NotDone(NoResult):
 
 class StillWaiting(NoResult):
     """The row was still queued, or in another call's hands, when the time was up. Call again."""
+
+
+class AwaitingApproval(StillWaiting):
+    """The row waits for a person. Call again once they have answered."""
 
 
 class ResultNotKept(NoResult):

@@ -4,11 +4,12 @@ import inspect
 import os
 import re
 from collections.abc import Callable, Collection, Sequence
+from functools import cached_property
 from typing import Any, TypedDict
 
 from onceward_client import results, values
 from onceward_client.claims import Action
-from onceward_client.errors import InDoubt, NotDone, StillWaiting, Unreachable
+from onceward_client.errors import AwaitingApproval, InDoubt, NotDone, StillWaiting, Unreachable
 from onceward_client.shapes import Key, Receipt, key_text, present
 
 WAIT_SECONDS = 60
@@ -20,6 +21,16 @@ _CONTEXT_CLASSES = {
     ("mcp", "Context"),
     ("pydantic_ai", "RunContext"),
 }
+# How frameworks stop a tool until someone answers. They then call it again from its start.
+_PAUSES = {
+    ("langgraph", "GraphInterrupt"),
+    ("pydantic_ai", "ApprovalRequired"),
+}
+_WHY_IT_WAITS = {
+    "look_alike": "it looks like an earlier action",
+    "amount": "its amount needs approval",
+    "budget": "it is past this caller's budget",
+}
 _CONTEXT_ANNOTATIONS = re.compile(r"\b(RunnableConfig|Injected(State|Store|ToolCallId))\b")
 
 Exceptions = type[Exception] | tuple[type[Exception], ...]
@@ -29,6 +40,10 @@ class Handed(Exception):
     """A refusal that a door passes on to its own caller, so that no person retries it."""
 
 
+class Answered(Exception):
+    """An error that proves nothing, from a system that is up. It is no sign of an outage."""
+
+
 class Options(TypedDict, total=False):
     """A function given here takes the call's arguments: any of them by name, or all in order."""
 
@@ -36,6 +51,7 @@ class Options(TypedDict, total=False):
     strict: bool
     name: str
     ignore: Collection[str]
+    may_differ: Collection[str]
     refused: Exceptions
     temporary: Exceptions
     look_up: Callable[..., Any] | None
@@ -50,7 +66,7 @@ class Options(TypedDict, total=False):
 
 class Guard:
     def __init__(self, function: Callable[..., Any], channel: str, options: Options) -> None:
-        self.channel, self.options = channel, options
+        self.function, self.channel, self.options = function, channel, options
         self.signature = inspect.signature(function)
         self.name: str = options.get("name") or getattr(function, "__qualname__", "<lambda>")
         self.wait_for = options.get("wait_for", WAIT_SECONDS)
@@ -62,12 +78,17 @@ class Guard:
         call.apply_defaults()
         return call
 
-    def action(self, call: inspect.BoundArguments) -> Action:
-        payload = {"function": self.name, "arguments": self._recorded(call)}
-        if self.options.get("key") is None:
-            key = "content1:" + values.digest(payload)
-        else:
-            key = key_text(self.ask("key", call))
+    def action(self, call: inspect.BoundArguments, stated: dict[str, Any]) -> Action:
+        """`stated` has the submission's fields that a door knows better."""
+        arguments, named = self._recorded(call), _by_name(call)
+        payload = {
+            "function": self.name,
+            "arguments": arguments,
+            "module": None if "name" in self.options else values.module_of(self.function),
+            "types": {n: found for n in arguments if (found := values.classes(named[n]))} or None,
+        }
+        key = None if self.options.get("key") is None else key_text(self.ask("key", call))
+        may_differ = self.options.get("may_differ", ())
         labels = {
             "reference": self.ask("reference", call),
             "purpose": self.ask("purpose", call) or self.name,
@@ -75,12 +96,15 @@ class Guard:
         }
         submission = {
             "channel": self.channel,
-            "payload": payload,
+            "payload": present(payload),
+            "name": {"by": "call"} if key is None else None,
+            "may_differ": [f"/{part}/{n}" for n in may_differ for part in ("arguments", "types")]
+            or None,
             "recipient": self.ask("recipient", call),
             "repeat_within": self.options.get("repeat_within"),
             **{name: key_text(value, name) for name, value in present(labels).items()},
         }
-        return Action(key, present(submission), self.options.get("strict", False))
+        return Action(key, present(submission | stated), self.options.get("strict", True))
 
     def ask(self, option: str, call: inspect.BoundArguments) -> Any:
         given = self.options.get(option)
@@ -96,9 +120,17 @@ class Guard:
         return given(**{p.name: named[p.name] for p in wanted if p.name in named})
 
     def to_store(self, value: Any) -> Any:
-        return results.to_store(value, can_restore=self.options.get("restore") is not None)
+        can_restore = self.options.get("restore") is not None
+        return results.to_store(value, can_restore=can_restore, adapter=self._adapter)
+
+    @cached_property
+    def _adapter(self) -> Any:
+        """Read at the first call, since a return type may be defined after its function."""
+        return None if self.options.get("restore") else results.pydantic_adapter(self.function)
 
     def outcome_of(self, error: BaseException) -> dict[str, Any]:
+        if _classes(error) & _PAUSES:
+            return {"outcome": "paused"}
         # Only its class is named: a message can hold content or a secret, and all staff see this.
         said = {"error": f"{self.name} raised {type(error).__name__}."}
         # Doubt about an inner action is doubt about this one, however wide `refused` is.
@@ -108,7 +140,8 @@ class Guard:
             if isinstance(error, self.options.get("refused", ())):
                 handed = {"handed": True} if isinstance(error, Handed) else {}
                 return {"outcome": "refused", **handed, **said}
-        return {"outcome": "unknown", **said}
+        answered = {"answered": True} if isinstance(error, Answered) else {}
+        return {"outcome": "unknown", **answered, **said}
 
     def answer_from(self, receipt: Receipt) -> Any:
         """What a call that did not run the function returns, or raises."""
@@ -116,12 +149,18 @@ class Guard:
         if receipt.state == "accepted":
             if self.signature.return_annotation in (None, "None"):
                 return None
-            stored, restore = results.stored_in(receipt), self.options.get("restore")
+            stored, restore = results.stored_in(receipt, self._adapter), self.options.get("restore")
             return restore(stored) if restore else stored
         if receipt.state == "unknown" or receipt.next_action == "do_not_resend":
             who = "A person has closed it" if receipt.state == "closed" else "It is with a person"
             raise InDoubt(
                 f"It is unknown whether {it} happened. {who}. Do not try it another way.", receipt
+            )
+        if wait := receipt.awaits_approval:
+            raise AwaitingApproval(
+                f"{it} has not run. It waits for a person, because {_WHY_IT_WAITS[wait['why']]}. "
+                "Call again later with the same arguments. Do not try it another way.",
+                receipt,
             )
         if receipt.state == "queued":
             raise StillWaiting(
@@ -156,9 +195,8 @@ class Guard:
 
     def _is_context(self, name: str, value: Any) -> bool:
         parameter = self.signature.parameters.get(name)
-        classes = {(kind.__module__.split(".")[0], kind.__name__) for kind in type(value).__mro__}
         return bool(
-            classes & _CONTEXT_CLASSES
+            _classes(value) & _CONTEXT_CLASSES
             or (parameter and name in ("self", "cls"))
             or (parameter and _CONTEXT_ANNOTATIONS.search(str(parameter.annotation)))
         )
@@ -174,14 +212,23 @@ class Guard:
             raise TypeError("This function has no name of its own. Give `once` a name.")
         parameters = self.signature.parameters
         takes_any = any(p.kind == p.VAR_KEYWORD for p in parameters.values())
-        if isinstance(self._ignored, str) or not (takes_any or {*self._ignored} <= {*parameters}):
-            raise TypeError(f"`ignore` must be a list of the names of {self.name}'s arguments.")
+        for option in ("ignore", "may_differ"):
+            names: Any = self.options.get(option, ())
+            if isinstance(names, str) or not (takes_any or {*names} <= {*parameters}):
+                raise TypeError(
+                    f"`{option}` must be a list of the names of {self.name}'s arguments."
+                )
         # Found out later, this would turn a refusal into an unknown.
         for option in ("refused", "temporary"):
             given = self.options.get(option, ())
             for kind in given if isinstance(given, tuple) else (given,):
                 if not (isinstance(kind, type) and issubclass(kind, Exception)):
                     raise TypeError(f"`{option}` must be a tuple of subclasses of Exception.")
+
+
+def _classes(value: Any) -> set[tuple[str, str]]:
+    """By package and name, so that no framework has to be imported."""
+    return {(kind.__module__.split(".")[0], kind.__name__) for kind in type(value).__mro__}
 
 
 def _by_name(call: inspect.BoundArguments) -> dict[str, Any]:

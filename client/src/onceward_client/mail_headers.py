@@ -2,9 +2,9 @@
 
 import re
 from email.header import decode_header, make_header
+from email.parser import BytesHeaderParser
 
-from onceward_client.mail_fields import LABELS
-
+LABELS = {"onceward-key": "key", "onceward-reference": "reference", "onceward-purpose": "purpose"}
 _LABEL = re.compile(rb"(?im)^(%b):(.*\n(?:[ \t].*\n)*)" % "|".join(LABELS).encode())
 
 
@@ -16,6 +16,10 @@ def take_labels(mail: bytes) -> tuple[dict[str, str], bytes]:
         LABELS[name.decode().lower()]: _text(value) for name, value in _LABEL.findall(mail[:end])
     }
     return labels, _LABEL.sub(b"", mail[:end]) + mail[end:]
+
+
+def message_id(mail: bytes) -> str:
+    return " ".join(str(BytesHeaderParser().parsebytes(mail).get("Message-ID", "")).split())
 
 
 def _text(value: bytes) -> str:

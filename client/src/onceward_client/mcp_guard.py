@@ -1,33 +1,52 @@
 """Calls to a wrapped MCP server's tools. Those that may write go through `once`."""
 
 import json
+import math
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import anyio
 import jsonschema  # type: ignore[import-untyped]
 import mcp
 from mcp.server.context import ServerRequestContext
-from mcp.types import INVALID_PARAMS, CallToolRequestParams, CallToolResult, TextContent, Tool
+from mcp.types import (
+    CONNECTION_CLOSED,
+    INVALID_PARAMS,
+    REQUEST_TIMEOUT,
+    CallToolRequestParams,
+    CallToolResult,
+    TextContent,
+    Tool,
+)
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from onceward_client import errors, values
+from onceward_client import errors, mcp_names
 from onceward_client.clients import AsyncClient
-from onceward_client.guard import Handed
+from onceward_client.guard import Answered, Handed
 from onceward_client.mcp_options import Wrapping
 
 _DONE_EARLIER = (
-    "This was done earlier, and was not done again. The result is that of the first call, "
+    "The tool was not called: this was done earlier. The result below is that of the first call, "
     "and nothing that you changed since was used."
 )
 _UNKNOWN = "It is unknown whether this happened. It is with a person. Do not try it another way."
-_OUTCOMES = {errors.InDoubt: "unknown", errors.StillWaiting: "pending"}
+_IF_HARMLESS = " If this tool only reads, whoever set it up can let it through with --pass."
+_OUTCOMES = {
+    errors.InDoubt: "unknown",
+    errors.StillWaiting: "pending",
+    errors.AwaitingApproval: "pending",
+}
 
 
 class ToolFailed(Exception):
     def __init__(self, result: CallToolResult) -> None:
         self.result = result
+
+
+class ToolErred(ToolFailed, Answered):
+    pass
 
 
 class ToolRefused(ToolFailed, Handed):
@@ -52,9 +71,9 @@ class GuardedTools:
             if name not in tools:
                 return f"The wrapped server has no tool {name!r}. It has: {', '.join(tools)}."
         for name, arguments in given.keys.items():
-            known = tools[name].input_schema.get("properties")
-            if known and (strange := set(arguments) - set(known)):
-                return f"{name} has no argument {min(strange)!r}. It has: {', '.join(known)}."
+            for path in arguments:
+                if problem := mcp_names.problem_with(path, tools[name].input_schema):
+                    return f"{name} has {problem}"
         return None
 
     async def call(
@@ -74,6 +93,8 @@ class GuardedTools:
         try:
             return await self._guarded(tool, context, asked)
         except ToolRefused as refused:
+            if _is_idempotent(tool):
+                return refused.result
             return _noted(refused.result, "not_done", "This did not happen.")
         except ToolFailed as failed:
             return _noted(failed.result, "unknown", _UNKNOWN)
@@ -81,9 +102,11 @@ class GuardedTools:
             return _said("unknown", f"The tool gave no answer. {_UNKNOWN}")
         except errors.ResultNotKept as error:
             # Without the promised structure, only an error gets through an agent's own checks.
-            return _said("done_earlier", str(error), is_error=tool.output_schema is not None)
+            words = f"The tool was not called. {error}"
+            return _said("done_earlier", words, is_error=tool.output_schema is not None)
         except errors.NoResult as error:
-            return _said(_OUTCOMES.get(type(error), "not_done"), str(error))
+            outcome = _OUTCOMES.get(type(error), "not_done")
+            return _said(outcome, f"The tool was not called. {error}")
         except errors.Unreachable:
             return _said(
                 "pending",
@@ -98,39 +121,47 @@ class GuardedTools:
     ) -> CallToolResult:
         # Leaving an argument out, and giving its default, are one action.
         arguments = _defaults(tool) | (asked.arguments or {})
-        key = None
-        if names := self._wrapping.keys.get(tool.name):
-            if absent := [name for name in names if arguments.get(name) in (None, "")]:
-                return _said("not_done", f"Nothing was done. {absent[0]} is required.")
-            key = "tool1:" + values.digest([tool.name, {name: arguments[name] for name in names}])
+        stated = mcp_names.stated(tool.name, arguments, self._wrapping.keys.get(tool.name, ()))
+        is_named = stated["name"]["by"] == "arguments"
         fresh: list[CallToolResult] = []
-
-        @self._onceward.once(
+        once = self._onceward.once(
             self._wrapping.channel,
             name=tool.name,
-            key=key,
+            # The answer says in words that what the model changed was not used.
+            strict=not is_named,
             refused=ToolRefused,
             run_id=self._run_id,
             wait_for=self._wrapping.wait_for,
         )
+        once = replace(
+            once,
+            stated=stated | {"idempotent": _is_idempotent(tool) or None},
+            is_heard=lambda: anyio.current_effective_deadline() != -math.inf,
+        )
+
+        @once
         async def perform(**_: Any) -> Any:
             # An agent that stops waiting must not turn a call that is under way into an unknown.
             with anyio.CancelScope(shield=True):
-                fresh.append(await self._attempt(context, asked))
+                fresh.append(await self._attempt(tool, context, asked))
             return fresh[0].model_dump(mode="json", by_alias=True, exclude_none=True)
 
         stored = await perform(**arguments)
-        return fresh[0] if fresh else _noted(_restored(tool, stored), "done_earlier", _DONE_EARLIER)
+        if fresh:
+            return fresh[0]
+        words = _DONE_EARLIER + ("" if is_named else _IF_HARMLESS)
+        return _noted(_restored(tool, stored), "done_earlier", words, is_first=True)
 
     async def _attempt(
-        self, context: ServerRequestContext[Any], asked: CallToolRequestParams
+        self, tool: Tool, context: ServerRequestContext[Any], asked: CallToolRequestParams
     ) -> CallToolResult:
         try:
             result, may_be_refusal = await self._forward(context, asked), True
         except mcp.MCPError as error:
-            # Other codes include a timeout and a closed connection, which prove nothing.
             may_be_refusal = error.code == INVALID_PARAMS
             result = CallToolResult(content=[_text(error.message)], is_error=True)
+            if error.code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
+                raise ToolFailed(result) from error
         except Exception as error:
             raise NoAnswer from error
         if not result.is_error:
@@ -139,7 +170,8 @@ class GuardedTools:
         is_listed = any(
             name == asked.name and pattern.search(text) for name, pattern in self._wrapping.refusals
         )
-        raise ToolRefused(result) if may_be_refusal and is_listed else ToolFailed(result)
+        is_harmless = may_be_refusal and (is_listed or _is_idempotent(tool))
+        raise ToolRefused(result) if is_harmless else ToolErred(result)
 
     async def _forward(
         self, context: ServerRequestContext[Any], asked: CallToolRequestParams
@@ -171,6 +203,10 @@ def _misfit(tool: Tool, arguments: dict[str, Any]) -> str | None:
     return None
 
 
+def _is_idempotent(tool: Tool) -> bool:
+    return bool(tool.annotations and tool.annotations.idempotent_hint)
+
+
 def _defaults(tool: Tool) -> dict[str, Any]:
     shapes = tool.input_schema.get("properties", {}).items()
     return {name: s["default"] for name, s in shapes if isinstance(s, dict) and "default" in s}
@@ -185,9 +221,12 @@ def _restored(tool: Tool, stored: Any) -> CallToolResult:
     )
 
 
-def _noted(result: CallToolResult, outcome: str, words: str) -> CallToolResult:
+def _noted(
+    result: CallToolResult, outcome: str, words: str, *, is_first: bool = False
+) -> CallToolResult:
+    content = [_text(words), *result.content] if is_first else [*result.content, _text(words)]
     meta = {**(result.meta or {}), "onceward/outcome": outcome}
-    return result.model_copy(update={"content": [*result.content, _text(words)], "meta": meta})
+    return result.model_copy(update={"content": content, "meta": meta})
 
 
 def _said(outcome: str, words: str, *, is_error: bool = True) -> CallToolResult:

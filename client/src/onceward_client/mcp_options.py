@@ -34,7 +34,7 @@ def read(arguments: Sequence[str] | None) -> Wrapping | None:
     wrap = parser.add_subparsers(dest="mode").add_parser("wrap", help=words, description=words)
     wrap.add_argument("--channel", required=True, help="a channel whose provider is `caller`")
     for flag, kind, shape, says in (
-        ("--key", _key, "TOOL=ARG,ARG", "the arguments that name an action; by default, all"),
+        ("--key", _key, "TOOL=ARG,ARG", "the arguments that name an action, such as a.b"),
         ("--pass", str, "TOOL", "a tool that needs no guard"),
         ("--refused", _refusal, "TOOL[=REGEX]", "the tool's errors that prove it did nothing"),
         ("--header", _header, "NAME=VARIABLE", "an HTTP header, read from the environment"),

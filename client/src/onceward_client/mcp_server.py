@@ -114,6 +114,8 @@ def _report(client: Client, call: Callable[[], Receipt]) -> dict[str, Any]:
     try:
         try:
             receipt, note = call(), ""
+            if earlier_id := receipt.detail.get("same_as"):
+                receipt = replace(client.get(earlier_id), replayed=True)
         except (KeyReused, TwinRetried, TwinUnresolved) as earlier:
             receipt = replace(client.get(earlier.intent_id or ""), replayed=True)
             note = " What you gave this time was not sent."
@@ -136,6 +138,11 @@ def _in_words(receipt: Receipt) -> tuple[str, str]:
         if receipt.replayed:
             return "done_earlier", "This was done earlier, and was not done again."
         return "done_now", "Done now: the provider accepted it."
+    if receipt.awaits_approval:
+        return (
+            "pending",
+            "It has not been done. It waits for a person. Check later with get_action.",
+        )
     if receipt.is_pending:
         return "pending", "It is recorded and will be sent. Check later with get_action."
     return "not_done", f"This did not happen: it is {receipt.state}. Tell a person."

@@ -45,6 +45,9 @@ class _Decorator:
     settings: dict[str, Any] = field(repr=False)
     channel: str
     options: Options
+    # For a door: more of the submission, and whether its own caller is still waiting.
+    stated: dict[str, Any] = field(default_factory=dict)
+    is_heard: Callable[[], bool] = lambda: True
 
     def _raised(self, guard: Guard, attempt: Attempt, error: BaseException) -> Steps[None]:
         hurried = Policy(min(self.policy.retry_for, PARTING_SECONDS))
@@ -53,7 +56,8 @@ class _Decorator:
 
     def _returned(self, guard: Guard, attempt: Attempt, value: Any) -> Steps[None]:
         outcome = {"outcome": "accepted", "result": guard.to_store(value)}
-        return claims.report(self.policy, attempt, outcome)
+        unheard = {} if self.is_heard() else {"heard": False}
+        return claims.report(self.policy, attempt, outcome | unheard)
 
 
 class Once(_Decorator):
@@ -65,7 +69,9 @@ class Once(_Decorator):
         @wraps(function)
         def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             call = guard.bind(args, kwargs)
-            turn = self.run(claims.take(self.policy, guard.action(call), guard.wait_for))
+            turn = self.run(
+                claims.take(self.policy, guard.action(call, self.stated), guard.wait_for)
+            )
             if isinstance(turn, Receipt):
                 return cast(Result, self._repeat(guard, call, turn))
             with leases.renewed(self.settings, turn):
@@ -106,7 +112,9 @@ class AsyncOnce(_Decorator):
         @wraps(function)
         async def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
             call = guard.bind(args, kwargs)
-            turn = await self.run(claims.take(self.policy, guard.action(call), guard.wait_for))
+            turn = await self.run(
+                claims.take(self.policy, guard.action(call, self.stated), guard.wait_for)
+            )
             if isinstance(turn, Receipt):
                 return cast(Result, await self._repeat(guard, call, turn))
             with leases.renewed(self.settings, turn):

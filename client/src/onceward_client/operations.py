@@ -31,6 +31,7 @@ class Labels(TypedDict, total=False):
     expires_at: date | None
     follows: str | None
     repeat_within: str | None
+    name: Mapping[str, Any] | None
 
 
 def submit(

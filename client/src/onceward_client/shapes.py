@@ -32,6 +32,11 @@ class Receipt:
         return cls(**{name: answer[name] for name in names}, replayed=replayed, detail=answer)
 
     @property
+    def awaits_approval(self) -> dict[str, Any] | None:
+        """While it waits for a person: `why`, and the earlier `intent` that it looks like."""
+        return self.detail.get("awaits_approval")
+
+    @property
     def is_pending(self) -> bool:
         """Whether a worker still has it in hand. An unknown row is with a person instead."""
         return self.state in ("queued", "in_flight")

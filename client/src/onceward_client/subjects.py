@@ -14,6 +14,10 @@ class Subject:
         """May raise `LookupError`, `TypeError` or `ValueError` for an answer of another shape."""
         return True
 
+    def matches_with_its_id(self, answer: Any) -> bool:
+        """For an answer that came with the request's id."""
+        return self.matches(answer)
+
 
 @dataclass(frozen=True)
 class Row(Subject):
@@ -48,6 +52,10 @@ class Submission(Subject):
         # A receipt cannot show what its key was made from. A row's detail can.
         return self.key is None and ("reference" not in answer or self.is_twin_of(answer))
 
+    def matches_with_its_id(self, answer: Any) -> bool:
+        # A look-alike can be given the answer of a row under another key.
+        return isinstance(answer["key"], str)
+
     def is_twin_of(self, row: Mapping[str, Any]) -> bool:
         return (row["reference"] or "", row["purpose"] or "") == (self.reference, self.purpose)
 
@@ -59,6 +67,9 @@ class Batch(Subject):
     def matches(self, answer: Any) -> bool:
         pairs = zip(self.items, answer["items"], strict=True)
         return all("code" in outcome or item.matches(outcome) for item, outcome in pairs)
+
+    def matches_with_its_id(self, answer: Any) -> bool:
+        return len(answer["items"]) == len(self.items)
 
 
 @dataclass(frozen=True)

@@ -14,14 +14,15 @@ from console.api.problems import status_of
 from console.pages.common.confirm import keep_stale_words, posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
-from console.pages.common.seen import Moved, Seen
+from console.pages.common.seen import Moved, Seen, of_a_row
 from console.pages.intent import offers, overview
-from console.pages.intent.forms import CommentForm, EvidenceForm, SettleForm
+from console.pages.intent.forms import AnswerForm, CommentForm, EvidenceForm, SettleForm
 from console.templatetags.onceward import in_zone
 from ledger.access import roles
 from ledger.errors import Refusal
 from ledger.models import Event, Intent
 from reconciliation import attachments, comments, settling
+from reconciliation.decisions import deciding
 from reconciliation.evidence import findings, look_ups
 from reconciliation.settling import Then
 from reconciliation.standing.known import Standing
@@ -70,11 +71,36 @@ def settle(request: Request, intent_id: UUID) -> HttpResponse:
             messages.success(request, _outcome(intent, follows.then))
             return redirect(f"{intent.get_absolute_url()}#next")
         except Refusal as refusal:
-            if isinstance(refusal, Moved):
-                keep_stale_words(request, intent, Event.DECISION_REFUSED, form, refusal)
-                form.data["version"] = Intent.objects.get(id=intent.id).version  # type: ignore[index]
-            status = _refuse(form, refusal)
+            status = _refuse_decision(request, intent, form, refusal)
     return overview.draw(request, intent, status, settle_form=form, settle_seen=seen)
+
+
+@page
+def answer(request: Request, intent_id: UUID) -> HttpResponse:
+    """For a row that waits for approval."""
+    intent = visible.intent(request.actor, intent_id)
+    roles.require_member(request.actor, intent.service_id)
+    if request.method != "POST":
+        return redirect(intent)
+    form, status = AnswerForm(posted(request), auto_id="answer_%s"), 400
+    seen = Seen.on(request, intent, of_a_row)
+    if form.is_valid():
+        try:
+            made = seen.then(
+                lambda: deciding.decide(intent, actor=request.actor, **form.cleaned_data)
+            )
+            messages.success(request, f"Decision recorded: {made.get_action_display().lower()}.")
+            return redirect(f"{intent.get_absolute_url()}#next")
+        except Refusal as refusal:
+            status = _refuse_decision(request, intent, form, refusal)
+    return overview.draw(request, intent, status, answer_form=form, answer_seen=seen)
+
+
+def _refuse_decision(request: Request, intent: Intent, form: Form, refusal: Refusal) -> int:
+    if isinstance(refusal, Moved):
+        keep_stale_words(request, intent, Event.DECISION_REFUSED, form, refusal)
+        form.data["version"] = Intent.objects.get(id=intent.id).version  # type: ignore[index]
+    return _refuse(form, refusal)
 
 
 def _outcome(intent: Intent, then: Then) -> str:

@@ -8,7 +8,7 @@ from ledger.access import payloads
 from ledger.models import Event, Intent
 from ledger.providers.kit.email import view
 from ledger.providers.kit.events import Delivery
-from ledger.states import State
+from ledger.states import Awaits, ClosedReason, State
 from reconciliation.evidence import provider_events
 from reconciliation.models import Finding, Notice
 
@@ -41,6 +41,13 @@ def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: 
         return _in_doubt(row, it)
     if intent.state == State.IN_FLIGHT:
         return f"We are sending {it} now."
+    if intent.awaits == Awaits.LOOK_ALIKE and intent.resembles:
+        earlier = Intent.objects.get(id=intent.resembles)
+        first = wording(Row(earlier), provider_events.about(earlier)[:100], may_read=False)
+        then = "We are checking whether a second was meant." if intent.awaits_approval else ""
+        if then or intent.closed_reason == ClosedReason.SAME_ACTION:
+            return f"{first} {then}".strip()
+        return f"{first} We will not be sending a second."
     if intent.state == State.QUEUED:
         then = "It is now too late to." if intent.has_expired(row.now) else "It is waiting to go."
         return f"We have not sent {it} yet. {then}"

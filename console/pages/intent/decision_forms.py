@@ -123,8 +123,8 @@ def retry(request: Request, intent_id: UUID) -> HttpResponse:
     if twin:
         shown = replace(
             shown,
-            consequence="Another row has the same reference, purpose and recipient. If it stands "
-            "in for this one, a retry makes the action happen twice.",
+            consequence="Another row may be the same action. If it stands in for this one, "
+            "a retry makes the action happen twice.",
             button="Send this one as well",
             is_dangerous=True,
             extra={"twin": visible.intent(request.actor, twin)},

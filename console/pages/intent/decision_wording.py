@@ -53,6 +53,20 @@ WORDING = {
         "Send to the new address",
         is_dangerous=True,
     ),
+    Action.RELEASE: Wording(
+        "It is sent. If it is the same action as an earlier row, that is a duplicate.",
+        "Send it",
+        is_dangerous=True,
+    ),
+    Action.SAME_ACTION: Wording(
+        "It is closed, and nothing is sent. When its caller asks again, it gets the earlier row's "
+        "answer. If it was meant as a second action, that never happens.",
+        "Close it as the same action",
+    ),
+    Action.DECLINE: Wording(
+        "It is closed, and nothing is sent. When its caller asks again, it gets a refusal.",
+        "Decline it",
+    ),
     Action.REOPEN: Wording(
         "Choose this if the provider did not really take it. The row goes back to unknown, with a "
         "new deadline. The answer or evidence behind it stays on record, and no longer counts.",

@@ -7,7 +7,7 @@ from django import forms
 from console.pages.common.forms import Form, words_field
 from ledger.providers.kit.email.addresses import parse_header
 from reconciliation import attachments
-from reconciliation.models import Finding
+from reconciliation.models import ANSWERS, Action, Finding
 from reconciliation.settling import Saw
 
 
@@ -38,6 +38,12 @@ class SettleForm(Form):
     reason = words_field("Where did you look, and what did it say?")
     result = result_field()
     saw = forms.TypedChoiceField(label="What did you see?", choices=Saw.choices, coerce=Saw)
+    version = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
+
+
+class AnswerForm(Form):
+    reason = words_field("How do you know?")
+    action = forms.TypedChoiceField(choices=[(a.value, a.label) for a in ANSWERS], coerce=Action)
     version = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
 
 

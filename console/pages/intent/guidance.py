@@ -6,8 +6,9 @@ from functools import cached_property
 from console.pages.common import seen
 from console.templatetags.onceward import in_zone
 from ledger import transitions, twins
+from ledger.intake import names
 from ledger.models import Event
-from ledger.states import State
+from ledger.states import Awaits, ClosedReason, State
 from reconciliation.models import CaseKind, Finding
 from reconciliation.standing import steps
 from reconciliation.standing.known import Standing
@@ -25,6 +26,10 @@ class Row(Standing):
     def seen_owner(self) -> str:
         """For the Take button, which must not take a case from someone who has just taken it."""
         return json.dumps(seen.of_a_case(self))
+
+    @property
+    def is_an_unnamed_tool(self) -> bool:
+        return self.intent.channel.is_callers and self.intent.key.startswith(names.UNNAMED)
 
     @cached_property
     def refused_recipients(self) -> dict[str, str]:
@@ -49,6 +54,9 @@ class Row(Standing):
             return "Wait for the answer"
         if case and case.held_until and self.hold:
             return f"On hold until {in_zone(case.held_until)}"
+        if intent.awaits_approval:
+            is_look_alike = intent.awaits == Awaits.LOOK_ALIKE
+            return "Say if it is the same action" if is_look_alike else "Approve or decline"
         if case and case.kind in _NEXT_BY_KIND:
             return _NEXT_BY_KIND[case.kind]
         if intent.waits_for_its_caller:
@@ -89,6 +97,10 @@ class Row(Standing):
                 return "The provider may have accepted this. Evidence is recorded: now decide."
             case State.UNKNOWN:
                 return "The provider may have accepted this. Reconcile before deciding."
+            case State.QUEUED if intent.awaits:
+                return f"{intent.get_awaits_display()}, so nothing is sent until a person answers."
+            case State.CLOSED if intent.closed_reason == ClosedReason.SAME_ACTION:
+                return "A person said that an earlier row is the same action. Nothing was sent."
             case State.QUEUED if intent.waits_for_its_caller:
                 return "This waits for its caller to come back and perform it. No worker will."
             case State.IN_FLIGHT if intent.channel.is_callers:

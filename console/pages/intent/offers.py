@@ -5,12 +5,12 @@ from typing import Any
 
 from console.pages.common import seen
 from console.pages.common.frame import Request
-from console.pages.intent import decision_wording, guidance
+from console.pages.intent import awaiting, decision_wording, guidance
 from console.pages.intent.forms import CommentForm, EvidenceForm, SettleForm
 from ledger.states import State
 from reconciliation import attachments, settling
 from reconciliation.errors import NotInDoubt, NotReopenable, NotReplaceable, TooEarly
-from reconciliation.models import Action
+from reconciliation.models import ANSWERS, Action
 from reconciliation.standing import limits, steps
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role
@@ -30,7 +30,11 @@ def to(request: Request, row: guidance.Row) -> dict[str, Any]:
         "is_member": role.is_member,
         "may_manage": role.is_member or role.is_admin,
         "may_attach": role.is_member and not attachments.why_not(intent),
-        "options": [may[a] for a in Action if not isinstance(may[a].obstacle, _BESIDE_THE_POINT)],
+        "options": [
+            may[action]
+            for action in Action
+            if not (action in ANSWERS or isinstance(may[action].obstacle, _BESIDE_THE_POINT))
+        ],
         "suggested": next((a for a in _SUGGESTED if may[a].is_open and not row.request), None),
         "withdrawable": [
             step.id
@@ -44,6 +48,8 @@ def to(request: Request, row: guidance.Row) -> dict[str, Any]:
         "seen": seen.Seen.now(row, latest_attempt),
         "comment_form": CommentForm(auto_id="comment_%s"),
     }
+    if intent.awaits_approval:
+        offers |= awaiting.shown(request, row, role)
     if role.is_member and intent.state == State.UNKNOWN and not row.request:
         offers |= {
             "answers": answers(row, role),

@@ -83,6 +83,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         ],
         "erasure": PendingErasure.objects.filter(intent=intent).first(),
         "repeats": intent.suppressions.count(),
+        "look_alikes": intent.suppressions.filter(is_look_alike=True).order_by("-id")[:5],
         "timeline": timeline.of(intent, delivery),
         "incidents": intent.incidents.all(),
         "next_case": next_case.after(row, request.user),

@@ -5,6 +5,7 @@ from console.pages.intent import approving, casework, decision_forms, message, o
 urlpatterns = [
     path("intents/<uuid:intent_id>/", casework.show, name="intent"),
     path("intents/<uuid:intent_id>/settle/", casework.settle, name="settle"),
+    path("intents/<uuid:intent_id>/answer/", casework.answer, name="answer"),
     path("intents/<uuid:intent_id>/comment/", casework.comment, name="comment"),
     path(
         "intents/<uuid:intent_id>/files/<int:attachment_id>/",

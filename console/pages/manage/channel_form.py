@@ -16,7 +16,7 @@ from ledger import providers
 from ledger.access import channel_settings
 from ledger.errors import Invalid, Refusal
 from ledger.formats import durations
-from ledger.models import Channel, Criticality, Service
+from ledger.models import Channel, Criticality, LookAlikes, Service
 
 _BY_CRITICALITY = "Empty follows the criticality."
 _TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key", "stores_refusals")
@@ -85,7 +85,13 @@ class ChannelForm(Form):
         required=False,
         help_text="Pointers into the payload, such as /params/amount. The caller's key is ignored.",
     )
-    repeat_within = _optional("Repeat within", "For keys made from content. Empty: the window.")
+    repeat_within = _optional("Repeat within", "How long content is compared.", "20h")
+    look_alikes = forms.ChoiceField(
+        label="Look-alikes",
+        choices=LookAlikes.choices,
+        required=False,
+        help_text="For a request with an earlier row's content, where Onceward cannot know.",
+    )
     proxy = _optional("Proxy", "Its http:// address, or direct. Empty follows ONCEWARD_PROXY.")
     timeout = _optional("Timeout", "For the whole call. Write 500ms, 10s, 5m, 4h or 30d.", "10s")
     lease = _optional("Lease", "Longer than the timeout. When it expires, a row is unknown.", "30s")

@@ -1,11 +1,13 @@
 """Channels as their teams see them: guarantee, policy, and whether they are sending."""
 
+from django import forms
 from django.conf import settings
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
 from console import visible
+from console.config import policy, staffing
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen
@@ -13,7 +15,8 @@ from ledger import db
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.formats import urls
-from ledger.models import Attempt, Channel, Event, Flow, History, Intent
+from ledger.intake import repeats
+from ledger.models import Attempt, Channel, Event, Flow, History, Intent, LookAlikes
 from ledger.providers.kit.environment import NotConfigured
 from ledger.sending import channel_test, throttle
 from ledger.states import State
@@ -51,6 +54,8 @@ def show(request: Request, name: str) -> HttpResponse:
         + reverse("events", args=[channel.name]),
         "channel": channel,
         "address": address,
+        "may_set_look_alikes": policy.may_set(request.actor, channel),
+        "repeat_within": channel.repeat_within or repeats.REPEAT_WITHIN,
         "open_calls": Attempt.objects.filter(channel=channel, ended_at=None).count(),
         "queued": rows.filter(state=State.QUEUED).count(),
         "unknown": rows.filter(state=State.UNKNOWN).count(),
@@ -104,6 +109,46 @@ def resume(request: Request, name: str) -> HttpResponse:
         seen=_seen(request, channel),
     )
     return confirm(request, shown, ReasonForm(posted(request)), act)
+
+
+class LookAlikesForm(ReasonForm):
+    field_order = ["look_alikes"]
+
+    look_alikes = forms.ChoiceField(
+        label="When the same content comes again, and nothing says whether it is a retry",
+        choices=[
+            (LookAlikes.ASK, "Ask a person. Nothing is duplicated or dropped on a guess"),
+            (
+                LookAlikes.REPEAT,
+                "Answer it as a repeat. A second action that was meant is not sent",
+            ),
+            (LookAlikes.SEND, "Send it. A retry under a new key is a duplicate"),
+        ],
+        widget=forms.RadioSelect,
+    )
+
+
+@page
+def look_alikes(request: Request, name: str) -> HttpResponse:
+    channel = visible.channel(request.actor, name)
+    policy.require_owner(request.actor, channel)
+
+    def act(look_alikes: str, reason: str) -> str:
+        policy.set_look_alikes(channel, LookAlikes(look_alikes), actor=request.actor, reason=reason)
+        return f"Saved {channel}."
+
+    def setting() -> Facts:
+        return {"The setting": Channel.objects.get(id=channel.id).look_alikes}
+
+    shown = Confirmation(
+        f"Look-alikes on {channel}",
+        "This applies to new requests. Rows that already wait still need an answer.",
+        "Save",
+        channel.get_absolute_url(),
+        seen=Seen(request, setting, staffing.lock),
+    )
+    form = LookAlikesForm(posted(request), initial={"look_alikes": channel.look_alikes})
+    return confirm(request, shown, form, act)
 
 
 def _seen(request: Request, channel: Channel) -> Seen:

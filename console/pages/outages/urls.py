@@ -19,6 +19,7 @@ urlpatterns = [
     path("channels/", channels.index, name="channels"),
     path("channels/<str:name>/", channels.show, name="channel"),
     path("channels/<str:name>/import/", importing.upload, name="new_import"),
+    path("channels/<str:name>/look-alikes/", channels.look_alikes, name="look_alikes"),
     path("channels/<str:name>/pause/", channels.pause, name="pause"),
     path("channels/<str:name>/resume/", channels.resume, name="resume"),
 ]

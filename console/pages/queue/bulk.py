@@ -14,10 +14,11 @@ from console.pages.common.seen import Facts, Mark, Seen
 from console.pages.queue import posting, selections
 from ledger import transitions
 from ledger.access import roles
-from ledger.errors import Invalid, NotFound
+from ledger.errors import Conflict, Invalid, NotFound, Refusal
 from ledger.models import Intent
 from reconciliation.cases import opening, owning
-from reconciliation.models import Case, PlanStep
+from reconciliation.decisions import answering
+from reconciliation.models import Action, Case, CaseKind, PlanStep
 from reconciliation.plans import drafting
 from reconciliation.standing.limits import DISMISSABLE
 
@@ -30,6 +31,21 @@ class ListedForm(ReasonForm):
 
 class HandOverForm(ListedForm):
     owner = forms.ChoiceField(label="New owner")
+
+
+class AnswerForm(ListedForm):
+    field_order = ["action"]
+
+    action = forms.TypedChoiceField(
+        label="What are they?",
+        choices=[
+            (Action.SAME_ACTION, "The same actions as the earlier rows: send nothing"),
+            (Action.RELEASE, "Actions that were meant: send them"),
+            (Action.DECLINE, "Not wanted: decline them"),
+        ],
+        coerce=Action,
+        widget=forms.RadioSelect,
+    )
 
 
 def _chosen(request: Request) -> tuple[selections.Selection, QuerySet[Intent]]:
@@ -94,6 +110,44 @@ def dismiss(request: Request) -> HttpResponse:
         count = opening.dismiss_all(list(found), actor=request.actor, reason=reason)
         return f"Dismissed {_many(count, 'row')}."
 
+    consequence = (
+        "Nothing is sent, and the rows leave everyone's list. A failed row stays failed, and comes "
+        "back if it is retried and fails again. Rows with other kinds of case are left alone."
+    )
+    title = f"Dismiss {_many(len(found), 'row')}"
+    seen = _unchanged(request, cases, found)
+    shown = Confirmation(title, consequence, "Dismiss", selection.address(), seen=seen)
+    return confirm(request, shown, _form(request, ListedForm, found), act)
+
+
+@page
+@posting.only
+def answer(request: Request) -> HttpResponse:
+    selection, chosen = _chosen(request)
+    cases = Case.objects.open().filter(kind=CaseKind.APPROVAL)
+    found = _listed(request, chosen, cases, "rows that wait for approval")
+    for service_id in set(found.values() or chosen.values_list("service", flat=True)):
+        roles.require_member(request.actor, service_id)
+
+    def act(action: Action, reason: str, listed: str) -> str:
+        made = answering.answer_all(list(found), action=action, actor=request.actor, reason=reason)
+        refusals = [outcome.message for outcome in made.values() if isinstance(outcome, Refusal)]
+        if refusals and len(refusals) == len(made):
+            raise Conflict(refusals[0])
+        left = f" {_many(len(refusals), 'row')} could not be. {refusals[0]}" if refusals else ""
+        return f"Answered {_many(len(made) - len(refusals), 'row')}.{left}"
+
+    shown = Confirmation(
+        f"Answer {_many(len(found), 'row')}",
+        "Each gets this decision of yours. Rows with other kinds of case are left alone.",
+        "Answer them",
+        selection.address(),
+        seen=_unchanged(request, cases, found),
+    )
+    return confirm(request, shown, _form(request, AnswerForm, found), act)
+
+
+def _unchanged(request: Request, cases: QuerySet[Case], found: dict[UUID, int]) -> Seen:
     def standing() -> Facts:
         theirs = cases.filter(intent__in=found)
         totals = theirs.aggregate(
@@ -105,14 +159,7 @@ def dismiss(request: Request) -> HttpResponse:
             "One of their timelines has something new.": Mark(totals["versions"]),
         }
 
-    consequence = (
-        "Nothing is sent, and the rows leave everyone's list. A failed row stays failed, and comes "
-        "back if it is retried and fails again. Rows with other kinds of case are left alone."
-    )
-    title = f"Dismiss {_many(len(found), 'row')}"
-    seen = Seen(request, standing, lambda: transitions.lock_all(found))
-    shown = Confirmation(title, consequence, "Dismiss", selection.address(), seen=seen)
-    return confirm(request, shown, _form(request, ListedForm, found), act)
+    return Seen(request, standing, lambda: transitions.lock_all(found))
 
 
 def _listed(

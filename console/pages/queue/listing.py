@@ -81,6 +81,7 @@ def queue(request: Request) -> HttpResponseBase:
         may_decide=bool(own),
         may_pick=bool(own) or request.user.is_superuser,
         may_dismiss=any(row.case and row.case.kind in DISMISSABLE for row in own),
+        may_answer=any(row.intent.awaits_approval for row in own),
         saved_views=(saved := list(request.user.saved_views.all())),
         saved_as=next((view for view in saved if view.query == selection.query()), None),
         since_last_visit=_since_last_visit(request, selection),

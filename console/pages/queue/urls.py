@@ -7,5 +7,6 @@ urlpatterns = [
     path("views/", listing.save_view, name="save_view"),
     path("cases/reassign/", bulk.hand_over, name="hand_over"),
     path("failures/dismiss/", bulk.dismiss, name="dismiss_many"),
+    path("cases/answer/", bulk.answer, name="answer_many"),
     path("plans/new/", bulk.plan, name="new_plan"),
 ]

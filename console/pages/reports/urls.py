@@ -9,6 +9,7 @@ urlpatterns = [
     path("audit/verify/", verification.verify, name="verify"),
     path("audit/checkpoint/", verification.checkpoint, name="checkpoint"),
     path("suppressions/", suppressions.index, name="suppressions"),
+    path("suppressions/<int:suppression_id>/send/", suppressions.send, name="send_look_alike"),
     path("batches/", batches.index, name="batches"),
     path("batches/<int:batch_id>/", batches.show, name="batch"),
 ]

@@ -18,11 +18,11 @@ from pydantic import (
 )
 
 from ledger.formats import documents, urlencoded
+from ledger.formats.forms import FORM
 from ledger.providers.kit import routes
 from ledger.providers.kit.fields import HeaderName, HeaderValue
 
 Encoding = Literal["json", "form"]
-FORM = "application/x-www-form-urlencoded"
 MAX_QUERY = 16_384
 
 # PHP drops a name's leading spaces, and reads a dot in it as an underscore.

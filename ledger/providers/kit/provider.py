@@ -54,6 +54,21 @@ class Gist(NamedTuple):
     amount: Amount | None = None
     # One that the caller chose.
     message_id: str = ""
+    # Stands for a summary where the caller gave the action no name.
+    request: str = ""
+
+
+class Likeness(NamedTuple):
+    """What the same content under another name says about a payload."""
+
+    # What a look-alike shares with it, where that is not its `essence`.
+    content: Any = None
+    # False if two different actions can share that.
+    is_certain: bool = True
+    # False if any two callers could send it, so that only a name counts.
+    identifies: bool = True
+    # By its protocol, doing it twice is doing it once.
+    is_idempotent: bool = False
 
 
 def unsendable(field: str, why: str) -> ValidationError:
@@ -104,6 +119,10 @@ class Provider(BaseModel, ABC):
     def essence(self, payload: Any) -> Any:
         """What two payloads must share for one to be a repeat of the other."""
         return payload
+
+    def likeness(self, payload: Any) -> Likeness:
+        """Of a payload that `check_payload` has passed."""
+        return Likeness()
 
     def gist(self, payload: Any) -> Gist:
         """Of a payload that `check_payload` has passed."""

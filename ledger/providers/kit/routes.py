@@ -12,6 +12,7 @@ from urllib.parse import unquote
 from pydantic import AfterValidator
 
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
+IDEMPOTENT = ("GET", "PUT", "DELETE")
 MAX_PATH = 2000
 
 _SEGMENT = re.compile(r"([A-Za-z0-9._~!$&'()+,=:@-]|%[0-9A-Fa-f]{2})+")

@@ -21,6 +21,8 @@ class Stage(enum.StrEnum):
     SENDING = "sending"
     AWAITING_REPLY = "awaiting_reply"
     ANSWERED = "answered"
+    # What a caller called is up, and answered with an error that proves nothing.
+    OWN_ERROR = "own_error"
     UNREPORTED = "unreported"
 
     @property
@@ -33,6 +35,7 @@ class Stage(enum.StrEnum):
             Stage.SENDING: "Stopped while sending",
             Stage.AWAITING_REPLY: "Sent in full, with no readable reply",
             Stage.ANSWERED: "Sent and answered",
+            Stage.OWN_ERROR: "Answered with an error",
             Stage.UNREPORTED: "The worker did not say how far it got",
         }[self]
 

@@ -25,7 +25,7 @@ from ledger.providers.kit.email.addresses import (
     parse_header,
 )
 from ledger.providers.kit.email.raw import RawEmail, from_base64
-from ledger.providers.kit.provider import Call, Gist, Provider, unsendable
+from ledger.providers.kit.provider import Call, Gist, Likeness, Provider, unsendable
 
 # In `headers`, these change what the reader sees. The fields still say where the mail goes.
 SHOWN_HEADERS = ("from", "to", "cc", "reply-to")
@@ -239,8 +239,16 @@ class MailProvider(Provider):
             return payload
         # A retry seldom has the first try's bytes, so it is compared by what its reader would get.
         mail = RawEmail.model_validate(payload)
-        recipients = sorted(mailbox.lower() for mailbox in mail.recipients)
-        return [mail.envelope_sender.lower(), recipients, sameness.digest(mail.data)]
+        return [*mail.envelope, sameness.digest(mail.data)]
+
+    def likeness(self, payload: Any) -> Likeness:
+        data = from_base64(payload.get("raw", ""))
+        is_encrypted = sameness.is_encrypted(data)
+        if not (is_encrypted or sameness.has_fresh_parts(data)):
+            return Likeness()
+        content = sameness.outline(data) if is_encrypted else sameness.digest(data, as_rebuilt=True)
+        envelope = RawEmail.model_validate(payload).envelope
+        return Likeness([*envelope, content], is_certain=not is_encrypted)
 
     def gist(self, payload: Any) -> Gist:
         if "raw" in payload:

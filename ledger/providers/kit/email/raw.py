@@ -73,6 +73,11 @@ class RawEmail(BaseModel):
             first.setdefault(address.mailbox.lower(), address.mailbox)
         return list(first.values())
 
+    @property
+    def envelope(self) -> tuple[str, list[str]]:
+        """The same whatever the order or the letter case."""
+        return self.envelope_sender.lower(), sorted(map(str.lower, self.recipients))
+
     @cached_property
     def fields(self) -> list[tuple[str, str]]:
         return headers.read(self.data)

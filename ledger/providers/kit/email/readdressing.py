@@ -8,7 +8,7 @@ from typing import Any
 from ledger.providers.kit.email import headers
 from ledger.providers.kit.email.addresses import Address, is_blank, listed, parse_any_address
 from ledger.providers.kit.email.mail import parse
-from ledger.providers.kit.email.raw import RawEmail
+from ledger.providers.kit.email.raw import RawEmail, from_base64
 
 # Without a Message-ID it is sent with its own, and is not hidden as a copy of the original.
 _OUTDATED = ("to", "cc", "bcc", "message-id")
@@ -52,3 +52,13 @@ def _raw(mail: RawEmail, to: list[Address], left_out: set[str]) -> dict[str, Any
         "from": mail.envelope_sender,
         "to": [*(address.mailbox for address in to), *copies.values()],
     }
+
+
+def without_its_id(payload: dict[str, Any]) -> dict[str, Any]:
+    """The same mail, which is given a new Message-ID. A signature would cover the old one."""
+    if "raw" in payload:
+        mail = headers.without(from_base64(payload["raw"]), "Message-ID", "DKIM-Signature")
+        return {**payload, "raw": base64.b64encode(mail).decode()}
+    given = payload.get("headers") or {}
+    kept = {name: value for name, value in given.items() if name.lower() != "message-id"}
+    return payload if kept == given else {**payload, "headers": kept}

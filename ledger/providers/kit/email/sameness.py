@@ -17,15 +17,26 @@ _PASSING = re.compile(
 _BOUNDARY = re.compile(r';\s*boundary\s*=\s*("[^"]*"|[^;\s]*)', re.IGNORECASE)
 _SIGNATURE = re.compile(r"application/(x-)?(pkcs7|pgp)-signature")
 _ENCODINGS = ("7bit", "8bit", "base64", "quoted-printable")
+_ARMOUR = re.compile(r"-----BEGIN PGP SIGNATURE-----[\w\s+/=:.()]*-----END PGP SIGNATURE-----")
+_FRESH_INSIDE = re.compile(rb"(?im)^(content-type:\s*message/rfc822|-----BEGIN PGP SIGNATURE-)")
+_ENCRYPTED = re.compile(
+    rb"(?im)^(content-type:\s*(multipart/encrypted|application/(x-)?pkcs7-mime)"
+    rb"|-----BEGIN PGP MESSAGE-)"
+)
 
 
-def digest(mail: bytes) -> str:
-    """The same for two mails only if their reader would be given the same thing."""
+def digest(mail: bytes, *, as_rebuilt: bool = False) -> str:
+    """The same for two mails only if their reader would be given the same thing.
+
+    `as_rebuilt` also leaves out an attached mail's date and id, and a signature in the text.
+    """
     mail = headers.without(
         mail, *(n for n, _ in headers.read(mail) if _PASSING.fullmatch(n.lower()))
     )
     try:
         message = message_from_bytes(mail)
+        if as_rebuilt:
+            _drop_fresh_parts(message)
         ids = [str(part.get("Content-ID", "")).strip("<> ") for part in message.walk()]
         numbers = {own.encode(errors="replace"): n for n, own in enumerate(filter(None, ids))}
         mail = json.dumps(_describe(message, numbers)).encode()
@@ -33,6 +44,27 @@ def digest(mail: bytes) -> str:
         # What cannot be taken apart is compared byte for byte.
         pass
     return hashlib.sha256(mail).hexdigest()
+
+
+def has_fresh_parts(mail: bytes) -> bool:
+    return bool(_FRESH_INSIDE.search(mail))
+
+
+def is_encrypted(mail: bytes) -> bool:
+    return bool(_ENCRYPTED.search(mail))
+
+
+def _drop_fresh_parts(message: Message) -> None:
+    for part in message.walk():
+        del part["Date"], part["Message-ID"]
+        if isinstance(text := part.get_payload(), str) and "PGP SIGNATURE" in text:
+            part.set_payload(_ARMOUR.sub("", text))
+
+
+def outline(mail: bytes) -> list[tuple[str, str]]:
+    """What stays the same when a mail is encrypted again."""
+    fields = ((name.lower(), value) for name, value in headers.read(mail))
+    return sorted(field for field in fields if field[0] in ("from", "to", "cc", "subject"))
 
 
 def _describe(part: Message, numbers: dict[bytes, int]) -> list[Any]:

@@ -15,6 +15,15 @@ from ledger.providers.kit.stripe.forms import flatten
 _MOVES_MONEY = ("charge", "payout", "refund", "topup")
 _REFUND_TAKEN = ("", "succeeded", "pending", "requires_action")
 _NOT_PAID = ("requires_payment_method", "requires_confirmation")
+# What can be made without moving money, or saying for whom.
+_PREPARATIONS = re.compile(
+    "/v1/(payment_intents|setup_intents|checkout/sessions|payment_links|customers|prices|products"
+    "|coupons|accounts|tokens|identity/verification_sessions|terminal/connection_tokens)"
+)
+_NAMES_SOMEONE = re.compile(
+    "customer(_account|_email)?|(receipt_)?email|phone|charge|payment_(intent|method(_data)?)"
+    "|source|card|bank_account|confirmation_token"
+)
 
 Path = Annotated[str, Field(pattern=r"^/v1(/([A-Za-z0-9_-]+|\*))+$", max_length=500)]
 
@@ -71,6 +80,12 @@ class Operation(BaseModel):
     @property
     def creates(self) -> bool:
         return self.path.endswith(f"/{self.collection}")
+
+    @property
+    def is_anonymous(self) -> bool:
+        """Whether it is what any two shoppers send: it moves no money, and names nobody."""
+        names_someone = any(map(_NAMES_SOMEONE.fullmatch, self.params))
+        return bool(_PREPARATIONS.fullmatch(self.path)) and not (names_someone or self._confirms)
 
     @property
     def takes_tag(self) -> bool:

@@ -8,7 +8,8 @@ from typing import Any
 
 from ledger.errors import Invalid, TooLarge
 from ledger.formats import documents, urlencoded
-from ledger.providers.kit.api_request import FORM
+
+FORM = "application/x-www-form-urlencoded"
 
 _NESTED = re.compile(r"[^\[\]]+(\[[^\[\]]+\]){1,20}")
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,14}")

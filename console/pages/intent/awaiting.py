@@ -1,0 +1,45 @@
+"""What the page of a row that waits for approval shows."""
+
+from typing import Any, NamedTuple
+
+from console import visible
+from console.pages.common import seen
+from console.pages.common.frame import Request
+from console.pages.intent import guidance, message
+from console.pages.intent.forms import AnswerForm
+from ledger.access import content
+from ledger.models import Intent, OwedAnswer
+from ledger.states import Awaits
+from reconciliation.standing.steps import Role
+
+
+class Side(NamedTuple):
+    heading: str
+    row: guidance.Row
+    preview: dict[str, Any]
+
+
+def shown(request: Request, row: guidance.Row, role: Role) -> dict[str, Any]:
+    intent = row.intent
+    sides = [Side("This request", row, message.preview(request, intent))]
+    if intent.awaits == Awaits.LOOK_ALIKE:
+        earlier = visible.intent(request.actor, str(intent.resembles))
+        content.screen(request.actor, [earlier])
+        sides.insert(0, Side("The earlier one", guidance.Row(earlier), _preview(request, earlier)))
+    latest = intent.suppressions.order_by("id").last()
+    return {
+        "sides": sides,
+        "differs": len({s.row.intent.content_hash or s.row.intent.fingerprint for s in sides}) > 1,
+        "asked_at": latest.at if latest else intent.created_at,
+        # Such a caller was told of the wait by an error.
+        "was_an_error": intent.channel.is_callers or OwedAnswer.objects.filter(pk=intent).exists(),
+        "may_set_look_alikes": role.is_owner or role.is_admin,
+        "answer_form": AnswerForm(initial={"version": intent.version}, auto_id="answer_%s"),
+        "answer_seen": seen.Seen.now(row, seen.of_a_row),
+    }
+
+
+def _preview(request: Request, intent: Intent) -> dict[str, Any]:
+    if not intent.has_payload:
+        return {"withheld": "Its content is no longer kept."}
+    return message.preview(request, intent)
