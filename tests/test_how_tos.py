@@ -37,7 +37,7 @@ def test_a_repeat_and_a_lost_reply_each_reach_the_provider_once(tmp_path):
             site.serve("serve", "--smtp-port", ports["2525"])
             app = site.client()
             env = {**site.env, "ONCEWARD_URL": site.url, "ONCEWARD_TOKEN": app.token}
-            for step in [*steps, mail, lost_mail] * 2:
+            for step in [each for each in (*steps, mail, lost_mail) for _ in range(2)]:
                 subprocess.run(step, shell=True, env=env, check=True, capture_output=True)
             eventually(
                 lambda: (

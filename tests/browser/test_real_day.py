@@ -114,7 +114,7 @@ def test_two_people_on_one_case_and_the_next_in_three_presses(installed, sign_in
     second.get_by_label("Comment").fill("@support1 I am looking.")
     second.get_by_role("button", name="Add to the timeline").click()
     expect(second.get_by_label("Comment")).to_be_empty()
-    expect(first.get_by_text("I am looking.")).to_be_visible()
+    expect(first.get_by_text("I am looking.").first).to_be_visible()
 
     first.keyboard.press("e")
     first.keyboard.type("It is in the inbox.")

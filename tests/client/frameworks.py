@@ -8,7 +8,7 @@ import httpx
 from onceward_client import AsyncClient, Client, NoResult, provider_key
 
 FRAMEWORK, ORDER, PROVIDER = sys.argv[1:]
-OPTIONS = {"key": lambda order: order, "name": "refund"}
+OPTIONS = {"key": lambda order: order, "name": "refund", "may_differ": ["note"]}
 # As a real model would, it words each run differently.
 ARGUMENTS = {"order": ORDER, "note": str(uuid4())}
 

@@ -334,7 +334,7 @@ def test_allauth_with_the_manuals_settings(site, team, mail_server, tmp_path):
             return sum("Already Exists" in message["Subject"] for message in mail_server.messages)
 
         assert [warnings_after_signing_up() for _ in range(3)] == [0, 1, 1]
-        database.pass_time(minutes=11)
+        database.pass_time(hours=21)
         assert warnings_after_signing_up() == 2
         post("/password/reset/")
         project.communicate()

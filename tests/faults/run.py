@@ -139,7 +139,7 @@ def _score(subject, rounds, sql):
         }
 
     last_at = rounds.dealt[-1][0]
-    suspect = (*judge.BROKEN_PROMISES, judge.CUT_OFF, judge.TOO_LATE, judge.STATES["unknown"])
+    suspect = (*judge.BROKEN_PROMISES, judge.TOO_LATE, judge.STATES["unknown"])
     return more | {
         "lines": {line: len(actions) for line, actions in lines.items()} | more["lines"],
         "run": {

@@ -3,6 +3,7 @@
 import pytest
 from django.db import connection
 
+from ledger.intake import repeats
 from reconciliation import callbacks
 from tests.proofs import walks
 from tests.proofs.promise import UNAUTHORISED, Broken
@@ -48,6 +49,8 @@ def shortest(team, receiver):
 
 def test_a_caller_is_told_failed_about_a_row_that_a_plan_sent_again(always, monkeypatch, shortest):
     always("ledger_twin_bar", "NULL")
+    always("ledger_waited_behind", "NULL")
+    monkeypatch.setattr(repeats, "_look_alike", lambda *_: repeats.Ruling(repeats.Is.NEW))
     monkeypatch.setattr(callbacks, "_failures_that_no_longer_hold", lambda entries: [])
     monkeypatch.setattr(callbacks, "take_back_failures", lambda intent_ids: None)
     moves = shortest("plan", "hear_and_obey")

@@ -131,11 +131,14 @@ def _give_back(policy: Policy, intent_id: str, claim: str) -> Steps[Receipt]:
 
 
 def _first_under_its_key(policy: Policy, action: Action, reused: KeyReused) -> Steps[Receipt]:
-    if action.is_strict or not reused.intent_id:
+    if not reused.intent_id:
         raise reused
     receipt = yield from operations.get(policy, reused.intent_id)
     # Another purpose is another action, whose result must not pass for this one's.
-    if receipt.detail.get("purpose") != action.submission["purpose"].strip():
+    if action.is_strict or receipt.detail.get("purpose") != action.submission["purpose"].strip():
+        # A model reads this, and must not mend it by changing the key.
+        reused.problem["detail"] += f" That call is {receipt.state}. Do not try it another way."
+        reused.receipt = receipt
         raise reused
     logger.warning("Intent %s was repeated with other arguments, which are not used.", receipt.id)
     return receipt
