@@ -20,7 +20,7 @@ from console.pages.common import errors
 from ledger import db
 from ledger.errors import Invalid, Refusal, TooLarge
 from ledger.workers import budget, health
-from reconciliation.imports import tables
+from reconciliation.files import tables
 
 Respond = Callable[[HttpRequest], HttpResponseBase]
 

@@ -40,6 +40,7 @@ JOBS = {
     "search": Job("ledger.index_search", 10, 60, search_index.is_behind),
     "tallies": Job("reconciliation.tallies", 15, 15),
     "retention": Job("reconciliation.retention", 30, 30),
+    "comparisons": Job("reconciliation.compare", 60, 60),
     "tidy": Job("console.tidy", 3600, 3600),
 }
 

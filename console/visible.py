@@ -10,7 +10,7 @@ from ledger.actors import Actor
 from ledger.errors import NotFound
 from ledger.intake import channel_cache
 from ledger.models import Batch, BatchItem, Channel, Intent, Suppression
-from reconciliation.models import Case, Decision, Evidence, Import, Incident, Plan
+from reconciliation.models import Case, Decision, Discrepancy, Evidence, Import, Incident, Plan
 from reconciliation.models.case import Cases
 
 
@@ -79,6 +79,19 @@ def imported(actor: Actor, import_id: int) -> Import:
     if found := Import.objects.filter(id=import_id, channel__in=channels(actor)).first():
         return found
     raise NotFound("There is no such import.")
+
+
+def discrepancy(actor: Actor, discrepancy_id: int) -> Discrepancy:
+    if found := Discrepancy.objects.filter(id=discrepancy_id, channel__in=channels(actor)).first():
+        return found
+    raise NotFound("There is no such discrepancy.")
+
+
+def case(actor: Actor, case_id: str) -> Case:
+    try:
+        return cases(actor).get(id=int(case_id))
+    except (ValueError, Case.DoesNotExist):
+        raise NotFound("There is no such case.") from None
 
 
 def plans(actor: Actor) -> QuerySet[Plan]:

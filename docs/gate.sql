@@ -56,6 +56,10 @@ ALTER TABLE reconciliation_decision
     ADD CONSTRAINT approval_takes_a_second_person CHECK (
         NOT (needs_approval AND status = 'applied')
         OR (NOT reviewed_by = '' AND NOT reviewed_by = decided_by));
+ALTER TABLE reconciliation_case
+    ADD CONSTRAINT a_case_has_one_subject CHECK (
+        (discrepancy_id IS NULL AND intent_id IS NOT NULL)
+        OR (discrepancy_id IS NOT NULL AND intent_id IS NULL AND kind = 'discrepancy'));
 ALTER TABLE console_token
     ADD CONSTRAINT token_has_one_holder CHECK (
         (person_id IS NOT NULL AND service_id IS NULL)
@@ -316,8 +320,63 @@ BEGIN
                             OR state = 'failed' END);
 END $$;
 
-CREATE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Limits. A row counts while it is on its way, and for a period from its latest claim if that may
+-- have had an effect. Lock (4, channel) orders whatever adds to a budget.
+CREATE FUNCTION ledger_budget_used(channel bigint, who text, per interval, besides uuid,
+                                   OUT amount numeric, OUT actions bigint) LANGUAGE plpgsql AS $$
 BEGIN
+    SELECT coalesce(sum(units), 0), count(*) INTO amount, actions FROM (
+        SELECT id, units FROM ledger_intent
+        WHERE channel_id = channel AND caller = who AND counted_at > statement_timestamp() - per
+          AND CASE WHEN state IN ('queued', 'in_flight') THEN false
+                   ELSE state = 'accepted' OR in_doubt OR bars_twins END
+        UNION ALL
+        SELECT id, units FROM ledger_intent
+        WHERE channel_id = channel AND state IN ('queued', 'in_flight') AND caller = who
+          AND awaits = '') counted
+    WHERE id IS DISTINCT FROM besides;
+END $$;
+
+CREATE FUNCTION ledger_is_past_budget(channel bigint, who text, asked numeric, own uuid)
+RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    c ledger_channel;
+BEGIN
+    SELECT * INTO c FROM ledger_channel WHERE id = channel;
+    IF c.budget_per IS NULL OR who LIKE 'system:%' THEN
+        RETURN false;
+    END IF;
+    PERFORM pg_advisory_xact_lock(4, channel::int);
+    RETURN (SELECT (amount + coalesce(asked, 0) > c.budget_amount OR actions >= c.budget_actions)
+                   IS TRUE FROM ledger_budget_used(channel, who, c.budget_per, own));
+END $$;
+
+-- Why a row must wait for an owner, or '' if it need not. Onceward's own messages never do.
+CREATE FUNCTION ledger_limit_passed(channel bigint, who text, asked numeric, own uuid) RETURNS text
+LANGUAGE plpgsql AS $$
+DECLARE
+    c ledger_channel;
+BEGIN
+    SELECT * INTO c FROM ledger_channel WHERE id = channel;
+    IF c.approve_above IS NULL AND c.budget_per IS NULL OR who LIKE 'system:%' THEN
+        RETURN '';
+    ELSIF c.approve_above = 0 OR asked > c.approve_above OR (asked IS NULL OR asked < 0) AND (
+        c.approve_above IS NOT NULL OR c.budget_amount IS NOT NULL OR c.amount_at <> '') THEN
+        RETURN 'amount';
+    END IF;
+    RETURN CASE WHEN ledger_is_past_budget(channel, who, asked, own) THEN 'budget' ELSE '' END;
+END $$;
+
+CREATE TRIGGER counted BEFORE UPDATE OF counted_at ON ledger_intent FOR EACH ROW
+    WHEN (OLD.counted_at IS NOT NULL AND (NEW.counted_at >= OLD.counted_at) IS NOT TRUE)
+    EXECUTE FUNCTION onceward_never();
+
+CREATE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    channel record;
+BEGIN
+    SELECT is_reserved, approve_above IS NOT NULL OR budget_per IS NOT NULL AS has_limits
+    INTO channel FROM ledger_channel WHERE id = NEW.channel_id;
     IF (NEW.state, NEW.version, NEW.attempt_count, NEW.cleared_through, NEW.in_doubt, NEW.holds_key)
         <> ('queued', 1, 0, 0, false, true) OR NEW.result IS NOT NULL
         OR NEW.withdrawn_through <> 0 OR NEW.is_second THEN
@@ -328,9 +387,11 @@ BEGIN
         PERFORM onceward_refuse('a new intent needs the payload that its hash names');
     ELSIF NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
         PERFORM onceward_refuse('a new intent needs its history');
-    ELSIF NEW.caller NOT LIKE 'system:%'
-        AND (SELECT is_reserved FROM ledger_channel WHERE id = NEW.channel_id) THEN
+    ELSIF channel.is_reserved AND NEW.caller NOT LIKE 'system:%' THEN
         PERFORM onceward_refuse('only Onceward submits to this channel');
+    ELSIF channel.has_limits AND (NEW.counted_at IS NULL OR NEW.awaits = ''
+        AND ledger_limit_passed(NEW.channel_id, NEW.caller, NEW.units, NEW.id) <> '') THEN
+        PERFORM onceward_refuse('a row past one of its channel''s limits waits for approval');
     END IF;
     -- A twin that fell into doubt a moment ago is no fault of this row, whose claim will wait.
     IF NEW.twin_hash <> '' THEN
@@ -381,7 +442,7 @@ CREATE FUNCTION ledger_transitions() RETURNS text[] LANGUAGE sql IMMUTABLE AS $$
         'in_flight>queued', 'in_flight>failed', 'in_flight>unknown', 'in_flight>accepted',
         'unknown>queued', 'unknown>failed', 'unknown>closed', 'unknown>accepted',
         'failed>queued', 'failed>closed', 'failed>accepted', 'failed>unknown',
-        'closed>accepted',
+        'closed>accepted', 'closed>unknown',
         'accepted>unknown']
 $$;
 
@@ -401,7 +462,8 @@ BEGIN
         OR NEW.attempt_count <> OLD.attempt_count + (NEW.state = 'in_flight')::int
         OR (NEW.cleared_through <> OLD.cleared_through AND step <> 'unknown>failed'
             AND NOT loses_proof)
-        OR (step IN ('failed>unknown', 'queued>unknown') AND NOT (OLD.in_doubt OR loses_proof))
+        OR (step IN ('failed>unknown', 'queued>unknown', 'closed>unknown')
+            AND NOT (OLD.in_doubt OR loses_proof))
         OR NEW.withdrawn_through <> (CASE step WHEN 'accepted>unknown' THEN NEW.attempt_count
                                                ELSE OLD.withdrawn_through END)
         OR (OLD.bars_twins AND NOT NEW.bars_twins AND NEW.state NOT IN ('failed', 'closed'))
@@ -652,7 +714,7 @@ BEGIN
         AND (step.intent_id, step.after_attempt) IS DISTINCT FROM (intent.id, intent.attempt_count)
     THEN
         PERFORM onceward_refuse('a decision cites evidence recorded after the latest attempt');
-    ELSIF step.id <= intent.disregard_evidence_through
+    ELSIF step.id <= intent.disregard_evidence_through OR step.resemblance = 'out_of_sight'
         OR EXISTS (SELECT FROM reconciliation_withdrawal WHERE evidence_id = step.id) THEN
         PERFORM onceward_refuse('a decision cites evidence that still counts');
     ELSIF (NEW.action = 'mark_accepted' AND step.finding <> 'accepted')
@@ -702,6 +764,13 @@ CREATE TRIGGER gate AFTER INSERT OR UPDATE OF status ON reconciliation_decision 
     WHEN (NEW.status IN ('applied', 'awaiting_approval'))
     EXECUTE FUNCTION reconciliation_check_step();
 
+CREATE FUNCTION reconciliation_submitters(intent ledger_intent) RETURNS text[]
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN intent.caller || ARRAY(SELECT detail ->> 'made_by' FROM ledger_history
+                                  WHERE intent_id = intent.id AND version = 1 AND event = 'recorded');
+END $$;
+
 -- Who must agree.
 CREATE FUNCTION reconciliation_check_decision() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
@@ -733,6 +802,10 @@ BEGIN
     ELSIF NEW.needs_approval AND ARRAY[NEW.decided_by, NEW.credential ->> 'made_by']
                               && ARRAY[NEW.reviewed_by, NEW.review_credential ->> 'made_by'] THEN
         PERFORM onceward_refuse('a credential that someone else made is not a second person');
+    ELSIF NEW.action = 'release' AND intent.awaits <> 'look_alike'
+        AND reconciliation_submitters(intent) && ARRAY[NEW.decided_by, NEW.credential ->> 'made_by']
+    THEN
+        PERFORM onceward_refuse('nobody releases past a limit what they submitted');
     END IF;
     RETURN NULL;
 END $$;
@@ -794,6 +867,19 @@ CREATE TRIGGER gate_transition_record AFTER UPDATE ON ledger_intent FOR EACH ROW
           OR (OLD.state = 'unknown' AND NEW.state <> 'queued')))
     EXECUTE FUNCTION reconciliation_check_transition();
 
+CREATE FUNCTION reconciliation_check_unclosing() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM reconciliation_decision JOIN reconciliation_withdrawal USING (evidence_id)
+        WHERE intent_id = NEW.id AND action = 'close' AND status = 'applied') THEN
+        PERFORM onceward_refuse('a closed row is in doubt again only once its evidence is withdrawn');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER gate_transition_unclosing AFTER UPDATE ON ledger_intent FOR EACH ROW
+    WHEN (OLD.state = 'closed' AND NEW.state = 'unknown')
+    EXECUTE FUNCTION reconciliation_check_unclosing();
+
 -- Only a decision ends a wait for approval, unless the row is cancelled or expires.
 CREATE FUNCTION reconciliation_check_wait() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
@@ -803,6 +889,9 @@ BEGIN
                              WHEN 'same_action' THEN 'same_action' ELSE 'release' END
            AND reconciliation_is_current(version, OLD)) OR NEW.version <> OLD.version + 1 THEN
         PERFORM onceward_refuse('a wait for approval ends only on a decision');
+    ELSIF (OLD.awaits, NEW.awaits) = ('look_alike', '')
+        AND ledger_limit_passed(NEW.channel_id, NEW.caller, NEW.units, NEW.id) <> '' THEN
+        PERFORM onceward_refuse('a row past one of its channel''s limits waits for approval');
     END IF;
     RETURN NULL;
 END $$;
@@ -837,6 +926,10 @@ BEGIN
         reconciliation_is_kept_from(noted.actor, NEW.id)
         OR NOT reconciliation_is_member(noted.actor, NEW.service_id)) THEN
         PERFORM onceward_refuse('a retry takes a member, and an owner after a hold or a rejection');
+    ELSIF ledger_is_past_budget(NEW.channel_id, NEW.caller, NEW.units, NEW.id)
+        AND (NOT reconciliation_is_owner(noted.actor, NEW.service_id)
+             OR noted.actor = ANY(reconciliation_submitters(NEW))) THEN
+        PERFORM onceward_refuse('a retry past a budget takes an owner who did not submit it');
     END IF;
     RETURN NULL;
 END $$;
@@ -844,8 +937,8 @@ CREATE TRIGGER gate_transition_retry AFTER UPDATE ON ledger_intent FOR EACH ROW
     WHEN (OLD.state = 'failed' AND NEW.state IN ('queued', 'closed'))
     EXECUTE FUNCTION reconciliation_check_retry();
 
--- The kind of case that a row needs now, if it needs a person. The first that applies wins.
-CREATE FUNCTION reconciliation_case_kind(own uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
+-- The kind of case that the ledger's own record of a row calls for. The first that applies wins.
+CREATE FUNCTION reconciliation_kind_by_record(own uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     i ledger_intent;
     replaced_at timestamptz;
@@ -901,14 +994,26 @@ BEGIN
     RETURN NULL;
 END $$;
 
+-- The kind of case that a row needs now, if it needs a person.
+CREATE FUNCTION reconciliation_case_kind(own uuid) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN coalesce(reconciliation_kind_by_record(own), (
+        SELECT 'discrepancy' FROM reconciliation_discrepancy WHERE intent_id = own
+           AND needs_a_case AND NOT is_retracted AND explained_at IS NULL LIMIT 1));
+END $$;
+
 CREATE FUNCTION reconciliation_check_case() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     intent uuid := to_jsonb(NEW) ->> TG_ARGV[0];
     needed text := coalesce(to_jsonb(NEW) ->> 'kind', TG_ARGV[1]);
 BEGIN
-    IF reconciliation_case_kind(intent) = needed AND NOT EXISTS (
+    IF (CASE WHEN intent IS NULL THEN EXISTS (
+        SELECT FROM reconciliation_discrepancy d JOIN reconciliation_case c ON discrepancy_id = d.id
+        WHERE c.id = (to_jsonb(NEW) ->> 'id')::bigint AND closed_at IS NOT NULL
+          AND NOT is_retracted AND explained_at IS NULL)
+    ELSE reconciliation_case_kind(intent) = needed AND NOT EXISTS (
         SELECT FROM reconciliation_case
-        WHERE intent_id = intent AND kind = needed AND closed_at IS NULL) THEN
+        WHERE intent_id = intent AND kind = needed AND closed_at IS NULL) END) THEN
         PERFORM onceward_refuse('a row in doubt needs an open case, and no case ends while it is needed');
     END IF;
     RETURN NULL;
@@ -926,7 +1031,8 @@ CREATE CONSTRAINT TRIGGER gate AFTER UPDATE OF closed_at ON reconciliation_case
 
 CREATE FUNCTION reconciliation_check_dismissal() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    IF OLD.closed_at IS NOT NULL OR NEW.kind NOT IN ('failed', 'undone', 'partly_refused')
+    IF OLD.closed_at IS NOT NULL
+        OR NEW.kind NOT IN ('failed', 'undone', 'partly_refused', 'discrepancy')
         OR NEW.dismissal_reason = '' OR NOT reconciliation_is_member(NEW.dismissed_by, NEW.service_id)
     THEN
         PERFORM onceward_refuse('a member dismisses an open case of a kind that allows it, and says why');
@@ -936,6 +1042,10 @@ END $$;
 CREATE TRIGGER gate_dismissal AFTER UPDATE OF dismissed_at ON reconciliation_case FOR EACH ROW
     WHEN (NEW.dismissed_at IS NOT NULL) EXECUTE FUNCTION reconciliation_check_dismissal();
 
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_discrepancy
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_listing
+    EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_notice
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER erased AFTER UPDATE ON reconciliation_notice FOR EACH ROW

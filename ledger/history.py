@@ -10,7 +10,7 @@ from ledger import db
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
 from ledger.formats import documents
-from ledger.models import Channel, Event, History, Intent
+from ledger.models import Channel, Event, Intent
 
 MAX_REASON = 4000
 
@@ -40,17 +40,23 @@ def record(intent: Intent, event: Event, actor: Actor, reason: str = "", **detai
     write([entry(intent, event, actor, reason, **detail)])
 
 
+def channel_entry(
+    channel: Channel, event: Event, actor: Actor, reason: str, **detail: Any
+) -> Entry:
+    return {
+        "service_id": channel.service_id,
+        "channel_id": channel.id,
+        "event": event,
+        "actor": actor.name,
+        "reason": reason,
+        "detail": detail | actor.credential,
+    }
+
+
 def record_for_channel(
     channel: Channel, event: Event, actor: Actor, reason: str, **detail: Any
 ) -> None:
-    History.objects.create(
-        service_id=channel.service_id,
-        channel=channel,
-        event=event,
-        actor=actor.name,
-        reason=reason,
-        detail=detail | actor.credential,
-    )
+    write([channel_entry(channel, event, actor, reason, **detail)])
 
 
 @contextmanager

@@ -5,7 +5,9 @@ locks, and take one row or many.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
+from operator import attrgetter
 from typing import Any
 from uuid import UUID
 
@@ -14,7 +16,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet
 from django.db.models.functions import Now
 
-from ledger import db, doubt_hook, history, twins
+from ledger import db, doubt_hook, history, limits, twins
 from ledger.access import roles
 from ledger.actors import SWEEP, Actor
 from ledger.errors import NotCancellable, NotRetryable, ReconciliationRequired, StaleVersion
@@ -157,7 +159,20 @@ def accept(
         return {"result": result, "in_doubt": False, "bars_twins": bars_twins}
 
     move(intents, State.ACCEPTED, Event.ACCEPTED, actor, reason, changes)
+    for intent in intents:
+        _take_amount_from_reply(intent)
     stop_overtaken(twins.of_all(intents), actor=actor)
+
+
+def _take_amount_from_reply(intent: Intent) -> None:
+    """As `answer.sql` does for an attempt's own answer."""
+    adapter, reply = intent.channel.adapter, (intent.result or {}).get("reply")
+    is_wanted = (intent.amount is None or intent.gist_is_content) and not intent.is_sensitive
+    if is_wanted and reply and adapter.amount_at:
+        with suppress(orjson.JSONDecodeError):
+            if told := adapter.amount_of(orjson.loads(reply)):
+                row = Intent.objects.filter(id=intent.id)
+                row.update(amount=told.value, currency=told.currency, gist_is_content=True)
 
 
 def stop_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
@@ -181,14 +196,25 @@ def stop_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
 
 
 def release(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
-    """For rows that wait for approval."""
+    """For rows that wait for approval. A look-alike has yet to pass its channel's limits."""
     now = db.now()
 
-    def changes(intent: Intent) -> dict[str, Any]:
+    def go(intent: Intent) -> dict[str, Any]:
         is_second = intent.is_second or intent.awaits == Awaits.LOOK_ALIKE
         return {"awaits": "", "is_second": is_second, "due_at": now}
 
-    move(intents, State.QUEUED, Event.RELEASED, actor, reason, changes)
+    limited = [i for i in intents if i.awaits == Awaits.LOOK_ALIKE and i.channel.has_limits]
+    move([i for i in intents if i not in limited], State.QUEUED, Event.RELEASED, actor, reason, go)
+    for intent in sorted(limited, key=attrgetter("channel_id")):
+        if awaits := limits.passed(intent.channel, intent.caller, intent.units, intent.id):
+            _ask_about_a_limit(intent, Awaits(awaits), actor)
+        else:
+            move([intent], State.QUEUED, Event.RELEASED, actor, reason, go)
+
+
+def _ask_about_a_limit(intent: Intent, awaits: Awaits, actor: Actor) -> None:
+    changes = {"awaits": awaits, "is_second": True}
+    move([intent], State.QUEUED, Event.ASKED_ABOUT, actor, f"{awaits.label}.", lambda _: changes)
 
 
 def mark_failed(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:

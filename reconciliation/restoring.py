@@ -14,6 +14,7 @@ from ledger.providers.kit.guarantee import Terms
 from ledger.providers.kit.verdict import Outcome, Stage
 from ledger.sending import throttle
 from ledger.states import State
+from reconciliation.comparisons import daily
 from reconciliation.decisions import approvals
 from reconciliation.models import Evidence
 
@@ -31,6 +32,7 @@ def nothing_was_lost(*, actor: Actor, reason: str) -> None:
 def commits_were_lost(*, actor: Actor, reason: str) -> int:
     """Pause every channel, and put in doubt whatever could have left. Returns how many rows."""
     channels = list(Channel.objects.order_by("id"))
+    daily.after_a_restore(channels)
     for channel in channels:
         with transaction.atomic():
             throttle.disown(throttle.lock(channel.id))

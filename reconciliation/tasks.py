@@ -4,6 +4,7 @@ from ledger import db
 from ledger.tasks import periodic
 from reconciliation import erasure, sweep, tallies
 from reconciliation.alerts import raising
+from reconciliation.comparisons import daily
 from reconciliation.evidence import look_up_schedule, look_ups
 from reconciliation.plans import running
 
@@ -50,3 +51,9 @@ def count_outages() -> None:
 @periodic
 def apply_retention() -> None:
     erasure.apply_retention()
+
+
+@shared_task(name="reconciliation.compare")
+@periodic
+def compare_with_providers() -> None:
+    daily.run_due()

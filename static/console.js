@@ -45,6 +45,15 @@ document.addEventListener("submit", (event) => {
   else form.dataset.sentAt = Date.now();
 });
 
+// A large file takes a while, and this page stays until the next one is ready.
+one("[data-progress]")?.addEventListener("submit", ({ target: form }) => {
+  const timer = setInterval(async () => {
+    const answer = await fetch(form.dataset.progress).catch(() => null);
+    if (answer?.ok) form.querySelector("output").textContent = `${await answer.text()}…`;
+  }, 1500);
+  addEventListener("pagehide", () => clearInterval(timer));
+});
+
 document.addEventListener("click", async (event) => {
   const button = event.target.closest("[data-copy]");
   if (!button) return;

@@ -125,7 +125,7 @@ def list_cases(
 ) -> Any:
     """Open cases, the nearest deadline first."""
     asked = {"kind": kind, "owner__username": owner}
-    rows = visible.cases(request.auth).open().select_related("owner")
+    rows = visible.cases(request.auth).open().select_related("owner", "discrepancy")
     rows = rows.filter(**{name: value for name, value in asked.items() if value})
     return paging.page(rows, ["due_at", "id"], position.cursor, position.limit)
 

@@ -39,6 +39,14 @@ def dismiss_intent(request: Request, intent_id: str, body: schemas.Versioned) ->
     return opening.dismiss(intent, actor=request.auth, **dict(body))
 
 
+@router.post("/cases/{case_id}/explain", response=schemas.Dismissal)
+def explain_case(request: Request, case_id: str, body: schemas.Reason) -> Any:
+    """End a discrepancy's case, whether or not it has a row. A repeat gets the first answer."""
+    return opening.explain_one(
+        visible.case(request.auth, case_id), actor=request.auth, reason=body.reason
+    )
+
+
 @router.post("/intents/{intent_id}/evidence", response={201: schemas.Evidence})
 def record_evidence(request: Request, intent_id: str, body: schemas.NewEvidence) -> Any:
     """Record what you checked. This changes no state: a decision does."""

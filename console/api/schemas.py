@@ -17,7 +17,7 @@ from pydantic import (
 from ledger.formats.money import Amount
 from ledger.intake import receipts
 from ledger.states import Awaits, State
-from reconciliation.models import Action, CaseKind, Finding, Status
+from reconciliation.models import Action, CaseKind, DiscrepancyKind, Finding, Status
 
 Item = TypeVar("Item")
 
@@ -208,9 +208,18 @@ class Decision(Answer):
     plan: int | None = Field(validation_alias="plan_id")
 
 
+class Discrepancy(Answer):
+    kind: DiscrepancyKind
+    words: str
+    provider_id: str
+    at: datetime | None
+
+
 class Case(Answer):
+    id: int
     kind: CaseKind
-    intent: UUID = Field(validation_alias="intent_id")
+    intent: UUID | None = Field(validation_alias="intent_id")
+    discrepancy: Discrepancy | None = Field(description="What it is about, if it has no row.")
     opened_at: datetime
     owner: str | None = Field(None, validation_alias=AliasPath("owner", "username"))
     due_at: datetime

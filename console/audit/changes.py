@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from django.utils.dateparse import parse_duration
@@ -92,6 +93,8 @@ def _read(text: Any, field_type: str | None) -> Any:
     with suppress(ValueError, TypeError):
         if field_type in ("JSONField", "ArrayField"):
             return json.loads(text)
+        if field_type == "DecimalField":
+            return f"{Decimal(text).normalize():,f}"
         if field_type == "BooleanField":
             return text == "True"
         if field_type == "DurationField" and (duration := parse_duration(text)) is not None:

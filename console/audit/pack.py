@@ -25,9 +25,13 @@ from ledger.errors import Conflict, Invalid
 from ledger.formats import urls
 from ledger.models import Attempt, Channel, History, Intent, Service, Suppression
 from reconciliation.incidents import figures
-from reconciliation.models import Decision, Evidence, Incident
+from reconciliation.models import Decision, Discrepancy, Evidence, Import, Incident, Listing
 
 DECISIONS_IN_THE_REPORT = 500
+_OF_A_COMPARISON = (
+    *("id", "channel_id", "filename", "sha256", "uploaded_by", "applied_at", "withdrawn_at"),
+    "comparison",
+)
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,8 @@ def write(out: IO[bytes], scope: Scope, *, by: str) -> None:
             "withheld.jsonl": (orjson.dumps(summary) + b"\n" for summary in withheld.values()),
             "intents.jsonl": _lines(_intents(scope)),
             "incidents.jsonl": _lines(scope.within(Incident.objects.values(), "opened_at")),
+            "comparisons.jsonl": _lines(_comparisons(scope).values(*_OF_A_COMPARISON)),
+            "discrepancies.jsonl": _lines(_discrepancies(scope)),
             "policies.json": [
                 orjson.dumps(_policies(scope), default=str, option=orjson.OPT_INDENT_2)
             ],
@@ -169,7 +175,10 @@ def _records(
 
 
 def _lines(rows: QuerySet[Any]) -> Iterator[bytes]:
-    return (orjson.dumps(row) + b"\n" for row in rows.order_by("id").iterator(chunk_size=2000))
+    return (
+        orjson.dumps(row, default=str) + b"\n"
+        for row in rows.order_by("id").iterator(chunk_size=2000)
+    )
 
 
 def _intents(scope: Scope) -> QuerySet[Any]:
@@ -181,6 +190,19 @@ def _intents(scope: Scope) -> QuerySet[Any]:
     )
     fields = ("id", "channel_id", "key", "fingerprint", "payload_sha256", "state", "attempt_count")
     rows: QuerySet[Any] = Intent.objects.filter(in_history | repeated).values(*fields, "reference")
+    return rows
+
+
+def _comparisons(scope: Scope) -> QuerySet[Import]:
+    recorded = Import.objects.exclude(comparison=None).defer("content")
+    return scope.within(recorded, "applied_at", "channel__service")
+
+
+def _discrepancies(scope: Scope) -> QuerySet[Any]:
+    own = [field.attname for field in Discrepancy._meta.fields if field.name != "id"]
+    listings = Listing.objects.filter(file__in=_comparisons(scope).values("id"))
+    named = {name: F(f"discrepancy__{name}") for name in own}
+    rows: QuerySet[Any] = listings.values("file_id", "line", "discrepancy_id", **named)
     return rows
 
 
@@ -254,6 +276,7 @@ def _report(scope: Scope, by: str, end: Checkpoint | None) -> str:
         "incidents": scope.within(
             Incident.objects.select_related("channel", "decision"), "opened_at"
         ),
+        "comparisons": _comparisons(scope).select_related("channel").order_by("id"),
         "channels": _channels(scope).select_related("service"),
     }
     return render_to_string("audit/report.html", context)

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from console.accounts import leaving
 from console.config.specs import ChannelSpec, PersonSpec, RouteSpec, ServiceSpec
 from console.models import LentPassword
-from ledger import db, providers
+from ledger import db, limits, providers
 from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.formats import documents
@@ -78,7 +78,12 @@ def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
         raise Invalid.about("guarantee", f"the {spec.provider} provider brings its own")
     if spec.guarantee and spec.guarantee.stores_refusals and spec.provider == "caller":
         raise Invalid.about("guarantee", "stores_refusals needs a channel that Onceward sends")
+    if (spec.approve_above or columns["budget_amount"] is not None) and not (
+        spec.amount_at or adapter.amount_at
+    ):
+        raise Invalid.about("amount_at", "is needed for a limit on amounts, such as /body/amount")
     saved = Channel.objects.filter(name=spec.name).first()
+    counted_before = saved and _what_is_counted(saved)
     if saved and Intent.objects.filter(channel=saved).exists():
         if saved.service_id != owner.id:
             raise Invalid.about("service", "cannot change once the channel has rows")
@@ -86,8 +91,14 @@ def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
             raise Invalid.about("provider", "cannot take the payloads that this channel holds")
     saved, _ = Channel.objects.update_or_create(name=spec.name, defaults=columns)
     Flow.objects.get_or_create(channel=saved)
+    if saved.has_limits and _what_is_counted(saved) != counted_before:
+        limits.recount(saved)
     look_up_schedule.start_for_channel(saved)
     return saved
+
+
+def _what_is_counted(saved: Channel) -> tuple[object, ...]:
+    return saved.has_limits, saved.amount_at, saved.currency, saved.budget_per
 
 
 def alerting(spec: ServiceSpec) -> None:

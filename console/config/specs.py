@@ -2,11 +2,20 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any, Literal, NamedTuple
+from decimal import Decimal
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    field_validator,
+    model_validator,
+)
 
-from ledger import providers
+from ledger import limits, providers
 from ledger.formats import durations
 from ledger.formats.durations import Duration
 from ledger.providers.kit.email.addresses import Mailbox, parse_address
@@ -16,6 +25,7 @@ from ledger.providers.kit.transport import proxies
 from ledger.sending.dispatch import MAX_CONCURRENCY
 
 FOREVER = "forever"
+_NOT_COLUMNS = ("name", "service", "guarantee", "budget")
 
 
 def _a_link(template: str) -> str:
@@ -76,6 +86,21 @@ def _pointer(text: str) -> str:
     return text
 
 
+def _units(value: Any) -> Decimal:
+    is_a_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    if not (is_a_number and Decimal(str(value)).is_finite() and 0 <= value < limits.MOST_UNITS):
+        raise ValueError("must be a number from 0, in the payload's own unit")
+    # As the database gives it back, so that saving it again is no change.
+    return Decimal(str(value)).quantize(Decimal("1e-9"))
+
+
+def _currency(code: str) -> str:
+    if not re.fullmatch(r"([A-Za-z]{3})?", code):
+        raise ValueError("must be three letters, such as USD")
+    return code.upper()
+
+
+Units = Annotated[Decimal, BeforeValidator(_units)]
 Pointer = Annotated[str, AfterValidator(_pointer)]
 Name = Annotated[str, _named("._-", 64)]
 Username = Annotated[str, _named("._-@+", 150)]
@@ -130,6 +155,18 @@ class ServiceSpec(Spec):
     alert_slow_after: Duration = timedelta(hours=4)
 
 
+class BudgetSpec(Spec):
+    amount: Units | None = None
+    actions: Annotated[int, Field(ge=0, le=1_000_000)] | None = None
+    per: Annotated[Duration, _between("1s", "366d")] = timedelta(hours=24)
+
+    @model_validator(mode="after")
+    def _limits_something(self) -> Self:
+        if self.amount is None and self.actions is None:
+            raise ValueError("needs amount, actions or both")
+        return self
+
+
 class ChannelSpec(Spec):
     name: Name
     service: Name
@@ -153,6 +190,11 @@ class ChannelSpec(Spec):
     key_from: Annotated[list[Pointer], Field(max_length=10)] = []
     repeat_within: Annotated[Duration, _between("1s", "3650d")] | None = None
     look_alikes: Literal["ask", "repeat", "send"] = "ask"
+    amount_at: Pointer | None = None
+    currency: Annotated[str, AfterValidator(_currency)] = ""
+    approve_above: Units | None = None
+    budget: BudgetSpec | None = None
+    sole_sender: bool = False
     # Absent leaves it as it is, so that applying an old file does not lay content open.
     sensitive: bool | None = None
     proxy: Annotated[str, AfterValidator(proxies.check_setting)] | None = None
@@ -170,12 +212,17 @@ class ChannelSpec(Spec):
         """The channel's own fields, with every default filled in."""
         policy = POLICIES[self.criticality]
         window = self.duplicate_window or policy.duplicate_window
-        own = {name: value for name, value in self if name not in ("name", "service", "guarantee")}
+        own = {name: value for name, value in self if name not in _NOT_COLUMNS}
         for kept in ("sensitive", "retired"):
             if own[kept] is None:
                 del own[kept]
         return {
             **own,
+            **{
+                f"budget_{name}": getattr(self.budget, name, None)
+                for name in BudgetSpec.model_fields
+            },
+            "amount_at": self.amount_at or "",
             "lease": self.lease or max(timedelta(seconds=30), self.timeout + timedelta(seconds=20)),
             "review_within": (
                 policy.review_within if self.review_within is None else self.review_within

@@ -12,7 +12,7 @@ from django.contrib.auth.models import User
 from console import tokens
 from console.config import file as config_file
 from console.config.specs import Configuration
-from console.demo import cast
+from console.demo import cast, month_end
 from console.demo.agent import TextMessage
 from console.demo.documents import prepare
 from console.demo.inbox import Fault
@@ -35,6 +35,7 @@ def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
     mail = {"host": LOOPBACK, "port": provider.smtp_port, "security": "none"}
     keyed = {"key_header": "Idempotency-Key", "key_retention": "24h", "concurrent_safe": True}
     unguarded = {"pause_after": 0, "timeout": "10s", "settle_time": "0s", "concurrency": 32}
+    money = {"amount_at": "/amount", "currency": "GBP"}
     alerts = [{"channel": "chat", "format": "slack"}]
 
     def http(name: str, service: str, **more: Any) -> dict[str, Any]:
@@ -60,7 +61,8 @@ def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
             {"name": "quote-mail", "service": "quotes", "provider": "smtp", "settings": mail}
             | quick,
             http("crm", "quotes", guarantee=keyed),
-            http("refunds", "billing", criticality="critical"),
+            http("refunds", "billing", criticality="critical", approve_above=500, **money),
+            http("payouts", "billing", sole_sender=True, **money),
             http("orders", "billing", guarantee=keyed if orders_are_keyed else None, **unguarded),
             http("chat", "billing"),
             {
@@ -112,6 +114,11 @@ def populate(provider: DemoProvider) -> None:
     pending = send.refund(2208, "249.00", fault=lost_request)
     why = "The customer has waited a week, and a second refund can be recovered."
     _decide(pending, support, Finding.NOTHING_FOUND, Action.RESEND_AT_RISK, why)
+    send.refund(2209, "9000.00")
+    payouts = {2201: "42.00", 2202: "310.00", 2203: "12.00"}
+    month_end.compare(
+        [send.refund(*each, channel="payouts") for each in payouts.items()], actor=support
+    )
     send.statement(5120)
 
 
@@ -159,14 +166,16 @@ class _Sender:
         payload = {"quote": f"Q-{number}", "email": email}
         return self._submit({"channel": "crm", "payload": payload, **labels}, fault)
 
-    def refund(self, number: int, amount: str, fault: Fault) -> Intent:
+    def refund(
+        self, number: int, amount: str, fault: Fault | None = None, channel: str = "refunds"
+    ) -> Intent:
         labels = {"reference": f"INV-{number}", "purpose": "refund", "recipient": f"cus_{number}"}
         payload = {"invoice": f"INV-{number}", "amount": amount, "currency": "GBP"}
         gist = {
             "summary": f"Refund of INV-{number}",
             "amount": {"value": amount, "currency": "GBP"},
         }
-        return self._submit({"channel": "refunds", "payload": payload, **labels, **gist}, fault)
+        return self._submit({"channel": channel, "payload": payload, **labels, **gist}, fault)
 
     def text(self, number: int) -> None:
         """The agent makes this call itself, and its reply is lost."""
@@ -196,7 +205,8 @@ class _Sender:
         return Intent.objects.get(id=receipt["id"])
 
     def wait_for(self, intent: Intent) -> Intent:
-        _wait_until(intent.attempts.filter(ended_at__isnull=False).exists)
+        if not intent.awaits_approval:
+            _wait_until(intent.attempts.filter(ended_at__isnull=False).exists)
         return Intent.objects.get(id=intent.id)
 
     def _submit(self, document: dict[str, Any], fault: Fault | None) -> Intent:

@@ -1,6 +1,7 @@
 """Filters and tags that every template can use."""
 
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 from uuid import uuid4
 
@@ -8,7 +9,9 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
-from ledger.formats import durations, urls
+from ledger import limits
+from ledger.formats import durations, money, urls
+from ledger.models import Channel
 from ledger.states import State
 
 register = template.Library()
@@ -75,6 +78,16 @@ def who(actor: object) -> str:
     if kind == "token":
         return f"the {name.rpartition('/')[2]}"
     return "the provider" if kind == "provider" else "Onceward"
+
+
+@register.filter
+def in_units_of(amount: Decimal, channel: Channel) -> str:
+    return limits.in_words(channel, amount)
+
+
+@register.filter
+def in_currency(amount: str, currency: str) -> str:
+    return money.in_words(Decimal(amount), currency)
 
 
 @register.filter

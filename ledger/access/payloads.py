@@ -25,7 +25,7 @@ _AMOUNTS = r"""
 """
 
 
-def bodies(intent_ids: Iterable[UUID]) -> dict[UUID, str]:
+def bodies(intent_ids: Iterable[UUID | str]) -> dict[UUID, str]:
     """Each payload as it is sent. An erased one is empty."""
     rows = db.run("bodies", ids=db.array(intent_ids))
     return {row["intent_id"]: row["body"] for row in rows}

@@ -33,7 +33,11 @@ class Amount(BaseModel):
         return cls(value=f"{value.normalize():f}", currency=currency)
 
     def __str__(self) -> str:
-        # Digits beyond the currency's usual ones are shown, never rounded away.
-        return format_currency(
-            Decimal(self.value), self.currency, locale="en_GB", decimal_quantization=False
-        )
+        return in_words(Decimal(self.value), self.currency)
+
+
+def in_words(value: Decimal, currency: str) -> str:
+    """Digits beyond the currency's usual ones are shown, never rounded away."""
+    if not currency:
+        return f"{value.normalize():,f}"
+    return format_currency(value.normalize(), currency, locale="en_GB", decimal_quantization=False)

@@ -10,7 +10,7 @@ import orjson
 from django.db import connection, transaction
 from uuid_utils.compat import uuid7
 
-from ledger import db, doubt_hook, twins
+from ledger import db, doubt_hook, limits, twins
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid, KeyReused, Refusal
@@ -21,7 +21,7 @@ from ledger.intake.names import By
 from ledger.intake.receipts import Receipt
 from ledger.intake.repeats import Is, Ruling
 from ledger.intake.submissions import Submission, search_term
-from ledger.models import Intent, Suppression
+from ledger.models import Channel, Intent, Suppression
 from ledger.states import Awaits, ClosedReason, State
 from ledger.workers import wakeups
 
@@ -180,13 +180,16 @@ def _record(
         c.id: "" if settles_a_row else retirement.what_is_retired(c, actor) for c in channels
     }
     compared = [submission for submission in submissions if submission.is_compared]
-    with transaction.atomic(savepoint=False) if compared else nullcontext():
-        _lock_contents(compared)
+    limited = {channel for channel in channels if channel.has_limits}
+    with transaction.atomic(savepoint=False) if compared or limited else nullcontext():
+        _lock(compared, limited)
         firsts = {s.content_hash: s for s in reversed(compared)}
         plain = {
             number: (s, None)
             for number, s in enumerate(submissions)
             if not (retired[s.channel.id] or s.follows or len(s.body) > LARGEST_IN_A_GROUP)
+            # Each must see what the one before it has used.
+            and not s.channel.budget_per
             and (not s.is_compared or firsts[s.content_hash] is s)
         }
         new = dict(zip(plain, _insert(list(plain.values()), actor), strict=True))
@@ -202,14 +205,18 @@ def _record(
     return outcomes
 
 
-def _lock_contents(submissions: Sequence[Submission]) -> None:
+def _lock(compared: Sequence[Submission], limited: set[Channel]) -> None:
     slots = {
         s.channel.id * LOCKS_FOR_A_CHANNEL + int(s.content_hash[:4], 16) % LOCKS_FOR_A_CHANNEL
-        for s in submissions
+        for s in compared
     }
-    if slots:
-        services = sorted({submission.channel.service_id for submission in submissions})
-        db.run("lock_content", services=db.array(services), slots=db.array(sorted(slots)))
+    if channels := limited | {submission.channel for submission in compared}:
+        db.run(
+            "lock_content",
+            services=db.array(sorted({channel.service_id for channel in channels})),
+            slots=db.array(sorted(slots)),
+            budgeted=db.array(sorted(channel.id for channel in limited if channel.budget_per)),
+        )
 
 
 def _by_the_rule(submission: Submission, actor: Actor, held: Holders, retired: str) -> Recorded:
@@ -271,7 +278,7 @@ def _insert(
     if not submissions:
         return []
     rows = [
-        _row(submission, ruling, len(submissions) - index)
+        _row(submission, ruling, len(submissions) - index, actor)
         for index, (submission, ruling) in enumerate(submissions)
     ]
     is_asked = any(row["awaits"] for row in rows)
@@ -293,9 +300,11 @@ def _insert(
     ]
 
 
-def _row(submission: Submission, ruling: Ruling | None, position: int) -> dict[str, Any]:
+def _row(
+    submission: Submission, ruling: Ruling | None, position: int, actor: Actor
+) -> dict[str, Any]:
     channel, content_hash, owed = submission.channel, submission.content_hash, submission.owed_for
-    row = {name: getattr(submission, name) for name in _COLUMNS} | {
+    row: dict[str, Any] = {name: getattr(submission, name) for name in _COLUMNS} | {
         "id": uuid7(),
         "position": position,
         "channel_id": channel.id,
@@ -306,6 +315,10 @@ def _row(submission: Submission, ruling: Ruling | None, position: int) -> dict[s
         "owed_seconds": None if owed is None else owed.total_seconds(),
         "awaits": Awaits.LOOK_ALIKE if ruling and ruling.kind == Is.ASKED_ABOUT else "",
     }
+    if channel.has_limits:
+        units = submission.units
+        row["awaits"] = row["awaits"] or limits.passed(channel, actor.name, units, row["id"])
+        row |= {"is_limited": True, "units": None if units is None else str(units)}
     if ruling:
         terms = [search_term(ruling.key or submission.key), *submission.search_terms]
         return row | {"resembles": ruling.resembles, "search_terms": terms}

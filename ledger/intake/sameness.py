@@ -1,5 +1,6 @@
 """Comparing a submission's content with that of the row which has its name."""
 
+from dataclasses import replace
 from typing import Any
 
 from ledger.access import payloads
@@ -29,6 +30,12 @@ def is_same(holder: Intent, submission: Submission) -> bool:
         if any(documents.at(payload, f"/{name}") is None for payload in both):
             both = [documents.without(payload, f"/{name}") for payload in both]
     return documents.by_value(both[0]) == documents.by_value(both[1])
+
+
+def is_identical(holder: Intent, submission: Submission) -> bool:
+    """Even in what was declared free to differ."""
+    sent = submission.sent.model_copy(update={"may_differ": []})
+    return is_same(holder, replace(submission, sent=sent, content_hash=""))
 
 
 def has_other_text(holder: Intent, submission: Submission) -> bool:

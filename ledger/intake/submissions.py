@@ -6,13 +6,14 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from functools import reduce
 from typing import Annotated, Any
 from uuid import UUID
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSchema, field_validator
 
-from ledger import tracing
+from ledger import limits, tracing
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidPayload, KeyRequired
 from ledger.formats import documents, durations, search_text
@@ -112,6 +113,7 @@ class Submission:
     amount: str | None = None
     currency: str = ""
     gist_is_content: bool = False
+    units: Decimal | None = None
     search_labels: str = ""
     search_content: str = ""
     # For Onceward's own message about one service, on a channel that may be another's.
@@ -190,6 +192,7 @@ def prepare(
     likeness = adapter.likeness(compared(sent, sent.payload))
     fingerprint = digest(adapter.essence(sent.payload))
     content_hash = fingerprint if likeness.content is None else digest(likeness.content)
+    units = limits.units(channel, sent.payload) if channel.has_limits else None
     exact = content_hash if likeness.is_certain else fingerprint
 
     def name() -> Name:
@@ -238,7 +241,8 @@ def prepare(
         run_id=sent.run_id or "",
         expires_at=sent.expires_at,
         follows=sent.follows,
-        **_for_people(sent, channel, recipients, own_recipients),
+        units=units,
+        **_for_people(sent, channel, recipients, own_recipients, limits.money(channel, units)),
     )
 
 
@@ -258,14 +262,19 @@ def _check_options(sent: SubmissionBody, channel: Channel) -> None:
 
 
 def _for_people(
-    sent: SubmissionBody, channel: Channel, recipients: list[str], envelope: list[str]
+    sent: SubmissionBody,
+    channel: Channel,
+    recipients: list[str],
+    envelope: list[str],
+    limited: Amount | None,
 ) -> dict[str, Any]:
     """What the row is shown and found by. Nothing is taken from a sensitive payload."""
     own = Gist() if channel.sensitive else channel.adapter.gist(sent.payload)
     given = " ".join((sent.summary or "").split())
     stated = own.summary or (own.request if sent.name else "")
     summary = given or documents.storable(" ".join(stated.split()))[:MAX_SUMMARY]
-    amount = sent.amount or own.amount
+    # Whoever approves it must not be shown the caller's word in place of what will be sent.
+    amount = (None if channel.sensitive else limited) or sent.amount or own.amount
     is_content = (summary, amount) != (given, sent.amount)
     unlisted = [] if channel.sensitive else [a for a in envelope if a.lower() not in recipients]
     return {

@@ -53,6 +53,15 @@ class Channel(models.Model):
     look_alikes = models.CharField(
         max_length=8, choices=LookAlikes, default=LookAlikes.ASK, db_default=LookAlikes.ASK
     )
+    amount_at = models.TextField(default="", db_default="", help_text="A pointer into the payload.")
+    currency = models.CharField(max_length=3, default="", db_default="")
+    approve_above = models.DecimalField(max_digits=27, decimal_places=9, null=True)
+    budget_amount = models.DecimalField(max_digits=27, decimal_places=9, null=True)
+    budget_actions = models.PositiveIntegerField(null=True)
+    budget_per = models.DurationField(null=True, help_text="Empty means no budget.")
+    sole_sender = models.BooleanField(
+        default=False, db_default=False, help_text="Nothing else uses its provider's account."
+    )
     sensitive = models.BooleanField(db_default=False)
     # Null follows ONCEWARD_PROXY, and an empty one goes direct.
     proxy = models.TextField(null=True)  # noqa: DJ001
@@ -101,6 +110,14 @@ class Channel(models.Model):
     @property
     def is_critical(self) -> bool:
         return self.criticality == Criticality.CRITICAL
+
+    @property
+    def has_limits(self) -> bool:
+        return self.approve_above is not None or self.budget_per is not None
+
+    @property
+    def amount_pointer(self) -> str:
+        return self.amount_at or self.adapter.amount_at
 
     @property
     def reuses_connections(self) -> bool:

@@ -57,6 +57,8 @@ class Event(models.TextChoices):
     DISMISSED = "dismissed", "Dismissed"
     IMPORTED = "imported", "File imported"
     IMPORT_WITHDRAWN = "import_withdrawn", "Import withdrawn"
+    COMPARED = "compared", "Compared with the provider"
+    DISCREPANCY = "discrepancy", "Discrepancy found"
     PLAN = "plan", "Plan"
     READ = "content_read", "Content read"
     ERASURE_ASKED = "erasure_asked", "To be erased once settled"

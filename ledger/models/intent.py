@@ -94,6 +94,13 @@ class Intent(models.Model):
     is_second = models.BooleanField(
         db_default=False, default=False, help_text="A person said that it is a second action."
     )
+    # These two are kept only on a channel with limits.
+    units = models.DecimalField(
+        max_digits=27, decimal_places=9, null=True, help_text="Its payload's own amount."
+    )
+    counted_at = models.DateTimeField(
+        null=True, help_text="Its latest claim, from which it counts towards a budget."
+    )
     result = models.JSONField(null=True)
     closed_reason = models.CharField(max_length=32, choices=ClosedReason, db_default="")
     settled_at = models.DateTimeField(null=True)
@@ -165,6 +172,11 @@ class Intent(models.Model):
             ),
             models.Index(
                 name="intent_by_amount", fields=["amount", "id"], condition=Q(amount__isnull=False)
+            ),
+            models.Index(
+                name="intent_counted",
+                fields=["channel", "caller", "counted_at"],
+                condition=Q(counted_at__isnull=False),
             ),
             models.Index(
                 "service",

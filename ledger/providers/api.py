@@ -123,6 +123,10 @@ class Api(DeclaredProof):
             is_idempotent=payload["method"] in routes.IDEMPOTENT,
         )
 
+    def kind_of(self, payload: Any) -> str | None:
+        asked = (payload["method"], payload["path"])
+        return next((route for route in self.allowed if routes.allows([route], *asked)), None)
+
     def gist(self, payload: Any) -> Gist:
         return Gist(request=f"{payload['method']} {payload['path']}")
 

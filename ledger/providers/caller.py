@@ -25,6 +25,9 @@ class Caller(Provider):
         # A function is given values, so 10 and 10.0 are one argument.
         return Likeness(documents.with_plain_numbers(payload))
 
+    def kind_of(self, payload: Any) -> str | None:
+        return str(documents.at(payload, "/function") or "")
+
     def send(self, call: Call) -> Verdict:
         return Verdict.refused(Stage.NOT_STARTED, error="Only its caller can perform this.")
 

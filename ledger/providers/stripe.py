@@ -10,6 +10,7 @@ from urllib.parse import urlencode
 from pydantic import Field, ValidationError
 
 from ledger.formats import documents
+from ledger.formats.money import Amount
 from ledger.providers.kit import keys, records
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.events import (
@@ -24,7 +25,7 @@ from ledger.providers.kit.foreign_json import dig, moment, text
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.hosted import KeyedApi, segment
 from ledger.providers.kit.provider import Call, Gist, Likeness
-from ledger.providers.kit.records import TAG, Found, Match, Query, Reader
+from ledger.providers.kit.records import TAG, Found, Listed, Match, Query, Reader
 from ledger.providers.kit.stripe import amounts
 from ledger.providers.kit.stripe.forms import flatten
 from ledger.providers.kit.stripe.operation import Operation, Path, moved_no_money, pattern
@@ -56,6 +57,7 @@ _UNFINISHED = {
     "past_due": "Its latest invoice has not been paid.",
     "unpaid": "Its latest invoice has not been paid.",
 }
+_LISTED = ("refunds", "payment_intents", "charges", "transfers", "payouts")
 _UPDATE_WAITS = "The change does not apply until its invoice is paid."
 
 
@@ -65,6 +67,7 @@ class Stripe(KeyedApi):
     default_url: ClassVar[str] = "https://api.stripe.com"
     check_path: ClassVar[str] = "/v1/events?limit=1"
     look_ups_per_second: ClassVar[float] = 10
+    amount_at: ClassVar[str] = "/params/amount"
     documented: ClassVar[Guarantee] = Guarantee(
         key_header="Idempotency-Key",
         retention=timedelta(hours=24),
@@ -103,6 +106,12 @@ class Stripe(KeyedApi):
     def gist(self, payload: Any) -> Gist:
         asked = Operation.read(documents.dump(payload))
         return Gist(amount=amounts.stated(asked.params), request=f"POST {asked.path}")
+
+    def amount_of(self, thing: Any) -> Amount | None:
+        return amounts.stated(thing)
+
+    def kind_of(self, payload: Any) -> str | None:
+        return Operation.read(documents.dump(payload)).kind
 
     def likeness(self, payload: Any) -> Likeness:
         return Likeness(identifies=not Operation.read(documents.dump(payload)).is_anonymous)
@@ -235,6 +244,26 @@ class Stripe(KeyedApi):
             things, _ = reader.page(self.get(f"{operation.path}/search", search), "data")
             yield from (t for t in things if text(t, "metadata", TAG) == query.intent_id)
 
+    @property
+    def listed_kinds(self) -> list[str]:
+        return [kind for kind in _LISTED if self.allows("POST", f"/v1/{kind}")]
+
+    def list_records(self, reader: Reader) -> Iterator[Listed]:
+        for kind in self.listed_kinds:
+            position: dict[str, Any] = {"limit": 100, "created[gte]": int(reader.since.timestamp())}
+            position["created[lte]"] = int(reader.until.timestamp())
+            while True:
+                things, page = reader.page(self.get(f"/v1/{kind}", position), "data")
+                # Each payment intent's charges would be listed beside it.
+                yield from (
+                    _listed(t)
+                    for t in things
+                    if not (kind == "charges" and t.get("payment_intent"))
+                )
+                if not (things and page.get("has_more")):
+                    break
+                position["starting_after"] = text(things[-1], "id")
+
     def parse_event(self, request: Inbound) -> list[ProviderEvent]:
         parts = [
             part.strip().partition("=") for part in request.header("Stripe-Signature").split(",")
@@ -285,7 +314,19 @@ def _judge_object(response: web.Response, thing: dict[str, Any], operation: Oper
         return response.unknown().but(provider_id=provider_id, error=error)
     unfinished = _UPDATE_WAITS if dig(thing, "pending_update") else _UNFINISHED.get(status)
     note = f"{said}. {unfinished}" if unfinished else ""
-    return response.accepted(provider_id).but(error=note)
+    return response.accepted(provider_id).but(error=note, amount=amounts.stated(thing))
+
+
+def _listed(thing: dict[str, Any]) -> Listed:
+    return Listed(
+        provider_id=text(thing, "id"),
+        at=moment(thing.get("created")),
+        status=text(thing, "status"),
+        amount=amounts.stated(thing),
+        tag=text(thing, "metadata", TAG),
+        customer=text(thing, "customer") or text(thing, "destination"),
+        about=text(thing, "charge") or text(thing, "description"),
+    )
 
 
 def _tag(event: Any) -> str:

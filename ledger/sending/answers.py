@@ -146,6 +146,7 @@ def _move(
             "temporary": answer.verdict.temporary,
             "is_spared": answer.is_spared,
             "result": answer.verdict.result(),
+            **(answer.verdict.amount.model_dump() if answer.verdict.amount else {}),
             **_columns(answer.verdict),
         }
         for answer in answers

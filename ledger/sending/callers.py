@@ -14,9 +14,17 @@ from django.db import transaction
 from ledger import db, doubt_hook, replay_cover, transitions
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.errors import Forbidden, Invalid, LeaseExpired, NotFound, Refusal
+from ledger.errors import Forbidden, Invalid, KeyReused, LeaseExpired, NotFound, Refusal
 from ledger.formats import documents
-from ledger.intake import channel_cache, outcomes, receipts, recording, repeat_limit, waiting
+from ledger.intake import (
+    channel_cache,
+    outcomes,
+    receipts,
+    recording,
+    repeat_limit,
+    sameness,
+    waiting,
+)
 from ledger.intake.receipts import Receipt
 from ledger.intake.submissions import Submission
 from ledger.models import Attempt, Channel, Flow, Intent, OwedAnswer, Route
@@ -55,7 +63,7 @@ def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Tu
     while True:
         with stalls.noting(channel.id), transaction.atomic(durable=True):
             flow = throttle.lock(channel.id)
-            recorded = recording.record_one(submission, actor)
+            recorded = _as_recorded(submission, recording.record_one(submission, actor))
             if not isinstance(recorded, Refusal):
                 lease = _take(flow, recorded, _digest(claim), actor)
         if isinstance(recorded, Refusal):
@@ -162,6 +170,20 @@ def require_callers(channel: Channel) -> None:
     if not channel.is_callers:
         problem = f"'{channel}' is sent by Onceward's workers. Only a `caller` channel is claimed."
         raise Invalid.about("channel", problem)
+
+
+def _as_recorded(submission: Submission, outcome: recording.Outcome) -> recording.Outcome:
+    """A caller performs its own arguments, so under limits they must be the ones that passed."""
+    if isinstance(outcome, Refusal) or not (submission.channel.has_limits and outcome.is_repeat):
+        return outcome
+    row = Intent.objects.get(id=outcome.intent_id)
+    if row.state != State.QUEUED or row.awaits or sameness.is_identical(row, submission):
+        return outcome
+    return KeyReused(
+        f"Intent {row.id} passed its channel's limits with other arguments, and only those may be "
+        "performed. Nothing was done for this request.",
+        intent=str(row.id),
+    )
 
 
 def _take(flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor) -> Lease | None:

@@ -28,7 +28,8 @@ WITH given AS MATERIALIZED (
 ), claimed AS (
     UPDATE ledger_intent i
     SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1,
-        put_off_from = NULL
+        put_off_from = NULL,
+        counted_at = CASE WHEN counted_at IS NOT NULL THEN greatest(counted_at, %(now)s) END
     WHERE i.id = ANY(ARRAY(SELECT id FROM picked))
     RETURNING i.*
 ), used AS (

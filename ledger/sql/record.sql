@@ -8,17 +8,19 @@ WITH submitted AS (
         recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid,
         is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool,
         search_labels text, search_content text, traceparent text, content_hash text,
-        longer_key text, contents text[], awaits text, resembles uuid, owed_seconds float8)
+        longer_key text, contents text[], awaits text, resembles uuid, owed_seconds float8,
+        units numeric, is_limited bool)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
         reference, purpose, recipient, run_id, caller, created_at, expires_at, follows,
         is_sensitive, summary, amount, currency, gist_is_content, traceparent, content_hash,
-        awaits, resembles, due_at)
+        awaits, resembles, units, counted_at, due_at)
     SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
            expires_at, follows, is_sensitive, summary, amount, currency, gist_is_content,
-           coalesce(traceparent, ''), content_hash, coalesce(awaits, ''), resembles,
+           coalesce(traceparent, ''), content_hash, coalesce(awaits, ''), resembles, units,
+           CASE WHEN is_limited THEN statement_timestamp() END,
            CASE WHEN awaits <> '' THEN '9999-01-01Z'
                 ELSE statement_timestamp() - position * interval '1 microsecond' END
     FROM submitted s

@@ -12,7 +12,7 @@ from ledger.actors import ALERTS, Actor
 from ledger.formats import durations
 from ledger.models import Channel, Event, Flow, History, Intent, Service
 from ledger.sending import stalls, throttle
-from ledger.states import State
+from ledger.states import Awaits, State
 from ledger.workers import heartbeats
 from reconciliation.alerts import repeats
 from reconciliation.decisions import approvals
@@ -33,9 +33,11 @@ def other_than_incidents(now: datetime) -> list[Alert]:
     """Unsaved alerts, the most telling first."""
     channels = Channel.objects.select_related("flow", "service__alerting").in_bulk()
     cases = Case.objects.exclude(intent__caller=ALERTS.name)
+    past_a_limit = Q(kind=CaseKind.APPROVAL, intent__awaits__in=[Awaits.AMOUNT, Awaits.BUDGET])
     return [
         *_pauses(channels, cases),
-        *_critical(channels, cases, now),
+        *_critical(channels, cases.exclude(past_a_limit), now),
+        *_promptly(channels, cases.filter(past_a_limit), Kind.APPROVALS, "an owner's approval"),
         *_cases(channels, cases, now),
         *_sending(channels, now),
         *_approvals(now),
@@ -115,20 +117,28 @@ def _stopped(flow: Flow) -> str:
 def _critical(
     channels: dict[int, Channel], cases: QuerySet[Case], now: datetime
 ) -> Iterator[Alert]:
-    """Each is about its channel's latest case, so that a new one is news and settling is not."""
     critical = [channel.id for channel in channels.values() if channel.is_critical]
     # An outage has an alert of its own.
     lone = cases.filter(channel__in=critical, incident=None, opened_at__lte=now - LOOK_UP_FIRST)
-    waiting = lone.filter(closed_at=None).values_list("channel")
-    for channel_id, count, due_at in waiting.annotate(Count("pk"), Min("due_at")):
+    return _promptly(channels, lone, Kind.CRITICAL, "a person")
+
+
+def _promptly(
+    channels: dict[int, Channel], cases: QuerySet[Case], kind: Kind, needed: str
+) -> Iterator[Alert]:
+    """Each is about its channel's latest case, so that a new one is news and settling is not."""
+    waiting = cases.filter(closed_at=None)
+    for channel_id, count, due_at in waiting.values_list("channel").annotate(
+        Count("pk"), Min("due_at")
+    ):
         channel = channels[channel_id]
-        told = Alert.objects.filter(kind=Kind.CRITICAL, channel=channel, resolved_at=None).last()
-        newest = lone.filter(channel=channel, closed_at=None).latest("id")
+        told = Alert.objects.filter(kind=kind, channel=channel, resolved_at=None).last()
+        newest = waiting.filter(channel=channel).latest("id")
         about = max(newest.id, int(told.about.split()[-1]) if told else 0)
         what = "a case needs" if count == 1 else f"{count:,} cases need"
         when = f"{timezone.localtime(due_at):%H:%M %Z}"
-        path = newest.intent.get_absolute_url() if count == 1 else _queue(channel)
-        yield on(channel, Kind.CRITICAL, f"{what} a person, by {when}.", path, about)
+        path = newest.get_absolute_url() if count == 1 else _queue(channel)
+        yield on(channel, kind, f"{what} {needed}, by {when}.", path, about)
 
 
 def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -> Iterator[Alert]:

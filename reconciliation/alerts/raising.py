@@ -78,7 +78,7 @@ def check() -> None:
 
 def _enough_already(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
     """The open alert that stands for this one, while they come too fast to tell singly."""
-    if new.kind not in (Kind.DUPLICATE, Kind.CRITICAL):
+    if new.kind not in (Kind.DUPLICATE, Kind.CRITICAL, Kind.APPROVALS) or not new.channel_id:
         return None
     alike = [a for a in others if (a.kind, a.channel_id) == (new.kind, new.channel_id)]
     if sum(now - alert.opened_at < SAME_TROUBLE for alert in alike) < MOST_MESSAGES_OF_A_KIND:

@@ -16,7 +16,8 @@ from ledger.models import Attempt, Channel, Event, Intent, OwedAnswer
 from ledger.providers.kit.verdict import Stage
 from ledger.states import State
 from reconciliation.cases import rota
-from reconciliation.models import Action, Case, CaseKind, Cause, Decision, Status
+from reconciliation.errors import NotFailed
+from reconciliation.models import Action, Case, CaseKind, Cause, Decision, Discrepancy, Status
 from reconciliation.standing import steps
 from reconciliation.standing.known import Standing
 
@@ -32,6 +33,7 @@ _WHY: dict[str, str] = {
     CaseKind.UNDONE: "The provider took it, and later failed it.",
     CaseKind.PARTLY_REFUSED: "It reached only some of its recipients.",
     CaseKind.AWAITING_CALLER: "Its caller must come back to perform it.",
+    CaseKind.DISCREPANCY: "The ledger and the provider's records differ.",
 }
 _AFRESH = [
     *("owner", "due_at", "escalated_at", "escalate_after", "closed_at"),
@@ -43,11 +45,13 @@ def sync(intent_ids: Sequence[UUID], *, by: str = "") -> None:
     """Call under the rows' locks, after any change to them. `by` names whoever made it."""
     if not intent_ids:
         return
-    needs = dict(_with_kind(Intent.objects.filter(id__in=intent_ids)).values_list("id", "kind"))
+    needs: dict[UUID | None, str] = dict(
+        _with_kind(Intent.objects.filter(id__in=intent_ids)).values_list("id", "kind")
+    )
     known = {(c.intent_id, c.kind): c for c in Case.objects.filter(intent__in=intent_ids)}
     current = {key: case for key, case in known.items() if not case.closed_at}
     _close([case for case in current.values() if case.kind != needs[case.intent_id]])
-    missing = [row for row, kind in needs.items() if kind and (row, kind) not in current]
+    missing = [row for row, kind in needs.items() if row and kind and (row, kind) not in current]
     if not missing:
         return
     now, opened = db.now(), []
@@ -63,6 +67,25 @@ def sync(intent_ids: Sequence[UUID], *, by: str = "") -> None:
     _find_causes([case for case in opened if case.kind == CaseKind.UNKNOWN])
     for service_id, cases in rota.by_service(opened):
         _open(service_id, cases, by)
+
+
+def sync_discrepancies(discrepancies: Sequence[Discrepancy]) -> None:
+    """For some of one channel's, after they were found or retracted."""
+    sync([i.id for i in transitions.lock_all(d.intent_id for d in discrepancies if d.intent_id)])
+    rowless = [each for each in discrepancies if not each.intent_id]
+    _close(list(Case.objects.open().filter(discrepancy__in=[d for d in rowless if d.is_retracted])))
+    if needed := [each for each in rowless if each.is_unexplained]:
+        channel, now = needed[0].channel, db.now()
+        alike = {"kind": CaseKind.DISCREPANCY, "channel": channel, "service_id": channel.service_id}
+        due_at = now + channel.review_within
+        cases = [Case(discrepancy=each, opened_at=now, due_at=due_at, **alike) for each in needed]
+        _open(channel.service_id, cases, "")
+
+
+def start_afresh(intents: Sequence[Intent]) -> None:
+    """For rows that still need their kind of case, but for another reason and another person."""
+    _close(list(Case.objects.open().filter(intent__in=intents)))
+    sync([intent.id for intent in intents])
 
 
 def open_missed() -> None:
@@ -110,14 +133,57 @@ def dismiss_all(intent_ids: Sequence[UUID], *, actor: Actor, reason: str) -> int
         for known in rows
         if known.case and steps.is_open(known, steps.Step.DISMISS, role[known.intent.service_id])
     ]
-    history.write(
-        history.entry(c.intent, Event.DISMISSED, actor, reason, kind=c.kind) for c in ended
-    )
-    Case.objects.filter(id__in=[case.id for case in ended]).update(
+    _dismiss(ended, actor, reason)
+    return len(ended)
+
+
+@transaction.atomic
+def explain(cases: QuerySet[Case], *, actor: Actor, reason: str) -> int:
+    """End those that are open discrepancies, with or without a row. Returns how many."""
+    reason = history.words(reason)
+    for service_id in cases.values_list("service", flat=True).distinct():
+        roles.require_member(actor, service_id)
+    ended = lock(cases.filter(kind=CaseKind.DISCREPANCY, closed_at=None))
+    _dismiss(ended, actor, reason)
+    return len(ended)
+
+
+def explain_one(case: Case, *, actor: Actor, reason: str) -> Case:
+    own = Case.objects.filter(id=case.id)
+    explain(own, actor=actor, reason=reason)
+    if explained := own.filter(kind=CaseKind.DISCREPANCY, dismissed_at__isnull=False).first():
+        return explained
+    raise NotFailed("This is not the open case of a discrepancy.")
+
+
+def lock(wanted: QuerySet[Case]) -> list[Case]:
+    """Those that are still wanted once their rows' locks, or their own, are held."""
+    found = dict(wanted.values_list("id", "intent"))
+    intents = {intent.id: intent for intent in transitions.lock_all(filter(None, found.values()))}
+    own = Case.objects.filter(id__in=found, intent=None).order_by("id")
+    list(own.select_for_update(no_key=True).values_list("id"))
+    still = Case.objects.filter(id__in=wanted.values("id")).filter(id__in=found)
+    cases = list(still.prefetch_related("channel", "owner").order_by("intent", "id"))
+    for case in cases:
+        case.intent = intents[case.intent_id] if case.intent_id else None
+    return cases
+
+
+def _dismiss(cases: Sequence[Case], actor: Actor, reason: str) -> None:
+    history.write(rota.entry(case, Event.DISMISSED, actor, reason) for case in cases)
+    ended = Case.objects.filter(id__in=[case.id for case in cases])
+    ended.update(
         closed_at=Now(), dismissed_at=Now(), dismissed_by=actor.name, dismissal_reason=reason
     )
-    sync([case.intent_id for case in ended])
-    return len(ended)
+    explained = ended.filter(kind=CaseKind.DISCREPANCY)
+    for about in (
+        Q(intent__in=explained.values("intent")),
+        Q(id__in=explained.values("discrepancy")),
+    ):
+        Discrepancy.objects.unexplained().filter(about).update(
+            explained_at=Now(), explained_by=actor.name, explanation=reason
+        )
+    sync([case.intent_id for case in cases if case.intent_id])
 
 
 def lift(intents: Sequence[Intent]) -> None:
@@ -139,8 +205,9 @@ def _open(service_id: int, cases: Sequence[Case], by: str) -> None:
     for case in cases:
         case.owner = actor if case.kind in own else by_id.get(case.owner_id or 0)
     rota.share_out(service_id, [case for case in cases if case.owner is None])
+    subject = ["intent", "kind"] if cases[0].intent_id else ["discrepancy"]
     Case.objects.bulk_create(
-        cases, update_conflicts=True, unique_fields=["intent", "kind"], update_fields=_AFRESH
+        cases, update_conflicts=True, unique_fields=subject, update_fields=_AFRESH
     )
     for kind in sorted({case.kind for case in cases} - {*own}):
         alike = [case for case in cases if case.kind == kind]
@@ -159,7 +226,7 @@ def _close(cases: Sequence[Case]) -> None:
 
 def _find_causes(cases: Sequence[Case]) -> None:
     attempts = Attempt.objects.filter(intent__in=[case.intent_id for case in cases])
-    latest = {
+    latest: dict[UUID | None, Attempt] = {
         attempt.intent_id: attempt
         for attempt in attempts.only("intent", "status", "stage", "worker", "claim_sha256")
     }

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from uuid import UUID
 
-from auditlog.context import set_actor
+from auditlog.context import disable_auditlog, set_actor
 from django.contrib.auth.models import User
 from django.db import transaction
 from django.db.models import QuerySet
@@ -15,7 +14,7 @@ from ledger.access import roles
 from ledger.actors import SWEEP, Actor
 from ledger.errors import Invalid
 from ledger.models import Event, Intent
-from reconciliation.cases import rota
+from reconciliation.cases import opening, rota
 from reconciliation.models import Case
 from reconciliation.standing import steps
 from reconciliation.standing.known import Standing
@@ -52,9 +51,9 @@ def change(
 
 
 @transaction.atomic
-def hand_over(intent_ids: Sequence[UUID], *, actor: Actor, owner: str, reason: str) -> int:
+def hand_over(wanted: QuerySet[Case], *, actor: Actor, owner: str, reason: str) -> int:
     """Reassign many cases with one note. Deadlines stay. Returns how many were still open."""
-    reason, found = history.words(reason), _lock_all(intent_ids, Case.objects.open())
+    reason, found = history.words(reason), opening.lock(wanted.filter(closed_at=None))
     for service_id, cases in rota.by_service(found):
         roles.require_member(actor, service_id, or_admin=True)
         _hand(cases, rota.member(service_id, owner), actor, reason)
@@ -69,9 +68,9 @@ def hand_back(*, actor: Actor) -> None:
             continue
         stranded = Case.objects.open().filter(service=service_id, owner=owner_id)
         reason = "Its owner is no longer on the team." if owner_id else "It had no owner."
-        while ids := list(stranded.values_list("intent", flat=True)[:ROWS_AT_ONCE]):
+        while ids := list(stranded.values_list("id", flat=True)[:ROWS_AT_ONCE]):
             with transaction.atomic():
-                cases = _lock_all(ids, stranded)
+                cases = opening.lock(stranded.filter(id__in=ids))
                 rota.share_out(service_id, cases)
                 for owner in dict.fromkeys(case.owner for case in cases):
                     _hand([case for case in cases if case.owner == owner], owner, actor, reason)
@@ -92,12 +91,12 @@ def overdue() -> QuerySet[Case]:
 
 
 def escalate_overdue(limit: int = 500) -> None:
-    for intent_id in overdue().order_by("due_at").values_list("intent", flat=True)[:limit]:
+    for case_id in overdue().order_by("due_at").values_list("id", flat=True)[:limit]:
         with transaction.atomic():
             # Two sweeps side by side would each start an inbox entry.
             if not db.try_lock("escalating"):
                 return
-            for case in _lock_all([intent_id], overdue()):
+            for case in opening.lock(overdue().filter(id=case_id)):
                 _escalate(case, SWEEP, "The review is overdue.")
 
 
@@ -106,15 +105,6 @@ def _lock(intent: Intent, step: steps.Step, actor: Actor) -> Case:
     steps.require(known, step, steps.Role.of(actor, intent.service))
     assert known.case is not None
     return known.case
-
-
-def _lock_all(intent_ids: Sequence[UUID], wanted: QuerySet[Case]) -> list[Case]:
-    """Those that are still wanted once their rows' locks are held."""
-    intents = {intent.id: intent for intent in transitions.lock_all(intent_ids)}
-    cases = list(wanted.filter(intent__in=intent_ids).order_by("intent"))
-    for case in cases:
-        case.intent = intents[case.intent_id]
-    return cases
 
 
 def _hand(cases: Sequence[Case], person: User | None, actor: Actor, reason: str) -> None:
@@ -139,7 +129,7 @@ def _give(given: Sequence[Case], person: User | None) -> list[Case]:
         return []
     now = db.now()
     for case in handed_back:
-        period = case.intent.channel.review_within
+        period = case.channel.review_within
         case.escalated_at, case.escalate_after = None, now + period if case.due_at <= now else None
     return handed_back
 
@@ -149,13 +139,14 @@ def _escalate(case: Case, actor: Actor, reason: str) -> Case:
     if case.owner in owners and case.escalated_at:
         case.owner = owners[(owners.index(case.owner) + 1) % len(owners)]
     elif owners and case.owner not in owners:
-        case.owner = owners[case.intent_id.int % len(owners)]
+        case.owner = owners[(case.intent_id.int if case.intent_id else case.id) % len(owners)]
     case.escalated_at, case.escalate_after = db.now(), None
     _save(case, Event.ESCALATED, actor, reason)
     return case
 
 
 def _save(case: Case, event: Event, actor: Actor, reason: str, *, tell: bool = True) -> None:
-    with set_actor(actor.person):
+    # The change log finds a case by its row. History has the record of one with none.
+    with set_actor(actor.person) if case.intent_id else disable_auditlog():
         case.save(update_fields=_WHO_AND_WHEN)
     rota.announce([case], event, actor, reason, tell=tell)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
+from typing import Any
 
 from django.contrib.auth.models import User
 
@@ -10,7 +11,7 @@ from ledger import history
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid
-from ledger.models import Event, Intent
+from ledger.models import Event
 from reconciliation import inbox
 from reconciliation.models import Case, CaseKind, Rota
 from reconciliation.standing import steps
@@ -24,10 +25,19 @@ def share_out(service_id: int, cases: Sequence[Case]) -> None:
         share = list(theirs)
         for case, owner in zip(share, _take_turns(service_id, role, len(share)), strict=True):
             case.owner = owner
+            if (
+                role == roles.OWNER
+                and owner
+                and case.intent
+                and owner.username == case.intent.caller
+            ):
+                others = [person for person in roles.people(service_id, role) if person != owner]
+                case.owner = others[0] if others else owner
 
 
 def _role(case: Case) -> str:
-    is_an_owners = case.kind == CaseKind.APPROVAL and steps.why_an_owner_answers(case.intent)
+    waiting = case.intent if case.kind == CaseKind.APPROVAL else None
+    is_an_owners = waiting and steps.why_an_owner_answers(waiting)
     return roles.OWNER if is_an_owners else roles.SUPPORT
 
 
@@ -60,21 +70,27 @@ def announce(
     cases: Sequence[Case], event: Event, actor: Actor, reason: str, *, tell: bool = True
 ) -> None:
     """Record who has one service's cases, and give each owner one entry for their share."""
-    shares: defaultdict[User | None, list[Intent]] = defaultdict(list)
+    shares: defaultdict[User | None, list[Case]] = defaultdict(list)
     for case in cases:
-        shares[case.owner].append(case.intent)
+        shares[case.owner].append(case)
     history.write(
-        history.entry(
-            case.intent,
+        entry(
+            case,
             event,
             actor,
             reason,
-            kind=case.kind,
             owner=case.owner and case.owner.username,
             due_at=case.due_at.isoformat(),
         )
         for case in cases
     )
     kind = inbox.Kind.ESCALATED if event == Event.ESCALATED else inbox.Kind.ASSIGNED
-    for owner, intents in shares.items() if tell else ():
-        inbox.tell([owner], kind=kind, by=actor, text=reason, intents=intents)
+    for owner, share in shares.items() if tell else ():
+        inbox.tell([owner], kind=kind, by=actor, text=reason, cases=share)
+
+
+def entry(case: Case, event: Event, actor: Actor, reason: str, **detail: Any) -> history.Entry:
+    if case.intent:
+        return history.entry(case.intent, event, actor, reason, kind=case.kind, **detail)
+    detail |= {"kind": case.kind, "discrepancy": case.discrepancy_id}
+    return history.channel_entry(case.channel, event, actor, reason, **detail)

@@ -8,7 +8,7 @@ from django.db import transaction
 from ledger import db, history, transitions, twins
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.errors import Conflict
+from ledger.errors import Conflict, Forbidden
 from ledger.models import Event, Intent
 from reconciliation.cases import opening
 from reconciliation.standing import steps
@@ -40,12 +40,21 @@ def retry_all(intent_ids: Sequence[UUID], *, role: Role, reason: str) -> dict[UU
     twins.lock(intents)
     rows, refused = Standing.of_many(intents, db.now()), {}
     Standing.read_later_twins(rows)
+    passed = []
     for known in rows:
         try:
             steps.require(known, Step.RETRY, role)
-        except Conflict as refusal:
+        except (Conflict, Forbidden) as refusal:
             refused[known.intent.id] = refusal.message
-    passed = [intent for intent in intents if intent.id not in refused]
-    opening.lift(passed)
-    transitions.requeue(passed, actor=role.actor, reason=reason)
+            continue
+        passed.append(known.intent)
+        if known.intent.channel.budget_per:
+            # The next row must see what this one uses.
+            _requeue([passed.pop()], role, reason)
+    _requeue(passed, role, reason)
     return refused
+
+
+def _requeue(intents: Sequence[Intent], role: Role, reason: str) -> None:
+    opening.lift(intents)
+    transitions.requeue(intents, actor=role.actor, reason=reason)

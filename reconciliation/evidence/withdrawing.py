@@ -42,6 +42,7 @@ def withdraw_all(steps: Sequence[Evidence], *, actor: Actor, reason: str) -> int
         require_withdrawal(known, step, role)
     unaccepted = [known.intent.id for known, step in rows if known.acceptance_rests_on(step)]
     unfailed = [known.intent for known, step in rows if known.failure_rests_on(step)]
+    unclosed = [known.intent for known, step in rows if known.closing_rests_on(step)]
     Withdrawal.objects.bulk_create(
         Withdrawal(evidence_id=step.id, reason=reason, withdrawn_by=actor.name) for step in steps
     )
@@ -60,6 +61,7 @@ def withdraw_all(steps: Sequence[Evidence], *, actor: Actor, reason: str) -> int
     )
     findings.unsettle(intents, actor=actor, reason="Evidence was withdrawn.")
     unproven = _doubt_again(unfailed, actor, reason)
+    transitions.back_to_unknown(unclosed, event=Event.PROOF_WITHDRAWN, actor=actor, reason=reason)
     reopening = Standing.of_many(transitions.lock_all(unaccepted), db.now())
     deciding.make(reopening, deciding.Choice(Action.REOPEN, reason, role))
     intents = transitions.lock_all(locked)
@@ -68,7 +70,9 @@ def withdraw_all(steps: Sequence[Evidence], *, actor: Actor, reason: str) -> int
             findings.bar_twins_if_found_accepted(intent)
     duplicates.retract_unfounded(intents, actor=actor)
     opening.sync([intent.id for intent in intents if intent.state == State.ACCEPTED])
-    return unproven + sum(known.intent.state == State.UNKNOWN for known in reopening)
+    return (
+        unproven + len(unclosed) + sum(known.intent.state == State.UNKNOWN for known in reopening)
+    )
 
 
 def _doubt_again(intents: Sequence[Intent], actor: Actor, reason: str) -> int:

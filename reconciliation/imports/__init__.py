@@ -1,4 +1,4 @@
-"""A provider's activity export, read as people save it and recorded as evidence.
+"""Importing an export: evidence for the rows in doubt, and a comparison with all the others.
 
-It may import `evidence`, `decisions` and `incidents`, and decides nothing.
+It may import `files`, `comparisons`, `evidence`, `decisions` and `incidents`, and decides nothing.
 """

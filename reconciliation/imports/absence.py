@@ -2,17 +2,21 @@
 
 from ledger import replay_cover
 from ledger.models import Channel, Intent
-from reconciliation.imports import exports, sent
+from reconciliation.comparisons.sends import Span
+from reconciliation.files import exports
+from reconciliation.imports import sent
 from reconciliation.imports.index import Index
 from reconciliation.imports.judging import Judged, Result
-from reconciliation.imports.sent import Mail, Span
+from reconciliation.imports.sent import Mail
 from reconciliation.models import Finding
 from reconciliation.models.evidence import Resemblance
 
 # Any other channel, such as SMTP, may lead to anybody.
 _HOSTED = {"mailgun", "postmark", *(export.provider for export in exports.EXPORTS)}
 
-NOT_A_PAYMENT = "its lines are payments, and this row does not make one"
+
+def another_sort(export: exports.Export) -> str:
+    return f"its lines are {export.label.split()[-1]}, and this row does not make one"
 
 
 def wrong_provider(channel: Channel, export: exports.Export | None) -> str:

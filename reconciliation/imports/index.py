@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import datetime
 from itertools import chain, islice
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -10,12 +10,12 @@ from django.db.models.functions import Lower
 
 from ledger.formats import urls
 from ledger.models import Attempt, Channel, Intent
-from reconciliation.imports import columns
-from reconciliation.imports.readings import Record
+from reconciliation.comparisons.rows import channels_of
+from reconciliation.comparisons.sends import ZONE_MARGIN
+from reconciliation.files import columns
+from reconciliation.files.readings import Record
 
 ROWS_AT_ONCE = 1000
-# A file's times may be read in the wrong zone.
-ZONE_MARGIN = timedelta(hours=26)
 LINES_IN_A_NOTE = 5
 
 
@@ -31,14 +31,13 @@ class Index:
         self._until = until
         self._by: defaultdict[tuple[str, str], list[Record]] = defaultdict(list)
         self._shared: set[str] = set()
-        tags = [{*columns.INTENT_ID.findall(record.identifier.lower())} for record in records]
-        # Others make UUIDv7s too, so an id is ours only if the ledger has it.
-        ours = _channels_of(chain.from_iterable(tags))
+        tags = [columns.tags_in(record.identifier) for record in records]
+        ours = channels_of(chain.from_iterable(tags))
         self._has_ids = channel.id in ours.values()
         # The lines that bear no id of ours.
         self.untagged: list[Record] = []
         for record, found in zip(records, tags, strict=True):
-            names = [("id", each) for each in found if each in ours]
+            names = [("id", each) for each in set(found) if each in ours]
             if not names:
                 self.untagged.append(record)
                 names = [
@@ -94,14 +93,6 @@ class Index:
 
     def _find(self, kind: str, value: str) -> list[Record]:
         return self._by.get((kind, value), [])
-
-
-def _channels_of(intent_ids: Iterable[str]) -> dict[str, int]:
-    ids, found = list(set(intent_ids)), {}
-    for start in range(0, len(ids), ROWS_AT_ONCE):
-        rows = Intent.objects.filter(id__in=ids[start : start + ROWS_AT_ONCE])
-        found.update({str(each): channel for each, channel in rows.values_list("id", "channel")})
-    return found
 
 
 def sent_to_the_same_place(channel: Channel, unknown: QuerySet[Intent]) -> QuerySet[Intent]:

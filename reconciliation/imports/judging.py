@@ -10,10 +10,9 @@ from uuid import UUID
 from ledger import replay_cover
 from ledger.models import Intent
 from ledger.providers.kit.verdict import Outcome
-from reconciliation.imports import columns
+from reconciliation.comparisons import sends
+from reconciliation.files.readings import Record
 from reconciliation.imports.index import LINES_IN_A_NOTE
-from reconciliation.imports.readings import Record
-from reconciliation.incidents.duplicates import count_ids
 from reconciliation.models import Finding
 from reconciliation.standing.known import Standing
 
@@ -78,15 +77,12 @@ def judge(intent: Intent, sure: list[Record], *, as_of: datetime, one_id_a_send:
 
 
 def _shows_several(intent: Intent, accepted: list[Record], one_id_a_send: bool) -> bool:
-    ids_of_one_copy = 1 if one_id_a_send else intent.recipient.count(", ") + 1
-    if count_ids(record.provider_id for record in accepted) > ids_of_one_copy:
-        return True
-    # With no ids, the same thing said at two times is two copies, if two requests may have left.
-    once = {r._replace(line=0) for r in accepted if columns.happens_once(r.status)}
-    said = Counter((r.status.casefold(), r.recipient) for r in once if not r.provider_id)
-    may_have_left = [a for a in intent.attempts.all() if a.outcome != Outcome.REFUSED]
-    is_each_named = ", " not in intent.recipient or all(recipient for _, recipient in said)
-    return len(may_have_left) > 1 and is_each_named and max(said.values(), default=0) > 1
+    return sends.shows_several(
+        accepted,
+        recipients=intent.recipient.count(", ") + 1,
+        requests=sum(attempt.outcome != Outcome.REFUSED for attempt in intent.attempts.all()),
+        one_id_a_send=one_id_a_send,
+    )
 
 
 def _attempts_refused(intent: Intent, refusals: list[Record]) -> int:

@@ -3,7 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 from operator import attrgetter
 from typing import NamedTuple
 from uuid import UUID
@@ -13,16 +13,18 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from ledger import replay_cover
 from ledger.models import Attempt, Channel, Intent
 from ledger.providers.kit.verdict import Outcome
+from reconciliation.comparisons import sends
+from reconciliation.comparisons.sends import CLOCK_MARGIN, Span
+from reconciliation.files.readings import Record
 from reconciliation.imports import sent
 from reconciliation.imports.index import ROWS_AT_ONCE, Index, sent_to_the_same_place
 from reconciliation.imports.judging import Result
-from reconciliation.imports.readings import Record
-from reconciliation.imports.sent import Mail, Span
+from reconciliation.imports.sent import Mail
 from reconciliation.models import Evidence, Finding
 from reconciliation.models.evidence import Resemblance
 
-# The provider's clock is not ours, and a spreadsheet drops the seconds.
-CLOCK_MARGIN = timedelta(minutes=2)
+# A recipient and a subject, a recipient alone, or nothing: what a row may have sent.
+Claimed = tuple[str, str] | str
 
 _time = attrgetter("at")
 
@@ -57,8 +59,8 @@ class Lookalikes:
         provider: str,
     ) -> None:
         """`provider` is whose export it is, if that is known."""
-        self._provider = provider
         self._listed = {record.provider_id for record in records} - {""}
+        self._provider = provider if self._listed else ""
         self._messages: defaultdict[Mail, list[Message]] = defaultdict(list)
         self._undated: dict[Mail, list[Record]] = {}
         taken = holders([record.provider_id for record in index.untagged])
@@ -72,9 +74,10 @@ class Lookalikes:
             spans[claimed].append(span)
         self._claims = {claimed: _Claims(each) for claimed, each in spans.items()}
 
-    def judge(self, intent: Intent, mail: Mail) -> tuple[Result, list[Record]] | None:
+    def judge(self, intent: Intent, mail: Mail) -> Result | None:
         """None if no message has this row's recipients and subject in its time."""
-        found, own = self._in_its_time(intent, mail), self._claim(intent)
+        found = self._in_its_time(intent, mail, replay_cover.doubtful_attempts(intent))
+        own = self._claim(intent)
         records = [record for message in found for record in message.records]
         records += self._undated.get(mail, [])
         if not records or own is None:
@@ -92,10 +95,29 @@ class Lookalikes:
             words = "probably this row. It has its recipients and subject, in its attempt's time."
             result = Result.citing(intent, Finding.INCONCLUSIVE, records, words)
             result = result._replace(probable_id=found[0].provider_id)
-            return result._replace(resemblance=Resemblance.PROBABLE), records
+            return result._replace(resemblance=Resemblance.PROBABLE)
         words = f"it has this row's recipients and subject, but {doubt}."
         result = Result.citing(intent, Finding.INCONCLUSIVE, records, words)
-        return result._replace(resemblance=Resemblance.CONTESTED), records
+        return result._replace(resemblance=Resemblance.CONTESTED)
+
+    def copies(self, intent: Intent, mail: Mail, named: list[Record]) -> list[Record]:
+        """The lines of a row that went more than once, if they are of more than one message.
+
+        `named` are those that bear its ids. The others must be messages that only it can explain.
+        """
+        left = [attempt for attempt in intent.attempts.all() if attempt.outcome != Outcome.REFUSED]
+        if len(left) < 2 or self._claim(intent) is None:
+            return []
+        known = {record.provider_id for record in named}
+        alone = [
+            message
+            for message in self._in_its_time(intent, mail, left)
+            if self._claims_on(mail, message.at) <= 1
+            and not (named and message.provider_id in known)
+        ]
+        found = [*sends.group(named)[:1], *(message.records for message in alone)]
+        taken = [m for m in found if any(record.finding == Finding.ACCEPTED for record in m)]
+        return [message[0] for message in taken] if len(taken) > 1 else []
 
     def _add(self, lines: list[Record]) -> None:
         recipients = frozenset(address for line in lines for address in line.addresses)
@@ -105,19 +127,25 @@ class Lookalikes:
         else:
             self._undated[mail] = lines
 
-    def _in_its_time(self, intent: Intent, mail: Mail) -> list[Message]:
+    def _in_its_time(
+        self, intent: Intent, mail: Mail, attempts: Sequence[Attempt]
+    ) -> list[Message]:
         """Two from each attempt are enough to know that there are several."""
         messages, places = self._messages.get(mail, []), set[int]()
-        for start, end in _widened(intent, replay_cover.doubtful_attempts(intent)):
+        for start, end in _widened(intent, attempts):
             first = bisect_left(messages, start, key=_time)
             places.update(range(first, bisect_right(messages, end, key=_time))[:2])
         return [messages[place] for place in sorted(places)]
 
     def _claims_on(self, mail: Mail, moment: datetime) -> int:
-        claimed = [mail, *mail.recipients, ""]
-        return sum(self._claims[each].at(moment) for each in claimed if each in self._claims)
+        """A line may name only some of its mail's recipients, so any mail to them all counts."""
 
-    def _claimants(self, rows: QuerySet[Intent]) -> Iterator[tuple[Mail | str, Span]]:
+        def on(*claimed: Claimed) -> int:
+            return sum(self._claims[each].at(moment) for each in claimed if each in self._claims)
+
+        return on("") + min((on((to, mail.subject), to) for to in mail.recipients), default=0)
+
+    def _claimants(self, rows: QuerySet[Intent]) -> Iterator[tuple[Claimed, Span]]:
         """What each row of that time may have sent, whatever its state.
 
         One whose content is gone claims all mail to its recipients, or with none, all mail.
@@ -139,8 +167,8 @@ class Lookalikes:
             claims = {intent: span for intent in loaded if (span := self._claim(intent))}
             mails = sent.mails(list(claims))
             for intent, span in claims.items():
-                if intent.id in mails:
-                    yield mails[intent.id], span
+                if mail := mails.get(intent.id):
+                    yield from (((to, mail.subject), span) for to in mail.recipients)
                 elif intent.channel.adapter.payload_kind == "email":
                     names = intent.recipient.casefold().split(", ")
                     yield from ((name if "@" in name else "", span) for name in names)
@@ -175,10 +203,8 @@ def holders(provider_ids: Sequence[str]) -> dict[str, set[UUID]]:
 
 def _sends(records: list[Record], untagged: list[Record]) -> list[list[Record]]:
     """The lines of each send, unless one of them bears an id of ours."""
-    sends, free = defaultdict(list), {record.line for record in untagged}
-    for record in records:
-        sends[record.provider_id or record.line].append(record)
-    return [lines for lines in sends.values() if all(record.line in free for record in lines)]
+    free = {record.line for record in untagged}
+    return [lines for lines in sends.group(records) if all(record.line in free for record in lines)]
 
 
 def _widened(intent: Intent, attempts: Sequence[Attempt]) -> list[Span]:

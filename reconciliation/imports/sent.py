@@ -2,7 +2,6 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
@@ -11,12 +10,9 @@ from ledger.access import payloads
 from ledger.models import Attempt, Intent
 from ledger.providers.kit.email import view, words
 from ledger.providers.kit.stripe.operation import Operation
-from reconciliation.imports import readings
-
-# One payload can be 25 MiB.
-PAYLOADS_AT_ONCE = 25
-
-Span = tuple[datetime, datetime]
+from reconciliation.comparisons.rows import PAYLOADS_AT_ONCE
+from reconciliation.comparisons.sends import Span
+from reconciliation.files import readings
 
 
 class Mail(NamedTuple):
@@ -39,10 +35,10 @@ def mails(intents: Sequence[Intent]) -> dict[UUID, Mail]:
     return found
 
 
-def other_than_payments(intents: Sequence[Intent]) -> set[UUID]:
-    """The Stripe rows that make no new payment: refunds, captures, payouts and the rest."""
+def of_other_sorts(intents: Sequence[Intent], kinds: Sequence[str]) -> set[UUID]:
+    """The Stripe rows that make none of these, as a refund or a capture makes no payment."""
     paths = ((each, Operation.read(body).path) for each, body in _bodies(intents, "stripe"))
-    return {each for each, path in paths if path not in ("/v1/charges", "/v1/payment_intents")}
+    return {each for each, path in paths if path.removeprefix("/v1/") not in kinds}
 
 
 def spans(intent: Intent, attempts: Iterable[Attempt]) -> list[Span]:

@@ -13,9 +13,11 @@ from ledger.errors import Conflict
 from ledger.formats import documents
 from ledger.models import Channel, Event, Intent
 from ledger.states import State
+from reconciliation.comparisons import recording
 from reconciliation.errors import NotWithdrawable
 from reconciliation.evidence import findings, withdrawing
-from reconciliation.imports import index, judging, matching, readings, tables
+from reconciliation.files import readings, tables
+from reconciliation.imports import index, judging, matching
 from reconciliation.models import Evidence, Finding, Import, Origin
 from reconciliation.models.evidence import Resemblance
 from reconciliation.standing.known import Standing
@@ -75,6 +77,7 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
                 counts[result.finding] += 1
         findings.add(news[True], actor=actor)
         findings.save(news[False], actor=actor, is_news=False)
+    recording.record(file, run.comparison, actor=actor)
     file.content, file.applied_at = None, db.now()
     file.save()
     summary = ", ".join(
@@ -87,7 +90,7 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
         file.channel,
         Event.IMPORTED,
         actor,
-        f"{file.filename}: {summary}.",
+        f"{file.filename}: {recording.summary(run.comparison)}. Rows in doubt: {summary}.",
         sha256=file.sha256,
         period=period,
         file=file.id,
@@ -107,6 +110,8 @@ def withdraw(file: Import, *, actor: Actor, reason: str) -> int:
     roles.require_member(actor, file.channel.service_id)
     reason = history.words(reason)
     file = Import.objects.select_for_update().get(id=file.id)
+    if file.is_listed:
+        raise NotWithdrawable("This is the provider's own word, so nobody can withdraw it.")
     if file.applied_at is None or file.withdrawn_at:
         raise NotWithdrawable("This file was never recorded, or is withdrawn already.")
     steps, in_doubt = list(file.evidence.filter(origin=Origin.IMPORT).order_by("intent")), 0
@@ -118,6 +123,7 @@ def withdraw(file: Import, *, actor: Actor, reason: str) -> int:
             in_doubt += withdrawing.withdraw_all(confirmed, actor=actor, reason=reason)
     file.withdrawn_at, file.withdrawn_by, file.withdrawal_reason = db.now(), actor.name, reason
     file.save()
+    recording.retract(file)
     history.record_for_channel(
         file.channel, Event.IMPORT_WITHDRAWN, actor, reason, sha256=file.sha256, file=file.id
     )
@@ -145,6 +151,8 @@ def _is_news(step: Evidence) -> bool:
     said = attrgetter("finding", "provider_id", "several_matches", "resemblance", "probable_id")
     if step.is_conclusive:
         return known.evidence is None or said(known.evidence) != said(step)
-    if step.finding == Finding.NOTHING_FOUND or step.resemblance == Resemblance.OUT_OF_SIGHT:
+    if step.resemblance == Resemblance.OUT_OF_SIGHT:
+        return False
+    if step.finding == Finding.NOTHING_FOUND:
         return not known.findings
     return said(step) not in map(said, known.findings)

@@ -12,7 +12,7 @@ from django.db.models.functions import Now
 
 from ledger.actors import ALERTS, Actor
 from ledger.models import Intent
-from reconciliation.models import Decision, InboxByEmail, InboxEntry, Plan, UnmailedEntry
+from reconciliation.models import Case, Decision, InboxByEmail, InboxEntry, Plan, UnmailedEntry
 
 Kind = InboxEntry.Kind
 # An unread entry goes on growing while no more than this passes between its rows.
@@ -28,6 +28,7 @@ def tell(
     text: str = "",
     intent: Intent | None = None,
     intents: Sequence[Intent] = (),
+    cases: Sequence[Case] = (),
     decision: Decision | None = None,
     plan: Plan | None = None,
     noun: str = "case",
@@ -39,12 +40,13 @@ def tell(
     `in_parts` is for a bulk change that takes many transactions: it adds to an unread entry that
     says the same. What Onceward does by itself, as in an outage, is always taken that way.
     """
-    rows = [intent] if intent else intents
+    rows = [intent] if intent else [*intents, *(case.intent for case in cases if case.intent)]
+    rowless = [case for case in cases if not case.intent_id]
     told = {p.id for p in people if p and p.is_active and p.username != by.name}
-    if not told or not (rows or plan):
+    if not told or not (rows or rowless or plan):
         return
     same = {
-        "service_id": plan.service_id if plan else rows[0].service_id,
+        "service_id": (plan or (rows or rowless)[0]).service_id,
         "kind": Kind(kind),
         "by": by.name,
         "text": text,
@@ -53,15 +55,19 @@ def tell(
         "plan": plan,
     }
     # A mail about a mail of ours that ended in doubt could end in doubt too, and so on for ever.
-    is_mailable = plan or any(row.caller != ALERTS.name for row in rows)
+    is_mailable = plan or rowless or any(row.caller != ALERTS.name for row in rows)
     wishes = InboxByEmail.objects.in_bulk(told) if is_mailable else {}
     for person_id in sorted(told):
         entry = None
-        if rows and (in_parts or not by.is_a_person):
+        if (rows or rowless) and (in_parts or not by.is_a_person):
             recent = InboxEntry.objects.filter(person=person_id, read_at=None, at__gt=Now() - GAP)
             entry = recent.filter(**same).select_for_update(no_key=True, skip_locked=True).last()
         entry = entry or InboxEntry(person_id=person_id, count=0, **same)
-        entry.count += len([row for row in rows if row.id != entry.intent_id]) if rows else 1
+        entry.count += (
+            len([row for row in rows if row.id != entry.intent_id])
+            + len(rowless)
+            + bool(plan and not rows)
+        )
         entry.intent, entry.decision, entry.at = rows[-1] if rows else None, decision, Now()
         entry.save()
         if person_id in wishes and not UnmailedEntry.objects.filter(entry=entry).exists():

@@ -114,7 +114,7 @@ def _counting() -> QuerySet[Evidence]:
         after_attempt=OuterRef("attempt_count"),
         id__gt=OuterRef("disregard_evidence_through"),
         withdrawal=None,
-    )
+    ).exclude(resemblance=Resemblance.OUT_OF_SIGHT)
 
 
 def _by_evidence() -> Subquery:

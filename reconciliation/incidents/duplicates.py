@@ -1,5 +1,6 @@
 """Noticing that an action happened twice, or happened although it was marked failed."""
 
+import re
 from collections.abc import Iterable, Sequence
 from uuid import UUID
 
@@ -102,7 +103,9 @@ def _distinct_acceptances(intent: Intent) -> int:
 def count_ids(provider_ids: Iterable[str]) -> int:
     """How many things these name. A log may write an id in brackets, or with a dotted suffix."""
     ids = {provider_id.strip("<> ") for provider_id in provider_ids} - {""}
-    return sum(not any(each.startswith(f"{other}.") for other in ids) for each in ids)
+    return sum(
+        ids.isdisjoint(each[: dot.start()] for dot in re.finditer(r"\.", each)) for each in ids
+    )
 
 
 def _latest(intent: Intent, *actions: Action) -> Decision | None:

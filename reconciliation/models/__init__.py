@@ -8,6 +8,7 @@ from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, CaseKind, Cause, Rota
 from reconciliation.models.decision import ANSWERS, SENDS, Action, Decision, Replacement, Status
+from reconciliation.models.discrepancy import DailyComparison, Discrepancy, DiscrepancyKind, Listing
 from reconciliation.models.erasure import PendingErasure
 from reconciliation.models.evidence import Evidence, Finding, Origin, Withdrawal
 from reconciliation.models.imported import Import
@@ -29,7 +30,10 @@ __all__ = [
     "Case",
     "CaseKind",
     "Cause",
+    "DailyComparison",
     "Decision",
+    "Discrepancy",
+    "DiscrepancyKind",
     "Evidence",
     "Finding",
     "Import",
@@ -37,6 +41,7 @@ __all__ = [
     "InboxEntry",
     "Incident",
     "KeptTally",
+    "Listing",
     "LookUp",
     "LookUpTurn",
     "Nonce",

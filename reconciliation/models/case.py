@@ -4,6 +4,7 @@ from typing import Self
 from django.contrib.auth.models import User
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 
 from ledger.models import Channel, Intent, Service
 
@@ -39,14 +40,22 @@ class Cases(models.QuerySet["Case"]):
 
 
 class Case(models.Model):
-    """One piece of work for a person. It changes only under its intent's row lock.
+    """One piece of work for a person. It changes only under its intent's row lock, or its own.
 
     A row has at most one of each kind, which opens again if it is needed again, and one open.
     """
 
     kind = models.CharField(max_length=16, choices=CaseKind)
     intent = models.ForeignKey(
-        Intent, models.PROTECT, related_name="cases", related_query_name="case", db_index=False
+        Intent,
+        models.PROTECT,
+        null=True,
+        related_name="cases",
+        related_query_name="case",
+        db_index=False,
+    )
+    discrepancy = models.OneToOneField(
+        "Discrepancy", models.PROTECT, null=True, help_text="What it is about, if it has no row."
     )
     service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False, db_constraint=False)
@@ -76,6 +85,11 @@ class Case(models.Model):
     class Meta:
         constraints = [
             models.UniqueConstraint(name="one_case_of_a_kind", fields=["intent", "kind"]),
+            models.CheckConstraint(
+                name="a_case_has_one_subject",
+                condition=Q(intent__isnull=False, discrepancy=None)
+                | Q(intent=None, discrepancy__isnull=False, kind=CaseKind.DISCREPANCY),
+            ),
             models.UniqueConstraint(name="one_open_case", fields=["intent"], condition=_OPEN),
         ]
         indexes = [
@@ -93,6 +107,11 @@ class Case(models.Model):
     def __str__(self) -> str:
         # The audit trail finds a change's row by this.
         return f"Case {self.intent_id}"
+
+    def get_absolute_url(self) -> str:
+        if self.intent_id:
+            return reverse("intent", args=[self.intent_id])
+        return reverse("discrepancy", args=[self.discrepancy_id])
 
     def is_held(self, now: datetime) -> bool:
         return self.held_until is not None and self.held_until > now

@@ -15,6 +15,9 @@ class Import(models.Model):
     uploaded_by = models.TextField()
     uploaded_at = models.DateTimeField(db_default=Now())
     applied_at = models.DateTimeField(null=True)
+    is_listed = models.BooleanField(db_default=False, help_text="Read from the provider's API.")
+    comparison = models.JSONField(null=True, help_text="Its figures, once it is recorded.")
+    progress = models.TextField(db_default="", help_text="How far its reading has got.")
     withdrawn_at = models.DateTimeField(null=True)
     withdrawn_by = models.TextField(db_default="")
     withdrawal_reason = models.TextField(db_default="")
@@ -24,6 +27,10 @@ class Import(models.Model):
 
     def get_confirm_url(self) -> str:
         return reverse("probable_matches", args=[self.id])
+
+    @property
+    def discrepancy_count(self) -> int:
+        return sum(self.comparison["counts"].values()) if self.comparison else 0
 
     @property
     def source(self) -> str:

@@ -46,7 +46,7 @@ class InboxEntry(models.Model):
     def get_absolute_url(self) -> str:
         if self.plan_id:
             return reverse("plan", args=[self.plan_id])
-        if self.count > 1:
+        if self.count > 1 or not self.intent_id:
             is_work = self.kind in (self.Kind.ASSIGNED, self.Kind.ESCALATED)
             usual = reverse("queue", query={"view": "mine"}) if is_work else reverse("approvals")
             return self.list_path or usual

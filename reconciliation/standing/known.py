@@ -11,7 +11,7 @@ from django.db.models import prefetch_related_objects
 from django.utils import timezone
 
 from ledger import replay_cover, twins
-from ledger.models import Intent
+from ledger.models import Event, Intent
 from ledger.states import State
 from reconciliation.models import (
     SENDS,
@@ -19,6 +19,7 @@ from reconciliation.models import (
     Case,
     CaseKind,
     Decision,
+    DiscrepancyKind,
     Evidence,
     Finding,
     Origin,
@@ -37,7 +38,9 @@ class Standing:
     @classmethod
     def of_many(cls, intents: Sequence[Intent], now: datetime | None = None) -> list[Self]:
         """In a fixed number of queries, but for what is known of attempts and twins."""
-        prefetch_related_objects(intents, "channel", "cases__owner", "evidence", "decisions")
+        prefetch_related_objects(
+            intents, "channel", "cases__owner", "evidence", "decisions", "discrepancies"
+        )
         return [cls(intent, now or timezone.now()) for intent in intents]
 
     # Cases, holds and requests
@@ -91,6 +94,15 @@ class Standing:
                 break
         return None
 
+    @cached_property
+    def submitters(self) -> set[str]:
+        """Its caller, and whoever made the person's token that submitted it."""
+        recorded = self.intent.history.filter(version=1, event=Event.RECORDED)
+        return {
+            self.intent.caller,
+            *filter(None, recorded.values_list("detail__made_by", flat=True)),
+        }
+
     # Findings
 
     @cached_property
@@ -107,7 +119,14 @@ class Standing:
             if step.after_attempt == self.intent.attempt_count
             and step.id > self.intent.disregard_evidence_through
             and not step.is_withdrawn
+            # Nothing was checked by a file that could not have shown the row.
+            and step.resemblance != Resemblance.OUT_OF_SIGHT
         ]
+
+    @cached_property
+    def is_shown_by_a_discrepancy(self) -> bool:
+        shown = (DiscrepancyKind.TWICE, DiscrepancyKind.NOT_IN_LEDGER)
+        return any(d.is_unexplained and d.kind in shown for d in self.intent.discrepancies.all())
 
     @cached_property
     def acceptance(self) -> Evidence | None:
@@ -198,6 +217,16 @@ class Standing:
         """Whether it would be accepted on nobody's word without this step."""
         others = (s for s in self.findings if s.finding == Finding.ACCEPTED and s.id != step.id)
         return self.intent.is_declared and not self.is_proven and not any(others)
+
+    def closing_rests_on(self, step: Evidence) -> bool:
+        """Whether it was closed in doubt, and without this step nothing was checked."""
+        intent, closings = self.intent, self._applied(Action.CLOSE)
+        if not (intent.state == State.CLOSED and intent.in_doubt and closings) or intent.erased_at:
+            return False
+        is_cited = closings[-1].evidence_id == step.id
+        has_others = any(each.id != step.id for each in self.findings)
+        is_replaced = bool(self._applied(Action.REPLACE))
+        return (is_cited or step in self.findings) and not (has_others or is_replaced)
 
     def failure_rests_on(self, step: Evidence) -> bool:
         """Whether it would have been marked failed with no finding of "not accepted" left."""

@@ -21,7 +21,7 @@ from reconciliation.standing.known import Standing
 STOPS_A_RESEND = (Action.CLOSE, Action.MARK_ACCEPTED)
 # Onceward does not know these endpoints' words, so a success from one can be a mistake.
 JUDGED_BY_STATUS = ("http", "webhook", "api", "caller")
-DISMISSABLE = (CaseKind.FAILED, CaseKind.UNDONE, CaseKind.PARTLY_REFUSED)
+DISMISSABLE = (CaseKind.FAILED, CaseKind.UNDONE, CaseKind.PARTLY_REFUSED, CaseKind.DISCREPANCY)
 
 
 def decision(known: Standing, action: str) -> None:
@@ -91,6 +91,8 @@ def dismissal(known: Standing) -> None:
 
 def not_found_accepted(known: Standing) -> None:
     """Nothing goes again, by any route or by a plain retry, against such a finding."""
+    if known.is_shown_by_a_discrepancy:
+        raise ProofRequired("The provider's records show it. Explain that discrepancy first.")
     if (step := known.acceptance) and step.several_matches:
         raise ProofRequired("The provider's records show it more than once already.")
     if step:

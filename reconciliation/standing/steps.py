@@ -11,7 +11,8 @@ from ledger import transitions, twins
 from ledger.access import content, roles
 from ledger.actors import Actor
 from ledger.errors import Conflict, Forbidden, Refusal, TwinStandsIn
-from ledger.models import Intent, Service
+from ledger.limits import is_past_budget
+from ledger.models import Channel, Intent, Service
 from ledger.states import Awaits, State
 from reconciliation.errors import (
     AlreadyRequested,
@@ -186,6 +187,11 @@ def why_an_owner_answers(intent: Intent) -> str:
     return "Its channel is critical" if intent.channel.is_critical else ""
 
 
+def may_see_amounts(channel: Channel, role: Role) -> bool:
+    """They are content. But an owner who may not read the rest still answers for them."""
+    return role.is_owner or (role.may_read and not channel.sensitive)
+
+
 def _unattended(known: Standing, step: str, role: Role) -> None:
     limits.unattended(known)
     # A rejected plan may be made again, since the next one goes to an owner too.
@@ -204,6 +210,8 @@ def _decision(known: Standing, action: str, role: Role, to: str | None) -> None:
     limits.decision(known, action)
     if action in ANSWERS and not role.is_owner and (why := why_an_owner_answers(known.intent)):
         raise Forbidden(f"{why}, so only one of the service's owners can answer.")
+    if action == Action.RELEASE and known.intent.awaits != Awaits.LOOK_ALIKE:
+        _not_their_own(known, role)
     if action == Action.RELEASE and (why := why_only_an_owner(known, role)):
         raise OwnerRequired(f"{why}, so only an owner can release it.")
     # Or anyone could become the holder, and then send it.
@@ -247,12 +255,23 @@ def _retry(known: Standing, role: Role, despite: UUID | None) -> None:
         raise OwnerRequired(f"{why}, so only an owner can retry it.")
     if intent.state == State.FAILED:
         twins.refuse_unresolved(intent.service_id, intent.twin_hash)
+        if is_past_budget(intent):
+            if not role.is_owner:
+                raise OwnerRequired(
+                    "It is past its caller's budget, so only an owner can retry it."
+                )
+            _not_their_own(known, role)
         if not role.is_unattended and known.stand_in not in (None, despite):
             raise TwinStandsIn(
                 f"Intent {known.stand_in} may be the same action. If it stands in for this one, "
                 "a retry makes the action happen twice.",
                 intent=str(known.stand_in),
             )
+
+
+def _not_their_own(known: Standing, role: Role) -> None:
+    if known.submitters & role.actor.hands:
+        raise Forbidden("It is past a limit, and a token of yours submitted it. Ask another owner.")
 
 
 def _waiting(known: Standing) -> Decision:

@@ -5,7 +5,8 @@ from django.utils import timezone
 
 from ledger import db
 from ledger.sending import dispatch
-from reconciliation.imports import matching, readings, tables, uploads
+from reconciliation.files import readings, tables
+from reconciliation.imports import matching, uploads
 from reconciliation.incidents import outages, report
 from reconciliation.models import Incident
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
@@ -37,7 +38,7 @@ def test_a_line_whose_age_is_wrong_or_unknown_proves_nothing(team, column, when)
     intent = team.unknown(step=LOSE_REQUEST, reference="Q-1")
     run = dry_run(intent.channel, f'Reference,Status,{column}\nQ-1,delivered,"{when}"\n')
     assert [result.finding for result in run.results] == ["inconclusive"]
-    assert bool(run.without_a_time) == any("no readable time" in c for c in run.cautions)
+    assert (run.period is None) == any("no readable time" in c for c in run.cautions)
 
 
 def test_the_dry_run_says_what_it_could_not_check(team):

@@ -122,7 +122,7 @@ def test_two_people_on_one_case_and_the_next_in_three_presses(installed, sign_in
     first.get_by_role("button", name="Mark it accepted").click()
     expect(first.get_by_role("link", name="Next case")).to_be_focused()
     first.keyboard.press("Enter")
-    expect(first.get_by_role("heading", level=1)).to_contain_text("Unknown")
+    expect(first).not_to_have_url(re.compile(intent))
     expect(second.get_by_role("heading", level=1)).to_contain_text("Accepted")
     expect(second.get_by_label("I found it")).to_have_count(0)
     assert (app.row(intent)["state"], days.effects(installed)[intent]) == ("accepted", 1)

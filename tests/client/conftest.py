@@ -36,6 +36,13 @@ def live(tmp_path_factory):
                 {"name": name, "provider": "caller", "lease": "10m", "retry_delay": "1s"}
                 for name in ("sms", "tools", "pausable")
             ),
+            {
+                "name": "agent-refunds",
+                "provider": "caller",
+                "amount_at": "/arguments/cents",
+                "approve_above": 50000,
+                "budget": {"amount": 1000},
+            },
             {"name": "brief", "provider": "caller", "timeout": "1s", "lease": "6s"},
         )
         installed.serve()

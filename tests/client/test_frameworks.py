@@ -38,3 +38,19 @@ def test_a_killed_run_is_not_repeated(live, client, provider, framework):
     [row] = client.find(key=f"killed-{framework}")
     assert (row.state, len(provider.effects)) == ("unknown", 1)
     assert provider.effects[0].headers["Idempotency-Key"] == row.id
+
+
+def test_an_agent_asks_is_approved_and_refunds_once(live, client, owner, provider):
+    example = Path(__file__).parents[2] / "client/examples/refund_agent.py"
+
+    def ask():
+        return run(
+            live, sys.executable, example, "A-1", "900000", REFUNDS_URL=provider.url, **QUIET
+        ).stdout
+
+    assert "It waits for a person" in ask()
+    [row] = client.find(key="refund-A-1")
+    assert not provider.effects
+    owner.post(f"/intents/{row.id}/decisions", action="release", reason="Agreed.", version=1)
+    assert ask() == ask()
+    assert [effect.json["cents"] for effect in provider.effects] == [900000]

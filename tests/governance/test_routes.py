@@ -11,9 +11,10 @@ from console.audit import pack
 from console.urls import urlpatterns
 from ledger.models import Batch, Intent, Suppression
 from reconciliation import attachments
+from reconciliation.cases import opening
 from reconciliation.imports import uploads
 from reconciliation.incidents import outages
-from reconciliation.models import Incident
+from reconciliation.models import Discrepancy, Incident
 from reconciliation.plans import control, drafting
 from tests.support.mail import DROP, email
 from tests.support.team import Caller
@@ -65,6 +66,11 @@ PAGES = {
     "/plans/<plan_id>/cancel/": MEMBERS,
     "/imports/<import_id>/": MEMBERS,
     "/imports/<import_id>/probable/": MEMBERS,
+    "/imports/<import_id>/explain/": MEMBERS,
+    "/discrepancies/<discrepancy_id>/": (READERS, MEMBERS),
+    "/discrepancies/<discrepancy_id>/reassign/": MANAGERS,
+    "/channels/<name>/compare/": MEMBERS,
+    "/channels/<name>/import/progress/": READERS,
     "/dashboard/": PEOPLE,
     "/channels/": PEOPLE,
     "/channels/<name>/": (READERS, MANAGERS),
@@ -147,6 +153,7 @@ API = {
     "GET /inbox": PEOPLE,
     "GET /incidents": PEOPLE,
     "GET /cases": PEOPLE | APPS,
+    "POST /cases/{case_id}/explain": MEMBERS,
     "GET /intents/{intent_id}/steps": READERS,
     "GET /audit": PEOPLE,
     "POST /channels/{name}/pause": MANAGERS,
@@ -179,7 +186,12 @@ def world(team, mail_server, monkeypatch):
     plan = drafting.draft(Intent.objects.all(), step="close", actor=team.support.actor)
     control.submit(plan, actor=team.support.actor, reason=MARK, sends_per_second=1)
     team.app.submit(channel, email(html="Hi"), key=None, name={"by": "nothing"})
+    found = Discrepancy.objects.create(channel=channel, kind="not_in_ledger", provider_id=MARK)
+    with transaction.atomic():
+        opening.sync_discrepancies([found])
     ids = {
+        "discrepancy_id": found.id,
+        "case_id": found.case.id,
         "suppression_id": Suppression.objects.get().id,
         "intent_id": intent.id,
         "decision_id": team.support.decide(intent, "resend_at_risk").json()["id"],

@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from ledger.sending import dispatch
 from reconciliation import attachments, erasure
-from reconciliation.imports import tables
+from reconciliation.files import tables
 from reconciliation.models import Attachment
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST

@@ -50,6 +50,7 @@ def shortest(team, receiver):
 def test_a_caller_is_told_failed_about_a_row_that_a_plan_sent_again(always, monkeypatch, shortest):
     always("ledger_twin_bar", "NULL")
     always("ledger_waited_behind", "NULL")
+    always("ledger_stand_in", "NULL")
     monkeypatch.setattr(repeats, "_look_alike", lambda *_: repeats.Ruling(repeats.Is.NEW))
     monkeypatch.setattr(callbacks, "_failures_that_no_longer_hold", lambda entries: [])
     monkeypatch.setattr(callbacks, "take_back_failures", lambda intent_ids: None)

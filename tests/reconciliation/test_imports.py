@@ -13,7 +13,8 @@ from django.core.management import CommandError, call_command
 from ledger import db
 from ledger.errors import Refusal
 from ledger.sending import dispatch
-from reconciliation.imports import dates, matching, readings, tables, uploads
+from reconciliation.files import dates, readings, tables
+from reconciliation.imports import matching, uploads
 from reconciliation.models import Evidence, Import
 from tests.support.database import pass_time
 from tests.support.team import problem
@@ -77,7 +78,8 @@ def test_a_file_means_the_same_however_it_was_saved(outage, way):
     run = dry_run(channel, SAVED[way](rows))
     assert findings(run) == ["accepted", "not_accepted", "inconclusive", "inconclusive"]
     assert "does not cover the attempt" in run.results[3].note
-    assert [record.recipient for record in run.unmatched] == ["zoë@example.com"]
+    unasked = [each.record.recipient for each in run.comparison.differences]
+    assert unasked == ["lookalike@example.com", "zoë@example.com"]
     assert run.period[0] == datetime(2026, 1, 31, 14, 30, tzinfo=UTC)
 
 
@@ -228,7 +230,7 @@ def test_the_page_asks_corrects_records_once_and_keeps_the_hash(team, outage):
     assert {team.app.state(intent) for intent in intents.values()} == {"unknown"}
     assert problem(team.support.decide(intents["lookalike"], "mark_failed")) == (
         409,
-        "proof_required",
+        "reconciliation_required",
     )
     assert team.support.decide(intents["absent"], "mark_accepted").status_code == 201
 
@@ -289,7 +291,7 @@ def zip_bomb():
         (lambda: b"PK\x03\x04 cut short", "not a readable XLSX"),
         (lambda: b'key,status\na,"sent\nb,sent\nc,sent\nd,sent\n', "never closed"),
         (lambda: b"key\n" + b"a\n" * 200_100, "more than 200,000 rows"),
-        (lambda: b"x" * (tables.MAX_BYTES + 1), "larger than 20 MiB"),
+        (lambda: b"x" * (tables.MAX_BYTES + 1), "larger than 50 MiB"),
         (zip_bomb, "unpacks to more than"),
     ],
 )

@@ -18,7 +18,8 @@ from console.audit import verifying
 from ledger import db
 from ledger.models import History, Intent
 from ledger.sending import dispatch
-from reconciliation.imports import confirming, readings, tables
+from reconciliation.files import readings, tables
+from reconciliation.imports import confirming
 from reconciliation.incidents import buckets, outages
 from reconciliation.models import Evidence, Import, Incident, Plan, PlanStep
 from reconciliation.plans import drafting
@@ -77,7 +78,7 @@ def test_mail_with_no_id_of_ours_is_a_probable_match_whether_raw_or_not(hosted):
         ("inconclusive", "probable", "", its_own_id(11)),
         ("nothing_found", "", "", ""),
     ]
-    assert len(run.unmatched) == 2
+    assert run.comparison.figures["counts"]["not_in_ledger"] == 2
 
 
 @on("ses")
@@ -196,7 +197,7 @@ def test_stripes_payments_show_payments_and_never_refunds(hosted):
     assert outcomes(hosted.channel, export("stripe")) == ["out_of_sight"] * 4
     table = tables.read(exports.stripe(lines).encode())
     [first, *_] = readings.records(table, readings.Reading(zone=ZoneInfo("Asia/Tokyo")))
-    assert abs(first.at - lines[0].at) < timedelta(seconds=1)
+    assert abs(first.at + 9 * HOUR - lines[0].at) < timedelta(seconds=1)
 
 
 def outage(hosted, taken, lost=0):

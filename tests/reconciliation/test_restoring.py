@@ -5,7 +5,8 @@ from ledger.actors import RESTORE
 from ledger.models import Flow
 from ledger.sending import claims, dispatch
 from reconciliation import restoring
-from reconciliation.imports import matching, readings, tables
+from reconciliation.files import readings, tables
+from reconciliation.imports import matching
 from reconciliation.models import Case
 from tests.support.database import pass_time
 from tests.support.team import KEYED, problem

@@ -480,6 +480,9 @@ class FakeStripe(Hosted):
             "id": effect.id,
             "object": self.kind,
             "status": self.status,
+            "amount": int(effect.sent.get("amount", 0)),
+            "currency": effect.sent.get("currency", "gbp"),
+            "created": int(effect.at.timestamp()),
             "metadata": {TAG: effect.tag},
         }
 
@@ -507,6 +510,12 @@ class FakeStripe(Hosted):
             effects, more = self.page(within, request.query.get("starting_after", "")[4:])
             events = [self._event(effect, f"evt_{effect.id}") for effect in effects]
             return Reply(200, {"object": "list", "data": events, "has_more": more})
+        if request.path in ("/v1/refunds", "/v1/payment_intents"):
+            since, until = (int(request.query[f"created[{end}]"]) for end in ("gte", "lte"))
+            within = [e for e in self.indexed if since <= int(e.at.timestamp()) <= until]
+            own = within if request.path == f"/v1/{self.kind}s" else []
+            effects, more = self.page(own, request.query.get("starting_after"))
+            return Reply(200, {"data": list(map(self.thing, effects)), "has_more": more})
         if request.path.endswith("/search"):
             found = [
                 e for e in self.indexed if request.query["query"] == f"metadata['{TAG}']:'{e.tag}'"

@@ -18,6 +18,7 @@ _NEXT_BY_KIND: dict[str, str] = {
     CaseKind.UNDONE: "Put it right, then say what was done",
     CaseKind.PARTLY_REFUSED: "Contact the refused recipients",
     CaseKind.AWAITING_CALLER: "Have its caller ask again, or cancel it",
+    CaseKind.DISCREPANCY: "Find out why, then explain it",
 }
 
 
@@ -123,6 +124,8 @@ class Row(Standing):
                 return "The provider did not accept this, but the action has another row."
             case State.FAILED:
                 return "The provider did not accept this, so a retry cannot duplicate it."
+            case _ if self.case and self.case.kind == CaseKind.DISCREPANCY:
+                return "The ledger and the provider's own records differ about this."
             case State.ACCEPTED if self.is_disputed:
                 return "This stands as accepted, but a later finding is that it was not."
             case State.ACCEPTED if Event.UNDONE in self.later_events:

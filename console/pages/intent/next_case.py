@@ -20,6 +20,7 @@ def after(known: Standing, person: User) -> Intent | None:
         ~Q(intent__state__in=[State.QUEUED, State.IN_FLIGHT]),
         Q(held_until=None) | Q(held_until__lte=Now()),
         service__in=roles.services_of(person),
+        intent__isnull=False,
     )
     later = Q()
     if known.case and intent.state not in (State.QUEUED, State.IN_FLIGHT):

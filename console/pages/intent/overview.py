@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from django.db.models import Max, prefetch_related_objects
+from django.db.models import Max, Min, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -20,6 +20,8 @@ from ledger.models import Event, Intent
 from reconciliation.evidence import provider_events
 from reconciliation.incidents import journal
 from reconciliation.models import CaseKind, Evidence, PendingErasure
+from reconciliation.models.evidence import Resemblance
+from reconciliation.standing.steps import Role, may_see_amounts
 
 
 def draw(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
@@ -85,6 +87,10 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "repeats": intent.suppressions.count(),
         "look_alikes": intent.suppressions.filter(is_look_alike=True).order_by("-id")[:5],
         "timeline": timeline.of(intent, delivery),
+        "discrepancies": intent.discrepancies.filter(is_retracted=False).annotate(
+            first_file=Min("listings__file")
+        ),
+        "may_see_amounts": may_see_amounts(intent.channel, Role.of(request.actor, intent.service)),
         "incidents": intent.incidents.all(),
         "next_case": next_case.after(row, request.user),
         **offers.to(request, row),
@@ -103,6 +109,8 @@ def _why_void(row: guidance.Row, step: Evidence) -> str:
         return f"Withdrawn by {taken_back.withdrawn_by}, {when}: {taken_back.reason}"
     if step == row.acceptance:
         return ""
+    if step.resemblance == Resemblance.OUT_OF_SIGHT:
+        return "The file says nothing about this row."
     if step.id <= intent.disregard_evidence_through:
         return "The row has since been reopened or restored."
     if intent.is_unresolved and step.after_attempt != intent.attempt_count:

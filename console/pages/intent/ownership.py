@@ -140,5 +140,7 @@ def dismiss(request: Request, intent_id: UUID) -> HttpResponse:
         else "Say what was done about it."
     )
     seen = Seen.on(request, intent, facts)
-    shown = Confirmation.about(intent, "Dismiss", consequence, "Dismiss this row", seen=seen)
+    is_explained = case and case.kind == CaseKind.DISCREPANCY
+    title, button = ("Explain", "Explain it") if is_explained else ("Dismiss", "Dismiss this row")
+    shown = Confirmation.about(intent, title, consequence, button, seen=seen)
     return confirm(request, shown, ReasonForm(posted(request)), act)

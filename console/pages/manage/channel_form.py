@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
 from django import forms
@@ -22,6 +23,8 @@ _BY_CRITICALITY = "Empty follows the criticality."
 _TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key", "stores_refusals")
 _FIRST = ("name", "service", "criticality", "sensitive")
 _ABOUT = ("description", "look_here")
+_BUDGET = ("budget_amount", "budget_actions", "budget_per")
+_MONEY = ("approve_above", *_BUDGET, "amount_at", "currency", "sole_sender")
 # Optional settings that most channels need.
 _USUAL = (
     "security",
@@ -92,6 +95,29 @@ class ChannelForm(Form):
         required=False,
         help_text="For a request with an earlier row's content, where Onceward cannot know.",
     )
+    approve_above = forms.DecimalField(
+        required=False,
+        help_text="In the payload's own unit, such as cents. With 0, every action waits.",
+    )
+    budget_amount = forms.DecimalField(
+        label="Budget: amount", required=False, help_text="For each caller, in the same unit."
+    )
+    budget_actions = forms.IntegerField(
+        label="Budget: actions",
+        required=False,
+        help_text="For each caller. Past either, rows wait.",
+    )
+    budget_per = _optional("Budget: period", "Counted back from now.", "24h")
+    amount_at = _optional(
+        "Where the amount is",
+        "A pointer into the payload, such as /body/amount. Stripe's is known.",
+    )
+    currency = _optional("Currency", "Such as USD. A payload that names another waits.")
+    sole_sender = forms.BooleanField(
+        label="Nothing else uses this account",
+        required=False,
+        help_text="Then whatever the provider did that no row asked for opens a case.",
+    )
     proxy = _optional("Proxy", "Its http:// address, or direct. Empty follows ONCEWARD_PROXY.")
     timeout = _optional("Timeout", "For the whole call. Write 500ms, 10s, 5m, 4h or 30d.", "10s")
     lease = _optional("Lease", "Longer than the timeout. When it expires, a row is unknown.", "30s")
@@ -129,7 +155,9 @@ class ChannelForm(Form):
         super().__init__(data, initial=_initial(channel) if channel else None)
         self.provider, self.saved = provider, channel.settings if channel else {}
         kind = providers.get(provider)
-        self.policy = [name for name in self.fields if name not in (*_FIRST, *_ABOUT, *_TERMS)]
+        self.policy = [
+            name for name in self.fields if name not in (*_FIRST, *_ABOUT, *_TERMS, *_MONEY)
+        ]
         self.settings = list(kind.model_fields)
         self.fields["name"].disabled = channel is not None
         services = Service.objects.filter(
@@ -184,6 +212,9 @@ class ChannelForm(Form):
             str(self[name].value() or "") in ("", *_DEFAULTS.get(name, ())) for name in self.policy
         )
         defaults = "The defaults: a 10s timeout, 8 attempts, and no automatic replay"
+        has_limits = any(
+            self[name].value() not in (None, "") for name in ("approve_above", *_BUDGET)
+        )
         parts = [
             ("Channel", _FIRST, ""),
             ("Provider", self.usual, ""),
@@ -194,6 +225,7 @@ class ChannelForm(Form):
                 "For a variable, a file, or a secret that is already stored",
             ),
             ("For support and agents", _ABOUT, "A description, and a link to the provider's log"),
+            ("Limits", _MONEY, "Set" if has_limits else "None: nothing waits for its amount"),
             ("Guarantee", [n for n in _TERMS if n in self.fields], "If the endpoint honours a key"),
             ("Policy", self.policy, defaults if is_default else "Differs from the defaults"),
         ]
@@ -232,6 +264,8 @@ class ChannelForm(Form):
         elif self.cleaned_data.get("secret_header") and header not in known:
             raise Invalid.about(_value("secret_header"), "is needed for a new header")
         terms = {name: value for name in _TERMS if (value := given.pop(name, None))}
+        if budget := {n.removeprefix("budget_"): given.pop(n) for n in _BUDGET if n in given}:
+            given["budget"] = budget
         return ChannelSpec.model_validate(
             {**given, "provider": self.provider, "settings": settings, "guarantee": terms or None}
         )
@@ -245,6 +279,8 @@ class ChannelForm(Form):
         is_by_name = text and inner in text and not self.data.get(_value(setting))
         if is_a_secret and not is_by_name:
             self.add_error(_value(setting), capfirst(problem.removeprefix("names a secret that ")))
+        elif setting == "budget":
+            self.add_error(f"budget_{inner or 'amount'}", capfirst(problem))
         elif inner and setting == "oauth":
             # One field holds several settings, so the message must say which.
             self.add_error(setting, f"{inner}: {problem}")
@@ -275,6 +311,8 @@ def _initial(channel: Channel) -> dict[str, Any]:
     for name, value in initial.items():
         if isinstance(value, timedelta):
             initial[name] = durations.spell(value)
+        elif isinstance(value, Decimal):
+            initial[name] = f"{value.normalize():f}"
     return (
         initial | (channel.declared_guarantee or {}) | channel_settings.concealed(channel.settings)
     )

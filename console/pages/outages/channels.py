@@ -11,7 +11,7 @@ from console.config import policy, staffing
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen
-from ledger import db
+from ledger import db, limits
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.formats import urls
@@ -20,7 +20,9 @@ from ledger.models import Attempt, Channel, Event, Flow, History, Intent, LookAl
 from ledger.providers.kit.environment import NotConfigured
 from ledger.sending import channel_test, throttle
 from ledger.states import State
+from reconciliation.comparisons import daily
 from reconciliation.models import Import
+from reconciliation.standing import steps
 
 
 @page
@@ -45,7 +47,8 @@ def show(request: Request, name: str) -> HttpResponse:
         roles.require_member(request.actor, channel.service_id, or_admin=True)
         db.release()
         found = channel_test.as_workers_see_it(channel)
-    is_member = roles.is_member(request.user, channel.service_id)
+    role = steps.Role.of(request.actor, channel.service)
+    is_member = role.is_member
     context = {
         "checks": found,
         "is_member": is_member,
@@ -56,6 +59,10 @@ def show(request: Request, name: str) -> HttpResponse:
         "address": address,
         "may_set_look_alikes": policy.may_set(request.actor, channel),
         "repeat_within": channel.repeat_within or repeats.REPEAT_WITHIN,
+        "uses": limits.uses(channel) if channel.has_limits else [],
+        "a_day": limits.A_DAY,
+        "shows_amounts": channel.amount_pointer and steps.may_see_amounts(channel, role),
+        "agreement": daily.agreement(channel),
         "open_calls": Attempt.objects.filter(channel=channel, ended_at=None).count(),
         "queued": rows.filter(state=State.QUEUED).count(),
         "unknown": rows.filter(state=State.UNKNOWN).count(),

@@ -1,27 +1,29 @@
 """Importing a provider's export: upload, dry run with corrections, then record."""
 
 import hashlib
-from collections import Counter
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from django import forms
 from django.contrib import messages
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
-from django.utils import timezone
 
 from console import visible
 from console.api.problems import status_of
-from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.forms import Form, choices
 from console.pages.common.frame import Request, page
+from console.pages.outages import comparisons
 from ledger.access import roles
 from ledger.errors import Refusal
-from reconciliation.imports import columns, confirming, dates, matching, readings, tables, uploads
-from reconciliation.models import Decision, Finding, Import, Incident, Origin, Status
+from reconciliation.files import amounts, columns, dates, readings, tables
+from reconciliation.imports import matching, uploads
+from reconciliation.models import Finding, Import, Incident
 
+EXAMPLES = 20
 MEANINGS = [
     (Finding.ACCEPTED, "The provider accepted it"),
     (Finding.NOT_ACCEPTED, "The provider refused it, and did not act"),
@@ -44,6 +46,9 @@ class ReadingForm(Form):
         choices=[("", "As the file shows"), *dates.ORDERS.items()],
     )
     zone = forms.ChoiceField(label="Zone of times that state none")
+    decimal_mark = forms.ChoiceField(
+        required=False, choices=[("", "As the file shows"), *amounts.MARKS.items()]
+    )
 
     def __init__(self, data: Any, table: tables.Table) -> None:
         super().__init__(data)
@@ -63,7 +68,8 @@ class ReadingForm(Form):
         }
         given = self.cleaned_data
         chosen = {role: given[role] for role in columns.ROLES}
-        return readings.Reading(chosen, meanings, given["date_order"], ZoneInfo(given["zone"]))
+        zone = ZoneInfo(given["zone"])
+        return readings.Reading(chosen, meanings, given["date_order"], zone, given["decimal_mark"])
 
 
 @page
@@ -86,15 +92,15 @@ def upload(request: Request, name: str) -> HttpResponse:
 
 
 @page
-def dry_run(request: Request, import_id: int) -> HttpResponse:
+def dry_run(request: Request, import_id: int) -> HttpResponseBase:
     file = visible.imported(request.actor, import_id)
-    roles.require_member(request.actor, file.channel.service_id)
     if file.applied_at:
-        return _recorded(request, file)
+        return comparisons.result(request, file)
+    roles.require_member(request.actor, file.channel.service_id)
     table = uploads.table(file)
     guessed = {
         **readings.chosen_columns(table, readings.Reading()),
-        "zone": timezone.get_current_timezone_name(),
+        "zone": readings.zone_of(table, readings.Reading()),
     }
     form = ReadingForm(request.POST or {name: str(value) for name, value in guessed.items()}, table)
     context: dict[str, Any] = {"file": file, "form": form, "table": table, "meanings": MEANINGS}
@@ -103,16 +109,19 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
     if form.is_valid():
         reading = form.reading()
         try:
-            run = matching.dry_run(file.channel, table, reading, as_of=file.uploaded_at)
+            run = _run(file, table, reading)
             shown = _settings(table, reading, context["earlier"])
             # Only what the person was just shown is recorded. A changed setting is shown first.
             if "record" in request.POST and request.POST.get("shown") == shown:
                 counts = uploads.record_run(file, run, actor=request.actor)
+                if not run.results:
+                    return redirect(file)
                 recorded = f"Evidence recorded for {sum(counts.values()):,} rows."
                 messages.success(request, recorded if run.probable else f"{recorded} Now decide.")
                 return redirect(file.get_confirm_url() if run.probable else where_to_decide(file))
             context["statuses"] = readings.statuses(table, reading).items()
-            context |= _outcome(run)
+            context |= _outcome(file, run)
+            context["shows_amounts"] = comparisons.shows_amounts(request, file.channel)
             context["shown"], status = shown, 200
         except Refusal as refusal:
             form.refuse(refusal)
@@ -120,39 +129,29 @@ def dry_run(request: Request, import_id: int) -> HttpResponse:
     return render(request, "imports/dry_run.html", context, status=status if request.POST else 200)
 
 
-def _recorded(request: Request, file: Import) -> HttpResponse:
-    """An import's own page, where it can be withdrawn."""
-    if "shown" in request.POST:
-        messages.info(request, "That file is already recorded as evidence.")
-        return redirect(file)
-
-    def act(reason: str) -> str:
-        in_doubt = uploads.withdraw(file, actor=request.actor, reason=reason)
-        return f"The import is withdrawn. Settled rows that are unknown again: {in_doubt:,}."
-
-    cited = Decision.objects.filter(evidence__file=file, status=Status.APPLIED)
-    consequence = (
-        "Its findings, and any confirmations of its probable matches, stay on record and no longer "
-        "count. Plans skip its rows, and a row that was marked accepted or failed on this file "
-        "alone goes back to unknown. Nothing is unsent."
+@page
+def progress(request: Request, name: str) -> HttpResponse:
+    """Asked while another request reads this person's latest file."""
+    own = Import.objects.filter(
+        channel=visible.channel(request.actor, name),
+        uploaded_by=request.actor.name,
+        applied_at=None,
     )
-    steps = file.evidence.filter(origin=Origin.IMPORT).values_list("finding", "resemblance")
-    findings = Counter(matching.outcome(*step) for step in steps)
-    shown = Confirmation(
-        f"Import of {file.filename[:60]}",
-        consequence,
-        "Withdraw this import",
-        file.channel.get_absolute_url(),
-        template="imports/recorded.html",
-        extra={
-            "file": file,
-            "findings": findings.most_common(),
-            "waiting": confirming.waiting(file).count(),
-            "confirmed": file.evidence.filter(origin=Origin.PERSON).count(),
-            "decided": cited.count(),
-        },
-    )
-    return confirm(request, shown, ReasonForm(posted(request)), act)
+    words = own.order_by("id").values_list("progress", flat=True).last()
+    return HttpResponse(words or "Reading the file", content_type="text/plain; charset=utf-8")
+
+
+def _run(file: Import, table: tables.Table, reading: readings.Reading) -> matching.DryRun:
+    own = Import.objects.filter(id=file.id)
+
+    def note(stage: str, done: int, total: int) -> None:
+        if done:
+            own.update(progress=f"{stage}: {done:,} of {total:,}")
+
+    try:
+        return matching.dry_run(file.channel, table, reading, as_of=file.uploaded_at, progress=note)
+    finally:
+        own.exclude(progress="").update(progress="")
 
 
 def _settings(table: tables.Table, reading: readings.Reading, earlier: Import | None) -> str:
@@ -162,6 +161,7 @@ def _settings(table: tables.Table, reading: readings.Reading, earlier: Import | 
         readings.statuses(table, reading),
         reading.date_order,
         str(reading.zone),
+        reading.decimal_mark,
     ]
     return hashlib.sha256(repr(settings).encode()).hexdigest()
 
@@ -175,9 +175,18 @@ def _first_lines(table: tables.Table) -> list[list[str]]:
     ]
 
 
-def _outcome(run: matching.DryRun) -> dict[str, Any]:
-    groups = [(words, len(found), found[:20]) for words, found in run.groups().items()]
-    return {"run": run, "groups": groups}
+def _outcome(file: Import, run: matching.DryRun) -> dict[str, Any]:
+    groups = [(words, len(found), found[:EXAMPLES]) for words, found in run.groups().items()]
+    figures = run.comparison.figures
+    by_kind = groupby(run.comparison.differences, attrgetter("kind"))
+    first = [each for _, alike in by_kind for each in islice(alike, EXAMPLES)]
+    return {
+        "run": run,
+        "groups": groups,
+        "figures": figures,
+        "kinds": comparisons.counted(figures),
+        "listed": [(each.line, each.unsaved(file.channel)) for each in first],
+    }
 
 
 def where_to_decide(file: Import) -> str:

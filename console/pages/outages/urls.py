@@ -1,6 +1,6 @@
 from django.urls import path
 
-from console.pages.outages import channels, importing, incidents, plans, probable
+from console.pages.outages import channels, comparisons, importing, incidents, plans, probable
 
 urlpatterns = [
     path("incidents/", incidents.index, name="incidents"),
@@ -16,6 +16,15 @@ urlpatterns = [
     path("plans/<int:plan_id>/cancel/", plans.cancel, name="cancel_plan"),
     path("imports/<int:import_id>/", importing.dry_run, name="import"),
     path("imports/<int:import_id>/probable/", probable.show, name="probable_matches"),
+    path("imports/<int:import_id>/explain/", comparisons.explain_all, name="explain_all"),
+    path("discrepancies/<int:discrepancy_id>/", comparisons.discrepancy, name="discrepancy"),
+    path(
+        "discrepancies/<int:discrepancy_id>/reassign/",
+        comparisons.reassign,
+        name="reassign_discrepancy",
+    ),
+    path("channels/<str:name>/compare/", comparisons.compare_now, name="compare_now"),
+    path("channels/<str:name>/import/progress/", importing.progress, name="import_progress"),
     path("channels/", channels.index, name="channels"),
     path("channels/<str:name>/", channels.show, name="channel"),
     path("channels/<str:name>/import/", importing.upload, name="new_import"),

@@ -81,7 +81,9 @@ def hand_over(request: Request) -> HttpResponse:
     form.fields["owner"].choices = choices(in_every_team, "Choose")  # type: ignore[attr-defined]
 
     def act(owner: str, reason: str, listed: str) -> str:
-        count = owning.hand_over(list(found), actor=request.actor, owner=owner, reason=reason)
+        count = owning.hand_over(
+            Case.objects.filter(intent__in=found), actor=request.actor, owner=owner, reason=reason
+        )
         return f"{_many(count, 'case')} {'is' if count == 1 else 'are'} now with {owner}."
 
     title = f"Reassign {_many(len(found), 'case')}"
@@ -102,7 +104,7 @@ def hand_over(request: Request) -> HttpResponse:
 def dismiss(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
     cases = Case.objects.open().filter(kind__in=DISMISSABLE)
-    found = _listed(request, chosen, cases, "failed, undone or partly refused rows with open cases")
+    found = _listed(request, chosen, cases, "rows with cases that can be dismissed")
     for service_id in set(found.values() or chosen.values_list("service", flat=True)):
         roles.require_member(request.actor, service_id)
 

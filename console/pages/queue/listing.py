@@ -37,6 +37,7 @@ COLUMNS: exports.Columns[guidance.Row] = {
     "amount": lambda row: row.intent.money and row.intent.money.value,
     "currency": attrgetter("intent.currency"),
     "case": lambda row: row.case and row.case.kind,
+    "provider_id": lambda row: (row.intent.result or {}).get("id"),
 }
 _CHIPS = {"q": "search", "from_day": "from", "to_day": "to"}
 
@@ -74,6 +75,7 @@ def queue(request: Request) -> HttpResponseBase:
     own = [row for row in found.items if row.intent.service_id in context["own_services"]]
     context.update(
         rows=found.items,
+        rowless=[] if request.GET.get("cursor") else selection.rowless_cases()[:PAGE_SIZE],
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
         steps=PlanStep.choices,

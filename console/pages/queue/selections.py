@@ -112,6 +112,16 @@ class Selection:
         content.screen(self.actor, found.items)
         return paging.Page(shown, found.next_cursor)
 
+    def rowless_cases(self) -> QuerySet[Case]:
+        """Discrepancies that no row is about. A filter on rows leaves them all out."""
+        cases = Case.objects.open().filter(
+            self._channel(), self._owned(""), service__in=self.services, intent=None
+        )
+        if self.view in OF_ROWS or self.matching or self._state(self.view):
+            return cases.none()
+        cases = cases.filter(self._case_views("")[self.view]).order_by("due_at", "id")
+        return cases.select_related("discrepancy", "channel", "owner")
+
     def counts(self) -> dict[str, int]:
         """By view. Cases are counted without their rows, where the filters allow."""
         if self.is_broad:
@@ -203,8 +213,6 @@ class Selection:
 
 
 def _can_hold(view: str, state: str) -> bool:
-    if view in ("needs_action", "mine", "unowned", "overdue"):
-        return state != State.CLOSED
     return _STATE_OF.get(view, state) == state
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
@@ -16,7 +17,7 @@ from ledger.providers.kit.checks import Check
 from ledger.providers.kit.environment import secret
 from ledger.providers.kit.events import Delivery, Inbound, ProviderEvent
 from ledger.providers.kit.guarantee import Guarantee
-from ledger.providers.kit.records import Found, Query, Reader
+from ledger.providers.kit.records import Found, Listed, Query, Reader
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Stage, Verdict
 
@@ -96,6 +97,8 @@ class Provider(BaseModel, ABC):
     documented: ClassVar[Guarantee | None] = None
 
     look_ups_per_second: ClassVar[float] = 5
+    # Where its payloads state an amount, in the unit that `amount_of` reads.
+    amount_at: ClassVar[str] = ""
 
     _proxy: str | None = None
 
@@ -128,6 +131,17 @@ class Provider(BaseModel, ABC):
         """Of a payload that `check_payload` has passed."""
         return Gist()
 
+    def amount_of(self, thing: Any) -> Amount | None:
+        """What one of the provider's objects, such as a reply, says was moved."""
+        return None
+
+    def kind_of(self, payload: Any) -> str | None:
+        """What sort of record it makes. An export of one sort says nothing of another.
+
+        None if it may make no record at all.
+        """
+        return ""
+
     def payload_schema(self) -> dict[str, Any]:
         """A JSON Schema that every payload it takes will fit. `check_payload` has the last word."""
         return {}
@@ -153,6 +167,15 @@ class Provider(BaseModel, ABC):
         return False
 
     def look_up(self, query: Query, reader: Reader) -> Found:
+        raise NotImplementedError
+
+    @property
+    def listed_kinds(self) -> list[str]:
+        """The sorts of record, as `kind_of` names them, that `list_records` gives."""
+        return []
+
+    def list_records(self, reader: Reader) -> Iterator[Listed]:
+        """All that the account made from `reader.since` until `reader.until`."""
         raise NotImplementedError
 
     @property

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, TypeVar
 
+from ledger.formats.money import Amount
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
 
@@ -52,6 +53,20 @@ class Found:
     doubt: str = ""
 
 
+@dataclass(frozen=True)
+class Listed:
+    """One of the provider's records, whoever asked for it."""
+
+    provider_id: str
+    at: datetime | None
+    status: str
+    amount: Amount | None
+    tag: str
+    customer: str
+    # The id of what it acts on, such as the charge that it refunds.
+    about: str
+
+
 class LookUpFailed(Exception):
     """The records could not be read. That says nothing about the intent."""
 
@@ -74,6 +89,7 @@ class Reader:
     since: datetime
     until: datetime
     ends: Deadline
+    shares_pages: bool = True
     _pages: dict[tuple[str, bytes | None], dict[str, Any] | None] = field(default_factory=dict)
     _next_at: float = 0.0
     _told_to_wait: float = 0.0
@@ -82,6 +98,8 @@ class Reader:
 
     def read(self, request: web.Request, *, absent: tuple[int, ...] = ()) -> dict[str, Any] | None:
         """The JSON object there, or None for one of the statuses that mean `absent`."""
+        if not self.shares_pages:
+            return self._fetch(request, absent)
         address = (request.url, request.body)
         with self._fetching.setdefault(address, threading.Lock()):
             if address not in self._pages:

@@ -4,6 +4,8 @@ import enum
 from dataclasses import dataclass, field
 from typing import Any
 
+from ledger.formats.money import Amount
+
 
 class Outcome(enum.StrEnum):
     ACCEPTED = "accepted"
@@ -60,6 +62,8 @@ class Verdict:
     reply_base64: str = field(default="", repr=False)
     # The provider's own words blame the credentials, though its status does not.
     bad_credentials: bool = False
+    # What the reply says was moved.
+    amount: Amount | None = field(default=None, repr=False)
 
     @property
     def blames_credentials(self) -> bool:

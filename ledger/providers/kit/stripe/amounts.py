@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from ledger.formats.money import Amount
+from ledger.providers.kit.foreign_json import dig
 
 # Stripe keeps two decimal places for ISK and UGX, although those currencies have none.
 _WHOLE = {"BIF", "CLP", "DJF", "GNF", "JPY", "KMF", "KRW", "MGA", "PYG", "RWF", "VND", "VUV"}
@@ -12,10 +13,13 @@ _WHOLE |= {"XAF", "XOF", "XPF"}
 _THOUSANDTHS = {"BHD", "JOD", "KWD", "OMR", "TND"}
 
 
-def stated(params: dict[str, Any]) -> Amount | None:
-    """None without a currency, which a refund takes from its payment."""
-    units, currency = str(params.get("amount")), str(params.get("currency")).upper()
+def stated(thing: Any) -> Amount | None:
+    """Of a request's parameters or an object. A refund's request names no currency."""
+    units, currency = str(dig(thing, "amount")), str(dig(thing, "currency")).upper()
     if not (re.fullmatch(r"-?[0-9]{1,18}", units) and re.fullmatch(r"[A-Z]{3}", currency)):
         return None
-    places = 0 if currency in _WHOLE else 3 if currency in _THOUSANDTHS else 2
-    return Amount(value=f"{Decimal(units).scaleb(-places):f}", currency=currency)
+    return Amount(value=f"{in_whole_units(Decimal(units), currency):f}", currency=currency)
+
+
+def in_whole_units(smallest: Decimal, currency: str) -> Decimal:
+    return smallest.scaleb(0 if currency in _WHOLE else -3 if currency in _THOUSANDTHS else -2)

@@ -88,6 +88,12 @@ class Operation(BaseModel):
         return bool(_PREPARATIONS.fullmatch(self.path)) and not (names_someone or self._confirms)
 
     @property
+    def kind(self) -> str | None:
+        """A payment intent that nobody confirms makes no payment, and a capture no new one."""
+        is_unconfirmed = self.collection == "payment_intents" and not self._confirms
+        return self.collection if self.creates and not is_unconfirmed else None
+
+    @property
     def takes_tag(self) -> bool:
         """Only a new object can. Other requests are known by their key."""
         return self.creates and not _UNTAGGED.fullmatch(self.path)

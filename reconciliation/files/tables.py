@@ -9,14 +9,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from ledger.errors import Invalid, TooLarge
 from ledger.formats import documents, texts
-from reconciliation.imports import columns
+from reconciliation.files import columns
 
-MAX_BYTES = 20 * 1024 * 1024
+MAX_BYTES = 50 * 1024 * 1024
 MAX_UNZIPPED_BYTES = 200 * 1024 * 1024
 MAX_ROWS = 200_000
 MAX_COLUMNS = 200
@@ -62,7 +63,9 @@ def _delimited(raw: bytes) -> list[Line]:
     named = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
     text = "\n" + text[named.end() :] if named else text
     separator = named[1] if named else max(_SEPARATORS, key=lambda s: _fit(text[:200_000], s))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    # One by one: StringIO would hold four bytes for each character.
+    each_line = (found[0] for found in re.finditer(r".*\n|.+", text))
+    reader = csv.reader(each_line, delimiter=separator, skipinitialspace=True)
     try:
         lines = _bounded((reader.line_num, row) for row in reader)
     except csv.Error as error:
@@ -124,6 +127,8 @@ def _sheet(sheet: Any) -> Iterator[Line]:
             yield number, [filled.get(at, "") for at in range(1, max(filled, default=0) + 1)]
 
 
+# Equal cells then share their memory too.
+@lru_cache(maxsize=4096)
 def _clean(cell: str) -> str:
     return documents.storable(_INVISIBLE.sub("", cell)).strip()
 
@@ -161,4 +166,6 @@ def _with_header(lines: list[Line]) -> Table:
     else:
         header, body = start[at], [line for line in lines[at + 1 :] if line[1] != start[at]]
     header = [name or f"Column {i + 1}" for i, name in enumerate([*header, *[""] * width][:width])]
-    return Table(header, [(number, cells + [""] * (width - len(cells))) for number, cells in body])
+    for _, cells in body:
+        cells += [""] * (width - len(cells))
+    return Table(header, body)

@@ -4,16 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
+from decimal import Decimal
 from typing import NamedTuple
+from zoneinfo import ZoneInfo
+
+from django.utils import timezone
 
 from ledger.errors import Invalid
 from ledger.intake import submissions
-from reconciliation.imports import columns, dates, exports
-from reconciliation.imports.tables import Table
+from reconciliation.files import amounts, columns, dates, exports
+from reconciliation.files.tables import Table
 from reconciliation.models import Finding
 
 MAX_STATUSES = 50
+
+_DECIMALS = re.compile(r"[.,]\d{1,2}(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,9 @@ class Reading:
     columns: dict[str, int | None] = field(default_factory=dict)
     meanings: dict[str, Finding] = field(default_factory=dict)
     date_order: str = ""
-    zone: tzinfo = UTC
+    # For times that state none. Otherwise UTC in a recognised export, and the console's in others.
+    zone: tzinfo | None = None
+    decimal_mark: str = ""
 
 
 class Record(NamedTuple):
@@ -35,6 +43,16 @@ class Record(NamedTuple):
     provider_id: str
     at: datetime | None
     subject: str = ""
+    about: str = ""
+    amount: Decimal | None = None
+    currency: str = ""
+    has_decimals: bool = False
+    # Another column says the opposite of its status.
+    contradicted_by: int | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self.finding == Finding.NOT_ACCEPTED or columns.says_failed(self.status)
 
     @property
     def names(self) -> set[str]:
@@ -54,7 +72,7 @@ def mailboxes(addresses: Iterable[str]) -> frozenset[str]:
 
 
 def chosen_columns(table: Table, reading: Reading) -> dict[str, int]:
-    export = exports.recognise(table.header)
+    export = exports.recognise(table)
     guess = export.guess if export else columns.guess
     guessed = guess(table.header, [cells for _, cells in table.lines[:2000]])
     return {role: at for role, at in {**guessed, **reading.columns}.items() if at is not None}
@@ -62,11 +80,11 @@ def chosen_columns(table: Table, reading: Reading) -> dict[str, int]:
 
 def export_for(role: str, table: Table, chosen: dict[str, int]) -> exports.Export | None:
     """What is known of an export's column does not hold for one that a person chose instead."""
-    export = exports.recognise(table.header)
+    export = exports.recognise(table)
     if (
         export
         and role in chosen
-        and columns.plain(table.header[chosen[role]]) == export.roles[role]
+        and columns.plain(table.header[chosen[role]]) in export.roles.get(role, "").split()
     ):
         return export
     return None
@@ -80,34 +98,48 @@ def statuses(table: Table, reading: Reading) -> dict[str, tuple[Finding, int]]:
     seen = Counter("" if at is None else cells[at].casefold() for _, cells in table.lines)
     if len(seen) > MAX_STATUSES:
         raise Invalid.about("status", f"has more than {MAX_STATUSES} different values")
-    return {s: (reading.meanings.get(s) or meaning(s), n) for s, n in sorted(seen.items())}
+    # What was said of every line, while there was no column, is not said of a blank cell.
+    said = {status: m for status, m in reading.meanings.items() if status or at is None}
+    return {s: (said.get(s) or meaning(s), n) for s, n in sorted(seen.items())}
 
 
-def cautions(table: Table, reading: Reading, without_a_time: int) -> Iterator[str]:
+def zone_of(table: Table, reading: Reading) -> tzinfo:
+    is_recognised = export_for("time", table, chosen_columns(table, reading))
+    return reading.zone or (ZoneInfo("UTC") if is_recognised else timezone.get_current_timezone())
+
+
+def cautions(table: Table, reading: Reading, found: list[Record]) -> Iterator[str]:
     chosen = chosen_columns(table, reading)
     if "time" not in chosen:
         yield (
             "No column is read as the time, so the age of its lines could not be checked. An old "
             "line with the same key or reference would be taken for today's row."
         )
-    if without_a_time:
+    elif without_a_time := sum(record.at is None for record in found):
         yield (
             f"Lines with no readable time: {without_a_time:,}. Their age could not be checked, so "
             "a key or reference on them proves nothing."
         )
     if "recipient" not in chosen:
         yield "No column is read as the recipient, so recipients could not be checked."
-    if "status" in chosen:
-        for index in columns.gainsaying([cells for _, cells in table.lines], chosen["status"]):
+    if "amount" in chosen and (unread := sum(record.amount is None for record in found)):
+        yield f"Lines with no readable amount: {unread:,}. They are in neither sum."
+    contradicted = Counter((r.contradicted_by, r.finding) for r in found)
+    for (at, finding), count in contradicted.items():
+        if at is not None:
+            other, own = table.header[at], table.header[chosen["status"]]
             yield (
-                f"The column '{table.header[index]}' says refused or failed on lines that "
-                f"'{table.header[chosen['status']]}' calls accepted. Is that the right status?"
+                f"The column '{other}' says refused or failed on lines that '{own}' calls "
+                "accepted. Is that the right status?"
+                if finding == Finding.ACCEPTED
+                else f"The column '{other}' says accepted on lines that '{own}' calls refused "
+                f"({count:,}), so they prove nothing. Is that the right status?"
             )
 
 
 def records(table: Table, reading: Reading) -> list[Record]:
     chosen = chosen_columns(table, reading)
-    if not chosen.keys() & {"identifier", "provider_id", "recipient"}:
+    if not chosen.keys() & {"identifier", "provider_id", "recipient", "about"}:
         raise Invalid.about("identifier", "no column was recognised. Say which one names the row.")
     meanings = statuses(table, reading)
 
@@ -118,10 +150,11 @@ def records(table: Table, reading: Reading) -> list[Record]:
         export = export_for(role, table, chosen)
         names = export.beside.get(role, "").split() if export else []
         others = [at for at, name in enumerate(table.header) if columns.plain(name) in names]
+        others = [at for at in others if at != chosen[role]]
         return [_joined(cells[at] for at in others) for _, cells in table.lines]
 
     lines = [line for line, _ in table.lines]
-    zone = UTC if export_for("time", table, chosen) else reading.zone
+    zone = zone_of(table, reading)
     times = dates.read(list(zip(lines, column("time"), strict=True)), reading.date_order, zone)
     findings = [meanings[status.casefold()][0] for status in column("status")]
     if export := export_for("status", table, chosen):
@@ -133,8 +166,38 @@ def records(table: Table, reading: Reading) -> list[Record]:
     if export := export_for("provider_id", table, chosen):
         ids = list(map(export.id_of_the_send, ids, beside("provider_id")))
     ids = [provider_id.strip("<>")[:255] for provider_id in ids]
-    fields = (lines, column("identifier"), column("status"), findings, recipients, ids, times)
-    return [Record(*record) for record in zip(*fields, column("subject"), strict=True)]
+    sums = amounts.read(list(zip(lines, column("amount"), strict=True)), reading.decimal_mark)
+    stated = list(zip(column("currency"), column("amount"), strict=True))
+    currencies = {both: amounts.currency_in(" ".join(both)) for both in set(stated)}
+    found = []
+    for n, (line, cells) in enumerate(table.lines):
+        own = {role: cells[at] for role, at in chosen.items()}
+        finding, status = findings[n], own.get("status", "")
+        # A total or a footer has neither.
+        if chosen.keys() >= {"time", "amount"} and not (times[n] or status):
+            continue
+        against = columns.contradictions(cells, finding) if status else []
+        other = next((at for at in against if at not in chosen.values()), None)
+        if other is not None and finding == Finding.NOT_ACCEPTED:
+            # It would open the way to a retry.
+            finding = Finding.INCONCLUSIVE
+        record = Record(
+            line,
+            own.get("identifier", ""),
+            status,
+            finding,
+            recipients[n],
+            ids[n],
+            times[n],
+            own.get("subject", ""),
+            own.get("about", ""),
+            sums[n],
+            currencies[stated[n]],
+            has_decimals=bool(_DECIMALS.search(stated[n][1])),
+            contradicted_by=other,
+        )
+        found.append(record)
+    return found
 
 
 def _joined(cells: Iterable[str]) -> str:

@@ -3,13 +3,16 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import lru_cache
 
-from reconciliation.imports import dates
+from reconciliation.files import dates
 from reconciliation.models import Finding
 
 INTENT_ID = re.compile(
     r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[0-9a-f]{4}-[0-9a-f]{12}", re.IGNORECASE
 )
+
+ANY_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
 
 ROLES = {
     "identifier": "Intent id, key or reference",
@@ -18,19 +21,28 @@ ROLES = {
     "recipient": "Recipient",
     "provider_id": "Provider's id",
     "subject": "Subject",
+    "amount": "Amount",
+    "currency": "Currency",
+    "about": "Charge, order or invoice that it is for",
 }
 # For each role, the names that exports give it, best first.
 _NAMES = {
-    "identifier": "oncewardintent oncewardintentid intentid intent idempotencykey webhookid key "
+    "identifier": "oncewardintent oncewardintentmetadata metadataoncewardintent oncewardintentid "
+    "intentid intent idempotencykey webhookid key "
     "tag tags categories uniqueargs customargs metadata uservariables reference ref",
     "status": "status event eventtype lastevent state result outcome recordtype "
     "deliverystatus messagestatus emailstatus mailstatus sendstatus sendingstatus paymentstatus "
     "refundstatus chargestatus transactionstatus processingresult httpstatus responsestatus",
     "time": "time timestamp date datetime createdat created createdutc createddateutc sentat sent "
     "receivedat received processed submittedat lasteventtime",
-    "recipient": "recipient to email toemail emailaddress recipients customer destination",
-    "provider_id": "providerid messageid msgid sgmessageid emailid id",
+    "recipient": "recipient to email toemail emailaddress recipients customeremail customer "
+    "customerid destination",
+    "provider_id": "providerid messageid msgid sgmessageid emailid refundid id",
     "subject": "subject emailsubject",
+    "amount": "amount refundamount amountcents amountminor cents gross total value",
+    "currency": "currency currencycode ccy",
+    "about": "chargeid charge paymentintentid paymentintent paymentid orderid order invoiceid "
+    "invoice description",
 }
 _RANKS = {role: names.split() for role, names in _NAMES.items()}
 
@@ -39,8 +51,22 @@ _ACCEPTED = "accepted delivered delivery sent send processed queued open opened 
 _ACCEPTED += " bounce bounced deferred complained complaint spamreport succeeded success paid ok"
 _AGAIN_AND_AGAIN = "open opened click clicked deferred queued complained complaint spamreport"
 _NOT_ACCEPTED = "rejected refused notaccepted declined"
+_OPPOSITES = {
+    Finding.ACCEPTED: {*_NOT_ACCEPTED.split(), "not accepted", "not_accepted", "failed", "error"},
+    Finding.NOT_ACCEPTED: {*_ACCEPTED.split(), "approved", "completed", "settled"},
+}
+# These are for comparisons, which ask a person. They prove nothing about a row.
+_FAILED = f"{_NOT_ACCEPTED} failed failure error canceled cancelled voided"
+_UNFINISHED = "incomplete expired requirespaymentmethod requiresconfirmation draft"
+_PROBABLY_DONE = "pending processing completed complete settled refunded intransit"
 
 
+def tags_in(text: str) -> list[str]:
+    """Whatever may be the id of a row."""
+    return INTENT_ID.findall(text.lower())
+
+
+@lru_cache(maxsize=1024)
 def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
@@ -72,14 +98,23 @@ def guess(header: Sequence[str], sample: Sequence[Sequence[str]]) -> dict[str, i
     return chosen
 
 
-def gainsaying(lines: Sequence[Sequence[str]], status: int) -> list[int]:
-    """Other columns that say "refused" on a line which the status calls accepted."""
-    accepted = [cells for cells in lines if meaning(cells[status]) == Finding.ACCEPTED]
-    return [
-        index
-        for index, column in enumerate(zip(*accepted, strict=True))
-        if not {*_NOT_ACCEPTED.split(), "failed", "error"}.isdisjoint(map(plain, set(column)))
-    ]
+def contradictions(cells: Sequence[str], finding: Finding) -> list[int]:
+    """The columns in which a line says the opposite of what its status means."""
+    opposite = _OPPOSITES.get(finding, ())
+    return [at for at, cell in enumerate(cells) if len(cell) < 20 and cell.casefold() in opposite]
+
+
+def says_failed(status: str) -> bool:
+    return plain(status).removeprefix("email") in _FAILED.split()
+
+
+@lru_cache(maxsize=1024)
+def denies_an_effect(status: str) -> bool:
+    return says_failed(status) or plain(status) in _UNFINISHED.split()
+
+
+def suggests_an_effect(status: str) -> bool:
+    return plain(status) in _PROBABLY_DONE.split()
 
 
 def happens_once(status: str) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ledger.providers import resend, sendgrid
-from reconciliation.imports import columns
+from reconciliation.files import columns
+from reconciliation.files.tables import Table
 from reconciliation.models import Finding
 
 
@@ -16,16 +17,24 @@ class Export:
     label: str
     # Columns that no other file has together.
     signature: str
+    # Each role's column, or the first that is there of several.
     roles: dict[str, str]
     # Any other status is inconclusive.
     accepted: str
     # Columns that are read along with a role's own.
     beside: dict[str, str] = field(default_factory=dict)
     tag: str = ""
+    # How its ids begin, where another of the provider's exports has the same columns.
+    id_prefixes: tuple[str, ...] = ()
+    # The sorts of record that it holds, as `Provider.kind_of` names them.
+    kinds: tuple[str, ...] = ()
 
     def guess(self, header: Sequence[str], sample: Sequence[Sequence[str]]) -> dict[str, int]:
         names = list(map(columns.plain, header))
-        chosen = {role: names.index(name) for role, name in self.roles.items() if name in names}
+        chosen: dict[str, int] = {}
+        for role, wanted in self.roles.items():
+            if present := [names.index(name) for name in wanted.split() if name in names]:
+                chosen[role] = present[0]
         # By name only: a provider's own ids, and ids in a subject, can look just like ours.
         tags = [names.index(self.tag)] if self.tag in names else []
         if tags := tags + columns.named(header, "identifier"):
@@ -98,13 +107,31 @@ EXPORTS = (
     ),
     Export(
         "stripe",
+        "Stripe's export of refunds",
+        signature="createddateutc amount currency status",
+        id_prefixes=("re_", "pyr_"),
+        kinds=("refunds",),
+        roles={
+            "provider_id": "id refundid",
+            "time": "createddateutc createdutc",
+            "recipient": "customeremail customerid",
+            "status": "status",
+        },
+        beside={"recipient": "customerid"},
+        tag="oncewardintentmetadata",
+        accepted="succeeded pending requiresaction refunded",
+    ),
+    Export(
+        "stripe",
         "Stripe's export of payments",
         signature="createddateutc amount currency status",
+        kinds=("charges", "payment_intents"),
         roles={
             "provider_id": "id",
-            "time": "createddateutc",
-            "recipient": "customeremail",
+            "time": "createddateutc createdutc",
+            "recipient": "customeremail customerid",
             "status": "status",
+            "about": "description invoiceid",
         },
         beside={"provider_id": "paymentintentid", "recipient": "customerid"},
         tag="oncewardintentmetadata",
@@ -114,6 +141,12 @@ EXPORTS = (
 )
 
 
-def recognise(header: Sequence[str]) -> Export | None:
-    names = set(map(columns.plain, header))
-    return next((export for export in EXPORTS if names.issuperset(export.signature.split())), None)
+def recognise(table: Table) -> Export | None:
+    names = {columns.plain(name).replace("createdutc", "createddateutc") for name in table.header}
+    at = columns.named(table.header, "provider_id")[:1]
+    ids = [cells[at[0]] for _, cells in table.lines[:20]] if at else []
+    for export in EXPORTS:
+        has_its_ids = not export.id_prefixes or any(i.startswith(export.id_prefixes) for i in ids)
+        if names.issuperset(export.signature.split()) and has_its_ids:
+            return export
+    return None
