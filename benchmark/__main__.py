@@ -19,6 +19,7 @@ PARTS = {
     "pages": (1, 0),
     "look-ups": (1, 0),
     "growth": (3, 20_000),
+    "month-end": (1, 0),
     "versus": (9, 1000),
 }
 WORKS = ("batch", "single", "wait", "through", "once", "first", "repeat")
@@ -56,7 +57,18 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    from benchmark import growth, idle, limit, look_ups, pages, race, storage, subjects, versus
+    from benchmark import (
+        growth,
+        idle,
+        limit,
+        look_ups,
+        month_end,
+        pages,
+        race,
+        storage,
+        subjects,
+        versus,
+    )
     from benchmark.rig import Rig
     from tests.support.cluster import Cluster
 
@@ -81,6 +93,9 @@ def main() -> None:
     if "growth" in parts:
         with Rig() as rig:
             growth.run(rig, rows=options.rows, **size("growth"))
+    if "month-end" in parts:
+        with Rig() as rig:
+            month_end.run(rig, rows=options.rows)
     if "versus" in parts:
         versus.run(checkouts, options.work or WORKS[:3], fresh=options.fresh, **size("versus"))
 

@@ -221,10 +221,13 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
     asked = member.request.get("/approvals/").text()
     ids = {"intent_id": intent, "name": "quote-mail", "action": "close", "change": "retire"}
     ids["decision_id"] = re.search(r"/approvals/(\d+)/", asked)[1]
-    paths = ["/nothing", "/?q=absent", "/manage/channels/new/?provider=ses", f"/intents/{failed}/"]
+    waiting = re.search(r'data-row="(.*?)"', member.request.get("/?view=approval").text())[1]
+    ids["discrepancy_id"] = re.search(r"/discrepancies/(\d+)/", member.request.get("/").text())[1]
+    paths = [f"/intents/{waiting}/", "/imports/1/", "/channels/refunds/", "/channels/payouts/"]
+    paths += ["/nothing", "/?q=absent", "/manage/channels/new/?provider=ses", f"/intents/{failed}/"]
     # The API, and pages that need something which this day does not have.
     left_out = r"/(events|metrics|imports|through)|.*/(files|evidence|html|checkpoint|sso|send)/"
-    left_out += r"|/accounts/(tokens/<|invitation)|/manage/secrets/<"
+    left_out += r"|.*/progress/|/accounts/(tokens/<|invitation)|/manage/secrets/<"
     for pattern in (p for part in urlpatterns[1:] for p in getattr(part, "url_patterns", [part])):
         route = "/" + str(pattern.pattern)
         if not re.match(left_out, route):
