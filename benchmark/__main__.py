@@ -20,6 +20,7 @@ PARTS = {
     "look-ups": (1, 0),
     "growth": (3, 20_000),
     "month-end": (1, 0),
+    "outbox": (1, 10_000),
     "versus": (9, 1000),
 }
 WORKS = ("batch", "single", "wait", "through", "once", "first", "repeat")
@@ -63,6 +64,7 @@ def main() -> None:
         limit,
         look_ups,
         month_end,
+        outbox,
         pages,
         race,
         storage,
@@ -96,6 +98,9 @@ def main() -> None:
     if "month-end" in parts:
         with Rig() as rig:
             month_end.run(rig, rows=options.rows)
+    if "outbox" in parts:
+        with Rig() as rig:
+            outbox.run(rig, actions=size("outbox")["actions"])
     if "versus" in parts:
         versus.run(checkouts, options.work or WORKS[:3], fresh=options.fresh, **size("versus"))
 

@@ -1,4 +1,4 @@
-"""Comparing an export with a large ledger: does the time follow the file, and the memory stay low?"""
+"""The time and memory of comparing two sizes of export with a large ledger."""
 
 import json
 import os
@@ -13,8 +13,8 @@ _EXPORT = """
     COPY (SELECT 're_' || left(md5(id::text), 24) AS id,
                  to_char(created_at AT TIME ZONE 'UTC', 'YYYY-MM-DD HH24:MI:SS') AS created,
                  coalesce(amount, 5)::numeric(12, 2) AS amount, 'gbp' AS currency,
-                 'succeeded' AS status, 'ch_' || left(md5(key), 24) AS charge, recipient AS customer,
-                 id AS onceward_intent
+                 'succeeded' AS status, 'ch_' || left(md5(key), 24) AS charge,
+                 recipient AS customer, id AS onceward_intent
           FROM ledger_intent WHERE state = 'accepted' AND right(reference, 3) <> '123'
           ORDER BY ledger_intent.id DESC LIMIT {lines}) TO STDOUT WITH (FORMAT csv, HEADER)
 """

@@ -67,7 +67,10 @@ class RequestChecks:
         else:
             response = self.get_response(request)
         if is_api:
-            response = (through_answers.finish if is_door else problems.ensure)(response)
+            sdk = request.META.get("HTTP_USER_AGENT", "")
+            response = (
+                through_answers.finish(response, sdk) if is_door else problems.ensure(response)
+            )
             if request_id:
                 response["Onceward-Request-Id"] = request_id
             if isinstance(response, HttpResponse):

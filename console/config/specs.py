@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from console.config import presets
 from ledger import limits, providers
 from ledger.formats import durations
 from ledger.formats.durations import Duration
@@ -201,6 +202,11 @@ class ChannelSpec(Spec):
     # Absent means unless it is critical.
     reuse_connections: bool | None = None
     retired: bool | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_its_preset(cls, given: Any) -> Any:
+        return presets.expand(given)
 
     @field_validator("provider")
     @classmethod

@@ -1,6 +1,7 @@
 """`/through/{channel}/{path}`: a base URL for a provider's own SDK."""
 
-import base64
+from contextlib import suppress
+from dataclasses import replace
 from urllib.parse import quote
 from uuid import UUID
 
@@ -8,12 +9,13 @@ from django.http import HttpResponse
 from pydantic import ValidationError
 
 from console import tokens, visible
-from console.api import bodies, intents, problems
+from console.api import bodies, intents, problems, uploads
 from console.api.routing import Request
-from console.doors import through_answers, through_requests
+from console.doors import through_addresses, through_answers, through_requests, through_tokens
 from console.doors.through_requests import Asked
 from ledger import db
-from ledger.errors import Forbidden, Invalid, InvalidPayload, NotFound, Refusal
+from ledger.actors import Actor
+from ledger.errors import Forbidden, InvalidPayload, NotFound, Refusal
 from ledger.intake import outcomes, submissions, waiting
 from ledger.models import Channel
 from ledger.providers.api import Api
@@ -39,9 +41,20 @@ def receive(request: Request, name: str, path: str = "") -> HttpResponse:
 
 
 def _receive(request: Request, name: str, path: str) -> HttpResponse:
-    token = _token(request.META.get("HTTP_AUTHORIZATION", ""))
-    if not (actor := tokens.actor_for(token)):
-        return _unauthenticated()
+    asked = Asked(
+        method=request.method or "",
+        # The web server has undone the path's encoding.
+        path=quote(f"/{path}", safe="/!$&'()+,=:@"),
+        query=request.META.get("QUERY_STRING", ""),
+        headers=request.headers,
+        body=b"",
+    )
+    token, actor = _authenticate(asked)
+    if not actor and 0 < (bodies.stated_length(request) or 0) <= bodies.MAX_SMALL_BYTES:
+        asked = replace(asked, body=bodies.read(request, bodies.MAX_SMALL_BYTES, uploads.STRANGERS))
+        token, actor = _authenticate(asked)
+    if not actor:
+        return _unauthenticated(asked)
     channel = visible.channel_to_submit_to(actor, name)
     if actor.person:
         # A person's reading of replies is a permission, and is logged row by row.
@@ -49,17 +62,31 @@ def _receive(request: Request, name: str, path: str) -> HttpResponse:
     provider = channel.adapter
     if not isinstance(provider, Api | Stripe):
         raise NotFound(f"channel: '{name}' is not an api or stripe channel", field="channel")
-    asked = Asked(
-        method=request.method or "",
-        # The web server has undone the path's encoding.
-        path=quote(f"/{path}", safe="/!$&'()+,=:@"),
-        query=request.META.get("QUERY_STRING", ""),
-        headers=request.headers,
-        body=bodies.read(request),
-    )
-    _keep_back(token, asked, provider)
+    asked = through_tokens.without(token, replace(asked, body=asked.body or bodies.read(request)))
+    if isinstance(provider, Api):
+        asked = replace(asked, path=provider.path_for(asked.method, asked.path))
     if asked.method == "GET":
-        return _pass_on(asked, channel, provider)
+        response = _pass_on(asked, channel, provider)
+    else:
+        response = _record(request, asked, channel, provider, actor)
+    if isinstance(response, through_answers.Relayed):
+        door = request.build_absolute_uri(f"{PREFIX}{channel.name}")
+        with suppress(NotConfigured):
+            base = provider.full_url() if isinstance(provider, Api) else provider.address()
+            through_addresses.lead_back(response, base=base.rstrip("/"), door=door, path=asked.path)
+    return response
+
+
+def _authenticate(asked: Asked) -> tuple[str, Actor | None]:
+    for token in through_tokens.candidates(asked):
+        if actor := tokens.actor_for(token):
+            return token, actor
+    return "", None
+
+
+def _record(
+    request: Request, asked: Asked, channel: Channel, provider: Api | Stripe, actor: Actor
+) -> HttpResponse:
     submission = _submission(request, channel, through_requests.payload(asked, provider))
     has_hung_up = request.META.get(HAS_HUNG_UP, lambda: False)
     answer = outcomes.submit(submission, actor=actor, commit=direct.commit, has_hung_up=has_hung_up)
@@ -78,27 +105,6 @@ def _submission(request: Request, channel: Channel, payload: object) -> submissi
     sent = submissions.read({"channel": channel.name, "payload": payload, "name": name})
     key = intents.key_of(request, header)
     return submissions.prepare(sent, channel=channel, key=key, key_field=header)
-
-
-def _token(authorization: str) -> str:
-    scheme, _, credentials = authorization.partition(" ")
-    if scheme.lower() != "basic":
-        return credentials.strip() if scheme.lower() == "bearer" else ""
-    try:
-        user, _, password = base64.b64decode(credentials).decode().partition(":")
-    except ValueError:
-        return ""
-    return password or user
-
-
-def _keep_back(token: str, asked: Asked, provider: Api | Stripe) -> None:
-    """Some SDKs put their key in the request as well, where it would be stored and sent on."""
-    headers = provider.passed(asked.headers) if isinstance(provider, Api) else {}
-    texts = {"path": asked.path, "query": asked.query, **headers}
-    places = {name: text.encode() for name, text in texts.items()} | {"body": asked.body}
-    for name, content in places.items():
-        if token.encode() in content:
-            raise Invalid.about(name, "holds the Onceward token, which no provider may be sent")
 
 
 def _pass_on(asked: Asked, channel: Channel, provider: Api | Stripe) -> HttpResponse:
@@ -129,8 +135,10 @@ def _pass_on(asked: Asked, channel: Channel, provider: Api | Stripe) -> HttpResp
     return through_answers.Relayed(reply.status, reply.headers, reply.body)
 
 
-def _unauthenticated() -> HttpResponse:
-    detail = "Send a live Onceward token in place of the API key: as Bearer, or Basic's password."
+def _unauthenticated(asked: Asked) -> HttpResponse:
+    detail = "Send a live Onceward token in place of the API key."
+    if through_tokens.is_signed(asked):
+        detail = "This request is signed, which a door cannot pass on. Guard the call with `once`."
     response = problems.respond(401, "unauthenticated", detail)
     # Never Basic: a browser would remember it, and this path has no CSRF check.
     response["WWW-Authenticate"] = "Bearer"

@@ -1,6 +1,7 @@
 """A receipt as the answer that an SDK expects, and our own errors in a shape that it can read."""
 
 import base64
+import re
 from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
@@ -20,6 +21,9 @@ from ledger.sending import calls
 from ledger.states import Awaits, State
 
 _JSON = {"content-type": "application/json"}
+_PASSING = ("outcome_pending", "no_answer")
+_SLACKS = re.compile(r"@slack[:/]|slackclient/|Java-Slack-SDK")
+_GITHUBS = re.compile(r"PyGithub|octokit", re.IGNORECASE)
 
 
 class Relayed(HttpResponse):
@@ -35,7 +39,7 @@ class Relayed(HttpResponse):
 
 
 def of(receipt: Receipt, is_repeat: bool, provider: Provider) -> HttpResponse:
-    response = _doubtful_success(receipt, provider) or _answer(receipt)
+    response = _doubtful_success(receipt, provider) or _answer(receipt, provider)
     response["Onceward-Intent-Id"] = receipt["id"]
     response["Onceward-State"] = receipt["state"]
     if is_repeat:
@@ -65,7 +69,7 @@ def _doubtful_success(receipt: Receipt, provider: Provider) -> Relayed | None:
     return Relayed(status, {"content-type": f"{kind}; charset=utf-8"}, reply.body)
 
 
-def _answer(receipt: Receipt) -> HttpResponse:
+def _answer(receipt: Receipt, provider: Provider) -> HttpResponse:
     state, result = receipt["state"], receipt["result"] or {}
     is_in_doubt = receipt["next_action"] == "do_not_resend"
 
@@ -79,7 +83,7 @@ def _answer(receipt: Receipt) -> HttpResponse:
         return problem(410, "closed", "was closed, and the provider did not act on it.")
     if is_in_doubt:
         words = "may have been carried out. The same request gets the outcome once that is known."
-        return problem(504, "outcome_unknown", words)
+        return problem(504, "outcome_unknown", words, is_looked_up=provider.has_look_up)
     if wait := receipt.get("awaits_approval"):
         why = Awaits(wait["why"]).label
         words = f"waits for a person. {why}. The same request gets the outcome once there is one."
@@ -106,7 +110,21 @@ def _reply(result: dict[str, Any]) -> Relayed:
     return Relayed(200, _JSON, body or orjson.dumps({"id": result["id"]}))
 
 
-def finish(response: HttpResponseBase) -> HttpResponseBase:
+def _discourage_retries(response: HttpResponse, problem: dict[str, Any], sdk: str) -> None:
+    """In each way that some SDK understands."""
+    response["Stripe-Should-Retry"] = response["X-Should-Retry"] = "false"
+    if _SLACKS.search(sdk):
+        # They retry any status but 200 for half an hour, and raise an error for this.
+        response.status_code, response["Content-Type"] = 200, "application/json"
+        response.content = orjson.dumps(
+            {**problem, "ok": False, "error": f"onceward_{problem['code']}"}
+        )
+    elif _GITHUBS.search(sdk) and response.status_code >= 500:
+        # They retry any 5xx, and then raise an error without our words.
+        response.status_code = 422
+
+
+def finish(response: HttpResponseBase, user_agent: str) -> HttpResponseBase:
     """For every answer under the door's path, including those that Django makes."""
     if not isinstance(response, Relayed) and response.status_code >= 400:
         response = problems.ensure(response)
@@ -118,6 +136,9 @@ def finish(response: HttpResponseBase) -> HttpResponseBase:
         response.content = orjson.dumps({**problem, "message": problem["detail"], "error": error})
         if "intent" in problem:
             response["Onceward-Intent-Id"] = problem["intent"]
+        is_passing = response.status_code in (408, 429, 500, 503) or problem["code"] in _PASSING
+        if not (is_passing or problem.get("is_looked_up")):
+            _discourage_retries(response, problem, user_agent)
     # A provider's page must not run as the console's own, nor its reply stay in a cache.
     response["Content-Security-Policy"] = "default-src 'none'; sandbox"
     response["Cache-Control"] = "no-store"

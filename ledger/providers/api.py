@@ -3,13 +3,15 @@
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from ledger.formats import forms
+from ledger.formats import documents, forms
 from ledger.providers.kit import api_request, routes
 from ledger.providers.kit.api_request import ApiRequest, Encoding, Limits
 from ledger.providers.kit.checks import Check
+from ledger.providers.kit.conditions import Pointer
 from ledger.providers.kit.declared_proof import DeclaredProof
 from ledger.providers.kit.environment import BadSecret, secret
 from ledger.providers.kit.fields import ONE_A_LINE, HeaderName, Url, Variable
@@ -70,6 +72,9 @@ class Api(DeclaredProof):
     pass_headers: list[Annotated[HeaderName, AfterValidator(_passable)]] = Field(
         [], description="The only headers that a payload may set."
     )
+    recipient_at: Pointer | None = Field(
+        None, description="Where a payload names its recipient, such as /body/To."
+    )
     username: Annotated[str, AfterValidator(_username)] | None = Field(
         None, description="For Basic sign-in."
     )
@@ -98,11 +103,34 @@ class Api(DeclaredProof):
 
     @property
     def _limits(self) -> Limits:
-        return Limits(self.allowed, self.pass_headers, self.encoding)
+        return Limits(self._routes, self.pass_headers, self.encoding)
+
+    @property
+    def _routes(self) -> list[str]:
+        """GitLab names a project or a group by its path, and never decodes that before routing."""
+        prefix = "" if self._base_path.endswith("/api/v4") else "/api/v4"
+        return [
+            re.sub(rf"( {prefix}/(projects|groups))/\*(?!\*)", r"\1/**", route)
+            for route in self.allowed
+        ]
+
+    @property
+    def _base_path(self) -> str:
+        return urlsplit(self.base_url or "").path.rstrip("/")
 
     def allows(self, method: str, path: str) -> bool:
         """`path` is percent-encoded, and has no query."""
-        return routes.allows(self.allowed, method, path)
+        return routes.allows(self._routes, method, path)
+
+    def path_for(self, method: str, asked: str) -> str:
+        """What an SDK meant. It may repeat the end of `base_url`, and its %2F arrives as /."""
+        steps = self._base_path.split("/")
+        prefixes = ["", *("/" + "/".join(steps[n:]) for n in range(1, len(steps)))]
+        for prefix in (each for each in prefixes if asked.startswith(f"{each}/")):
+            path = routes.with_slashes_encoded(self._routes, method, asked.removeprefix(prefix))
+            if self.allows(method, path):
+                return path
+        return asked
 
     def passed(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Those among a caller's headers that a payload may set, spelled as the channel does."""
@@ -114,7 +142,14 @@ class Api(DeclaredProof):
 
     def check_payload(self, body: bytes) -> list[str]:
         ApiRequest.read(body, self._limits)
-        return []
+        if not self.recipient_at:
+            return []
+        named = documents.at(forms.opened(documents.load(body)), self.recipient_at)
+        return [
+            each[:320]
+            for each in (named if isinstance(named, list) else [named])
+            if isinstance(each, str)
+        ][:100]
 
     def likeness(self, payload: Any) -> Likeness:
         opened = forms.opened(payload)
@@ -125,7 +160,7 @@ class Api(DeclaredProof):
 
     def kind_of(self, payload: Any) -> str | None:
         asked = (payload["method"], payload["path"])
-        return next((route for route in self.allowed if routes.allows([route], *asked)), None)
+        return next((route for route in self._routes if routes.allows([route], *asked)), None)
 
     def gist(self, payload: Any) -> Gist:
         return Gist(request=f"{payload['method']} {payload['path']}")

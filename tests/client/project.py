@@ -3,6 +3,7 @@
 import json
 import runpy
 import sys
+import time
 from email.message import MIMEPart
 from email.mime.image import MIMEImage
 
@@ -21,7 +22,7 @@ if sys.argv[1] == "accounts":
         DATABASES={
             "default": {
                 "ENGINE": "django.db.backends.sqlite3",
-                "NAME": ":memory:",
+                "NAME": f"{sys.argv[2]}.db",
                 "ATOMIC_REQUESTS": True,
             }
         },
@@ -47,8 +48,10 @@ if sys.argv[1] == "accounts":
         ACCOUNT_LOGIN_METHODS={"email"},
         ACCOUNT_SIGNUP_FIELDS=["email*", "password1*"],
         ACCOUNT_RATE_LIMITS=False,
-        **{name: value for name, value in runpy.run_path(sys.argv[2]).items() if name.isupper()},
     )
+    manual = runpy.run_path(sys.argv[2], {"INSTALLED_APPS": settings.INSTALLED_APPS})
+    for name in filter(str.isupper, manual):
+        setattr(settings, name, manual[name])
 elif django.VERSION >= (6, 1):
     settings.configure(
         MAILERS={
@@ -134,11 +137,15 @@ def accounts(_):
     """Posts allauth's form at each path that it reads, and prints the status."""
     from django.core.management import call_command
     from django.test import Client
+    from onceward_client.outbox import health
 
     call_command("migrate", verbosity=0)
     form = {"email": "reader@example.com", "password1": "correct horse battery"}
     for path in sys.stdin:
-        print(Client().post(path.strip(), form).status_code, flush=True)
+        status = Client().post(path.strip(), form).status_code
+        while health.status().waiting:
+            time.sleep(0.02)
+        print(status, flush=True)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from uuid import uuid4
 import httpx
 from mcp.server.mcpserver import Context, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, InputRequiredResult, TextContent, ToolAnnotations
 from pydantic import BaseModel
 
 shop = MCPServer("shop", instructions="Be kind.", log_level="ERROR")
@@ -44,6 +44,24 @@ def charge(request: Charge, idempotency_key: str) -> dict[str, str]:
 @shop.tool(annotations=ToolAnnotations(idempotent_hint=True))
 def paint(colour: str) -> dict[str, str]:
     return act(colour=colour)
+
+
+class Sure(BaseModel):
+    sure: bool
+
+
+@shop.tool()
+async def close_account(name: str, context: Context) -> CallToolResult | InputRequiredResult:
+    if context.protocol_version < "2026":
+        action = (await context.elicit("Are you sure?", Sure)).action
+    elif context.input_responses:
+        action = context.input_responses["sure"].action
+    else:
+        question = {"message": "Are you sure?", "requestedSchema": Sure.model_json_schema()}
+        asked = {"sure": {"method": "elicitation/create", "params": question}}
+        return InputRequiredResult.model_validate({"inputRequests": asked})
+    said = str(act(name=name)) if action == "accept" else "It stays open."
+    return CallToolResult(content=[TextContent(text=said)])
 
 
 @shop.tool()

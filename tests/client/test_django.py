@@ -17,9 +17,9 @@ from types import SimpleNamespace
 import django
 import pytest
 from celery import Celery
+from django.core.exceptions import ImproperlyConfigured
 from django.core.mail import EmailMessage, EmailMultiAlternatives
 from django.core.mail.backends import smtp
-from django.db import transaction
 from onceward_client import InvalidRequest, KeyReused, OncewardError, Unreachable
 from onceward_client.django import EmailBackend, NotSent
 
@@ -272,16 +272,9 @@ def test_a_bad_setting_is_named(bad):
         backend.send_messages([mail()])
 
 
-def test_on_commit_sends_what_was_written_and_nothing_after_a_rollback(site, mail_server):
-    with transaction.atomic():
-        assert site.send(mail("Rolled back"), on_commit=True) == 1
-        transaction.set_rollback(True)
-    with transaction.atomic():
-        site.send(message := mail("Committed"), on_commit="default")
-        message.body = "Changed afterwards"
-        assert not Intent.objects.exists()
-    assert (site.delivered(), message.onceward_receipt.state) == (1, "queued")
-    assert mail_server.messages[0].get_content().strip() == "Committed"
+def test_on_commit_without_the_outbox_is_an_error_that_names_both_steps():
+    with pytest.raises(ImproperlyConfigured, match=r"onceward_client\.outbox.*migrate"):
+        EmailBackend(fail_silently=True, on_commit=True)
 
 
 @pytest.mark.parametrize("limit", [None, 60])
@@ -317,8 +310,7 @@ def test_it_gives_up_on_a_server_that_is_down_or_hangs(caplog):
 
 
 def test_allauth_with_the_manuals_settings(site, team, mail_server, tmp_path):
-    patient = '\nONCEWARD["GIVE_UP_AFTER"] = 60\n'
-    (settings := tmp_path / "settings.py").write_text(manual_settings("mail") + patient)
+    (settings := tmp_path / "settings.py").write_text(manual_settings("mail"))
     env = {"ONCEWARD_URL": site.url, "ONCEWARD_TOKEN": site.token}
     command = [sys.executable, "-I", Path(__file__).with_name("project.py"), "accounts", settings]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

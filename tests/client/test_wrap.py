@@ -24,12 +24,12 @@ HERE = Path(__file__).parent
 SHOP = ("--", sys.executable, str(HERE / "shop.py"))
 
 
-def agent(live, provider, *arguments, mode="auto", **env):
+def agent(live, provider, *arguments, mode="auto", client=None, **env):
     env = {**live.env, "SHOP_PROVIDER": provider.url, **env}
     server = mcp.StdioServerParameters(
         command="onceward-mcp", args=list(arguments), env=env, cwd=HERE
     )
-    return mcp.Client(server, mode=mode)
+    return mcp.Client(server, mode=mode, **client or {})
 
 
 def wrapped(live, provider, *arguments, **more):

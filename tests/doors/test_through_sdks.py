@@ -35,6 +35,7 @@ def site(tmp_path_factory):
     ):
         refunds["settings"]["base_url"] = fake.url
         sms["settings"]["base_url"] = f"{twilio.url}/2010-04-01"
+        sms["provider"] = "api"
         brief = {"name": "brief", "timeout": "10s", "lease": "11s"}
         refunds["retry_delay"] = "1s"
         site.apply(refunds | {"timeout": "60s"}, refunds | brief, sms)

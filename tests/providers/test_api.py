@@ -88,7 +88,7 @@ BAD_PAYLOADS = [
     ({"path": "orders/7"}, "payload.path", "start with /"),
     ({"path": "/orders/%2E%2e"}, "payload.path", "only dots"),
     ({"path": "//orders/7"}, "payload.path", "empty"),
-    ({"path": "/orders/7%2frefund"}, "payload.path", "even encoded"),
+    ({"path": "/orders/7%2frefund"}, "payload.path", "not among those allowed"),
     ({"path": "/orders/7?a=1"}, "payload.path", "even encoded"),
     ({"path": "/orders/%c0%af"}, "payload.path", "UTF-8"),
     ({"path": "/orders/é"}, "payload.path", "percent-encoded"),

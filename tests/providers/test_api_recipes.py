@@ -4,6 +4,7 @@ import json
 import re
 import time
 import tomllib
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -12,14 +13,14 @@ from console.config.specs import Configuration
 from ledger.providers.kit import oauth
 from ledger.providers.kit.declared_proof import ACCEPTED_STATUSES
 from ledger.sending import dispatch
-from tests.support.apis import FakeGitHub, FakeShop, FakeSlack, FakeTwilio
+from tests.support.apis import FakeGitHub, FakeGitLab, FakeShop, FakeSlack, FakeTwilio
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.manual import blocks, page
 from tests.support.server import Reply
 
 PAGE = page("any-api.md")
 FAKES = {"An example": FakeShop, "Slack": FakeSlack, "Twilio": FakeTwilio}
-FAKES["GitHub issues"] = FakeGitHub
+FAKES |= {"GitHub issues": FakeGitHub, "GitLab issues": FakeGitLab}
 
 
 @pytest.fixture
@@ -31,6 +32,7 @@ def recipe(request, team, monkeypatch):
             monkeypatch.setenv(name, value)
         toml = re.sub(r'https://[^/"]+', fake.url, blocks(section, "toml")[0])
         [spec] = Configuration.model_validate(tomllib.loads(toml)).channels
+        spec.settings["base_url"] = fake.url + urlsplit(spec.settings["base_url"]).path
         yield fake, save.channel(spec), json.loads(blocks(section, "json")[0])
 
 
@@ -92,6 +94,6 @@ def test_a_rate_limit_is_waited_out(team, recipe):
 
 
 def test_the_page_has_no_untested_recipe_and_lists_every_word_for_yes():
-    assert len(blocks(PAGE, "toml")) == len(FAKES)
+    assert len(blocks(PAGE, "toml")) == len(FAKES) + 1
     listed = PAGE.partition("`accepted_statuses`, or one of")[2].partition(";")[0]
     assert set(re.findall(r"`(\w+)`", listed)) == ACCEPTED_STATUSES

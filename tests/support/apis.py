@@ -28,22 +28,23 @@ class FakeApi(Server):
 
 class FakeSlack(FakeApi):
     secrets = {"SLACK_AUTHORIZATION": "Bearer xoxb-not-a-real-one"}
-    first_id = "1503435956.000001"
+    first_id, base_path = "1503435956.000001", "/api"
 
     def serve(self, request):
         if (request.method, request.path) != ("POST", "/api/chat.postMessage"):
             return Reply(200, {"ok": False, "error": "unknown_method"})
         if request.headers["Authorization"] != self.secrets["SLACK_AUTHORIZATION"]:
             return Reply(200, {"ok": False, "error": "invalid_auth"})
-        if request.headers.get_content_type() != "application/json":
-            return Reply(200, {"ok": False, "error": "invalid_post_type"})
-        self.effects.append(request.json)
+        is_json = request.headers.get_content_type() == "application/json"
+        self.effects.append(
+            request.json if is_json else parse_qs(request.body.decode(), strict_parsing=True)
+        )
         return Reply(200, {"ok": True, "ts": f"1503435956.{len(self.effects):06}"})
 
 
 class FakeTwilio(FakeApi):
     secrets = {"TWILIO_SECRET": "not-a-real-secret"}
-    first_id = "SM1"
+    first_id, base_path = "SM1", "/2010-04-01"
 
     def serve(self, request):
         if request.headers["Authorization"] != basic("SKXXXXXXXX:not-a-real-secret"):
@@ -56,17 +57,40 @@ class FakeTwilio(FakeApi):
         return Reply(201, {"sid": f"SM{len(self.effects)}", "status": "queued"})
 
 
-class FakeGitHub(FakeApi):
-    secrets = {"GITHUB_AUTHORIZATION": "Bearer not-a-real-token"}
+class FakeIssues(FakeApi):
+    """Lists one issue on a page, with a link to the next at its own address."""
+
     first_id = "1"
 
     def serve(self, request):
-        if request.headers["Authorization"] != self.secrets["GITHUB_AUTHORIZATION"]:
+        if request.headers["Authorization"] not in self.secrets.values():
             return Reply(401, {"message": "Bad credentials"})
-        if (request.method, request.path) != ("POST", "/repos/example/shop/issues"):
+        project = self.base_path + self.project
+        if request.method == "POST" and request.path == f"{project}/issues":
+            self.effects.append(request.json if request.body else request.query)
+            return Reply(201, self.issue(len(self.effects)))
+        if request.path == project:
+            web = "https://gitlab.example/example/shop"
+            return Reply(200, {"id": 1, "url": self.url + project, "web_url": web})
+        if request.path not in (f"{project}/issues", self.pages):
             return Reply(404, {"message": "Not Found"})
-        self.effects.append(request.json)
-        return Reply(201, {"id": 9000, "number": len(self.effects), "state": "open"})
+        page = int(request.query.get("page", 1))
+        link = {"Link": f'<{self.url}{self.pages}?page={page + 1}>; rel="next"'}
+        return Reply(200, [self.issue(page)], link if page < len(self.effects) else {})
+
+    def issue(self, number):
+        return {"id": number, "iid": number, "number": number, "state": "open"}
+
+
+class FakeGitHub(FakeIssues):
+    secrets = {"GITHUB_AUTHORIZATION": "Bearer not-a-real-token"}
+    base_path, project, pages = "", "/repos/example/shop", "/repositories/1/issues"
+
+
+class FakeGitLab(FakeIssues):
+    secrets = {"GITLAB_AUTHORIZATION": "Bearer glpat-not-a-real-one"}
+    base_path, project = "/api/v4", "/projects/example%2Fshop"
+    pages = f"{base_path}{project}/issues"
 
 
 class FakeShop(FakeApi):

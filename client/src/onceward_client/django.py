@@ -1,28 +1,27 @@
-"""A Django mail backend. Only this module needs Django."""
+"""A Django mail backend."""
 
 import base64
 import email.policy
 import logging
 import math
 import os
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from email.utils import parseaddr
-from functools import partial
 from typing import Any
 
 import django
+from django.apps import apps
 from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
 from django.core.mail import EmailMessage
 from django.core.mail import message as django_message
 from django.core.mail.backends import smtp
 from django.core.mail.backends.base import BaseEmailBackend
-from django.db import transaction
 from django.utils.module_loading import import_string
 
-from onceward_client import OncewardError, Unreachable, mail_headers
+from onceward_client import OncewardError, Unreachable, django_settings, mail_headers, outbox
 from onceward_client.mail_handover import MailClient
 
 logger = logging.getLogger("onceward")
@@ -36,22 +35,36 @@ class NotSent(OncewardError):
 
 
 class EmailBackend(BaseEmailBackend):
-    """Each sent message gets an `onceward_receipt`. An unknown outcome raises nothing."""
+    """It writes to the outbox if that is installed, and otherwise calls Onceward at once."""
 
     def __init__(
         self, fail_silently: bool = False, *, alias: str | None = None, **options: Any
     ) -> None:
         super().__init__(**({"alias": alias} if alias else {}))  # type: ignore[arg-type]
         self.fail_silently = fail_silently
-        given = {name.lower(): value for name, value in getattr(settings, "ONCEWARD", {}).items()}
-        self._options = given | options
+        self._options = django_settings.options() | options
+        self._has_outbox = apps.is_installed(django_settings.OUTBOX)
+        if self._options.get("on_commit") and not self._has_outbox:
+            raise ImproperlyConfigured(
+                "ON_COMMIT needs the outbox, without which a crash loses mail. "
+                + django_settings.TWO_STEPS
+            )
+        if self._has_outbox and any(
+            self._options.get(name) != django_settings.options().get(name)
+            for name in ("url", "token")
+        ):
+            raise ImproperlyConfigured("The outbox takes its URL and TOKEN only from ONCEWARD.")
 
     def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
         sent = 0
-        with self._failing_as_asked(), self._client() as client:
+        with (
+            self._failing_as_asked(),
+            nullcontext() if self._has_outbox else self._client() as client,
+        ):
             for message in (message for message in email_messages if message.recipients()):
                 with self._failing_as_asked():
-                    sent += self._send_or_hold(client, message)
+                    terms, mail = _terms(self._options), _write(message, self._options)
+                    sent += _send(client, message, mail, terms) if client else self._keep(mail)
         return sent
 
     def _client(self) -> MailClient:
@@ -70,21 +83,12 @@ class EmailBackend(BaseEmailBackend):
             else:
                 logger.error("A mail was not handed over: %s", type(error).__name__)
 
-    def _send_or_hold(self, client: MailClient, message: EmailMessage) -> bool:
-        # Both come first, so that a mistake is raised while the transaction can still roll back.
-        terms, mail = _terms(self._options), _write(message, self._options)
-        if on_commit := self._options.get("on_commit"):
-            database = on_commit if isinstance(on_commit, str) else None
-            if transaction.get_connection(database).in_atomic_block:
-                transaction.on_commit(partial(self._send_held, message, mail, terms), database)
-                return True
-        return _send(client, message, mail, terms)
-
-    def _send_held(
-        self, message: EmailMessage, mail: dict[str, Any], terms: dict[str, Any]
-    ) -> None:
-        with self._failing_as_asked(), self._client() as client:
-            _send(client, message, mail, terms)
+    def _keep(self, mail: dict[str, Any]) -> bool:
+        if mail.get("name", {}).get("by") == "message_id":
+            del mail["name"]
+        database = self._options.get("on_commit")
+        outbox.submit(**mail, using=database if isinstance(database, str) else None)
+        return True
 
 
 def _terms(options: dict[str, Any]) -> dict[str, Any]:
@@ -157,10 +161,8 @@ def _write(message: EmailMessage, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _name(mail: bytes, within: str | None) -> dict[str, Any]:
-    # A Celery task keeps its id when it is retried, which may be at any time.
-    running = getattr(sys.modules.get("celery"), "current_task", None)
-    if running and running.request.id:
-        return {"name": {"by": "task", "value": running.request.id}}
+    if task := django_settings.name_of_task():
+        return {"name": task}
     name = {"by": "message_id", "value": mail_headers.message_id(mail)}
     return {"name": name, "repeat_within": within}
 

@@ -1,48 +1,30 @@
 """Calls to a wrapped MCP server's tools. Those that may write go through `once`."""
 
-import json
-import math
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import anyio
 import jsonschema  # type: ignore[import-untyped]
-import mcp
-from mcp.server.context import ServerRequestContext
-from mcp.types import (
-    CONNECTION_CLOSED,
-    INVALID_PARAMS,
-    REQUEST_TIMEOUT,
-    CallToolRequestParams,
-    CallToolResult,
-    TextContent,
-    Tool,
-)
+from anyio.abc import TaskGroup
+from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, REQUEST_TIMEOUT, URL_ELICITATION_REQUIRED
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from onceward_client import errors, mcp_names
+from onceward_client import errors, mcp_answers, mcp_names
 from onceward_client.clients import AsyncClient
 from onceward_client.guard import Answered, Handed
 from onceward_client.mcp_options import Wrapping
+from onceward_client.mcp_relay import Relay
+from onceward_client.mcp_upstream import Message
 
-_DONE_EARLIER = (
-    "The tool was not called: this was done earlier. The result below is that of the first call, "
-    "and nothing that you changed since was used."
-)
-_UNKNOWN = "It is unknown whether this happened. It is with a person. Do not try it another way."
-_IF_HARMLESS = " If this tool only reads, whoever set it up can let it through with --pass."
-_OUTCOMES = {
-    errors.InDoubt: "unknown",
-    errors.StillWaiting: "pending",
-    errors.AwaitingApproval: "pending",
-}
+# For an agent to come back with the input that a tool has asked for.
+INPUT_SECONDS = 3600
 
 
 class ToolFailed(Exception):
-    def __init__(self, result: CallToolResult) -> None:
-        self.result = result
+    def __init__(self, answer: Message) -> None:
+        self.answer = answer
 
 
 class ToolErred(ToolFailed, Answered):
@@ -53,185 +35,202 @@ class ToolRefused(ToolFailed, Handed):
     pass
 
 
-class NoAnswer(Exception):
-    pass
+class Stopped(ToolRefused):
+    """It will not go on without a person, or that person said no. The agent gets its own words."""
+
+
+@dataclass(eq=False)
+class Call:
+    """One use of a tool. One that asks for input takes several requests."""
+
+    request: Message
+    is_heard: bool = True
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    # Set while the tool waits for the agent's next request.
+    resumed: anyio.Event | None = None
+
+    @property
+    def params(self) -> Message:
+        return self.request.get("params") or {}
+
+    def is_continued_by(self, params: Message) -> bool:
+        has_input = "inputResponses" in params or "requestState" in params
+        is_same = all(params.get(name) == self.params.get(name) for name in ("name", "arguments"))
+        return self.resumed is not None and has_input and is_same
+
+    def abandon(self) -> None:
+        self.is_heard = False
+        self.scope.cancel()
+        if self.resumed:
+            self.resumed.set()
 
 
 class GuardedTools:
     def __init__(
-        self, onceward: AsyncClient, upstream: mcp.Client, wrapping: Wrapping, run_id: str
+        self, onceward: AsyncClient, relay: Relay, wrapping: Wrapping, run_id: str
     ) -> None:
-        self._onceward, self._upstream = onceward, upstream
+        self._onceward, self._relay = onceward, relay
         self._wrapping, self._run_id = wrapping, run_id
+        self._calls: list[Call] = []
 
-    async def problem_with_options(self) -> str | None:
-        """A misspelt name would otherwise leave a tool keyed in a way that nobody chose."""
-        tools, given = await self._tools(), self._wrapping
-        for name in (*given.keys, *given.passed, *(name for name, _ in given.refusals)):
-            if name not in tools:
-                return f"The wrapped server has no tool {name!r}. It has: {', '.join(tools)}."
-        for name, arguments in given.keys.items():
-            for path in arguments:
-                if problem := mcp_names.problem_with(path, tools[name].input_schema):
-                    return f"{name} has {problem}"
-        return None
+    def takes(self, tasks: TaskGroup, message: Message) -> bool:
+        """False for a message of the agent's that is to be passed on as it is."""
+        params, method = message.get("params") or {}, message.get("method")
+        if method == "notifications/cancelled":
+            own = [call for call in self._calls if call.request["id"] == params.get("requestId")]
+            for call in own:
+                call.abandon()
+            return bool(own)
+        if method != "tools/call":
+            return False
+        if "id" not in message:
+            # Nothing could be told of its outcome, and no server should act on it.
+            return True
+        waiting = next((call for call in self._calls if call.is_continued_by(params)), None)
+        if waiting and waiting.resumed:
+            waiting.resumed.set()
+            waiting.request, waiting.resumed = message, None
+        else:
+            self._calls.append(call := Call(message))
+            tasks.start_soon(self._serve, call)
+        return True
 
-    async def call(
-        self, context: ServerRequestContext[Any], asked: CallToolRequestParams
-    ) -> CallToolResult:
+    def abandon_all(self) -> None:
+        for call in self._calls:
+            call.abandon()
+
+    async def _serve(self, call: Call) -> None:
+        answer = None
+        with call.scope:
+            answer = await self._answer(call)
+        if call in self._calls:
+            self._calls.remove(call)
+        if answer and call.is_heard and not call.resumed:
+            await self._relay.to_agent({**answer, "id": call.request["id"]})
+
+    async def _answer(self, call: Call) -> Message | None:
+        """None for a call that needs no guard. The relay passes on its answer."""
+        name, arguments = call.params.get("name"), call.params.get("arguments") or {}
         # Asking each time also shows a server that has gone, before anything is claimed.
-        tool = (await self._tools()).get(asked.name)
+        tool, failure = await self._find(name, call.params.get("_meta") or {})
         if tool is None:
-            return _said("not_done", f"There is no tool {asked.name!r}.")
-        only_reads = tool.annotations and tool.annotations.read_only_hint
-        if tool.name in self._wrapping.passed or (
-            only_reads and tool.name not in self._wrapping.keys
-        ):
-            return await self._forward(context, asked)
-        if problem := _misfit(tool, asked.arguments or {}):
-            return _said("not_done", f"Nothing was done. {problem}")
+            return failure or mcp_answers.said("not_done", f"There is no tool {name!r}.")
+        only_reads = _hints(tool, "readOnlyHint") and name not in self._wrapping.keys
+        if only_reads or name in self._wrapping.passed:
+            self._calls.remove(call)
+            await self._relay.to_server(call.request, tool)
+            return None
+        if problem := _misfit(tool, arguments):
+            return mcp_answers.said("not_done", f"Nothing was done. {problem}")
         try:
-            return await self._guarded(tool, context, asked)
+            return await self._guarded(tool, call, arguments)
         except ToolRefused as refused:
-            if _is_idempotent(tool):
-                return refused.result
-            return _noted(refused.result, "not_done", "This did not happen.")
+            if isinstance(refused, Stopped) or _hints(tool, "idempotentHint"):
+                return refused.answer
+            return mcp_answers.noted(refused.answer, "not_done", "This did not happen.")
         except ToolFailed as failed:
-            return _noted(failed.result, "unknown", _UNKNOWN)
-        except NoAnswer:
-            return _said("unknown", f"The tool gave no answer. {_UNKNOWN}")
-        except errors.ResultNotKept as error:
-            # Without the promised structure, only an error gets through an agent's own checks.
-            words = f"The tool was not called. {error}"
-            return _said("done_earlier", words, is_error=tool.output_schema is not None)
-        except errors.NoResult as error:
-            outcome = _OUTCOMES.get(type(error), "not_done")
-            return _said(outcome, f"The tool was not called. {error}")
-        except errors.Unreachable:
-            return _said(
-                "pending",
-                "Onceward did not answer, so this call did nothing. An earlier one may have. "
-                "Call again later with the same arguments. Do not do it by any other means.",
-            )
+            return mcp_answers.noted(failed.answer, "unknown", mcp_answers.UNKNOWN)
         except errors.OncewardError as error:
-            return _said("not_done", f"Nothing was done for this call. {error}")
+            return mcp_answers.of_error(tool, error)
 
-    async def _guarded(
-        self, tool: Tool, context: ServerRequestContext[Any], asked: CallToolRequestParams
-    ) -> CallToolResult:
+    async def _guarded(self, tool: Message, call: Call, given: Message) -> Message:
+        name = tool["name"]
         # Leaving an argument out, and giving its default, are one action.
-        arguments = _defaults(tool) | (asked.arguments or {})
-        stated = mcp_names.stated(tool.name, arguments, self._wrapping.keys.get(tool.name, ()))
+        arguments = _defaults(tool) | given
+        stated = mcp_names.stated(name, arguments, self._wrapping.keys.get(name, ()))
         is_named = stated["name"]["by"] == "arguments"
-        fresh: list[CallToolResult] = []
+        fresh: list[Message] = []
         once = self._onceward.once(
             self._wrapping.channel,
-            name=tool.name,
+            name=name,
             # The answer says in words that what the model changed was not used.
             strict=not is_named,
             refused=ToolRefused,
             run_id=self._run_id,
             wait_for=self._wrapping.wait_for,
         )
-        once = replace(
-            once,
-            stated=stated | {"idempotent": _is_idempotent(tool) or None},
-            is_heard=lambda: anyio.current_effective_deadline() != -math.inf,
-        )
+        stated |= {"idempotent": _hints(tool, "idempotentHint") or None}
+        once = replace(once, stated=stated, is_heard=lambda: call.is_heard)
 
         @once
         async def perform(**_: Any) -> Any:
             # An agent that stops waiting must not turn a call that is under way into an unknown.
             with anyio.CancelScope(shield=True):
-                fresh.append(await self._attempt(tool, context, asked))
-            return fresh[0].model_dump(mode="json", by_alias=True, exclude_none=True)
+                fresh.append(await self._attempt(tool, call))
+            return fresh[0]["result"]
 
         stored = await perform(**arguments)
-        if fresh:
-            return fresh[0]
-        words = _DONE_EARLIER + ("" if is_named else _IF_HARMLESS)
-        return _noted(_restored(tool, stored), "done_earlier", words, is_first=True)
+        return fresh[0] if fresh else mcp_answers.of_repeat(tool, stored, is_named=is_named)
 
-    async def _attempt(
-        self, tool: Tool, context: ServerRequestContext[Any], asked: CallToolRequestParams
-    ) -> CallToolResult:
-        try:
-            result, may_be_refusal = await self._forward(context, asked), True
-        except mcp.MCPError as error:
-            may_be_refusal = error.code == INVALID_PARAMS
-            result = CallToolResult(content=[_text(error.message)], is_error=True)
-            if error.code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
-                raise ToolFailed(result) from error
-        except Exception as error:
-            raise NoAnswer from error
-        if not result.is_error:
-            return result
-        text = "\n".join(part.text for part in result.content if isinstance(part, TextContent))
+    async def _attempt(self, tool: Message, call: Call) -> Message:
+        answer, inputs = await self._converse(tool, call)
+        code, result = answer.get("error", {}).get("code"), mcp_answers.as_result(answer)
+        if code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
+            raise ToolFailed(answer)
+        actions = {each.get("action") for each in inputs if isinstance(each, dict)} - {None}
+        if code == URL_ELICITATION_REQUIRED or (actions and "accept" not in actions):
+            raise Stopped(answer)
+        if not result.get("isError"):
+            return answer
+        text = "\n".join(str(part.get("text", "")) for part in result.get("content") or [])
         is_listed = any(
-            name == asked.name and pattern.search(text) for name, pattern in self._wrapping.refusals
+            name == tool["name"] and pattern.search(text)
+            for name, pattern in self._wrapping.refusals
         )
-        is_harmless = may_be_refusal and (is_listed or _is_idempotent(tool))
-        raise ToolRefused(result) if is_harmless else ToolErred(result)
-
-    async def _forward(
-        self, context: ServerRequestContext[Any], asked: CallToolRequestParams
-    ) -> CallToolResult:
-        return await self._upstream.call_tool(
-            asked.name, asked.arguments, progress_callback=context.session.report_progress
+        is_harmless = code in (None, INVALID_PARAMS) and (
+            is_listed or _hints(tool, "idempotentHint")
         )
+        raise ToolRefused(answer) if is_harmless else ToolErred(answer)
 
-    async def _tools(self) -> dict[str, Tool]:
-        tools: dict[str, Tool] = {}
-        cursor = None
-        while self._upstream.server_capabilities.tools is not None:
-            page = await self._upstream.list_tools(cursor=cursor)
-            tools |= {tool.name: tool for tool in page.tools}
-            if not (cursor := page.next_cursor):
-                break
-        return tools
+    async def _converse(self, tool: Message, call: Call) -> tuple[Message, list[Message]]:
+        """The tool's last answer, and what the agent told it. All rounds are one attempt."""
+        inputs: list[Message] = []
+        while True:
+            answer, given = await self._relay.ask(call.request, tool)
+            inputs += [*given, *(call.params.get("inputResponses") or {}).values()]
+            if (answer.get("result") or {}).get("resultType") != "input_required":
+                return answer, inputs
+            resumed = call.resumed = anyio.Event()
+            if call.is_heard:
+                await self._relay.to_agent(answer)
+                with anyio.move_on_after(INPUT_SECONDS):
+                    await resumed.wait()
+            if call.resumed:
+                raise ToolErred(answer)
+
+    async def _find(self, name: Any, meta: Message) -> tuple[Message | None, Message | None]:
+        """The tool if the server has it, or the error with which it would not list them."""
+        envelope = {key: v for key, v in meta.items() if key.startswith("io.modelcontextprotocol/")}
+        params: Message = {"_meta": envelope} if envelope else {}
+        while True:
+            answer, _ = await self._relay.ask({"method": "tools/list", "params": params})
+            if not (page := answer.get("result")):
+                return None, answer
+            tool = next((t for t in page.get("tools", []) if t.get("name") == name), None)
+            if tool or not page.get("nextCursor"):
+                return tool, None
+            params = {**params, "cursor": page["nextCursor"]}
 
 
-def _misfit(tool: Tool, arguments: dict[str, Any]) -> str | None:
+def _misfit(tool: Message, arguments: Any) -> str | None:
     """Caught here, a model's slip costs nothing. As the tool's error, it would open a case."""
-    kind = jsonschema.validators.validator_for(tool.input_schema)
+    if not isinstance(arguments, dict):
+        return "Its arguments are not an object."
+    schema = tool.get("inputSchema") or {}
+    kind = jsonschema.validators.validator_for(schema)
     with suppress(jsonschema.SchemaError, Unresolvable):
-        kind.check_schema(tool.input_schema)
+        kind.check_schema(schema)
         # An empty registry, so that no reference is fetched.
-        found = kind(tool.input_schema, registry=Registry()).iter_errors(arguments)
+        found = kind(schema, registry=Registry()).iter_errors(arguments)
         if error := jsonschema.exceptions.best_match(found):
             return f"{error.json_path}: {error.message}"
     return None
 
 
-def _is_idempotent(tool: Tool) -> bool:
-    return bool(tool.annotations and tool.annotations.idempotent_hint)
+def _hints(tool: Message, hint: str) -> bool:
+    return (tool.get("annotations") or {}).get(hint) is True
 
 
-def _defaults(tool: Tool) -> dict[str, Any]:
-    shapes = tool.input_schema.get("properties", {}).items()
+def _defaults(tool: Message) -> Message:
+    shapes = (tool.get("inputSchema") or {}).get("properties", {}).items()
     return {name: s["default"] for name, s in shapes if isinstance(s, dict) and "default" in s}
-
-
-def _restored(tool: Tool, stored: Any) -> CallToolResult:
-    with suppress(ValueError):
-        return CallToolResult.model_validate(stored)
-    # A person who marks a row accepted may give any JSON, which need not fit the tool's schema.
-    return CallToolResult(
-        content=[_text(json.dumps(stored))], is_error=tool.output_schema is not None
-    )
-
-
-def _noted(
-    result: CallToolResult, outcome: str, words: str, *, is_first: bool = False
-) -> CallToolResult:
-    content = [_text(words), *result.content] if is_first else [*result.content, _text(words)]
-    meta = {**(result.meta or {}), "onceward/outcome": outcome}
-    return result.model_copy(update={"content": content, "meta": meta})
-
-
-def _said(outcome: str, words: str, *, is_error: bool = True) -> CallToolResult:
-    return _noted(CallToolResult(content=[], is_error=is_error), outcome, words)
-
-
-def _text(text: str) -> TextContent:
-    return TextContent(type="text", text=text)

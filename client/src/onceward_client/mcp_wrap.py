@@ -1,20 +1,21 @@
-"""`onceward-mcp wrap`: reaching another MCP server, and standing in for it."""
+"""`onceward-mcp wrap`: standing between an agent and another MCP server."""
 
-import os
 import sys
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
-import httpx2
+import anyio
 import mcp
-from mcp.client.streamable_http import streamable_http_client
-from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.types import INVALID_REQUEST, ErrorData, ListRootsResult
 
+from onceward_client import mcp_names, mcp_upstream
 from onceward_client.clients import AsyncClient
 from onceward_client.errors import OncewardError, Unreachable
 from onceward_client.mcp_guard import GuardedTools
 from onceward_client.mcp_options import Wrapping
+from onceward_client.mcp_relay import Relay
 
 
 async def serve(wrapping: Wrapping, run_id: str) -> None:
@@ -22,15 +23,26 @@ async def serve(wrapping: Wrapping, run_id: str) -> None:
     async with AsyncExitStack() as stack:
         onceward = await stack.enter_async_context(AsyncClient(retry_for=20))
         try:
-            upstream = await _connect(stack, wrapping)
-            tools = GuardedTools(onceward, upstream, wrapping, run_id)
-            problem = await tools.problem_with_options()
+            if not (problem := await _problem_with_options(wrapping)):
+                from_server, to_server = await stack.enter_async_context(
+                    mcp_upstream.connect(wrapping)
+                )
         except Exception as error:
             problem = f"The wrapped server did not start or answer: {_cause(error)}."
         if not problem:
-            server = _stand_in(upstream, tools)
-            async with stdio_server() as (reading, writing):
-                await server.run(reading, writing, server.create_initialization_options())
+            async with (
+                stdio_server() as (from_agent, to_agent),
+                to_agent,
+                anyio.create_task_group() as reading,
+            ):
+                relay = Relay(to_agent, to_server, wrapping.timeout)
+                reading.start_soon(relay.from_server, from_server)
+                # When the agent leaves, calls that are under way still report what came of them.
+                async with anyio.create_task_group() as calls:
+                    tools = GuardedTools(onceward, relay, wrapping, run_id)
+                    await relay.from_agent(from_agent, partial(tools.takes, calls))
+                    tools.abandon_all()
+                reading.cancel_scope.cancel()
     # Raised out here, where no task group wraps it in another exception.
     if problem:
         raise OncewardError(problem)
@@ -47,53 +59,42 @@ async def _check_channel(name: str) -> None:
         raise OncewardError(f"This token has no channel {name!r} whose provider is `caller`.")
 
 
-async def _connect(stack: AsyncExitStack, wrapping: Wrapping) -> mcp.Client:
-    target: Any
-    if wrapping.url:
-        timeout = httpx2.Timeout(wrapping.timeout, read=None)
-        http = httpx2.AsyncClient(headers=wrapping.headers, timeout=timeout)
-        target = streamable_http_client(
-            wrapping.url,
-            http_client=await stack.enter_async_context(http),
-            keep_open_on_network_error=True,
-        )
-    else:
-        command, *arguments = wrapping.command
-        token = os.environ["ONCEWARD_TOKEN"].strip()
-        env = {name: value for name, value in os.environ.items() if value.strip() != token}
-        target = mcp.StdioServerParameters(command=command, args=arguments, env=env)
-    # A result that breaks its own schema is still proof that the tool ran.
-    client = mcp.Client(
-        target, read_timeout_seconds=wrapping.timeout, cache=None, validate_tool_results=False
-    )
-    return await stack.enter_async_context(client)
+async def _problem_with_options(given: Wrapping) -> str | None:
+    """A misspelt name would otherwise leave a tool keyed in a way that nobody chose.
 
+    It takes a connection of its own, since only the agent can open the one that it will use.
+    """
+    if not (named := [*given.keys, *given.passed, *(name for name, _ in given.refusals)]):
+        return None
 
-def _stand_in(upstream: mcp.Client, tools: GuardedTools) -> Server[Any]:
-    def listing(method: Any) -> Any:
-        return lambda _, asked: method(cursor=asked.cursor if asked else None)
+    async def cannot(*_: Any) -> ErrorData:
+        return ErrorData(code=INVALID_REQUEST, message="This connection only lists tools.")
 
-    offered, handlers = upstream.server_capabilities, dict[str, Any]()
-    if offered.tools is not None:
-        handlers["on_list_tools"] = listing(upstream.list_tools)
-        handlers["on_call_tool"] = tools.call
-    if offered.resources is not None:
-        handlers["on_list_resources"] = listing(upstream.list_resources)
-        handlers["on_list_resource_templates"] = listing(upstream.list_resource_templates)
-        handlers["on_read_resource"] = lambda _, asked: upstream.read_resource(asked.uri)
-    if offered.prompts is not None:
-        handlers["on_list_prompts"] = listing(upstream.list_prompts)
-        handlers["on_get_prompt"] = lambda _, asked: upstream.get_prompt(
-            asked.name, asked.arguments
-        )
-    if offered.completions is not None:
-        handlers["on_completion"] = lambda _, asked: upstream.complete(
-            asked.ref, asked.argument.model_dump(), asked.context and asked.context.arguments
-        )
-    info = upstream.server_info
-    names = ("name", "version", "title", "description", "website_url", "icons")
-    identity = {name: getattr(info, name) for name in names} if info else {"name": "onceward"}
-    return Server(**identity, instructions=upstream.instructions, **handlers)
+    async def no_roots(*_: Any) -> ListRootsResult:
+        return ListRootsResult(roots=[])
+
+    # Some tools are listed only to a client that can answer their questions.
+    able: dict[str, Any] = {
+        "elicitation_callback": cannot,
+        "sampling_callback": cannot,
+        "list_roots_callback": no_roots,
+    }
+    schemas, cursor = dict[str, Any](), None
+    async with mcp.Client(
+        mcp_upstream.connect(given), read_timeout_seconds=given.timeout, **able
+    ) as server:
+        while server.server_capabilities.tools is not None:
+            page = await server.list_tools(cursor=cursor)
+            schemas |= {tool.name: tool.input_schema for tool in page.tools}
+            if not (cursor := page.next_cursor):
+                break
+    if missing := [name for name in named if name not in schemas]:
+        return f"The wrapped server has no tool {missing[0]!r}. It has: {', '.join(schemas)}."
+    for name, arguments in given.keys.items():
+        for path in arguments:
+            if problem := mcp_names.problem_with(path, schemas[name]):
+                return f"{name} has {problem}"
+    return None
 
 
 def _cause(error: BaseException) -> str:

@@ -31,6 +31,8 @@ class Labels(TypedDict, total=False):
     expires_at: date | None
     follows: str | None
     repeat_within: str | None
+    summary: str | None
+    amount: Mapping[str, Any] | None
     name: Mapping[str, Any] | None
 
 
@@ -157,7 +159,7 @@ def request(policy: Policy, method: str, path: str, body: Any = None) -> Steps[A
     return (yield from call(policy, asking, subjects.Subject())).document
 
 
-def _checkpoint(policy: Policy, path: str) -> Steps[dict[tuple[str, Key], Receipt]]:
+def _checkpoint(policy: Policy, path: str) -> Steps[dict[tuple[str, Key | None], Receipt]]:
     try:
         items = yield from _pages(policy, path, {})
     except Refused as refused:

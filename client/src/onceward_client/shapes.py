@@ -1,7 +1,7 @@
 """What goes to Onceward, and what comes back."""
 
 import base64
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
@@ -57,7 +57,7 @@ class Attachment:
 class Item:
     """One submission of a batch."""
 
-    key: Key
+    key: Key | None
     channel: str
     payload: Any
     reference: str | None = None
@@ -67,6 +67,9 @@ class Item:
     expires_at: datetime | None = None
     follows: str | None = None
     repeat_within: str | None = None
+    summary: str | None = None
+    amount: Mapping[str, Any] | None = None
+    name: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True)

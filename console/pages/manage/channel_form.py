@@ -151,8 +151,16 @@ class ChannelForm(Form):
         label="A repeated key gets its earlier refusal, so a retry needs a new one", required=False
     )
 
-    def __init__(self, data: Any, provider: str, channel: Channel | None) -> None:
-        super().__init__(data, initial=_initial(channel) if channel else None)
+    def __init__(
+        self,
+        data: Any,
+        provider: str,
+        channel: Channel | None,
+        preset: dict[str, Any] | None = None,
+    ) -> None:
+        usual = preset or {}
+        flat = usual | usual.get("settings", {}) | usual.get("guarantee", {})
+        super().__init__(data, initial=_initial(channel) if channel else flat)
         self.provider, self.saved = provider, channel.settings if channel else {}
         kind = providers.get(provider)
         self.policy = [
@@ -170,11 +178,11 @@ class ChannelForm(Form):
             self.fields[name] = setting_fields.of(name, info)
         self._add_passwords()
         secret_fields.explain_hidden(self)
-        usual = [*_USUAL, *(() if kind.documented else ("url", "base_url"))]
+        common = [*_USUAL, *(() if kind.documented else ("url", "base_url"))]
         self.usual = [
             _value(name) if name.endswith("_env") else name
             for name, info in kind.model_fields.items()
-            if info.is_required() or name in usual
+            if info.is_required() or name in common
         ]
         if "secret_headers" in self.fields:
             self.usual += ["secret_header", _value("secret_header")]

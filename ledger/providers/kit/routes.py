@@ -16,6 +16,9 @@ IDEMPOTENT = ("GET", "PUT", "DELETE")
 MAX_PATH = 2000
 
 _SEGMENT = re.compile(r"([A-Za-z0-9._~!$&'()+,=:@-]|%[0-9A-Fa-f]{2})+")
+_ENCODED_SLASH = re.compile("%2[Ff]")
+# A server may take an encoded slash for a plain one, so only ** matches it.
+_WILDCARDS = {"*": "(?:(?!%2[Ff])[^/])+", "**": "[^/]+"}
 # With % among them, decoding twice gives what decoding once did.
 _STRUCTURE = frozenset("/\\?#;%*")
 
@@ -24,8 +27,9 @@ def check_path(path: str, *, wildcards: bool = False) -> str:
     if not path.startswith("/") or len(path) > MAX_PATH:
         raise ValueError(f"must start with / and have at most {MAX_PATH} characters")
     for segment in path.removesuffix("/").split("/")[1:]:
-        if not (wildcards and segment == "*"):
-            _check_segment(segment)
+        if not (wildcards and segment in ("*", "**")):
+            for part in _ENCODED_SLASH.split(segment):
+                _check_segment(part)
     return path
 
 
@@ -51,6 +55,8 @@ def _route(route: str) -> str:
         methods = ", ".join(get_args(Method))
         raise ValueError(f"must be one of {methods}, a space and a path, as in PUT /orders/*")
     check_path(path, wildcards=True)
+    if path.count("**") > 2:
+        raise ValueError("must have ** at most twice")
     return route
 
 
@@ -62,7 +68,28 @@ def allows(routes: list[str], method: str, path: str) -> bool:
         check_path(path)
     except ValueError:
         return False
-    return any(
-        method == allowed and re.fullmatch(re.escape(pattern).replace(r"\*", "[^/]+"), path)
-        for allowed, _, pattern in (route.partition(" ") for route in routes)
-    )
+    return any(re.fullmatch("/".join(map(_pattern, parts)), path) for parts in _for(method, routes))
+
+
+def with_slashes_encoded(routes: list[str], method: str, path: str) -> str:
+    """The allowed path that decodes to this one, if any. The longest route is tried first."""
+    if allows(routes, method, path):
+        return path
+    for parts in sorted(_for(method, routes), key=len, reverse=True):
+        decoded = (
+            ".+?" if part == "**" else _pattern(_ENCODED_SLASH.sub("/", part)) for part in parts
+        )
+        if len(path) <= MAX_PATH and (
+            found := re.fullmatch("/".join(f"({each})" for each in decoded), path)
+        ):
+            return "/".join(segment.replace("/", "%2F") for segment in found.groups())
+    return path
+
+
+def _for(method: str, routes: list[str]) -> list[list[str]]:
+    pairs = (route.partition(" ") for route in routes)
+    return [path.split("/") for allowed, _, path in pairs if allowed == method]
+
+
+def _pattern(segment: str) -> str:
+    return _WILDCARDS.get(segment) or re.escape(segment)

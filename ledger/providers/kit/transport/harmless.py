@@ -22,6 +22,12 @@ HEADERS = frozenset(
         "etag",
         "last-modified",
         "link",
+        "x-page",
+        "x-per-page",
+        "x-next-page",
+        "x-prev-page",
+        "x-total",
+        "x-total-pages",
         # When to come back.
         "retry-after",
         "ratelimit",

@@ -1,0 +1,10 @@
+"""A small shop, whose charge and receipt commit with its order. See docs/django.md."""
+
+import os
+import sys
+
+from django.core.management import execute_from_command_line
+
+if __name__ == "__main__":
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "shop.settings")
+    execute_from_command_line(sys.argv)

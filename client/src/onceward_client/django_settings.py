@@ -1,0 +1,19 @@
+"""What the mail backend and the outbox share."""
+
+import sys
+from typing import Any
+
+from django.conf import settings
+
+OUTBOX = "onceward_client.outbox"
+TWO_STEPS = f'Add "{OUTBOX}" to INSTALLED_APPS, and run `manage.py migrate`.'
+
+
+def options() -> dict[str, Any]:
+    return {name.lower(): value for name, value in getattr(settings, "ONCEWARD", {}).items()}
+
+
+def name_of_task() -> dict[str, Any] | None:
+    """A Celery task keeps its id when it is retried, which may be at any time."""
+    running = getattr(sys.modules.get("celery"), "current_task", None)
+    return {"by": "task", "value": running.request.id} if running and running.request.id else None
