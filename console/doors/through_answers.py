@@ -119,9 +119,10 @@ def _discourage_retries(response: HttpResponse, problem: dict[str, Any], sdk: st
         response.content = orjson.dumps(
             {**problem, "ok": False, "error": f"onceward_{problem['code']}"}
         )
-    elif _GITHUBS.search(sdk) and response.status_code >= 500:
-        # They retry any 5xx, and then raise an error without our words.
-        response.status_code = 422
+    elif _GITHUBS.search(sdk):
+        # They retry any 5xx, and Octokit reads no other type.
+        response["Content-Type"] = "application/json"
+        response.status_code = 422 if response.status_code >= 500 else response.status_code
 
 
 def finish(response: HttpResponseBase, user_agent: str) -> HttpResponseBase:

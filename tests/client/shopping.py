@@ -141,7 +141,11 @@ def task(tag):
 
     background.wake = lambda alias: None
     app = Celery(broker="memory://")
-    charge = app.task(name="charge")(lambda: outbox.submit("crm", {"tag": tag, "what": "task"}))
+
+    @app.task
+    def charge():
+        outbox.submit("crm", {"tag": tag, "what": "task"})
+
     for _ in range(2):
         charge.apply(task_id=tag).get()
     from onceward_client.outbox.tasks import relay as relay_task

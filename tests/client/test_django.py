@@ -326,6 +326,8 @@ def test_allauth_with_the_manuals_settings(site, team, mail_server, tmp_path):
             return sum("Already Exists" in message["Subject"] for message in mail_server.messages)
 
         assert [warnings_after_signing_up() for _ in range(3)] == [0, 1, 1]
+        third = Intent.objects.get(awaits="look_alike")
+        assert team.support.decide(third, "same_action").status_code == 201
         database.pass_time(hours=21)
         assert warnings_after_signing_up() == 2
         post("/password/reset/")

@@ -1,4 +1,4 @@
-"""`wrap` is invisible but for its guard: the MCP project's own test server, and our shop's questions."""
+"""`wrap` is invisible but for its guard, with the MCP project's own test server and our shop."""
 
 import asyncio
 import re

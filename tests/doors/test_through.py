@@ -138,7 +138,7 @@ def test_who_gets_in(door, team, provider):
             ).status_code
             == 201
         )
-    for header in ("", "Basic !", basic(f"{door.token}:wrong"), "Bearer wrong"):
+    for header in ("", "Basic !", basic("AC1:wrong"), "Bearer wrong"):
         assert problem(door(Authorization=header)) == (401, "unauthenticated")
     limited = tokens.create(team.service, channels=[team.channel("crm")])
     assert problem(door(Authorization=f"Bearer {limited}")) == (404, "not_found")
@@ -159,8 +159,8 @@ def test_bad_input_names_its_cause_and_records_nothing(door, provider):
         (door(b"x", ""), "invalid_request", "Content-Type"),
         (door(key=" "), "invalid_key", "Idempotency-Key"),
         (door(**{"Content-Encoding": "gzip"}), "invalid_payload", "Content-Encoding"),
-        (door(f"token={door.token}", FORM), "invalid_request", "holds the Onceward token"),
-        (door(b"", to=f"GET /orders/7?k={door.token}"), "invalid_request", "query: holds"),
+        (door(f"note=see+{door.token}", FORM), "invalid_request", "holds the Onceward token"),
+        (door(b"", to=f"GET /orders/7?k=a{door.token}"), "invalid_request", "query: holds"),
         (door(b"x" * (documents.MAX_BYTES + 1)), "too_large", "25 MiB"),
         (Client().post("/through/shop"), "not_found", "Nothing matches"),
     ]:

@@ -17,7 +17,7 @@ DOOR = "http://testserver/through/shop"
 
 
 @pytest.fixture
-def ask(team):
+def ask(team, worker):
     allowed = ["POST /orders", "GET /orders", "PUT /orders/*", "POST /files/**/copies"]
     settings = {
         "base_url": f"{team.provider.url}/v2",

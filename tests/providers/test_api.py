@@ -181,7 +181,7 @@ def test_a_payload_cannot_replace_the_key(team, provider):
         ({"allowed": []}, "at least 1"),
         ({"allowed": ["/orders"]}, "a space and a path"),
         ({"allowed": ["PUT /orders/../x"]}, "only dots"),
-        ({"allowed": ["PUT /orders/**"]}, "inside a segment"),
+        ({"allowed": ["PUT /orders/***"]}, "inside a segment"),
         ({"base_url": "http://127.0.0.1/?a="}, "no query"),
         ({"base_url": None}, "needs base_url"),
         ({"pass_headers": ["authorization"]}, "never set"),

@@ -13,13 +13,16 @@ def basic(credentials):
 
 
 class FakeApi(Server):
+    scripts_reads = True
+
     def __init__(self):
         super().__init__()
         self.effects, self.script = [], deque()
 
     def answer(self, request):
         with self.lock:
-            step = self.script.popleft() if self.script else None
+            is_scripted = self.script and (self.scripts_reads or request.method != "GET")
+            step = self.script.popleft() if is_scripted else None
             if isinstance(step, Reply):
                 return step
             reply = self.serve(request)
@@ -60,7 +63,7 @@ class FakeTwilio(FakeApi):
 class FakeIssues(FakeApi):
     """Lists one issue on a page, with a link to the next at its own address."""
 
-    first_id = "1"
+    first_id, scripts_reads = "1", False
 
     def serve(self, request):
         if request.headers["Authorization"] not in self.secrets.values():
