@@ -51,6 +51,7 @@ def test_an_agent_asks_is_approved_and_refunds_once(live, client, owner, provide
     assert "It waits for a person" in ask()
     [row] = client.find(key="refund-A-1")
     assert not provider.effects
-    owner.post(f"/intents/{row.id}/decisions", action="release", reason="Agreed.", version=1)
+    release = {"action": "release", "reason": "Agreed.", "version": 1}
+    owner.post(f"/intents/{row.id}/decisions", json=release).raise_for_status()
     assert ask() == ask()
     assert [effect.json["cents"] for effect in provider.effects] == [900000]

@@ -5,6 +5,7 @@ from reconciliation import inbox, sweep
 from reconciliation.cases import owning
 from reconciliation.decisions import approvals
 from reconciliation.inbox import mailing, pruning, reading
+from reconciliation.models import Case
 from reconciliation.plans import control, drafting
 from tests.support.database import pass_time
 from tests.support.tabs import Tab, words
@@ -42,7 +43,8 @@ def test_a_new_owner_is_told_by_whom_and_why_and_nobody_of_their_own_act(team):
 def test_an_outage_a_handover_and_a_sweep_are_one_entry_each(team):
     channel = team.channel()
     ids = [team.unknown(channel).id for _ in range(6)]
-    owning.hand_over(ids, actor=team.support.actor, owner="support2", reason="Home time.")
+    cases = Case.objects.filter(intent__in=ids)
+    owning.hand_over(cases, actor=team.support.actor, owner="support2", reason="Home time.")
     assert told(team.support2, "text") == [
         ("You were given 6 cases: Home time.",),
         ("You were given 3 cases: Nobody knows whether the provider took it.",),

@@ -52,7 +52,8 @@ def test_what_waits_for_its_amount(team, payload, waits):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_limits_hold_on_every_way_in(team, mail_server, way):
+def test_limits_hold_on_every_way_in(team, mail_server, settings, way):
+    settings.SEND_FROM_WEB = True
     with ExitStack() as stack:
         door = way(team, mail_server, stack)
         door.configure(budget={"actions": 1})

@@ -184,6 +184,8 @@ end:
         withdrew = true; was_cleared = false; in_doubt = true; evidence = none;
         doubtful = (1 << count + 1) - 2; move(failed, unknown) }
     :: atomic { state == failed -> move(failed, closed) }
+    :: atomic { state == closed && in_doubt && !withdrew ->
+        withdrew = true; evidence = none; move(closed, unknown) }
     od
 }
 

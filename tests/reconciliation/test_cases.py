@@ -99,7 +99,8 @@ def test_a_case_handed_back_overdue_escalates_again_after_one_review_period(team
     pass_time(hours=5)
     owning.escalate_overdue()
     back = {"actor": team.owner.actor, "owner": "support2", "reason": "Check the log."}
-    owning.hand_over([intent.id], **back) if in_bulk else owning.change(intent, **back)
+    cases = Case.objects.filter(intent=intent)
+    owning.hand_over(cases, **back) if in_bulk else owning.change(intent, **back)
     for hours, is_escalated in ((0, False), (3, False), (1, True), (9, True)):
         pass_time(hours=hours)
         owning.escalate_overdue()

@@ -7,6 +7,7 @@ import re
 CHANGES = {
     "Stripe": [r"\w+ > 20\d > provider_key: gives was"],
     "Repeats": [r"request_in_progress"],
+    "Evidence": [r"onceward > evidence > import > --zone: default"],
     "Cases": [r"[\w-]+\.case was None"],
 }
 
