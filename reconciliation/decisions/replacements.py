@@ -16,6 +16,7 @@ from ledger.states import ClosedReason, State
 from reconciliation.cases import opening
 from reconciliation.errors import NotReplaceable
 from reconciliation.models import Decision, Replacement
+from reconciliation.standing.known import Standing
 
 
 def addresses(
@@ -64,8 +65,10 @@ def _reached_everyone(intent: Intent) -> bool:
 
 
 def _may_have_it(intent: Intent) -> set[str]:
-    """Whom this row may have reached, or any row that it stands in for."""
+    """Whom this row may have reached, or a copy of it, or any row that it stands in for."""
     earlier = _may_have_it(intent.replaces.original) if hasattr(intent, "replaces") else set()
+    if (copy := Standing(intent).copy) and (not copy.settled_at or _may_have_left(copy)):
+        earlier |= {*_recipients(intent)} - _refused(copy)
     return earlier | (
         {*_recipients(intent)} - _refused(intent) if _may_have_left(intent) else set()
     )

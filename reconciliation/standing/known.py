@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from ledger import replay_cover, twins
 from ledger.models import Event, Intent
-from ledger.states import State
+from ledger.states import Awaits, State
 from reconciliation.models import (
     SENDS,
     Action,
@@ -247,6 +247,20 @@ class Standing:
     def stand_in(self) -> UUID | None:
         """The twin that a retry might duplicate."""
         return twins.stand_ins([self.intent], even_failed=False).get(self.intent.id)
+
+    @cached_property
+    def copy(self) -> Intent | None:
+        """For a row that was not sent: another that carries the same content."""
+        intent = self.intent
+        if intent.awaits == Awaits.LOOK_ALIKE:
+            other_id = intent.resembles
+        else:
+            other_id = self.stand_in if intent.state in (State.FAILED, State.CLOSED) else None
+        if other_id is None:
+            return None
+        other = Intent.objects.get(id=other_id)
+        contents = {row.content_hash or row.fingerprint for row in (intent, other)}
+        return other if len(contents) == 1 else None
 
     @cached_property
     def later_twin(self) -> UUID | None:

@@ -10,7 +10,7 @@ from ledger.sending import dispatch, sweep
 from reconciliation import restoring
 from tests.support import database
 from tests.support.endpoint import LOSE_REPLY
-from tests.support.mail import raw
+from tests.support.mail import email, raw
 from tests.support.tabs import Tab
 from tests.support.team import problem
 from tests.support.waiting import together
@@ -218,3 +218,24 @@ def test_no_twin_hides_the_one_that_was_accepted(team):
     dispatch.drain(channel.id)
     assert team.send(channel, reference="Q-1").resembles == first.id
     assert len(team.provider.effects) == 1
+
+
+@pytest.mark.parametrize("unsent", ["waits", "same_action", "decline", "cancelled"])
+def test_correcting_an_unsent_copy_sends_nobody_the_mail_twice(team, mail_server, unsent):
+    channel = team.channel("mail", provider="smtp", settings=mail_server.settings)
+    mail = email(to=["typo@example.com", "other@example.com"])
+    if unsent == "cancelled":
+        copy = team.queue(channel, mail, reference="Q-1")
+        team.app.post(f"/intents/{copy}/cancel", reason="Too soon.")
+    team.send(channel, mail, reference="Q-1")
+    if unsent != "cancelled":
+        copy = team.send(channel, mail, reference="Q-1")
+    if unsent in ("same_action", "decline"):
+        team.support.decide(copy, unsent)
+    correction = {"to": ["right@example.com"], "instead_of": ["typo@example.com"]}
+    again = team.support.decide(copy, "replace", **correction | {"to": ["other@example.com"]})
+    assert again.json()["field"] == "to"
+    assert team.support.decide(copy, "replace", **correction).status_code == 201
+    dispatch.drain(channel.id)
+    received = sorted(to for each in mail_server.envelopes for to in each.rcpt_tos)
+    assert received == ["other@example.com", "right@example.com", "typo@example.com"]

@@ -48,8 +48,9 @@ WORDING = {
     ),
     Action.REPLACE: Wording(
         "The same message goes, as a new row, to the addresses that you give, and to any other "
-        "recipient who certainly did not get the original. The original is never edited. If it is "
-        "in doubt, it may have arrived too, and its case stays open for any other addressee.",
+        "recipient who certainly did not get the original or a copy of it. The original is never "
+        "edited. If it is in doubt, it may have arrived too, and its case stays open for any other "
+        "addressee.",
         "Send to the new address",
         is_dangerous=True,
     ),
