@@ -124,9 +124,18 @@ class Standing:
         ]
 
     @cached_property
+    def unexplained(self) -> set[str]:
+        """The kinds of its discrepancies that nobody has explained."""
+        return {each.kind for each in self.intent.discrepancies.all() if each.is_unexplained}
+
+    @cached_property
+    def discrepancies(self) -> set[str]:
+        """Their kinds, explained or not. An explanation does not change the provider's records."""
+        return {each.kind for each in self.intent.discrepancies.all() if not each.is_retracted}
+
+    @property
     def is_shown_by_a_discrepancy(self) -> bool:
-        shown = (DiscrepancyKind.TWICE, DiscrepancyKind.NOT_IN_LEDGER)
-        return any(d.is_unexplained and d.kind in shown for d in self.intent.discrepancies.all())
+        return bool(self.unexplained & {DiscrepancyKind.TWICE, DiscrepancyKind.NOT_IN_LEDGER})
 
     @cached_property
     def acceptance(self) -> Evidence | None:

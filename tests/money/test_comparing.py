@@ -33,6 +33,7 @@ from tests.reconciliation.test_real_exports import CUSTOMER, export
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
 from tests.support.exports import Sent
+from tests.support.hosted import REJECT
 from tests.support.mail import DROP, email
 from tests.support.server import Reply
 from tests.support.tabs import Tab, words
@@ -150,6 +151,30 @@ def test_the_result_is_a_page_a_file_and_part_of_the_pack(team, hosted, month):
     pack.write(out := BytesIO(), pack.Scope(), by="test")
     assert zipfile.ZipFile(out).read("discrepancies.jsonl").count(b"A goodwill refund.") == 1
     assert verifying.verify(by="test").problem == ""
+
+
+@on("stripe")
+def test_the_wording_for_a_customer_is_true_to_the_providers_records(team, hosted, month):
+    (plain, doubled, missing, changed, undone, last), lines, _ = month
+    refused = refund(hosted, 6, REJECT)
+    done_anyway = line(last, id="re_anyway", amount="10.06", tag=str(refused))
+    imported(team, hosted.channel, "\n".join([HEADER, *lines, done_anyway]))
+
+    def wording(row):
+        page = words(team.support.browser.get(row.get_absolute_url()))
+        return page.partition("What to tell the customer")[2].partition("Copy")[0].strip()
+
+    assert "It may take some time to take effect" in wording(plain)
+    assert "went through more than once. We are looking into it" in wording(doubled)
+    assert "cannot find it in our provider's records" in wording(missing)
+    assert "with another amount" in wording(changed)
+    assert "reported that it failed" in wording(undone)
+    assert "went through. We are looking into it" in wording(refused)
+    for case in Case.objects.open():
+        team.support.post(f"/cases/{case.id}/explain", reason="Seen.")
+    assert wording(doubled).endswith("went through more than once.")
+    assert wording(undone).endswith("reported that it failed.")
+    assert wording(missing) == wording(plain)
 
 
 @on("stripe")

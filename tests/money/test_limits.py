@@ -185,6 +185,7 @@ def test_the_owner_is_told_sees_what_is_asked_and_the_caller_hears(team, pager, 
     page = words(team.owner.browser.get(row.get_absolute_url()))
     for said in ("It is for 9,000 (cents, USD)", "1 action sent or on the way, for 499", '"cents"'):
         assert said in page
+    assert "We have not sent the request yet. It needs approval first." in page
     pass_time(hours=5)
     owning.escalate_overdue()
     assert team.app.row(row)["case"]["escalated"]

@@ -5,12 +5,12 @@ from functools import partial
 
 from console.pages.intent.guidance import Row
 from ledger.access import payloads
-from ledger.models import Event, Intent
+from ledger.models import Intent
 from ledger.providers.kit.email import view
 from ledger.providers.kit.events import Delivery
 from ledger.states import Awaits, ClosedReason, State
 from reconciliation.evidence import provider_events
-from reconciliation.models import Finding, Notice
+from reconciliation.models import DiscrepancyKind, Finding, Notice
 
 PAYMENT_REQUIRED = 402
 
@@ -33,6 +33,8 @@ def wording(row: Row, notices: Iterable[Notice], *, may_read: bool = True) -> st
 
 def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: bool) -> str:
     intent = row.intent
+    if differing := _in_the_providers_records(row, it):
+        return differing
     if intent.state == State.ACCEPTED:
         return _accepted(row, it, notices, is_email=is_email, may_read=may_read)
     if row.is_found_accepted:
@@ -49,7 +51,8 @@ def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: 
             return f"{first} {then}".strip()
         return f"{first} We will not be sending a second."
     if intent.state == State.QUEUED:
-        then = "It is now too late to." if intent.has_expired(row.now) else "It is waiting to go."
+        waits = "It needs approval first." if intent.awaits_approval else "It is waiting to go."
+        then = "It is now too late to." if intent.has_expired(row.now) else waits
         return f"We have not sent {it} yet. {then}"
     not_sent = f"We {'did not' if intent.state == State.CLOSED else 'were not able to'} send {it}"
     if twin := _stand_in(row):
@@ -66,6 +69,20 @@ def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: 
     if row.dismissal or row.no_retry:
         return f"{not_sent}, and we are not planning to try again."
     return f"{not_sent}. We are looking into why."
+
+
+def _in_the_providers_records(row: Row, it: str) -> str:
+    """Empty unless they differ from the row."""
+    records, then = "Our provider's records", " We are looking into it." if row.unexplained else ""
+    if DiscrepancyKind.TWICE in row.discrepancies:
+        return f"{records} show that {it} went through more than once.{then}"
+    if DiscrepancyKind.NOT_IN_LEDGER in row.unexplained:
+        return f"{records} show that {it} went through.{then}"
+    if DiscrepancyKind.AMOUNT_DIFFERS in row.unexplained:
+        return f"{records} show {it} with another amount than ours.{then}"
+    if DiscrepancyKind.NOT_AT_PROVIDER in row.unexplained:
+        return f"We sent {it}, but cannot find it in our provider's records.{then}"
+    return ""
 
 
 def _replaced(replacement: Intent, it: str) -> str:
@@ -109,7 +126,7 @@ def _in_doubt(row: Row, it: str) -> str:
 def _accepted(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: bool) -> str:
     if row.is_disputed:
         return f"We sent {it}, but a later check suggests that it did not go through."
-    if Event.UNDONE in row.later_events:
+    if row.is_undone:
         to_whom = " for at least one recipient" if ", " in row.intent.recipient else ""
         then = " We are putting that right." if row.case else ""
         return f"Our provider took {it}, but then reported that it failed{to_whom}.{then}"

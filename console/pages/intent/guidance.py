@@ -9,7 +9,7 @@ from ledger import transitions, twins
 from ledger.intake import names
 from ledger.models import Event
 from ledger.states import Awaits, ClosedReason, State
-from reconciliation.models import CaseKind, Finding
+from reconciliation.models import CaseKind, DiscrepancyKind, Finding
 from reconciliation.standing import steps
 from reconciliation.standing.known import Standing
 
@@ -41,6 +41,10 @@ class Row(Standing):
         """Whether it was undone, and whether it bounced."""
         told = self.intent.history.filter(event__in=[Event.UNDONE, Event.BOUNCED])
         return set(told.values_list("event", flat=True))
+
+    @property
+    def is_undone(self) -> bool:
+        return Event.UNDONE in self.later_events or DiscrepancyKind.UNDONE in self.discrepancies
 
     @cached_property
     def no_retry(self) -> str:
@@ -128,7 +132,7 @@ class Row(Standing):
                 return "The ledger and the provider's own records differ about this."
             case State.ACCEPTED if self.is_disputed:
                 return "This stands as accepted, but a later finding is that it was not."
-            case State.ACCEPTED if Event.UNDONE in self.later_events:
+            case State.ACCEPTED if self.is_undone:
                 return "The provider took this, and later said that it failed."
             case State.ACCEPTED if Event.BOUNCED in self.later_events:
                 return "The provider took this, and it bounced."
