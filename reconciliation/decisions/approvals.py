@@ -12,9 +12,10 @@ from django.db.models.functions import Now
 from ledger import db, history, transitions
 from ledger.actors import SWEEP, Actor
 from ledger.models import Event, Intent, Service
+from ledger.states import Awaits
 from reconciliation import inbox
 from reconciliation.decisions import plan_status
-from reconciliation.models import SENDING_STEPS, Case, Decision, Plan, PlanStep, Status
+from reconciliation.models import SENDING_STEPS, Case, CaseKind, Decision, Plan, PlanStep, Status
 from reconciliation.standing import reviewers
 
 Request = TypeVar("Request", Decision, Plan)
@@ -34,6 +35,15 @@ def awaiting() -> QuerySet[Decision]:
 
 def awaiting_plans() -> QuerySet[Plan]:
     return Plan.objects.filter(status=Status.AWAITING_APPROVAL)
+
+
+def awaiting_rows() -> QuerySet[Case]:
+    """The cases of rows that wait for a person before their first send."""
+    return Case.objects.open().filter(kind=CaseKind.APPROVAL)
+
+
+def past_a_limit() -> QuerySet[Case]:
+    return awaiting_rows().exclude(intent__awaits=Awaits.LOOK_ALIKE)
 
 
 def awaiting_in(service: Service) -> list[Decision | Plan]:

@@ -1,5 +1,7 @@
 """`approve_above` and budgets: what waits, who releases it, and what cannot get round them."""
 
+import html
+import re
 from contextlib import ExitStack
 from decimal import Decimal
 
@@ -191,6 +193,24 @@ def test_the_owner_is_told_sees_what_is_asked_and_the_caller_hears(team, pager, 
     assert team.app.row(row)["case"]["escalated"]
     Tab(team.owner, row.get_absolute_url(), "Decline it").submit(action="decline", reason="No.")
     assert (team.app.row(row)["closed_reason"], len(team.provider.effects)) == ("declined", 1)
+
+
+def test_the_approvals_page_has_the_rows_that_wait(team):
+    channel, browser = team.channel(approve_above=500, **CENTS), team.owner.browser
+    empty = browser.get("/approvals/")
+    assert "Nothing is waiting" in words(empty)
+    [poll] = re.findall(r'hx-get="(/approvals/[^"]*)"', empty.text)
+    [large] = spend(team, channel, 9000)
+    spend(team, channel, 5, 5, reference="Q-1")
+    update = browser.get(html.unescape(poll), headers={"HX-Request": "true"})
+    assert "2 requests are waiting" in words(update)
+    page = browser.get("/approvals/")
+    assert "Approvals 1 " in words(page)
+    assert "2 rows will not be sent" in words(page)
+    assert "Nothing is waiting" not in words(page)
+    assert large.get_absolute_url() in page.text
+    team.owner.decide(large, "decline")
+    assert large.get_absolute_url() not in browser.get("/approvals/").text
 
 
 def test_onceward_s_own_alerts_never_wait(team, pager):

@@ -124,7 +124,8 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "section": request.path.split("/")[1] or "queue",
         # Nobody answers their own request.
         "awaiting": asked.exclude(decided_by=person.username).count()
-        + plans.exclude(created_by=person.username).count(),
+        + plans.exclude(created_by=person.username).count()
+        + approvals.past_a_limit().filter(service__in=services).count(),
         "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
         "unread": reading.unread(Actor.of(person), services).count(),
         # Until they have one, every other address answers with the account page.

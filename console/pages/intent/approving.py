@@ -5,6 +5,7 @@ from functools import partial
 from operator import attrgetter
 from urllib.parse import urlencode
 
+from django.db.models import Count, Max
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 
@@ -12,7 +13,7 @@ from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
-from console.pages.intent import decision_wording, message
+from console.pages.intent import decision_wording, guidance, message
 from ledger.access import content
 from ledger.errors import Invalid
 from reconciliation.decisions import approvals, deciding
@@ -20,6 +21,8 @@ from reconciliation.models import Action, Decision, Plan, Status
 from reconciliation.standing import reviewers, steps
 from reconciliation.standing.known import Standing
 
+# The queue has the rest.
+MOST_ROWS = 10
 COLUMNS: exports.Columns[Decision] = {
     "intent": attrgetter("intent_id"),
     "reference": attrgetter("intent.reference"),
@@ -44,14 +47,20 @@ def waiting(request: Request) -> HttpResponseBase:
     pending = rows.filter(status=Status.AWAITING_APPROVAL)
     # Read first, so that a request made while the page is drawn is not missed.
     newest = pending.order_by("id").values_list("id", flat=True).last() or 0
+    cases = visible.cases(request.actor) & approvals.awaiting_rows()
+    unsent = cases.aggregate(count=Count("pk"), newest=Max("id", default=0))
+    limited = (cases & approvals.past_a_limit()).select_related("intent__channel")
+    first = [case.intent for case in limited.order_by("due_at", "id")[:MOST_ROWS] if case.intent]
     shown = paging.page(pending, ["id"], request.GET.get("cursor"), 50)
     asked_about = [decision.intent for decision in shown.items]
-    content.screen(request.actor, asked_about)
+    content.screen(request.actor, [*asked_about, *first])
     live = ["awaiting_approval", "running", "paused"]
     plans = list(visible.plans(request.actor).filter(status__in=live).order_by("id"))
     drawn = {"row": [d.id for d in shown.items], "plan": [p.id for p in plans], "newest": newest}
     context = {
         "waiting": shown,
+        "unsent": unsent["count"],
+        "past_a_limit": guidance.Row.of_many(first),
         "requests": list(zip(shown.items, Standing.of_many(asked_about), strict=True)),
         "plans": plans,
         "answerable": [
@@ -59,7 +68,7 @@ def waiting(request: Request) -> HttpResponseBase:
             for decision in shown.items
             if not reviewers.why_not(decision, request.actor)
         ],
-        "update_query": urlencode(drawn, doseq=True),
+        "update_query": urlencode({**drawn, "case": unsent["newest"]}, doseq=True),
         "answered": rows.filter(plan=None)
         .exclude(status=Status.AWAITING_APPROVAL)
         .order_by("-id")[:20],
@@ -69,18 +78,21 @@ def waiting(request: Request) -> HttpResponseBase:
 
 def _update(request: Request) -> HttpResponse:
     """Cards are marked where they stand, and new requests are offered, so that nothing moves."""
-    rows, plan_ids, newest = (
+    rows, plan_ids, newest, case_ids = (
         [int(text) for text in request.GET.getlist(name) if text.isdecimal() and len(text) < 19]
-        for name in ("row", "plan", "newest")
+        for name in ("row", "plan", "newest", "case")
     )
     decisions, plans = visible.decisions(request.actor), visible.plans(request.actor)
     asked = decisions.filter(status=Status.AWAITING_APPROVAL, id__gt=max(newest, default=0))
     planned = plans.filter(status=Plan.Status.AWAITING_APPROVAL)
+    newest_case = max(case_ids, default=0)
+    unsent = visible.cases(request.actor) & approvals.awaiting_rows().filter(id__gt=newest_case)
+    arrivals = (asked.exclude(id__in=rows), planned.exclude(id__in=plan_ids), unsent)
     context = {
         "ended": decisions.filter(id__in=rows).exclude(status=Status.AWAITING_APPROVAL),
         "plans": plans.filter(id__in=plan_ids),
-        "new": asked.exclude(id__in=rows).count() + planned.exclude(id__in=plan_ids).count(),
-        "was_empty": not (rows or plan_ids),
+        "new": sum(each.count() for each in arrivals),
+        "was_empty": not (rows or plan_ids or newest_case),
     }
     return render(request, "approvals/update.html", context)
 
