@@ -19,6 +19,7 @@ from ledger.access import payloads
 from ledger.formats import documents, forms
 from ledger.formats.money import Amount
 from ledger.models import Channel, Event, History, Intent
+from ledger.providers.kit.stripe.amounts import in_whole_units
 from ledger.states import State
 
 MOST_UNITS = Decimal(10**18)
@@ -78,6 +79,13 @@ def in_words(channel: Channel, amount: Decimal) -> str:
         return str(known)
     field = [step for step in documents.steps(channel.amount_pointer) if step][-1:]
     return f"{amount.normalize():,f} ({', '.join([*field, *filter(None, [channel.currency])])})"
+
+
+def is_misstated(intent: Intent) -> bool:
+    """Whether the amount that its caller stated is not its payload's, in either unit."""
+    if intent.amount is None or intent.units is None:
+        return False
+    return abs(intent.amount) not in (intent.units, in_whole_units(intent.units, intent.currency))
 
 
 def passed(channel: Channel, caller: str, amount: Decimal | None, own: UUID) -> str:

@@ -213,6 +213,26 @@ def test_the_approvals_page_has_the_rows_that_wait(team):
     assert large.get_absolute_url() not in browser.get("/approvals/").text
 
 
+@pytest.mark.parametrize(("stated", "is_true"), [("5.00", False), ("9000", True)])
+def test_a_stated_amount_that_is_not_the_payloads_is_not_shown_as_the_amount(team, stated, is_true):
+    channel = team.channel(approve_above=500, **CENTS)
+    [row] = spend(team, channel, 900_000, amount={"value": stated, "currency": "USD"})
+    for path in ("/", row.get_absolute_url()):
+        page = words(team.owner.browser.get(path))
+        assert str(row.money) in page
+        assert (f"Misstated as {row.money}" in page) != is_true
+    assert (str(row.money) in words(team.owner.browser.get("/approvals/"))) == is_true
+
+
+def test_answering_many_says_what_money_it_approves(team):
+    channel = team.channel(approve_above=500, **CENTS)
+    spend(team, channel, 5, 5, reference="Q-1")
+    spend(team, channel, 9000, 1000, None)
+    page = words(team.owner.browser.post("/cases/answer/?view=approval", {"scope": "all"}))
+    assert "Answer 4 rows" in page
+    assert "3 rows past the limits of crm, for 10,000 (cents, USD) and 1 amount that cannot" in page
+
+
 def test_onceward_s_own_alerts_never_wait(team, pager):
     team.channel("pager", settings={"url": pager.url}, approve_above=0)
     team.send(team.channel(approve_above=0))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from console.pages.common import seen
 from console.templatetags.onceward import in_zone
-from ledger import transitions, twins
+from ledger import limits, transitions, twins
 from ledger.intake import names
 from ledger.models import Event
 from ledger.states import Awaits, ClosedReason, State
@@ -31,6 +31,10 @@ class Row(Standing):
     @property
     def is_an_unnamed_tool(self) -> bool:
         return self.intent.channel.is_callers and self.intent.key.startswith(names.UNNAMED)
+
+    @property
+    def is_misstated(self) -> bool:
+        return limits.is_misstated(self.intent)
 
     @cached_property
     def refused_recipients(self) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Acting on many of the queue's rows: handing them over, dismissing them, or planning for them."""
 
+from collections.abc import Iterator
 from uuid import UUID
 
 from django import forms
@@ -12,15 +13,16 @@ from console.pages.common.forms import choices
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Mark, Seen
 from console.pages.queue import posting, selections
-from ledger import transitions
+from ledger import limits, transitions
 from ledger.access import roles
 from ledger.errors import Conflict, Invalid, NotFound, Refusal
-from ledger.models import Intent
+from ledger.models import Channel, Intent
 from reconciliation.cases import opening, owning
-from reconciliation.decisions import answering
-from reconciliation.models import Action, Case, CaseKind, PlanStep
+from reconciliation.decisions import answering, approvals
+from reconciliation.models import Action, Case, PlanStep
 from reconciliation.plans import drafting
 from reconciliation.standing.limits import DISMISSABLE
+from reconciliation.standing.steps import Role, may_see_amounts
 
 MAX_HANDED_OVER = 10_000
 
@@ -126,7 +128,7 @@ def dismiss(request: Request) -> HttpResponse:
 @posting.only
 def answer(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
-    cases = Case.objects.open().filter(kind=CaseKind.APPROVAL)
+    cases = approvals.awaiting_rows()
     found = _listed(request, chosen, cases, "rows that wait for approval")
     for service_id in set(found.values() or chosen.values_list("service", flat=True)):
         roles.require_member(request.actor, service_id)
@@ -141,12 +143,30 @@ def answer(request: Request) -> HttpResponse:
 
     shown = Confirmation(
         f"Answer {_many(len(found), 'row')}",
-        "Each gets this decision of yours. Rows with other kinds of case are left alone.",
+        "Each gets this decision of yours. Rows with other kinds of case are left alone."
+        + "".join(f" {sentence}" for sentence in _past_limits(request, found)),
         "Answer them",
         selection.address(),
         seen=_unchanged(request, cases, found),
     )
     return confirm(request, shown, _form(request, AnswerForm, found), act)
+
+
+def _past_limits(request: Request, found: dict[UUID, int]) -> Iterator[str]:
+    """Money must not be approved unseen among the look-alikes of a job that ran twice."""
+    cases = approvals.past_a_limit().filter(intent__in=found).values_list("channel")
+    totals = cases.annotate(Count("pk"), Count("intent__units"), Sum("intent__units"))
+    for channel_id, count, with_amounts, units in totals.order_by("channel"):
+        channel = Channel.objects.get(id=channel_id)
+        amounts = ""
+        if channel.amount_pointer and may_see_amounts(
+            channel, Role.of(request.actor, channel.service)
+        ):
+            parts = [limits.in_words(channel, units)] if with_amounts else []
+            if unread := count - with_amounts:
+                parts.append(f"{_many(unread, 'amount')} that cannot be read")
+            amounts = f", for {' and '.join(parts)}"
+        yield f"Sending them approves {_many(count, 'row')} past the limits of {channel}{amounts}."
 
 
 def _unchanged(request: Request, cases: QuerySet[Case], found: dict[UUID, int]) -> Seen:
