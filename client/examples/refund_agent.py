@@ -46,10 +46,14 @@ def model(state: MessagesState) -> dict[str, list[AIMessage]]:
     return {"messages": [AIMessage("", tool_calls=[call])]}
 
 
+def tell_the_model(error: NoResult) -> str:
+    """Such as that the refund waits. LangGraph's own words would ask it to fix its call."""
+    return str(error)
+
+
 graph = StateGraph(MessagesState)
 graph.add_node("model", model)
-# The model is told in words that the refund waits, and must not be tried another way.
-graph.add_node("tools", ToolNode([refund], handle_tool_errors=NoResult))
+graph.add_node("tools", ToolNode([refund], handle_tool_errors=tell_the_model))
 graph.add_edge(START, "model").add_edge("model", "tools")
 
 if __name__ == "__main__":

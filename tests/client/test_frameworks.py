@@ -48,7 +48,9 @@ def test_an_agent_asks_is_approved_and_refunds_once(live, client, owner, provide
             live, sys.executable, example, "A-1", "900000", REFUNDS_URL=provider.url, **QUIET
         ).stdout
 
-    assert "It waits for a person" in ask()
+    told = ask()
+    assert "It waits for a person" in told
+    assert told.strip().endswith("Do not try it another way.")
     [row] = client.find(key="refund-A-1")
     assert not provider.effects
     release = {"action": "release", "reason": "Agreed.", "version": 1}
