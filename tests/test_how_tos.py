@@ -1,9 +1,13 @@
 """The manual's first setup and its shell how-tos, against the stand-in provider that they use."""
 
+import os
 import re
+import signal
+import socket
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from tests.support.manual import blocks, page
@@ -48,3 +52,28 @@ def test_a_repeat_and_a_lost_reply_each_reach_the_provider_once(tmp_path):
         finally:
             provider.kill()
         assert len(provider.stdout.readlines()) == 8
+
+
+def test_the_shop_runs_beside_the_demo(tmp_path):
+    program("curl"), program("uv")
+    port = free_port()
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with Installation(tmp_path) as site:
+        site.serve("demo")
+        text = page("django.md").replace("http://127.0.0.1:8000", site.url)
+        start, order = blocks(text.replace("8080", str(port)), "sh")
+        env = {**os.environ, "SHOP_DB": str(tmp_path / "shop.db"), "UV_NO_SYNC": "1"}
+        env.pop("DJANGO_SETTINGS_MODULE", None)
+        inbox = eventually(lambda: re.search(r"inbox +(http://\S+)/", site.log.read_text()))[1]
+        with subprocess.Popen(start, shell=True, cwd=ROOT, env=env, start_new_session=True) as shop:
+            try:
+                eventually(is_listening)
+                subprocess.run(order, shell=True, check=True)
+                for effect in ("Order 1", "1850"):
+                    eventually(lambda effect=effect: effect in httpx.get(inbox).text)
+            finally:
+                os.killpg(shop.pid, signal.SIGKILL)
