@@ -117,7 +117,7 @@ class _Run:
             ),
             "sums": self._sums.listed() if self._has_amounts else [],
             "counts": {kind.value: counts[kind] for kind in Kind},
-            "cautions": self._cautions,
+            "cautions": [*self._source.cautions, *self._cautions],
         }
         return Comparison(self._found, figures)
 

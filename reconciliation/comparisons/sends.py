@@ -36,6 +36,8 @@ class Source:
     # The provider's API listed it, so it has its ids and our tags, even if it is empty.
     is_listed: bool = False
     is_another_providers: bool = False
+    # What could not be read, in words.
+    cautions: list[str] = field(default_factory=list)
     # Rows that their content shows twice, each with a line that shows it.
     shown_twice: dict[UUID, Record] = field(default_factory=dict)
 

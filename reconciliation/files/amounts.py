@@ -1,6 +1,7 @@
 """A column of amounts. A decimal mark that the file does not settle is asked for."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -14,7 +15,7 @@ _SYMBOLS = {"£": "GBP", "€": "EUR"}
 
 def read(cells: Sequence[tuple[int, str]], mark: str) -> list[Decimal | None]:
     """One amount for each (line, text). None where the text is not an amount."""
-    found = {text: _AMOUNT.fullmatch(text) for _, text in cells}
+    found = {text: _AMOUNT.fullmatch(unicodedata.normalize("NFKC", text)) for _, text in cells}
     own = {text: _own_mark(parts[2]) for text, parts in found.items() if parts}
     shown = set(filter(None, own.values()))
     mark = mark or (shown.pop() if len(shown) == 1 else "")

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass, field
 from datetime import datetime, tzinfo
 from decimal import Decimal
@@ -122,8 +122,6 @@ def cautions(table: Table, reading: Reading, found: list[Record]) -> Iterator[st
         )
     if "recipient" not in chosen:
         yield "No column is read as the recipient, so recipients could not be checked."
-    if "amount" in chosen and (unread := sum(record.amount is None for record in found)):
-        yield f"Lines with no readable amount: {unread:,}. They are in neither sum."
     contradicted = Counter((r.contradicted_by, r.finding) for r in found)
     for (at, finding), count in contradicted.items():
         if at is not None:
@@ -135,6 +133,17 @@ def cautions(table: Table, reading: Reading, found: list[Record]) -> Iterator[st
                 else f"The column '{other}' says accepted on lines that '{own}' calls refused "
                 f"({count:,}), so they prove nothing. Is that the right status?"
             )
+
+
+def left_out(chosen: Set[str], found: list[Record]) -> Iterator[str]:
+    """What a comparison's figures do not cover. These words are kept with them."""
+    if "amount" in chosen and (unread := [r.line for r in found if r.amount is None]):
+        yield (
+            f"Lines with no readable amount: {len(unread):,}, first line {unread[0]}. Their "
+            "amounts were not compared, and are not in the provider's sum."
+        )
+    if not any(record.at for record in found):
+        yield "Without times, it shows no missing rows, and no duplicates among lines with no row."
 
 
 def records(table: Table, reading: Reading) -> list[Record]:

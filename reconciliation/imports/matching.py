@@ -100,6 +100,7 @@ def dry_run(
         set(export.kinds if export and export.provider == channel.provider else ()),
         one_id_a_send=readings.export_for("provider_id", table, chosen) is not None,
         is_another_providers=bool(wrong_provider),
+        cautions=list(readings.left_out(chosen.keys(), records)),
     )
     cautions = list(readings.cautions(table, reading, records))
     if wrong_provider:

@@ -276,11 +276,40 @@ def test_any_api_is_compared_by_reference_and_the_payloads_own_amount(team):
         (["1,234.50", "1,234", "$5"], ["1234.5", "1234", "5"]),
         (["1.234,50", "1.234", "18,5 €"], ["1234.5", "1234", "18.5"]),
         (["(18.50)", "1 234.00", "18.499999999999996"], ["-18.5", "1234", "18.5"]),
+        (["\uff11\uff18\uff0e\uff15\uff10", "1\u00a0234.00"], ["18.5", "1234"]),
         (["n/a", "", "1e5", "0.125"], [None, None, None, "0.125"]),
     ],
 )
 def test_amount_spellings(cells, values):
     assert [a and f"{a:f}" for a in amounts.read(list(enumerate(cells)), "")] == values
+
+
+@pytest.mark.parametrize(
+    ("text", "caution"),
+    [
+        ("id,Time,Amount\np1,2026-11-02 10:00,5\np2,2026-11-02 10:01,#REF!", "1, first line 3"),
+        ("id,Time,Amount\np1,2026-11-02 10:00,1.23E+03", "no readable amount: 1"),
+        ("id,Customer,Amount\np1,cus_1,5\np2,cus_1,5", "no duplicates among lines with no row"),
+    ],
+)
+def test_what_the_figures_leave_out_is_kept_with_them(team, tmp_path, text, caution):
+    team.channel()
+    (path := tmp_path / "export.csv").write_text(text)
+    command = ["evidence", "import", str(path), "--channel", "crm", "--person", "support1"]
+    call_command(*command, "--json", "--apply", stdout=(out := StringIO()), stderr=StringIO())
+    [said] = json.loads(out.getvalue())["cautions"]
+    assert caution in said
+    assert said in words(team.auditor.browser.get(Import.objects.get().get_absolute_url()))
+
+
+def test_the_command_says_how_to_name_a_column(team, tmp_path):
+    team.channel()
+    (path := tmp_path / "export.csv").write_text("Paid on,Payee,Amount\n2026-11-02,Acme,5")
+    command = ["evidence", "import", str(path), "--channel", "crm", "--person", "support1"]
+    with pytest.raises(CommandError, match="--column"):
+        call_command(*command)
+    call_command(*command, "--column", "recipient=Payee", stdout=(out := StringIO()))
+    assert "Not in the ledger: 1" in out.getvalue()
 
 
 def test_an_amount_that_could_be_two_is_asked_about():

@@ -26,6 +26,7 @@ from reconciliation.models import DiscrepancyKind, Finding, Import
 # Of each kind. `--json` lists them all.
 MOST_LISTED = 20
 PROGRESS_SECONDS = 2
+_HOW_TO_NAME_A_COLUMN = "Use --column identifier=HEADER, or provider_id, recipient or about."
 
 
 class Command(base.Command):
@@ -113,7 +114,9 @@ class Command(base.Command):
                 progress=self._progress,
             )
         except Invalid as question:
-            if (field := question.facts.get("field")) not in ("date_order", "decimal_mark"):
+            if (field := question.facts.get("field")) == "identifier":
+                raise Invalid(f"{question.message} {_HOW_TO_NAME_A_COLUMN}") from None
+            if field not in ("date_order", "decimal_mark"):
                 raise
             option = f"--{field.replace('_', '-')}"
             raise Invalid(question.message.replace(field, option)) from None
