@@ -21,6 +21,7 @@ PARTS = {
     "growth": (3, 20_000),
     "month-end": (1, 0),
     "outbox": (1, 10_000),
+    "calls": (15, 100),
     "versus": (9, 1000),
 }
 WORKS = ("batch", "single", "wait", "through", "once", "first", "repeat")
@@ -59,6 +60,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
     from benchmark import (
+        calls,
         growth,
         idle,
         limit,
@@ -83,6 +85,8 @@ def main() -> None:
         race.run(() if options.no_peers else subjects.PEERS, **size("race"))
     if "storage" in parts:
         storage.run(actions=size("storage")["actions"])
+    if "calls" in parts:
+        calls.run(**size("calls"))
     if "limit" in parts:
         with Rig() as rig:
             limit.run(rig, **size("limit"))

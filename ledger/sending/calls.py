@@ -24,7 +24,7 @@ MAX_REPLY_BYTES = 256 * 1024
 
 
 def make(claim: Claim) -> Verdict:
-    with environment.steady(claim.secrets), reuse.allowed(claim.channel.reuses_connections):
+    with environment.steady(claim.secrets), reuse.allowed(bool(claim.channel.reuse_connections)):
         return _make(claim)
 
 

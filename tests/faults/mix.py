@@ -106,7 +106,7 @@ def configured(name, address, ca_file):
     entry |= {"settle_time": f"{SETTLE_SECONDS}s", "pause_after": 0, "settings": settings}
     if channel.has_keys:
         terms = {"key_header": "Idempotency-Key", "key_retention": "24h", "concurrent_safe": True}
-        entry |= {"guarantee": terms, "auto_replay": True}
+        entry |= {"guarantee": terms, "auto_replay": True, "reuse_connections": True}
     if channel.is_critical:
         entry |= {"criticality": "critical", "key_from": ["/action"]}
     return entry

@@ -135,8 +135,8 @@ class ChannelForm(Form):
     rate_limit = forms.FloatField(required=False, help_text="Calls a second. Empty has no limit.")
     reuse_connections = forms.NullBooleanField(
         required=False,
-        widget=forms.Select(choices=[("", "Unless critical"), (True, "Yes"), (False, "No")]),
-        help_text="Quicker when busy. It is first tried on one real call, which may end unknown.",
+        widget=forms.Select(choices=[("", "Default (no)"), (True, "Yes"), (False, "No")]),
+        help_text="Quicker when busy, but a call may end unknown if the server closes one.",
     )
     auto_replay = forms.BooleanField(
         label="Replay automatically", required=False, help_text="After a look-up, while covered."

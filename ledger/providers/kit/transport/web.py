@@ -16,8 +16,6 @@ from ledger.providers.kit.verdict import Stage, Verdict
 
 MAX_SEND_REPLY_BYTES = 1024 * 1024
 MAX_READ_BYTES = 16 * 1024 * 1024
-# What a server says when it takes the unread end of one request for the start of the next.
-_GARBLED = {400, 414, 501, 505}
 
 
 @dataclass(frozen=True)
@@ -37,7 +35,6 @@ class Response:
     # By their names in lower case.
     headers: Mapping[str, str] = field(repr=False)
     body: bytes = field(repr=False)
-    may_be_garbled: bool = False
     # The body was not read to its end.
     truncated: bool = False
 
@@ -77,7 +74,7 @@ class Response:
     def refused(self, name: str = "", *, temporary: bool = False) -> Verdict:
         return Verdict.refused(
             Stage.ANSWERED,
-            temporary=temporary or self.may_be_garbled,
+            temporary=temporary,
             retry_after_seconds=self.retry_after_seconds,
             error=f"The provider refused it with {self._named(name)}.",
             **self._facts(),
@@ -119,13 +116,13 @@ def send(request: Request, deadline: Deadline, judge: Callable[[Response], Verdi
 
 
 def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTES) -> Response:
-    stage, spare, connection = Stage.CONNECTING, None, None
+    stage, kept, connection = Stage.CONNECTING, None, None
     try:
         place = wire.place(request.url)
         proxy = proxies.choose(request.proxy, place)
-        spares = reuse.spares(place.is_tls, place.host, place.port, request.ca_file, proxy)
-        spare, may_keep = spares.take()
-        connection = spare or network.connect(place, request.ca_file, deadline, proxy)
+        pool = reuse.pool(place.is_tls, place.host, place.port, request.ca_file, proxy)
+        kept, may_keep = pool.take(), pool.is_on
+        connection = kept or network.connect(place, request.ca_file, deadline, proxy)
         message = wire.request(request.method, place, request.headers, request.body, may_keep)
         # The last check before any byte of the request leaves.
         deadline.check()
@@ -136,18 +133,13 @@ def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTE
             stage = Stage.AWAITING_REPLY
         reply = wire.Reply()
         response = _read(connection, reply, deadline, limit)
-        if spare and not spares.is_proven and response.status in _GARBLED:
-            spares.distrust()
-            return replace(response, may_be_garbled=True)
-        if spare:
-            spares.served(well=response.is_success)
         if may_keep and reply.leaves_it_open and response.is_success and stage != Stage.SENDING:
-            spares.keep(connection)
+            pool.keep(connection)
             connection = None
         return response
     except Exception as error:
-        if spare:
-            spares.distrust()
+        if kept and stage != Stage.CONNECTING:
+            pool.suspend()
         raise NoAnswer(stage, "it timed out" if deadline.has_passed else describe(error)) from None
     finally:
         if connection:
