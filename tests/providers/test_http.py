@@ -6,6 +6,8 @@ import pytest
 import trustme
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from ledger.providers.kit.transport import web
+from ledger.providers.kit.transport.deadline import Deadline
 from ledger.sending import dispatch
 from tests.support.endpoint import LOSE_REPLY, FakeEndpoint
 from tests.support.server import Reply, reset
@@ -70,6 +72,9 @@ ODD_ANSWERS = {
     "a reset": (reset, "unknown"),
     "not HTTP": (b"\x00\xff\xfe nonsense\r\n\r\n", "unknown"),
     "half a status": (b"HTTP/1.1 2", "unknown"),
+    "a status line cut off": (b"HTTP/1.1 422", "unknown"),
+    "headers cut off": (b"HTTP/1.1 422 No\r\nServer: a\r\n", "unknown"),
+    "too many headers": (b"HTTP/1.1 422 No\r\n" + b"A: b\r\n" * 200 + b"\r\n", "unknown"),
     "headers that never end": (drip(b"HTTP/1.1 200 OK\r\nX-Slow: "), "unknown"),
     "a body that never ends": (drip(b"HTTP/1.1 200 OK\r\n\r\n"), "accepted"),
     "hints first": (b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 422 No\r\n\r\n", "failed"),
@@ -97,6 +102,22 @@ def test_whatever_bytes_come_back_the_outcome_is_stored(team, provider, name):
     intent = team.send(team.channel(timeout="2s" if "never end" in name else "10s"))
     assert (team.app.state(intent), len(provider.requests)) == (state, 1)
     assert team.support.browser.get(f"/intents/{intent}/message/").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("rest", "truncated"),
+    [
+        (b"\r\nab", False),
+        (b"Content-Length: 2\r\n\r\nab", False),
+        (b"Content-Length: 9\r\n\r\nab", True),
+        (b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n0\r\n\r\n", False),
+        (b"Transfer-Encoding: chunked\r\n\r\n2\r\nab\r\n", True),
+    ],
+)
+def test_a_body_that_is_cut_short_is_marked(provider, rest, truncated):
+    provider.will(b"HTTP/1.1 200 OK\r\n" + rest)
+    response = web.exchange(web.Request("POST", provider.url, body=b"{}"), Deadline.after(30))
+    assert (response.body, response.truncated) == (b"ab", truncated)
 
 
 def test_tls_is_verified_and_a_failed_handshake_sends_nothing(team, tmp_path):

@@ -8,8 +8,8 @@ from typing import Any
 
 from ledger.providers.kit.transport import names
 from ledger.providers.kit.transport.deadline import Deadline
+from ledger.providers.kit.transport.places import Place
 from ledger.providers.kit.transport.proxies import NoTunnel, Proxy, tunnel
-from ledger.providers.kit.transport.wire import Place
 
 
 @cache

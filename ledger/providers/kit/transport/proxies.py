@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.transport.wire import Place
+from ledger.providers.kit.transport.places import Place
 
 VARIABLE, EXCEPTIONS = "ONCEWARD_PROXY", "ONCEWARD_NO_PROXY"
 MAX_HEAD_BYTES = 64 * 1024

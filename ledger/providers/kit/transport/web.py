@@ -1,7 +1,6 @@
 """One HTTP request: no retries, no redirects, one deadline."""
 
 import base64
-import socket
 import ssl
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,7 +8,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ledger.providers.kit import foreign_json
-from ledger.providers.kit.transport import harmless, network, proxies, rate_limits, reuse, wire
+from ledger.providers.kit.transport import harmless, network, places, proxies, rate_limits, reuse
+from ledger.providers.kit.transport.connection import Connection
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.transport.network import describe
 from ledger.providers.kit.verdict import Stage, Verdict
@@ -116,65 +116,41 @@ def send(request: Request, deadline: Deadline, judge: Callable[[Response], Verdi
 
 
 def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTES) -> Response:
-    stage, kept, connection = Stage.CONNECTING, None, None
+    stage, kept, connected = Stage.CONNECTING, None, None
     try:
-        place = wire.place(request.url)
+        place = places.of(request.url)
         proxy = proxies.choose(request.proxy, place)
         pool = reuse.pool(place.is_tls, place.host, place.port, request.ca_file, proxy)
         kept, may_keep = pool.take(), pool.is_on
-        connection = kept or network.connect(place, request.ca_file, deadline, proxy)
-        message = wire.request(request.method, place, request.headers, request.body, may_keep)
+        connected = kept or network.connect(place, request.ca_file, deadline, proxy)
+        connection = Connection(connected, place, deadline)
+        headers = {**request.headers, "Connection": "keep-alive" if may_keep else "close"}
+        connection.compose(request.method, headers, request.body)
         # The last check before any byte of the request leaves.
         deadline.check()
         stage = Stage.SENDING
         # A server may refuse a large request and hang up before reading it all.
         with suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-            _write(connection, message, deadline)
+            connection.send()
             stage = Stage.AWAITING_REPLY
-        reply = wire.Reply()
-        response = _read(connection, reply, deadline, limit)
-        if may_keep and reply.leaves_it_open and response.is_success and stage != Stage.SENDING:
-            pool.keep(connection)
-            connection = None
+        response = Response(*connection.receive(limit), truncated=not connection.is_whole)
+        if may_keep and stage != Stage.SENDING and response.is_success and connection.is_reusable:
+            pool.keep(connected)
+            connected = None
         return response
     except Exception as error:
         if kept and stage != Stage.CONNECTING:
             pool.suspend()
         raise NoAnswer(stage, "it timed out" if deadline.has_passed else describe(error)) from None
     finally:
-        if connection:
-            connection.close()
+        if connected:
+            connected.close()
 
 
 def connect_only(request: Request, deadline: Deadline) -> None:
     try:
-        place = wire.place(request.url)
+        place = places.of(request.url)
         proxy = proxies.choose(request.proxy, place)
         network.connect(place, request.ca_file, deadline, proxy).close()
     except Exception as error:
         raise NoAnswer(Stage.CONNECTING, describe(error)) from None
-
-
-def _write(connection: socket.socket, message: bytes, deadline: Deadline) -> None:
-    unsent = memoryview(message)
-    while unsent:
-        connection.settimeout(deadline.check())
-        unsent = unsent[connection.send(unsent) :]
-
-
-def _read(connection: socket.socket, reply: wire.Reply, deadline: Deadline, limit: int) -> Response:
-    """With as much of the body as arrives. The status stands even if the rest is lost."""
-    try:
-        while not reply.is_whole and len(reply.body) < limit:
-            connection.settimeout(deadline.check())
-            if data := connection.recv(65_536):
-                reply.feed(data)
-            else:
-                reply.hung_up()
-    except Exception:
-        if reply.status is None:
-            raise
-    finally:
-        reply.close()
-    assert reply.status is not None
-    return Response(reply.status, reply.headers, bytes(reply.body), truncated=not reply.is_whole)
