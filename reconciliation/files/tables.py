@@ -21,6 +21,9 @@ MAX_BYTES = 50 * 1024 * 1024
 MAX_UNZIPPED_BYTES = 200 * 1024 * 1024
 MAX_ROWS = 200_000
 MAX_COLUMNS = 200
+# In a workbook, with the empty cells that come before a row's last. Each of those costs a little.
+MAX_CELLS = 200_000_000
+EXCEL_ROWS = 1_048_576
 # How far down a title and notes may push the header.
 HEADER_WITHIN = 50
 
@@ -101,30 +104,24 @@ def _workbook(raw: bytes) -> list[list[Line]]:
             )
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-            return [_bounded(_sheet(sheet)) for sheet in book.worksheets[:20]]
+            sheets = book.worksheets[:20]
+            return [_bounded(_sheet(sheet, MAX_CELLS // len(sheets))) for sheet in sheets]
     except (Invalid, TooLarge):
         raise
     except Exception:
         raise Invalid.about("file", "is not a readable XLSX workbook") from None
 
 
-def _sheet(sheet: Any) -> Iterator[Line]:
-    """Only the cells that the file holds. `iter_rows` would make one for every gap between them."""
-    from openpyxl.worksheet._reader import WorkSheetParser
-
-    book = sheet.parent
-    with sheet._get_source() as source:
-        parser = WorkSheetParser(
-            source,
-            sheet._shared_strings,
-            data_only=True,
-            epoch=book.epoch,
-            date_formats=book._date_formats,
-            timedelta_formats=book._timedelta_formats,
-        )
-        for number, cells in parser.parse():
-            filled = {c["column"]: text for c in cells if (text := _clean(_as_text(c["value"])))}
-            yield number, [filled.get(at, "") for at in range(1, max(filled, default=0) + 1)]
+def _sheet(sheet: Any, cells_left: int) -> Iterator[Line]:
+    # The size that a sheet states may be too small, or pad every row to its farthest cell.
+    sheet.reset_dimensions()
+    for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
+        cells_left -= len(row)
+        if cells_left < 0 or number > EXCEL_ROWS:
+            raise TooLarge("file: has too many empty cells. Save it as CSV.", field="file")
+        if row.count(None) < len(row):
+            # Past the last column, it matters only whether any cell has text.
+            yield number, [_as_text(cell) for cell in (*row[:MAX_COLUMNS], *set(row[MAX_COLUMNS:]))]
 
 
 # Equal cells then share their memory too.

@@ -256,7 +256,7 @@ def test_the_command_is_a_dry_run_until_told(team, outage, tmp_path):
     assert Evidence.objects.filter(finding="nothing_found", recorded_by="support1").count() == 2
 
 
-def test_a_workbooks_gaps_cost_nothing(monkeypatch):
+def test_a_workbooks_gaps_are_skipped(monkeypatch):
     book, saved, read = openpyxl.Workbook(), io.BytesIO(), []
     book.active.append(["Key", None, "Status"])
     for row in (2, 3, 1_000_000):
@@ -267,11 +267,30 @@ def test_a_workbooks_gaps_cost_nothing(monkeypatch):
     monkeypatch.setattr(tables, "_as_text", lambda cell: read.append(cell) or as_text(cell))
     table = tables.read(saved.getvalue())
     assert table.lines == [(row, ["k", "", ""]) for row in (2, 3, 1_000_000)]
-    assert len(read) == 8
+    assert len(read) < 4 * tables.MAX_COLUMNS
     book.active.cell(3, 16_384, "far")
     book.save(saved := io.BytesIO())
     with pytest.raises(Refusal, match="line 3 has more than 200 columns"):
         tables.read(saved.getvalue())
+
+
+def workbook_of(rows, size="A1"):
+    """With these rows, as XML, in a sheet that says it has this size."""
+    sheet = (
+        '<worksheet xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main">'
+        f'<dimension ref="{size}"/><sheetData>{rows}</sheetData></worksheet>'
+    )
+    empty, saved = zipfile.ZipFile(io.BytesIO(as_workbook([["key"]]))), io.BytesIO()
+    with zipfile.ZipFile(saved, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in empty.namelist():
+            archive.writestr(name, sheet if name.endswith("sheet1.xml") else empty.read(name))
+    return saved.getvalue()
+
+
+@pytest.mark.parametrize("size", ["A1", "A1:XFD1048576"])
+def test_the_size_that_a_sheet_states_is_ignored(size):
+    rows = "".join(f"<row><c><v>{n}</v></c><c><v>0</v></c></row>" for n in range(3))
+    assert tables.read(workbook_of(rows, size)).lines == [(2, ["1", "0"]), (3, ["2", "0"])]
 
 
 def zip_bomb():
@@ -292,6 +311,8 @@ def zip_bomb():
         (lambda: b'key,status\na,"sent\nb,sent\nc,sent\nd,sent\n', "never closed"),
         (lambda: b"key\n" + b"a\n" * 200_100, "more than 200,000 rows"),
         (lambda: b"x" * (tables.MAX_BYTES + 1), "larger than 50 MiB"),
+        (lambda: workbook_of('<row r="999999999999"/>'), "too many empty cells"),
+        (lambda: workbook_of('<row><c r="XFD1"/></row>' * 20_000), "too many empty cells"),
         (zip_bomb, "unpacks to more than"),
     ],
 )
