@@ -48,7 +48,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    # It holds only wake-ups, so it keeps nothing.
+    # It holds only requests for sweeps and jobs, so it keeps nothing.
     command: [redis-server, --save, ""]
     healthcheck:
       test: [CMD, redis-cli, ping]

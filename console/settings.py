@@ -200,7 +200,7 @@ elif urlsplit(CELERY_BROKER_URL).scheme not in ("redis", "rediss", "amqp", "amqp
     raise StartupError("CELERY_BROKER_URL: must be a redis:// or amqp:// address")
 CELERY_TASK_DEFAULT_QUEUE = "onceward"
 CELERY_TASK_IGNORE_RESULT = True
-# Only a retry replaces a connection that RabbitMQ has dropped. A repeated wake-up is harmless.
+# Only a retry replaces a connection that RabbitMQ has dropped. A repeated message is harmless.
 CELERY_TASK_PUBLISH_RETRY = not EMBEDDED_BROKER
 CELERY_TASK_PUBLISH_RETRY_POLICY = {"max_retries": 1, "interval_start": 0, "interval_step": 0}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None

@@ -1,4 +1,4 @@
-"""Celery's part: wake a loop, run a sweep. No message carries work that could be lost."""
+"""Celery's part: sweeps and long jobs. No message carries work that could be lost."""
 
 import logging
 import threading
@@ -10,7 +10,7 @@ from celery import shared_task, signals
 
 from ledger import db
 from ledger.intake import search_index
-from ledger.sending import channel_test, dispatch, sweep
+from ledger.sending import channel_test, sweep
 from ledger.workers import shutdown
 
 logger = logging.getLogger(__name__)
@@ -32,13 +32,6 @@ def periodic(job: Callable[[], None]) -> Callable[[], None]:
                 running.release()
 
     return one_at_a_time
-
-
-@shared_task(name="ledger.drain")
-def drain(channel_id: int, *more: int) -> None:
-    """Returns at once, so that Celery's threads are always free for the sweeps."""
-    for each in (channel_id, *more):
-        dispatch.start(each)
 
 
 @shared_task(name="ledger.test_channel")
@@ -64,9 +57,3 @@ def index_search() -> None:
 @signals.worker_shutting_down.connect
 def stop_claiming(**_: Any) -> None:
     shutdown.stopping.set()
-
-
-@signals.worker_shutdown.connect
-def finish_open_calls(**_: Any) -> None:
-    shutdown.stopping.set()
-    dispatch.join()

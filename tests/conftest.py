@@ -64,8 +64,9 @@ def ledger(django_db_setup, monkeypatch):
     database.empty()
     monkeypatch.setattr(row_cache, "MOMENT_SECONDS", 1e-9)
     monkeypatch.setattr(repeat_limit, "_seen", OrderedDict())
-    monkeypatch.setattr(wakeups.Publisher, "add", lambda self, wanted: None)
-    monkeypatch.setattr(wakeups, "hurry", lambda channel_id: wakeups._drains.add(channel_id))
+    for batcher in (wakeups._channels, wakeups._jobs):
+        monkeypatch.setattr(batcher, "add", lambda item: None)
+    monkeypatch.setattr(wakeups, "now", lambda channel_id: wakeups._channels.add(channel_id))
 
 
 @pytest.fixture
@@ -78,7 +79,7 @@ def worker(ledger, monkeypatch):
         thread.start()
         threads.append(thread)
 
-    monkeypatch.setattr(wakeups._drains, "add", wake)
+    monkeypatch.setattr(wakeups._channels, "add", wake)
     yield
     shutdown.stopping.set()
     for thread in threads:

@@ -38,7 +38,7 @@ def write(file: Path) -> None:
     try:
         with tempfile.TemporaryDirectory(dir=file.parent, prefix=".onceward-") as folder:
             (draft := Path(folder) / "dump").touch(0o600)
-            # The embedded broker holds only wake-ups.
+            # The embedded broker holds no work.
             what = ["--format=custom", "--exclude-schema=pgmq", f"--file={draft}"]
             list(_output(pg_dump, *source, *what, **secret))
             draft.rename(file)

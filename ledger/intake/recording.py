@@ -95,7 +95,7 @@ def record_and_wait(
         raise recorded
     receipt = recorded.receipt
     if recorded.may_start and receipt["state"] == State.QUEUED:
-        (wakeups.hurry if wait else wakeups.after_commit)(submission.channel.id)
+        (wakeups.now if wait else wakeups.after_commit)(submission.channel.id)
     if wait and receipts.is_pending(receipt):
         receipt = waiting.outcome(recorded.intent_id, submission.channel)
     return recorded, receipts.readable(actor, receipt)

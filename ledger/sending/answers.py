@@ -17,7 +17,7 @@ from ledger.intake import receipts, waiting
 from ledger.intake.receipts import Receipt
 from ledger.models import Attempt, Channel, Event
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
-from ledger.sending import bells, throttle
+from ledger.sending import notifier, throttle
 from ledger.sending.claims import Claim
 from ledger.states import State
 
@@ -62,7 +62,7 @@ def write(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) 
 def write_one(channel: Channel, answer: Answer, *, actor: Actor = WORKER) -> Receipt:
     """As `write`, for the caller who waits for this answer. Others are told a moment later."""
     routine = store(channel.id, [answer], actor=actor)
-    bells.ring_soon(answer.intent_id, channel)
+    notifier.after_reply(answer.intent_id, channel)
     if routine:
         [row] = routine
         return receipts.of_accepted(row["id"], row["key"], channel.name, row["result"])

@@ -16,8 +16,6 @@ from ledger.workers import heartbeats, wakeups
 SECONDS = 10
 WAIT_SECONDS = SECONDS + 5
 
-_asking = wakeups.Publisher("ledger.test_channel")
-
 
 @environment.steady()
 def run(channel: Channel) -> list[Check]:
@@ -60,7 +58,7 @@ def _ask_a_worker(channel: Channel) -> list[Check] | None:
         return None
     test_id = ChannelTest.objects.create(channel=channel).id
     asked, give_up_at = ChannelTest.objects.filter(id=test_id), time.monotonic() + WAIT_SECONDS
-    _asking.after_commit(test_id)
+    wakeups.job_after_commit("ledger.test_channel", test_id)
     try:
         while time.monotonic() < give_up_at:
             if (checks := asked.values_list("checks", flat=True).first()) is not None:

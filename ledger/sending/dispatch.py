@@ -9,7 +9,6 @@ import queue
 import socket
 import threading
 import time
-from collections.abc import Callable
 
 from ledger import db
 from ledger.sending import answers, calls, claims, stalls
@@ -20,8 +19,11 @@ from ledger.workers import budget, shutdown
 logger = logging.getLogger(__name__)
 
 MAX_CONCURRENCY = 256
-# Work due later than this is left to the sweep.
+# Work due later than this is left to the next poll.
 LINGER_SECONDS = 3.0
+# Every worker is notified, and their race for one row slows its winner. So a worker that found
+# nothing last time starts this much later.
+LOSER_DELAY_SECONDS = 0.025
 DATABASE_RETRY_SECONDS = 0.5
 # At shutdown, how long unwritten answers wait for the database. After that their leases expire.
 LAST_WRITE_SECONDS = 30.0
@@ -38,6 +40,7 @@ turns = budget.Budget(12)
 _lock = threading.RLock()
 _loops: set[threading.Thread] = set()
 _running: dict[int, "Drain"] = {}
+_found_nothing: set[int] = set()
 
 
 def name() -> str:
@@ -45,16 +48,17 @@ def name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
-def drain(channel_id: int) -> int | None:
+def drain(channel_id: int, *, delay: float = 0) -> int | None:
     """Run until the channel has nothing due, and return how many calls that took.
 
-    If this process is already at it, just nudge it.
+    If this process is already at it, just wake it.
     """
     with _lock:
-        if nudge(channel_id):
+        if _wake(channel_id):
             return None
         running = _running[channel_id] = Drain(channel_id)
     try:
+        time.sleep(delay)
         running.run()
     finally:
         with _lock:
@@ -64,12 +68,15 @@ def drain(channel_id: int) -> int | None:
     return running.calls_started
 
 
-def start(channel_id: int, loop: Callable[[int], object] | None = None) -> None:
+def start(channel_id: int) -> None:
     """Drain in a thread of its own. In a pool, slow channels would take every place."""
 
     def run() -> None:
         try:
-            (loop or drain)(channel_id)
+            delay = LOSER_DELAY_SECONDS if channel_id in _found_nothing else 0
+            _found_nothing.discard(channel_id)
+            if drain(channel_id, delay=delay) == 0:
+                _found_nothing.add(channel_id)
         except Exception as error:
             logger.error("Dispatch on channel %s stopped: %s", channel_id, type(error).__name__)
         finally:
@@ -77,7 +84,7 @@ def start(channel_id: int, loop: Callable[[int], object] | None = None) -> None:
                 _loops.discard(thread)
 
     with _lock:
-        if not (shutdown.stopping.is_set() or nudge(channel_id)):
+        if not (shutdown.stopping.is_set() or _wake(channel_id)):
             thread = threading.Thread(target=run, name="drain")
             thread.start()
             _loops.add(thread)
@@ -91,12 +98,11 @@ def join() -> None:
         thread.join()
 
 
-def nudge(channel_id: int) -> bool:
-    """Returns whether this process is draining the channel."""
-    with _lock:
-        if running := _running.get(channel_id):
-            running.wake()
-        return running is not None
+def _wake(channel_id: int) -> bool:
+    """Returns whether this process is draining the channel. The lock is held."""
+    if running := _running.get(channel_id):
+        running.wake()
+    return running is not None
 
 
 def write_answers(channel_id: int, batch: list[Answer]) -> None:
@@ -117,7 +123,7 @@ class Drain:
     def __init__(self, channel_id: int) -> None:
         self.channel_id = channel_id
         self.calls_started = 0
-        self._nudged = threading.Event()
+        self._woken = threading.Event()
         self._worker = name()
         self._to_call: queue.SimpleQueue[Claim | None] = queue.SimpleQueue()
         self._senders = 0
@@ -128,12 +134,12 @@ class Drain:
         self._give_up_at: float | None = None
 
     def wake(self) -> None:
-        self._nudged.set()
+        self._woken.set()
 
     def run(self) -> None:
         try:
             while not self._is_done(again_in := self._turn()):
-                self._nudged.wait(1 if again_in is None else min(again_in, 1))
+                self._woken.wait(1 if again_in is None else min(again_in, 1))
         finally:
             for _ in range(self._senders):
                 self._to_call.put(None)
@@ -201,11 +207,11 @@ class Drain:
                 payload_room.finish(weight)
             self._arrived.put((answer, weight))
             del answer
-            if not self._nudged.is_set():
-                self._nudged.set()
+            if not self._woken.is_set():
+                self._woken.set()
 
     def _collect_answers(self) -> None:
-        self._nudged.clear()
+        self._woken.clear()
         while not self._arrived.empty():
             answer, weight = self._arrived.get()
             self._unwritten.append(answer)
@@ -221,7 +227,7 @@ class Drain:
         if again_in is not None and again_in <= LINGER_SECONDS:
             return False
         with _lock:
-            if self._nudged.is_set():
+            if self._woken.is_set():
                 return False
             if _running.get(self.channel_id) is self:
                 del _running[self.channel_id]

@@ -1,48 +1,48 @@
-"""A worker's ear for `wakeups.hurry`, which does not go through the broker."""
+"""How a worker learns that a channel has work: it listens for NOTIFY, and polls."""
 
+import logging
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ledger import db
 from ledger.sending import dispatch
-from ledger.workers import pg_notify, shutdown, wakeups
+from ledger.workers import pg_notify, shutdown
 
-# Every worker hears every wake-up, and their race for one row slows its winner. So a worker that
-# found nothing last time stands back for this long.
-STAND_BACK_SECONDS = 0.025
+logger = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
 
 
 @contextmanager
 def running() -> Iterator[None]:
-    """Drain channels whose callers are waiting. It ends when their open calls have."""
-    starting, found_nothing, standing_back = threading.Lock(), set[int](), set[int]()
-
-    def drain(channel_id: int) -> None:
-        if channel_id in found_nothing:
-            standing_back.add(channel_id)
-            time.sleep(STAND_BACK_SECONDS)
-            standing_back.discard(channel_id)
-        found_nothing.discard(channel_id)
-        if dispatch.drain(channel_id) == 0:
-            found_nothing.add(channel_id)
-
-    def wake(channel_id: int) -> None:
-        if not (dispatch.nudge(channel_id) or channel_id in standing_back):
-            dispatch.start(channel_id, drain)
-
-    def listen() -> None:
-        for payload in pg_notify.receive(wakeups.TOPIC, quiet_seconds=30):
-            with starting:
-                if shutdown.stopping.is_set():
-                    return
-                if payload and payload.isdecimal():
-                    wake(int(payload))
-
-    threading.Thread(target=listen, name="listener", daemon=True).start()
+    """It ends when the calls that it began have."""
+    # Apart, so that a listener whose connection hangs stops no poll.
+    for loop in (_listen, _keep_polling):
+        threading.Thread(target=loop, name="listener", daemon=True).start()
     try:
         yield
     finally:
-        with starting:
-            shutdown.stopping.set()
+        shutdown.stopping.set()
         dispatch.join()
+
+
+def _listen() -> None:
+    for payload in pg_notify.receive(pg_notify.WORK, quiet_seconds=30):
+        if shutdown.stopping.is_set():
+            return
+        if payload and payload.isdecimal():
+            dispatch.start(int(payload))
+
+
+def _keep_polling() -> None:
+    while not shutdown.stopping.is_set():
+        try:
+            for channel in db.run("survey"):
+                if channel["has_work"]:
+                    dispatch.start(channel["channel_id"])
+        except Exception as error:
+            logger.warning("Cannot poll for work: %s", type(error).__name__)
+        finally:
+            db.release()
+        shutdown.stopping.wait(POLL_SECONDS)

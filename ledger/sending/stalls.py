@@ -18,7 +18,7 @@ logger = logging.getLogger(__name__)
 
 # Fewer may be chance, such as a deadlock.
 FAILURES_IN_A_ROW = 3
-# The sweep wakes a channel with due rows each second, so a fault that stands is met sooner.
+# A worker polls a channel with due rows each second, so a fault that stands is met sooner.
 QUIET = timedelta(minutes=1)
 
 

@@ -8,22 +8,23 @@ from ledger import db, permits, transitions
 from ledger.actors import SWEEP
 from ledger.sending import answers
 from ledger.states import ClosedReason, State
-from ledger.workers import heartbeats, wakeups
+from ledger.workers import heartbeats
 
 
 def is_needed() -> bool:
-    return bool(db.run("survey") or db.run("stale"))
+    return bool(_with_expired_leases() or db.run("stale"))
 
 
 def sweep() -> None:
-    for channel in db.run("survey"):
-        if channel["has_expired_leases"]:
-            answers.expire_leases(channel["channel_id"])
-        if channel["has_work"]:
-            wakeups.after_commit(channel["channel_id"])
+    for channel_id in _with_expired_leases():
+        answers.expire_leases(channel_id)
     for row in db.run("stale"):
         _stop_waiting(row["id"])
     heartbeats.beat(heartbeats.SWEEP)
+
+
+def _with_expired_leases() -> list[int]:
+    return [row["channel_id"] for row in db.run("survey") if row["has_expired_leases"]]
 
 
 @transaction.atomic

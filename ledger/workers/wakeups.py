@@ -1,82 +1,89 @@
-"""Telling workers that a channel has work. A lost message only delays it until the next sweep."""
+"""Telling workers that there is work. They also poll, so a lost notification only delays it."""
 
 import logging
+import queue
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Generic, TypeVar
 
 from celery import current_app
 from django.db import connection, transaction
 
 from ledger import db
-from ledger.workers import heartbeats, pg_notify
+from ledger.workers import pg_notify
 
 logger = logging.getLogger(__name__)
 
-# The first wake-up goes at once. Those that follow within this gap share one message.
-GAP_SECONDS = 0.1
-# How long it is believed that a worker is there, and how often an absent one is looked for.
-TRUST_SECONDS, LOOK_SECONDS = 1.0, 0.25
-TOPIC = pg_notify.WORK
+T = TypeVar("T")
 
 
 def after_commit(channel_id: int) -> None:
-    _drains.after_commit(channel_id)
+    _channels.after_commit(channel_id)
 
 
-def hurry(channel_id: int) -> None:
-    """For a committed row whose caller is waiting. It goes to the workers past the broker."""
+def now(channel_id: int) -> None:
+    """For a committed row whose caller is waiting."""
     with suppress(*db.AWAY):
-        pg_notify.send(TOPIC, str(channel_id))
+        pg_notify.send(pg_notify.WORK, str(channel_id))
 
 
-class Publisher:
-    """Asks for a task by an id, from a thread of its own, so that a dead broker holds up nobody."""
+def if_queued(channel_id: int) -> None:
+    db.run("wake_if_queued", channel_id=channel_id, topic=pg_notify.WORK)
 
-    def __init__(self, task: str, *, ids_in_a_message: int = 1) -> None:
-        self.task, self._ids_in_a_message = task, ids_in_a_message
-        self._trusted_until = 0.0
-        self._changed = threading.Condition()
-        self._pending: set[int] = set()
-        self._thread: threading.Thread | None = None
 
-    def after_commit(self, wanted: int) -> None:
+def job_after_commit(task: str, argument: int) -> None:
+    """Ask Celery for a long job. A dead broker holds up nobody."""
+    _jobs.after_commit((task, argument))
+
+
+class Batcher(Generic[T]):
+    """Hands what was added to `send`, in a thread of its own. Nothing is tried twice.
+
+    It waits `delay` seconds before each batch, and `gap` after it.
+    """
+
+    def __init__(self, send: Callable[[set[T]], None], *, delay: float = 0, gap: float = 0) -> None:
+        self._send, self._delay, self._gap = send, delay, gap
+        self._pending: queue.SimpleQueue[T] = queue.SimpleQueue()
+        self._has_thread = threading.Lock()
+
+    def after_commit(self, item: T) -> None:
         # Outside a transaction, Django would fetch a connection only to find that out.
         if connection.in_atomic_block:
-            transaction.on_commit(lambda: self.add(wanted))
+            transaction.on_commit(lambda: self.add(item))
         else:
-            self.add(wanted)
+            self.add(item)
 
-    def add(self, wanted: int) -> None:
-        with self._changed:
-            self._pending.add(wanted)
-            self._changed.notify()
-            if self._thread is None or not self._thread.is_alive():
-                self._thread = threading.Thread(target=self._run, name="wakeups", daemon=True)
-                self._thread.start()
-
-    def publish(self) -> bool:
-        """While no worker is there, each id waits here once instead of piling up in the broker."""
-        if time.monotonic() >= self._trusted_until:
-            if not heartbeats.is_anyone_working():
-                return False
-            self._trusted_until = time.monotonic() + TRUST_SECONDS
-        with self._changed:
-            pending, self._pending = list(self._pending), set()
-        for start in range(0, len(pending), self._ids_in_a_message):
-            ids = pending[start : start + self._ids_in_a_message]
-            current_app.send_task(self.task, ids, expires=60)
-        return True
+    def add(self, item: T) -> None:
+        self._pending.put(item)
+        if self._has_thread.acquire(blocking=False):
+            threading.Thread(target=self._run, name="notify", daemon=True).start()
 
     def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._pending)
+        while items := {self._pending.get()}:
+            time.sleep(self._delay)
+            items.update(self._pending.get() for _ in range(self._pending.qsize()))
             try:
-                time.sleep(GAP_SECONDS if self.publish() else LOOK_SECONDS)
+                self._send(items)
             except Exception as error:
-                logger.warning("The broker took no wake-up: %s", type(error).__name__)
-                time.sleep(1)
+                logger.warning("A notification was not sent: %s", type(error).__name__)
+            finally:
+                db.release()
+            time.sleep(self._gap)
 
 
-_drains = Publisher("ledger.drain", ids_in_a_message=50)
+def _notify_workers(channel_ids: set[int]) -> None:
+    for channel_id in channel_ids:
+        if_queued(channel_id)
+
+
+def _publish(jobs: set[tuple[str, int]]) -> None:
+    for task, argument in jobs:
+        current_app.send_task(task, [argument], expires=60)
+
+
+# NOTIFY holds a global lock through its commit, so it is kept out of submissions' transactions.
+_channels = Batcher(_notify_workers, gap=0.1)
+_jobs = Batcher(_publish)

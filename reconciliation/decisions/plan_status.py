@@ -8,15 +8,13 @@ from reconciliation.models import Plan, PlanItem
 # The trial's first ten, its next hundred, and then the rest.
 STAGES = (10, 110, 2**31 - 1)
 
-_runners = wakeups.Publisher("reconciliation.run_plan")
-
 
 def change(plan: Plan, status: str, actor: Actor, reason: str, verb: str) -> Plan:
     """The caller holds the plan's lock."""
     plan.status, plan.status_reason = status, reason
     if status == Plan.Status.RUNNING:
         plan.run_through = plan.run_through or STAGES[0]
-        _runners.after_commit(plan.id)
+        wakeups.job_after_commit("reconciliation.run_plan", plan.id)
     plan.save()
     if plan.has_ended:
         why = "The preview was discarded." if plan.is_discarded else f"The plan was {status}."

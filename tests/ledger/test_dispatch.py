@@ -15,7 +15,7 @@ from reconciliation.cases import opening
 from tests.support.database import pass_time, without_triggers
 from tests.support.server import Reply, free_port
 from tests.support.team import problem
-from tests.support.waiting import eventually, together
+from tests.support.waiting import together
 
 
 def test_one_message_delivered_many_times_makes_one_call(team, provider):
@@ -33,15 +33,6 @@ def test_eight_workers_and_200_rows_make_200_effects(team, provider):
     together(8, lambda _: dispatch.Drain(channel.id).run())
     assert sorted(effect.json["n"] for effect in provider.effects) == list(range(200))
     assert Intent.objects.filter(state="accepted").count() == 200
-
-
-def test_the_sweep_finds_a_row_whose_wake_up_was_lost(team, provider, request):
-    intent = team.queue(team.channel(), key="k")
-    request.getfixturevalue("worker")
-    team.app.submit("crm", key="k")
-    sweep.sweep()
-    eventually(lambda: team.app.state(intent) == "accepted")
-    assert len(provider.effects) == 1
 
 
 def test_temporary_refusals_back_off_then_fail_and_a_person_can_retry(team, provider):

@@ -2,13 +2,12 @@ import threading
 from datetime import timedelta
 
 import pytest
-from celery import current_app
 
 from console import schedule
 from ledger import db, tasks
 from ledger.models import Attempt, Flow, Heartbeat, Intent
 from ledger.sending import calls, claims, dispatch
-from ledger.workers import budget, heartbeats, shutdown, wakeups
+from ledger.workers import budget, heartbeats, shutdown
 from tests.support.database import pass_time
 from tests.support.waiting import eventually
 
@@ -55,9 +54,10 @@ def test_a_worker_holds_no_more_than_its_bytes_and_a_hanging_channel_only_its_sh
         heavy(team, channel)
     team.queue(light)
     try:
-        tasks.drain(*(channel.id for channel in channels))
+        for channel in channels:
+            dispatch.start(channel.id)
         eventually(lambda: room.waiting == 1 and Attempt.objects.count() == 2)
-        tasks.drain(light.id)
+        dispatch.start(light.id)
         eventually(Attempt.objects.filter(channel=light).exists)
         assert Attempt.objects.count() == Attempt.objects.values("channel").distinct().count() == 3
     finally:
@@ -77,7 +77,8 @@ def test_a_thousand_lingering_channels_all_get_turns_and_leave_room_for_the_swee
         return claims.Claimed([], 1.0)
 
     monkeypatch.setattr(claims, "claim", rate_limited)
-    tasks.drain(*range(1000))
+    for channel_id in range(1000):
+        dispatch.start(channel_id)
     eventually(lambda: len(seen) == 1000)
     tasks.sweep_ledger()
     assert Heartbeat.objects.filter(name=heartbeats.SWEEP).exists()
@@ -106,21 +107,6 @@ def test_a_channel_whose_next_slot_is_far_off_is_not_woken(team):
     assert db.run("survey") == []
     pass_time(seconds=99)
     assert [row["has_work"] for row in db.run("survey")] == [True]
-
-
-def test_wake_ups_wait_for_a_worker_and_then_go_once_for_each_channel(ledger, monkeypatch):
-    sent, publisher = [], wakeups.Publisher("ledger.drain", ids_in_a_message=50)
-    monkeypatch.setattr(current_app, "send_task", lambda task, ids, **_: sent.append(ids))
-    heartbeats.beat(heartbeats.WORKER)
-    pass_time(seconds=8)
-    for _ in range(20):
-        publisher._pending |= set(range(60))
-        publisher.publish()
-    assert sent == []
-    heartbeats.beat(heartbeats.WORKER)
-    publisher.publish()
-    publisher.publish()
-    assert (len(sent), sorted(sent[0] + sent[1])) == (2, list(range(60)))
 
 
 def test_the_schedule_asks_seldom_while_no_worker_is_there(ledger):

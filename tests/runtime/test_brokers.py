@@ -21,7 +21,7 @@ def test_no_tasks_thread_talks_to_the_broker_after_a_reconnection():
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("broker", "scheme"), [(redis, "redis"), (rabbitmq, "amqp")])
-def test_nothing_is_lost_while_the_broker_is_stopped_and_emptied(
+def test_sends_go_on_while_the_broker_is_stopped_and_sweeps_resume_after_it(
     tmp_path, provider, broker, scheme
 ):
     port = free_port()
@@ -34,7 +34,11 @@ def test_nothing_is_lost_while_the_broker_is_stopped_and_emptied(
         app.reaches(app.submit("crm").json()["id"], "accepted")
         ids = [app.submit("crm", wait=False).json()["id"] for _ in range(50)]
         assert httpx.get(f"{installed.url}/healthz").status_code == 200
-        with broker(port, tmp_path):
-            eventually(lambda: len(provider.effects) >= 52, 120)
-            app.reaches(ids[-1], "accepted")
+        eventually(lambda: len(provider.effects) >= 52, 120)
+        app.reaches(ids[-1], "accepted")
+        with installed.sql() as sql:
+            sql.execute("DELETE FROM ledger_heartbeat WHERE name = 'sweep'")
+            swept = "SELECT FROM ledger_heartbeat WHERE name = 'sweep'"
+            with broker(port, tmp_path):
+                eventually(lambda: sql.execute(swept).rowcount, 120)
         assert {provider.copies[intent] for intent in ids} == {1}

@@ -1,6 +1,6 @@
 from console import schedule
 from console.audit import sealing
-from ledger.sending import dispatch
+from ledger.sending import claims, dispatch
 from tests.support.database import pass_time
 
 
@@ -16,7 +16,7 @@ def test_a_job_is_asked_for_when_it_has_work_and_now_and_then_regardless(team):
     assert due(3600) == set(schedule.JOBS)
 
     team.queue(channel)
-    assert (due(1), due(5)) == ({"ledger"}, {"ledger", "alerts", "seals"})
+    assert (due(1), due(5)) == (set(), {"alerts", "seals"})
     dispatch.drain(channel.id)
     team.unknown(channel)
     sealing.seal()
@@ -24,3 +24,12 @@ def test_a_job_is_asked_for_when_it_has_work_and_now_and_then_regardless(team):
     assert due(5) == set()
     pass_time(hours=4)
     assert due(5) == {"cases"}
+
+
+def test_an_expired_lease_is_swept_within_a_second(team):
+    channel = team.channel()
+    team.queue(channel)
+    claims.claim(channel.id, worker="a")
+    assert due(1) == set()
+    pass_time(minutes=5)
+    assert due(1) == {"ledger"}

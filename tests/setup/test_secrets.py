@@ -248,14 +248,14 @@ def test_a_channels_test_reports_what_a_worker_sees(team, provider, monkeypatch)
     channel = team.channel(settings={"url": provider.url, "secret_headers": {"A": "WEB_ONLY"}})
     assert "No worker answered" in words(team.admin.browser.post(channel.get_absolute_url()))
 
-    def on_a_worker(test_id):
+    def on_a_worker(task, test_id):
         with monkeypatch.context() as elsewhere:
             elsewhere.delenv("WEB_ONLY")
             thread = threading.Thread(target=tasks.check_channel, args=[test_id])
             thread.start()
             thread.join()
 
-    monkeypatch.setattr(channel_test._asking, "after_commit", on_a_worker)
+    monkeypatch.setattr(channel_test.wakeups, "job_after_commit", on_a_worker)
     heartbeats.beat(heartbeats.WORKER)
     said = words(team.admin.browser.post(channel.get_absolute_url()))
     assert "The secret WEB_ONLY is not set" in said

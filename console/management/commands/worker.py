@@ -15,7 +15,8 @@ from ledger import db
 from ledger.sending import listener
 from ledger.workers import heartbeats, shutdown
 
-# A channel that is sending holds one of these. Threads are made only when needed.
+# A channel that is being looked up, or a running plan, holds one of these.
+# Threads are made only when needed.
 TASK_THREADS = 256
 HEARTBEAT_SECONDS = 5
 
