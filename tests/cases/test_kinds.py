@@ -79,7 +79,8 @@ def test_a_refund_that_fails_later_is_undone_until_someone_says_what_was_done(
     assert kind(team, refund) is None
     refund_fails(stripe, "evt_1")
     refund_fails(stripe, "evt_2")
-    assert heard(receiver) == ["intent.accepted", "intent.undone"]
+    # The two calls are open at once, so either may arrive first.
+    assert sorted(heard(receiver)) == ["intent.accepted", "intent.undone"]
     assert is_somebodys(team, refund, "undone")
     assert "then reported that it failed" in words(team.support.browser.get(f"/intents/{refund}/"))
     assert problem(team.support.retry(refund)) == (409, "not_retryable")
