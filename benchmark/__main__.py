@@ -22,8 +22,10 @@ PARTS = {
     "month-end": (1, 0),
     "outbox": (1, 10_000),
     "calls": (15, 100),
+    "upgrade": (1, 0),
     "versus": (9, 1000),
 }
+NEED_A_CHECKOUT = {"upgrade", "versus"}
 WORKS = ("batch", "single", "wait", "through", "once", "first", "repeat")
 
 
@@ -35,14 +37,14 @@ def main() -> None:
     add("--actions", type=int, help="in a round. Default: 2000 in race, 1000 in versus, else 20000")
     add("--rows", type=int, default=1_000_000, help="default: %(default)s")
     add("--no-peers", action="store_true", help="measure Onceward alone")
-    add("--checkout", type=Path, action="append", help="for versus: another checkout of Onceward")
+    add("--checkout", type=Path, action="append", help="for versus, storage and upgrade: another one")
     add(
         "--work", choices=WORKS, action="extend", nargs="+", help="for versus. Default: the first 3"
     )
     add("--fresh", action="store_true", help="for versus: a new ledger for each turn")
     options = parser.parse_args()
     checkouts = [path.resolve() for path in options.checkout or []]
-    parts = options.only or [part for part in PARTS if part != "versus" or checkouts]
+    parts = options.only or [part for part in PARTS if checkouts or part not in NEED_A_CHECKOUT]
 
     def size(part: str) -> dict[str, int]:
         rounds, actions = PARTS[part]
@@ -53,8 +55,9 @@ def main() -> None:
         parser.error("it takes at least 1 round, 100 actions and 20,000 rows")
     if "race" in parts and not (options.no_peers or all(map(find_spec, ("dbos", "effect_ledger")))):
         parser.error("the peers are not installed. Use `uv run --group peers`, or --no-peers")
-    if "versus" in parts and not (checkouts and all((c / "manage.py").exists() for c in checkouts)):
-        parser.error("versus needs --checkout, with a folder that holds Onceward's manage.py")
+    has_checkouts = checkouts and all((each / "manage.py").exists() for each in checkouts)
+    if NEED_A_CHECKOUT & set(parts) and not has_checkouts:
+        parser.error("that part needs --checkout, with a folder that holds Onceward's manage.py")
     # So that the servers which it started are stopped.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
@@ -71,6 +74,7 @@ def main() -> None:
         race,
         storage,
         subjects,
+        upgrade,
         versus,
     )
     from benchmark.rig import Rig
@@ -84,7 +88,7 @@ def main() -> None:
     if "race" in parts:
         race.run(() if options.no_peers else subjects.PEERS, **size("race"))
     if "storage" in parts:
-        storage.run(actions=size("storage")["actions"])
+        storage.run(checkouts, actions=size("storage")["actions"])
     if "calls" in parts:
         calls.run(**size("calls"))
     if "limit" in parts:
@@ -105,6 +109,9 @@ def main() -> None:
     if "outbox" in parts:
         with Rig() as rig:
             outbox.run(rig, actions=size("outbox")["actions"])
+    if "upgrade" in parts:
+        with Rig() as rig:
+            upgrade.run(rig, checkouts[0], rows=options.rows)
     if "versus" in parts:
         versus.run(checkouts, options.work or WORKS[:3], fresh=options.fresh, **size("versus"))
 

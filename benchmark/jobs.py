@@ -43,11 +43,11 @@ def plan() -> None:
 
 def retention() -> None:
     """Erase the content of every settled row that is more than a day old."""
+    from console.erasure import rows as erasure_rows
     from ledger.models import Service
-    from reconciliation import erasure
 
     Service.objects.update(content_retention=timedelta(days=1))
-    if not sum(iter(erasure.apply_retention, 0)):
+    if not sum(iter(erasure_rows.apply_retention, 0)):
         sys.exit("Nothing was erased.")
 
 

@@ -6,17 +6,17 @@ import subprocess
 from benchmark import report
 from benchmark.rig import Rig
 from benchmark.subjects import Onceward
-from ledger import db
+from ledger.db.statements import text_of
 from ledger.workers import budget
 
-_BODY = """'{"note":"' || repeat('x', 200) || '"}'"""
+_BODY = "'siv:1:260:' || repeat('x', 120)"
 _NEW = f"""(
     SELECT json_agg(s) FROM (
         SELECT lpad(to_hex((extract(epoch FROM now()) * 1000)::bigint), 12, '0')
                || left(md5(key), 20) AS id,
                n AS position, 1 AS service_id, :client_id + 1 AS channel_id, key, {_BODY} AS body,
-               md5(key) || md5(key) AS fingerprint, md5(key) || md5(key) AS twin_hash,
-               encode(sha256(convert_to({_BODY}, 'UTF8')), 'hex') AS payload_sha256,
+               sha256(key::bytea) AS fingerprint, sha256(key::bytea) AS twin_hash,
+               sha256(key::bytea) AS payload_sha256,
                left(key, 8) AS reference, 'quote' AS purpose, right(key, 12) AS recipient,
                '' AS run_id, false AS is_sensitive, '' AS summary, '' AS currency,
                false AS gist_is_content, '' AS traceparent,
@@ -30,7 +30,8 @@ _ANSWERS = f"""(
                jsonb_build_object('status', 200) AS result, false AS temporary,
                false AS is_spared {_OPEN}) a)"""
 _COMMON = {
-    **dict.fromkeys(("caller", "actor", "worker", "account", "address"), "'pgbench'"),
+    **dict.fromkeys(("caller", "worker", "account", "address"), "'pgbench'"),
+    "actor": "'system:worker'",
     "channel_id": ":client_id + 1",
     "patience": "'15s'",
     "now": "statement_timestamp()",
@@ -44,6 +45,7 @@ _COMMON = {
     "claim_sha256": "''",
     "answered": "true",
     "routine_only": "true",
+    "is_routine": "true",
     "is_alone": "false",
     "ids": f"ARRAY(SELECT intent_id {_OPEN})",
 }
@@ -66,7 +68,7 @@ def run(rig: Rig, *, rounds: int, actions: int) -> None:
 
 
 def _statement(name: str, **values: str) -> str:
-    return re.sub(r"--.*", "", db.text_of(name)) % (_COMMON | values)
+    return re.sub(r"--.*", "", text_of(name)) % (_COMMON | values)
 
 
 def _rate(rig: Rig, script: str, size: int, actions: int) -> float:

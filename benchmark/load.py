@@ -13,6 +13,12 @@ import orjson
 
 from benchmark.subjects import Subject
 
+# Prose, since payloads are compressed and a repeated letter would flatter that.
+NOTE = (
+    "Thank you for asking about desks for your new office. The quote covers delivery and assembly, "
+    "is valid for thirty days, and can be accepted by replying to this message or by ringing our "
+    "sales team."
+)
 BATCH = 1000
 CALLERS = 16
 # Before each call. Bare calls and the subject's alternate, so the subject rests for twice this.
@@ -33,7 +39,7 @@ def submission(**payload: Any) -> dict[str, Any]:
         "reference": f"R-{key[:8]}",
         "purpose": "quote-notification",
         "recipient": f"c{key[-8:]}@example.com",
-        "payload": {"action": key, "note": "x" * 200, **payload},
+        "payload": {"action": key, "note": NOTE, **payload},
     }
 
 

@@ -2,6 +2,7 @@
 -- them would take too long. The newest twentieth are unknown, and one in five of those has been
 -- checked. Of the rest, one in fifty was unknown and was settled by a person, and one in two hundred
 -- failed. Every row has a summary, one in two has an amount, and one in twenty was repeated.
+-- Its content and history are as an earlier release left them: not encrypted, and all stored.
 -- A blank line ends a step. The steps after the first can run side by side.
 CREATE UNLOGGED TABLE seed AS
 SELECT n, at, is_unknown, is_unknown OR mod(n, 50) = 0 AS has_case,
@@ -41,8 +42,8 @@ INSERT INTO ledger_intent (
     id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash, reference, purpose,
     recipient, summary, amount, currency, run_id, caller, created_at, due_at, state, version,
     attempt_count, in_doubt, result, settled_at)
-SELECT id, service_id, channel_id, key, encode(sha256(key::bytea), 'hex'),
-       encode(sha256(body::bytea), 'hex'), encode(sha256(reference::bytea), 'hex'), reference,
+SELECT id, service_id, channel_id, key, sha256(key::bytea), sha256(body::bytea),
+       sha256(reference::bytea), reference,
        'quote-notification', recipient, summary,
        CASE WHEN mod(n, 2) = 0 THEN mod(n * 7919::bigint, 500000) / 100.0 END,
        CASE WHEN mod(n, 2) = 0 THEN 'GBP' ELSE '' END, '', 'token:quotes/app', at, at,
@@ -65,9 +66,10 @@ SELECT id, channel_id, lower(reference || E'\n' || summary) || E'\n' || recipien
 FROM seed;
 
 INSERT INTO ledger_attempt (
-    intent_id, channel_id, number, worker, claimed_at, lease_until, account, address, guarantee,
+    intent_id, channel_id, number, worker, claimed_at, lease_until, destination_id,
     ended_at, answered_at, outcome, stage, status, provider_id)
-SELECT id, channel_id, 1, 'seed', at, at + interval '30 seconds', 'seed', 'http://seed', '{}', at, at,
+SELECT id, channel_id, 1, 'seed', at, at + interval '30 seconds', 
+       (SELECT ledger_add_destination('seed', 'http://seed', '{}')), at, at,
        CASE WHEN has_case THEN 'unknown' WHEN is_failed THEN 'refused' ELSE 'accepted' END,
        CASE WHEN has_case THEN 'awaiting_reply' ELSE 'answered' END,
        CASE WHEN is_failed THEN 422 WHEN NOT has_case THEN 201 END,

@@ -24,11 +24,16 @@ _INDEXES = """
     ORDER BY indexprs IS NULL, pg_get_indexdef(indexrelid) !~ 'USING gin'
 """
 _TO_SEAL = """
-    INSERT INTO console_unsealed (kind, entry_id, at)
-    SELECT 1, id, at FROM ledger_history WHERE intent_id IS NOT NULL
-    UNION ALL SELECT 2, id, recorded_at FROM reconciliation_evidence
-    UNION ALL SELECT kind, id, decided_at FROM reconciliation_decision, generate_series(3, 4) kind
-    UNION ALL SELECT 5, id, at FROM ledger_suppression
+    INSERT INTO console_unsealed (kind, entry_ids, at)
+    SELECT kind, array_agg(id), min(at) FROM (SELECT *, row_number() OVER () / 45 AS list FROM (
+        SELECT 1 AS kind, id::text, at FROM ledger_history WHERE intent_id IS NOT NULL
+        UNION ALL SELECT 2, id::text, recorded_at FROM reconciliation_evidence
+        UNION ALL SELECT kind, id::text, decided_at
+                  FROM reconciliation_decision, generate_series(3, 4) kind
+        UNION ALL SELECT 5, id::text, at FROM ledger_suppression
+        UNION ALL SELECT 7, id::text, created_at FROM ledger_intent
+        UNION ALL SELECT 8, id::text, ended_at FROM ledger_attempt) entry) listed
+    GROUP BY list, kind
 """
 
 
@@ -45,6 +50,8 @@ class Seeded(Onceward):
             if sealed:
                 sql.execute(_TO_SEAL)
                 self.installed.run("audit", "checkpoint")
+            # So that no worker is busy encrypting while it is measured.
+            sql.execute("UPDATE ledger_contentkey SET covers_everything = true")
             # As autovacuum would leave it.
             sql.execute("VACUUM ANALYZE")
             sql.execute("CHECKPOINT")
@@ -67,7 +74,7 @@ class Seeded(Onceward):
             yield browser
 
 
-def fill(database_url: str, **sizes: int) -> None:
+def fill(database_url: str, checkout: Path = ROOT, **sizes: int) -> None:
     """Indexes are built afterwards, which is several times quicker."""
 
     def step(statement: str) -> None:
@@ -80,7 +87,7 @@ def fill(database_url: str, **sizes: int) -> None:
         with ThreadPoolExecutor(2) as pool:
             list(pool.map(step, statements))
 
-    first, *rest = Path(__file__).with_name("seed.sql").read_text().split("\n\n")
+    first, *rest = (checkout / "benchmark" / "seed.sql").read_text().split("\n\n")
     with psycopg.connect(database_url, autocommit=True) as sql:
         indexes = dict(sql.execute(_INDEXES).fetchall())
     step(f"DROP INDEX {', '.join(indexes)}")

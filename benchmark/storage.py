@@ -1,8 +1,12 @@
 """The bytes that an action leaves behind: in a ledger never vacuumed, and in one that often is."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 from benchmark import load, report
 from benchmark.rig import Rig
 from benchmark.subjects import Onceward
+from tests.support.processes import ROOT
 
 VACUUMS = 10
 STORED, LOG = "Stored", "Write-ahead log"
@@ -14,8 +18,14 @@ _SIZES = """
 """
 
 
-def run(*, actions: int) -> None:
-    both = [_measure(actions, vacuumed=vacuumed) for vacuumed in (False, True)]
+def run(others: Sequence[Path], *, actions: int) -> None:
+    for checkout in (ROOT, *others):
+        print(f"{checkout}\n")
+        _report(checkout, actions)
+
+
+def _report(checkout: Path, actions: int) -> None:
+    both = [_measure(checkout, actions, vacuumed=vacuumed) for vacuumed in (False, True)]
     parts = sorted(name for name in both[0] if name not in (STORED, LOG))
     shown = [name for name in parts if max(each[name] for each in both) >= 1]
     for title, names in (("Bytes for an action", [STORED, LOG]), ("By table and index", shown)):
@@ -25,14 +35,14 @@ def run(*, actions: int) -> None:
         )
 
 
-def _measure(actions: int, *, vacuumed: bool) -> dict[str, float]:
+def _measure(checkout: Path, actions: int, *, vacuumed: bool) -> dict[str, float]:
     turns = VACUUMS if vacuumed else 1
     with Rig() as rig:
         # It would come at a different moment in each run.
         with rig.cluster.sql() as sql:
             sql.execute("ALTER SYSTEM SET autovacuum = off")
             sql.execute("SELECT pg_reload_conf()")
-        subject = Onceward(rig)
+        subject = Onceward(rig, checkout)
 
         def turn(count: int) -> None:
             load.batch_rate(subject, count)

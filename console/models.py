@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from ledger.models import Service
+from ledger.models.fields import EncryptedText
 
 
 class Token(models.Model):
@@ -70,7 +71,7 @@ class SpentForm(models.Model):
     """A form that has been submitted, so that a double click acts once."""
 
     id = models.UUIDField(primary_key=True)
-    went_to = models.TextField(db_default="", help_text="Empty until it has been acted on.")
+    went_to = EncryptedText(db_default="", help_text="Empty until it has been acted on.")
     at = models.DateTimeField(db_default=Now())
 
 
@@ -79,7 +80,7 @@ class SavedView(models.Model):
 
     person = models.ForeignKey(User, models.CASCADE, related_name="saved_views")
     name = models.CharField(max_length=40)
-    query = models.TextField()
+    query = EncryptedText()
 
     class Meta:
         ordering = ["name"]
@@ -115,22 +116,34 @@ class Unsealed(models.Model):
     """Entries of one statement that have committed, and are not yet in the chain."""
 
     kind = models.PositiveSmallIntegerField()
-    entry_id = models.BigIntegerField()
-    later_ids = ArrayField(models.BigIntegerField(), db_default=[])
+    entry_ids = ArrayField(models.TextField())
     at = models.DateTimeField(db_default=Now())
 
 
-class Seal(models.Model):
-    """One entry's place in the hash chain."""
+class Seals(models.Model):
+    """The places of consecutive entries in the hash chain. A row for each would cost twice this."""
 
-    position = models.BigIntegerField(primary_key=True)
-    kind = models.PositiveSmallIntegerField()
-    entry_id = models.BigIntegerField()
-    digest = models.BinaryField()
-    mark = models.BinaryField()
+    position = models.BigIntegerField(primary_key=True, help_text="Of the first.")
+    kinds = ArrayField(models.SmallIntegerField())
+    entry_ids = ArrayField(models.TextField())
+    digests = models.BinaryField()
+    marks = models.BinaryField()
+
+
+class Erasure(models.Model):
+    """A signed list of the entries that lost some text, each with its digest before and after.
+
+    Until it is signed, which must be before it commits, the gate lets its transaction edit text.
+    """
+
+    at = models.DateTimeField(db_default=Now())
+    by = models.TextField()
+    entries = models.TextField(default="[]", help_text="JSON, as it was signed.")
+    key = models.CharField(max_length=64, default="")
+    signature = models.CharField(max_length=128, default="")
 
     class Meta:
-        indexes = [models.Index(name="seal_of_entry", fields=["kind", "entry_id"])]
+        indexes = [models.Index(name="erasure_unsigned", fields=["id"], condition=Q(signature=""))]
 
 
 class Checkpoint(models.Model):

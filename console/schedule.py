@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from console.audit import sealing
 from console.celery import app
-from ledger import db
+from ledger import db, reencryption
 from ledger.intake import search_index
 from ledger.sending import sweep
 from ledger.workers import heartbeats, shutdown
@@ -38,8 +38,9 @@ JOBS = {
     "alerts": Job("reconciliation.alerts", 5, 30, raising.may_have_news),
     "seals": Job("console.seal", 5, 60, sealing.is_needed),
     "search": Job("ledger.index_search", 10, 60, search_index.is_behind),
+    "encryption": Job("ledger.reencrypt", 5, 3600, reencryption.is_behind),
     "tallies": Job("reconciliation.tallies", 15, 15),
-    "retention": Job("reconciliation.retention", 30, 30),
+    "retention": Job("console.retention", 30, 30),
     "comparisons": Job("reconciliation.compare", 60, 60),
     "tidy": Job("console.tidy", 3600, 3600),
 }

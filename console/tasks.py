@@ -5,6 +5,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.utils import timezone
 
 from console.audit import sealing, verifying
+from console.erasure import requests, rows
 from console.models import SpentForm, Verification
 from ledger import db
 from ledger.actors import SWEEP
@@ -24,6 +25,13 @@ def tidy() -> None:
     forgotten.exclude(content=None).update(content=None)
     if not Verification.objects.filter(at__gte=timezone.now() - timedelta(days=1)).exists():
         verifying.verify(by=SWEEP.name)
+
+
+@shared_task(name="console.retention")
+@periodic
+def apply_retention() -> None:
+    requests.erase_pending()
+    rows.apply_retention()
 
 
 @shared_task(name="console.seal")

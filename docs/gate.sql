@@ -81,9 +81,12 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_history
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_history EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_destination
     EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON ledger_suppression
+CREATE TRIGGER kept BEFORE UPDATE OF number OR DELETE OR TRUNCATE ON ledger_contentkey
+    EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_suppression
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_payload
     EXECUTE FUNCTION onceward_never();
@@ -93,11 +96,11 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON ledger_permit EXECUTE FUNCTION 
 
 CREATE TRIGGER fixed BEFORE UPDATE OF
     id, service_id, channel_id, key, fingerprint, content_hash, payload_sha256, twin_hash,
-    reference, purpose, run_id, caller, created_at, expires_at, follows, is_sensitive
+    caller, created_at, expires_at, follows, is_sensitive, entry_id
     ON ledger_intent EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
-    id, intent_id, channel_id, number, permit_id, worker, claimed_at, account, address, guarantee,
-    claim_sha256, key_since
+    id, intent_id, channel_id, number, permit_id, worker, claimed_at, destination_id,
+    claim_sha256, key_since, claim_entry_id
     ON ledger_attempt EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER handed_once BEFORE UPDATE OF refusal_was_handed ON ledger_intent FOR EACH ROW
     WHEN (OLD.refusal_was_handed) EXECUTE FUNCTION onceward_never();
@@ -110,20 +113,66 @@ CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, route, decision_id, after_attempt, issued_at, expires_at
     ON ledger_permit EXECUTE FUNCTION onceward_never();
 
--- The one exception to "nothing is edited": on an erased row, the named columns may be emptied.
-CREATE FUNCTION onceward_only_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
+-- Whether a value has gone from an earlier content key, or from none, to a later one. The database
+-- cannot see that it says the same. Its hash or its seal shows that.
+CREATE FUNCTION ledger_is_reencrypted(earlier text, later text) RETURNS boolean
+LANGUAGE sql STABLE AS $$
+    SELECT earlier <> '' AND EXISTS (
+        SELECT FROM ledger_contentkey WHERE number = substring(left(later, 20), '^siv:(\d{1,9}):')::int
+           AND number > coalesce(substring(left(earlier, 20), '^siv:(\d{1,9}):')::int, 0))
+$$;
+
+CREATE FUNCTION ledger_without_content(result jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE AS $$
+    SELECT result - '{content, reply, reply_base64, headers, refused_recipients, error}'::text[]
+$$;
+
+CREATE FUNCTION ledger_is_same_result(earlier ledger_intent, later ledger_intent) RETURNS boolean
+LANGUAGE plpgsql AS $$
 BEGIN
-    IF to_jsonb(NEW) - TG_ARGV <> to_jsonb(OLD) - TG_ARGV
-        OR to_jsonb(NEW) ->> TG_ARGV[0] <> ''
-        OR NOT EXISTS (SELECT FROM ledger_intent WHERE id = NEW.intent_id AND (erased_at IS NOT NULL
-            OR TG_TABLE_NAME = 'ledger_payload' AND is_sensitive AND state IN ('accepted', 'closed')))
-    THEN
+    RETURN (ledger_without_content(earlier.result) = ledger_without_content(later.result) AND (
+        ledger_is_reencrypted(coalesce(earlier.result ->> 'content', earlier.result::text),
+                              later.result ->> 'content')
+        OR later.erased_at IS NOT NULL
+           AND later.result = ledger_without_content(later.result) || '{"reply": ""}')) IS TRUE;
+END $$;
+
+-- The exceptions to "nothing is edited". The named columns may be encrypted with a later key, or
+-- lose text under an erasure's record. On an erased row, its content may be emptied.
+CREATE FUNCTION onceward_check_rewrite() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    earlier jsonb := to_jsonb(OLD);
+    later jsonb := to_jsonb(NEW);
+    name text;
+BEGIN
+    IF later - TG_ARGV <> earlier - TG_ARGV THEN
         PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
     END IF;
+    FOREACH name IN ARRAY TG_ARGV LOOP
+        CONTINUE WHEN earlier -> name = later -> name
+            OR ledger_is_reencrypted(earlier ->> name, later ->> name);
+        IF name IN ('body', 'search_terms', 'reply', 'refused_recipients', 'recipient')
+            AND (coalesce(later ->> name, '') = '' OR name = 'search_terms') THEN
+            CONTINUE WHEN EXISTS (
+                SELECT FROM ledger_intent WHERE id = NEW.intent_id AND (erased_at IS NOT NULL
+                    OR name = 'body' AND is_sensitive AND state IN ('accepted', 'closed')));
+        END IF;
+        IF name IN ('body', 'reply', 'refused_recipients')
+            OR NOT EXISTS (SELECT FROM console_erasure WHERE signature = '') THEN
+            PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
+        END IF;
+    END LOOP;
     RETURN NULL;
 END $$;
-CREATE TRIGGER erased AFTER UPDATE ON ledger_payload FOR EACH ROW
-    EXECUTE FUNCTION onceward_only_erasure('body', 'search_terms');
+CREATE TRIGGER rewritten AFTER UPDATE ON ledger_payload FOR EACH ROW
+    EXECUTE FUNCTION onceward_check_rewrite('body', 'search_terms');
+CREATE TRIGGER rewritten AFTER UPDATE ON ledger_history FOR EACH ROW
+    EXECUTE FUNCTION onceward_check_rewrite('reason', 'detail', 'salt');
+CREATE TRIGGER rewritten AFTER UPDATE ON ledger_suppression FOR EACH ROW
+    EXECUTE FUNCTION onceward_check_rewrite('run_id', 'salt');
+CREATE TRIGGER rewritten AFTER UPDATE OF reference, purpose, run_id, salt ON ledger_intent
+    FOR EACH ROW WHEN (OLD.erased_at IS NOT DISTINCT FROM NEW.erased_at
+        OR (OLD.reference, OLD.purpose, OLD.run_id) <> (NEW.reference, NEW.purpose, NEW.run_id))
+    EXECUTE FUNCTION onceward_check_rewrite('reference', 'purpose', 'run_id', 'salt');
 
 -- A sensitive payload goes in the commit that ends its use, unless a legal hold keeps it.
 CREATE FUNCTION ledger_remove_payload(intent ledger_intent) RETURNS void LANGUAGE plpgsql AS $$
@@ -148,9 +197,8 @@ CREATE TRIGGER sensitive AFTER UPDATE ON ledger_intent FOR EACH ROW
 CREATE FUNCTION ledger_check_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF OLD.erased_at IS NOT NULL OR NEW.erased_at IS NULL OR NEW.recipient <> ''
-        OR NEW.result IS DISTINCT FROM
-           (OLD.result - '{refused_recipients, headers, reply_base64}'::text[])
-           || '{"reply": "", "erased": true}'
+        OR NEW.summary <> '' OR NEW.result IS DISTINCT FROM
+           ledger_without_content(OLD.result) || '{"reply": "", "erased": true}'
         OR EXISTS (SELECT FROM ledger_service WHERE id = NEW.service_id AND legal_hold)
         OR (SELECT bool_or(event = 'erased') FROM ledger_history WHERE intent_id = NEW.id)
            IS NOT TRUE THEN
@@ -158,14 +206,14 @@ BEGIN
     END IF;
     RETURN NULL;
 END $$;
-CREATE TRIGGER erased AFTER UPDATE OF erased_at, recipient ON ledger_intent FOR EACH ROW
+CREATE TRIGGER erased AFTER UPDATE OF erased_at, recipient, summary ON ledger_intent FOR EACH ROW
     EXECUTE FUNCTION ledger_check_erasure();
 
 CREATE TRIGGER answered_once AFTER UPDATE ON ledger_attempt FOR EACH ROW
     WHEN (OLD.answered_at IS NOT NULL
           OR (OLD.ended_at IS NOT NULL
               AND (NEW.answered_at IS NULL OR NEW.ended_at IS DISTINCT FROM OLD.ended_at)))
-    EXECUTE FUNCTION onceward_only_erasure('reply', 'refused_recipients');
+    EXECUTE FUNCTION onceward_check_rewrite('reply', 'refused_recipients', 'error', 'salt');
 CREATE TRIGGER ended_once BEFORE UPDATE ON ledger_permit FOR EACH ROW
     WHEN (OLD.used_at IS NOT NULL OR OLD.revoked_at IS NOT NULL)
     EXECUTE FUNCTION onceward_never();
@@ -175,7 +223,7 @@ CREATE TRIGGER ended_once BEFORE UPDATE ON ledger_permit FOR EACH ROW
 
 -- The twin that bars a new row: one with an open case, or else the newest whose caller may not
 -- know that it was sent again or accepted, unless the new row follows it.
-CREATE FUNCTION ledger_twin_bar(service bigint, action text, followed uuid) RETURNS uuid
+CREATE FUNCTION ledger_twin_bar(service bigint, action bytea, followed uuid) RETURNS uuid
 LANGUAGE plpgsql AS $$
 DECLARE
     twin record;
@@ -207,11 +255,13 @@ DECLARE
     i record;
 BEGIN
     -- Not a join, which may read every row in doubt while the statistics say that there are none.
-    SELECT service_id, twin_hash, follows, created_at INTO i FROM ledger_intent WHERE id = own;
+    SELECT service_id, twin_hash, follows, created_at, entry_id INTO i
+    FROM ledger_intent WHERE id = own;
     RETURN (
         SELECT t.id FROM ledger_intent t,
         LATERAL (SELECT id, detail FROM ledger_history
                  WHERE intent_id = own AND to_state = 'queued' AND from_state IN ('', 'failed')
+                 UNION ALL SELECT i.entry_id, '{}' WHERE i.entry_id IS NOT NULL
                  ORDER BY id DESC LIMIT 1) queued
         WHERE t.twin_hash = i.twin_hash AND t.service_id = i.service_id
           AND i.follows IS NULL AND queued.detail -> 'despite' IS NULL
@@ -226,13 +276,13 @@ END $$;
 
 -- Whether a row may be claimed: no twin is in flight, has an open case or is being claimed, and
 -- none has come back from `failed`. A row in doubt answers to its permit for that.
-CREATE FUNCTION ledger_twin_is_clear(own uuid, service bigint, action text) RETURNS boolean
+CREATE FUNCTION ledger_twin_is_clear(own uuid, service bigint, action bytea) RETURNS boolean
 LANGUAGE plpgsql AS $$
 DECLARE
     must_wait boolean;
     is_barred boolean;
 BEGIN
-    IF NOT pg_try_advisory_xact_lock(2, hashtext(action)) THEN
+    IF NOT pg_try_advisory_xact_lock(2, hashtext(encode(action, 'hex'))) THEN
         RETURN false;
     END IF;
     SELECT bool_or(id <> own AND service_id = service AND state <> 'closed'
@@ -304,8 +354,8 @@ BEGIN
     IF own.twin_hash = '' THEN
         RETURN (SELECT id FROM ledger_intent
                 WHERE service_id = own.service_id AND id > own.id
-                  AND left(coalesce(content_hash, fingerprint), 16)
-                      = left(coalesce(own.content_hash, own.fingerprint), 16)
+                  AND substring(coalesce(content_hash, fingerprint), 1, 8)
+                      = substring(coalesce(own.content_hash, own.fingerprint), 1, 8)
                   AND CASE WHEN channel_id <> own.channel_id OR resembles IS NULL THEN false
                            WHEN state = 'closed' THEN in_doubt
                            WHEN state = 'failed' THEN even_failed OR bars_twins ELSE true END
@@ -382,10 +432,10 @@ BEGIN
         OR NEW.withdrawn_through <> 0 OR NEW.is_second THEN
         PERFORM onceward_refuse('a new intent must be queued and untried');
     ELSIF NOT EXISTS (
-        SELECT FROM ledger_payload WHERE intent_id = NEW.id
-           AND encode(sha256(convert_to(body, 'UTF8')), 'hex') = NEW.payload_sha256) THEN
-        PERFORM onceward_refuse('a new intent needs the payload that its hash names');
-    ELSIF NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
+        SELECT FROM ledger_payload WHERE intent_id = NEW.id AND substr(body, 1, 4) = 'siv:') THEN
+        PERFORM onceward_refuse('a new intent needs its payload, encrypted');
+    ELSIF NEW.entry_id IS NULL
+        AND NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
         PERFORM onceward_refuse('a new intent needs its history');
     ELSIF channel.is_reserved AND NEW.caller NOT LIKE 'system:%' THEN
         PERFORM onceward_refuse('only Onceward submits to this channel');
@@ -416,7 +466,8 @@ BEGIN
             AND NOT (NEW.in_doubt AND NEW.cleared_through = 0))
         OR (OLD.bars_twins AND NOT NEW.bars_twins AND NEW.state <> 'failed')
         OR (NEW.result IS DISTINCT FROM OLD.result
-            AND NEW.erased_at IS NOT DISTINCT FROM OLD.erased_at) THEN
+            AND NEW.erased_at IS NOT DISTINCT FROM OLD.erased_at
+            AND NOT ledger_is_same_result(OLD, NEW)) THEN
         PERFORM onceward_refuse('only a transition changes an intent''s outcome');
     END IF;
     -- Sooner only by a recorded `repeat_within`, or for a refused row whose key nobody can vary.
@@ -454,6 +505,7 @@ DECLARE
                            AND OLD.cleared_through > 0 AND NEW.cleared_through = 0;
     permit bigint;
     is_presumed boolean;
+    is_routine boolean := false;
     noted ledger_history;
 BEGIN
     IF step <> ALL (ledger_transitions()) THEN
@@ -486,7 +538,8 @@ BEGIN
             PERFORM onceward_refuse('an unknown intent is queued only under a permit');
         END IF;
     ELSIF NEW.state = 'in_flight' THEN
-        SELECT permit_id, lease_until = claimed_at INTO permit, is_presumed FROM ledger_attempt
+        SELECT permit_id, lease_until = claimed_at, claim_entry_id IS NOT NULL AND NEW.version = 2
+        INTO permit, is_presumed, is_routine FROM ledger_attempt
         WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = '';
         IF FOUND AND NEW.in_doubt THEN
             PERFORM FROM ledger_permit
@@ -521,9 +574,15 @@ BEGIN
             WHERE intent_id = NEW.id AND number = NEW.attempt_count AND outcome = 'refused') THEN
             PERFORM onceward_refuse('only a refusal shows that an attempt was not accepted');
         END IF;
+    ELSIF step = 'in_flight>accepted' AND NEW.version = 3 THEN
+        is_routine := EXISTS (SELECT FROM ledger_attempt WHERE intent_id = NEW.id AND number = 1
+                                 AND outcome = 'accepted' AND accept_entry_id IS NOT NULL);
     END IF;
 
-    IF NEW.version <> OLD.version + 1 OR NOT EXISTS (
+    -- The attempt is the history of a routine claim or acceptance.
+    IF NEW.version = OLD.version + 1 AND is_routine THEN
+        RETURN NULL;
+    ELSIF NEW.version <> OLD.version + 1 OR NOT EXISTS (
         SELECT FROM ledger_history
         WHERE intent_id = NEW.id AND version = NEW.version AND to_state = NEW.state) THEN
         PERFORM onceward_refuse('a transition raises the version and needs its history');
@@ -553,7 +612,10 @@ BEGIN
     SELECT coalesce(max(key_since), 1) INTO NEW.key_since FROM ledger_attempt
     WHERE intent_id = NEW.intent_id;
     -- A caller's report is not the provider's own refusal.
-    IF NEW.guarantee -> 'stores_refusals' = 'true' AND NEW.claim_sha256 = '' AND (
+    IF NEW.claim_sha256 = '' AND (
+        SELECT guarantee -> 'stores_refusals' = 'true' FROM ledger_destination
+        WHERE id = NEW.destination_id
+    ) AND (
         SELECT bool_and(outcome = 'refused')
                AND bool_or(key_since = NEW.key_since AND stage = 'answered')
         FROM ledger_attempt WHERE intent_id = NEW.intent_id
@@ -571,10 +633,14 @@ CREATE TRIGGER provider_key BEFORE INSERT ON ledger_attempt FOR EACH ROW
 
 -- 3. Reconciliation: no way into `unknown` without a case, and none out of it without its record
 
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_evidence
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_evidence
     EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_withdrawal
+CREATE TRIGGER rewritten AFTER UPDATE ON reconciliation_evidence FOR EACH ROW
+    EXECUTE FUNCTION onceward_check_rewrite('source', 'note', 'salt');
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_withdrawal
     EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER rewritten AFTER UPDATE ON reconciliation_withdrawal FOR EACH ROW
+    EXECUTE FUNCTION onceward_check_rewrite('reason');
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_decision
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_case
@@ -586,13 +652,16 @@ CREATE TRIGGER fixed BEFORE UPDATE OF id, kind, intent_id, service_id, channel_i
 CREATE TRIGGER opened_once BEFORE UPDATE OF opened_at ON reconciliation_case FOR EACH ROW
     WHEN (OLD.kind = 'unknown' AND NEW.opened_at <> OLD.opened_at) EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF
-    id, intent_id, version, action, evidence_id, reason, decided_by, decided_at, needs_approval,
+    id, intent_id, version, action, evidence_id, decided_by, decided_at, needs_approval,
     hold_until, closed_reason, plan_id, credential, corrected
     ON reconciliation_decision EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER reviewed_once BEFORE UPDATE OF
-    status, reviewed_by, reviewed_at, review_reason, review_credential
+    status, reviewed_by, reviewed_at, review_credential
     ON reconciliation_decision FOR EACH ROW
     WHEN (OLD.status <> 'awaiting_approval') EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER rewritten AFTER UPDATE OF reason, review_reason, salt ON reconciliation_decision
+    FOR EACH ROW WHEN (OLD.status = NEW.status OR OLD.reason <> NEW.reason)
+    EXECUTE FUNCTION onceward_check_rewrite('reason', 'review_reason', 'salt');
 CREATE TRIGGER erased BEFORE UPDATE OF replace_to ON reconciliation_decision FOR EACH ROW
     WHEN (NEW.replace_to <> '') EXECUTE FUNCTION onceward_never();
 
@@ -823,7 +892,8 @@ BEGIN
     ELSIF NEW.route = 'replay' AND EXISTS (
         SELECT FROM ledger_attempt a JOIN ledger_intent i ON i.id = a.intent_id
         WHERE i.id = NEW.intent_id AND a.number > i.cleared_through AND a.outcome <> 'refused'
-          AND a.guarantee ->> 'key_retention' IS NULL) THEN
+          AND (SELECT guarantee ->> 'key_retention' FROM ledger_destination
+               WHERE id = a.destination_id) IS NULL) THEN
         PERFORM onceward_refuse('a replay needs a guarantee');
     ELSIF NEW.route = 'replay' AND (ledger_twin_came_back(NEW.intent_id) IS NOT NULL OR EXISTS (
         SELECT FROM ledger_intent i JOIN ledger_intent t USING (service_id, twin_hash)
@@ -1048,8 +1118,8 @@ CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_listin
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_notice
     EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER erased AFTER UPDATE ON reconciliation_notice FOR EACH ROW
-    EXECUTE FUNCTION onceward_only_erasure('recipient');
+CREATE TRIGGER rewritten AFTER UPDATE ON reconciliation_notice FOR EACH ROW
+    EXECUTE FUNCTION onceward_check_rewrite('recipient');
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON reconciliation_replacement
     EXECUTE FUNCTION onceward_never();
 
@@ -1058,8 +1128,8 @@ CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON reconciliation_planitem
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER fixed BEFORE UPDATE OF plan_id, intent_id, version, step, place
     ON reconciliation_planitem EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER ended_once BEFORE UPDATE ON reconciliation_planitem FOR EACH ROW
-    WHEN (OLD.outcome <> 'waiting') EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER ended_once AFTER UPDATE ON reconciliation_planitem FOR EACH ROW
+    WHEN (OLD.outcome <> 'waiting') EXECUTE FUNCTION onceward_check_rewrite('why_skipped');
 CREATE FUNCTION reconciliation_check_plan_items() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
     IF EXISTS (SELECT FROM reconciliation_plan
@@ -1084,26 +1154,42 @@ BEGIN
 END $$;
 CREATE TRIGGER tell AFTER INSERT ON ledger_history REFERENCING NEW TABLE AS added
     EXECUTE FUNCTION reconciliation_list_untold();
+CREATE FUNCTION reconciliation_list_untold_routine() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM reconciliation_callback) THEN
+        INSERT INTO reconciliation_untold (history_id, intent_id)
+        SELECT a.accept_entry_id, a.intent_id FROM changed a JOIN earlier e USING (id)
+        JOIN reconciliation_callback c
+          ON c.service_id = (SELECT service_id FROM ledger_intent WHERE id = a.intent_id)
+        WHERE a.accept_entry_id IS NOT NULL AND e.accept_entry_id IS NULL
+          AND a.channel_id <> c.channel_id;
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER tell AFTER UPDATE ON ledger_attempt
+    REFERENCING OLD TABLE AS earlier NEW TABLE AS changed
+    EXECUTE FUNCTION reconciliation_list_untold_routine();
 
 -- 4. The hash chain
 
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON auditlog_logentry
     EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON console_seal
+CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON console_seals
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON console_checkpoint
     EXECUTE FUNCTION onceward_never();
 
 -- Each new entry is listed for sealing in its own transaction. The numbers are its `Kind`.
-CREATE FUNCTION console_list_unsealed() RETURNS trigger LANGUAGE plpgsql AS $$
-DECLARE
-    ids bigint[] := ARRAY(SELECT id FROM added ORDER BY id);
+CREATE FUNCTION console_list(kind int, ids text[]) RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     -- As many to a row as PostgreSQL keeps in line.
-    FOR start IN 1 .. cardinality(ids) BY 200 LOOP
-        INSERT INTO console_unsealed (kind, entry_id, later_ids)
-        VALUES (TG_ARGV[0]::int, ids[start], ids[start + 1 : start + 199]);
+    FOR start IN 1 .. cardinality(ids) BY 45 LOOP
+        INSERT INTO console_unsealed (kind, entry_ids) VALUES (kind, ids[start : start + 44]);
     END LOOP;
+END $$;
+CREATE FUNCTION console_list_unsealed() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM console_list(TG_ARGV[0]::int, ARRAY(SELECT id::text FROM added ORDER BY added.id));
     RETURN NULL;
 END $$;
 CREATE TRIGGER seal AFTER INSERT ON ledger_history REFERENCING NEW TABLE AS added
@@ -1116,10 +1202,41 @@ CREATE TRIGGER seal AFTER INSERT ON ledger_suppression REFERENCING NEW TABLE AS 
     EXECUTE FUNCTION console_list_unsealed(5);
 CREATE TRIGGER seal AFTER INSERT ON auditlog_logentry REFERENCING NEW TABLE AS added
     EXECUTE FUNCTION console_list_unsealed(6);
+CREATE TRIGGER seal AFTER INSERT ON ledger_intent REFERENCING NEW TABLE AS added
+    EXECUTE FUNCTION console_list_unsealed(7);
+
+-- An attempt is sealed when it ends, and so is an answer that comes after that.
+CREATE FUNCTION console_list_unsealed_attempts() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM console_list(8, ARRAY(
+        SELECT id::text FROM (SELECT id FROM changed WHERE ended_at IS NOT NULL
+                              EXCEPT SELECT id FROM earlier WHERE ended_at IS NOT NULL) ended)),
+            console_list(9, ARRAY(
+        SELECT id::text FROM (SELECT id FROM changed WHERE answered_at <> ended_at
+                              EXCEPT SELECT id FROM earlier WHERE answered_at IS NOT NULL) late));
+    RETURN NULL;
+END $$;
+CREATE TRIGGER seal AFTER UPDATE ON ledger_attempt
+    REFERENCING OLD TABLE AS earlier NEW TABLE AS changed
+    EXECUTE FUNCTION console_list_unsealed_attempts();
+
+-- An erasure's record is signed once, before it commits. Until then only its transaction sees it.
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON console_erasure EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER signed_once BEFORE UPDATE ON console_erasure FOR EACH ROW
+    WHEN (OLD.signature <> '') EXECUTE FUNCTION onceward_never();
+CREATE FUNCTION console_check_erasure() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    IF EXISTS (SELECT FROM console_erasure WHERE signature = '') THEN
+        PERFORM onceward_refuse('an erasure''s record is signed');
+    END IF;
+    RETURN NULL;
+END $$;
+CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON console_erasure
+    DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION console_check_erasure();
 
 CREATE FUNCTION console_list_unsealed_review() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO console_unsealed (kind, entry_id) VALUES (4, NEW.id);
+    PERFORM console_list(4, ARRAY[NEW.id::text]);
     RETURN NULL;
 END $$;
 CREATE TRIGGER seal_review AFTER INSERT OR UPDATE OF status ON reconciliation_decision FOR EACH ROW
@@ -1138,7 +1255,23 @@ CREATE TRIGGER earlier_version BEFORE INSERT OR DELETE ON console_unsealed
           AND current_setting('plan_cache_mode') = 'force_generic_plan')
     EXECUTE FUNCTION console_refuse_earlier_version();
 
--- Not a rule: what the search index is built from.
+-- Not rules: how attempts share their destinations, and what the search index is built from.
+
+CREATE FUNCTION ledger_destination_id(account text, address text, guarantee jsonb) RETURNS bigint
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT ('x' || encode(substring(sha256(convert_to(
+        jsonb_build_array(account, address, guarantee)::text, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint
+$$;
+CREATE FUNCTION ledger_add_destination(account text, address text, guarantee jsonb) RETURNS bigint
+LANGUAGE plpgsql AS $$
+DECLARE
+    own bigint := ledger_destination_id(account, address, guarantee);
+BEGIN
+    IF NOT EXISTS (SELECT FROM ledger_destination WHERE id = own) THEN
+        INSERT INTO ledger_destination VALUES (own, account, address, guarantee) ON CONFLICT DO NOTHING;
+    END IF;
+    RETURN own;
+END $$;
 
 -- Every run of three characters, for search. Line by line, because substr counts from the start.
 CREATE FUNCTION ledger_trigrams(labels text, content text) RETURNS tsvector

@@ -33,6 +33,11 @@ class Actor:
         return ":" not in self.name
 
     @property
+    def is_routine(self) -> bool:
+        """Whether its name is all that history has to say of it, and no person is behind it."""
+        return not (self.is_a_person or self.credential)
+
+    @property
     def hands(self) -> set[str]:
         """Everyone who could have done this. Whoever made a credential has seen it."""
         return {self.name, self.credential.get("made_by", self.name)}

@@ -1,4 +1,4 @@
-"""Writing history."""
+"""Writing history, and reading a row's whole."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -8,9 +8,11 @@ import orjson
 
 from ledger import db
 from ledger.actors import Actor
+from ledger.encryption import ciphertext
 from ledger.errors import Conflict, Invalid
 from ledger.formats import documents
 from ledger.models import Channel, Event, Intent
+from ledger.models.history import ROUTINE, AnyEntry
 
 MAX_REASON = 4000
 
@@ -32,8 +34,16 @@ def entry(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail
 
 
 def write(entries: Iterable[Entry]) -> None:
-    if rows := list(entries):
+    if rows := [row | {"reason": ciphertext.encrypt_text(row["reason"])} for row in entries]:
         db.run("history", rows=orjson.dumps(rows).decode())
+
+
+def of(intent: Intent, *, most: int | None = None, **conditions: Any) -> list[AnyEntry]:
+    """Its latest entries, oldest first, with the routine ones that `intent.history` lacks."""
+    stored = intent.history.filter(**conditions).order_by("-id")[:most]
+    first, *others = (view.objects.filter(intent=intent, **conditions) for view in ROUTINE)
+    routine = first.union(*others, all=True)  # type: ignore[arg-type]
+    return sorted([*stored, *routine], key=lambda each: each.id)
 
 
 def record(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> None:

@@ -18,8 +18,8 @@ from ledger import db
 from ledger.access import payloads
 from ledger.formats import documents, forms
 from ledger.formats.money import Amount
-from ledger.models import Channel, Event, History, Intent
 from ledger.providers.kit.stripe.amounts import in_whole_units
+from ledger.models import Attempt, Channel, Intent
 from ledger.states import State
 
 MOST_UNITS = Decimal(10**18)
@@ -144,9 +144,9 @@ def uses(channel: Channel) -> list[Use]:
 def recount(channel: Channel) -> None:
     """After its limits have changed, so that what was sent before them counts too."""
     since = Now() - max(channel.budget_per or A_DAY, A_DAY)
-    claims = History.objects.filter(channel=channel, event=Event.CLAIMED, at__gt=since)
+    claims = Attempt.objects.filter(channel=channel, claimed_at__gt=since).order_by()
     queued = Intent.objects.filter(channel=channel, state=State.QUEUED)
-    times = dict(claims.values_list("intent").annotate(Max("at")))
+    times = dict(claims.values_list("intent").annotate(Max("claimed_at")))
     times |= dict.fromkeys(queued.values_list("id", flat=True), db.now())
     ids = iter(sorted(times))
     while some := list(islice(ids, ROWS_AT_ONCE)):

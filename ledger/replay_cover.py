@@ -155,7 +155,9 @@ def surely_holds(channel: Channel, now: datetime) -> Q:
         Exists(attempts.filter(number=F("key_since"), claimed_at__gt=now - lasts)),
         ~Exists(
             attempts.exclude(outcome=Outcome.REFUSED).exclude(
-                guarantee__in=alike, account=account, address__in=addresses
+                destination__guarantee__in=alike,
+                destination__account=account,
+                destination__address__in=addresses,
             )
         ),
     )

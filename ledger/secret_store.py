@@ -1,17 +1,11 @@
 """Secrets in the database. Only providers read them back."""
 
-import base64
-import os
-from functools import lru_cache
-
-from cryptography.fernet import Fernet, InvalidToken, MultiFernet
-from cryptography.hazmat.primitives.hashes import SHA256
-from cryptography.hazmat.primitives.kdf.hkdf import HKDF
-from django.conf import settings
+from cryptography.fernet import InvalidToken
 from django.db import connection, transaction
 from django.utils import timezone
 
 from ledger import db
+from ledger.encryption import keyring, store_keys
 from ledger.errors import Invalid
 from ledger.intake import row_cache
 from ledger.models import Secret
@@ -52,26 +46,29 @@ def opens(stored: Secret) -> bool:
 
 @transaction.atomic
 def rekey() -> int:
-    """Encrypt every secret with the present key, or none if one cannot be read."""
+    """Encrypt the secrets and content keys with the present key, and start a new content key.
+
+    Nothing changes if a secret cannot be read.
+    """
     stored = list(Secret.objects.select_for_update())
     if closed := [each.name for each in stored if not opens(each)]:
         raise Invalid(
             f"No key opens {', '.join(closed)}. Put the earlier key in ONCEWARD_STORE_OLD_KEYS, "
             "or set them again. Nothing was changed."
         )
-    for each in stored:
-        each.sealed = _seal(each.name, _open(each.name, each.sealed))
-    return Secret.objects.bulk_update(stored, ["sealed"])
+    store_keys.rewrap(connection.connection)
+    keyring.add(connection.connection)
+    return len(stored)
 
 
 def _seal(name: str, value: str) -> str:
     # With its name, so that whoever can edit the table cannot pass one off as another.
-    return _cipher().encrypt(f"{name}={value}".encode()).decode()
+    return store_keys.cipher().encrypt(f"{name}={value}".encode()).decode()
 
 
 def _open(name: str, sealed: str) -> str:
     try:
-        sealed_as, _, value = _cipher().decrypt(sealed.encode()).decode().partition("=")
+        sealed_as, _, value = store_keys.cipher().decrypt(sealed.encode()).decode().partition("=")
     except InvalidToken:
         raise BadSecret(
             name, "was stored under another key. Put that key back, or set it again"
@@ -79,16 +76,3 @@ def _open(name: str, sealed: str) -> str:
     if sealed_as != name:
         raise BadSecret(name, "was stored under another name. Set it again")
     return value
-
-
-def _cipher() -> MultiFernet:
-    """The first key encrypts, and any of them decrypts."""
-    old = os.environ.get("ONCEWARD_STORE_OLD_KEYS", "").split()
-    keys = [os.environ.get("ONCEWARD_STORE_KEY", "").strip(), settings.SECRET_KEY, *old]
-    return MultiFernet([_derive(key) for key in keys if key])
-
-
-@lru_cache(maxsize=16)
-def _derive(key: str) -> Fernet:
-    derived = HKDF(SHA256(), 32, salt=None, info=b"onceward secret store").derive(key.encode())
-    return Fernet(base64.urlsafe_b64encode(derived))

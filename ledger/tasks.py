@@ -8,7 +8,7 @@ from typing import Any
 
 from celery import shared_task, signals
 
-from ledger import db
+from ledger import db, reencryption
 from ledger.intake import search_index
 from ledger.sending import channel_test, sweep
 from ledger.workers import shutdown
@@ -52,6 +52,12 @@ def sweep_ledger() -> None:
 @periodic
 def index_search() -> None:
     search_index.catch_up()
+
+
+@shared_task(name="ledger.reencrypt")
+@periodic
+def reencrypt() -> None:
+    reencryption.catch_up()
 
 
 @signals.worker_shutting_down.connect

@@ -19,8 +19,10 @@ from django.db.models.functions import Now
 from ledger import db, doubt_hook, history, limits, twins
 from ledger.access import roles
 from ledger.actors import SWEEP, Actor
+from ledger.encryption import ciphertext
 from ledger.errors import NotCancellable, NotRetryable, ReconciliationRequired, StaleVersion
 from ledger.models import Event, Intent, Permit
+from ledger.models.fields import Result
 from ledger.states import NEVER_DUE, SETTLED, Awaits, ClosedReason, State
 from ledger.workers import wakeups
 
@@ -151,7 +153,7 @@ def accept(
     def changes(intent: Intent) -> dict[str, Any]:
         result = results[intent.id]
         if intent.erased_at:
-            kept = result.keys() - {"headers", "reply_base64", "refused_recipients"}
+            kept = result.keys() - Result.CONTENT
             result = {name: result[name] for name in kept} | {"reply": "", "erased": True}
         bars_twins = (
             intent.bars_twins or intent.state == State.FAILED or bool(intent.cleared_through)
@@ -302,13 +304,13 @@ def move(
     moved = db.run(
         "move",
         size=len(rows),
-        rows=orjson.dumps(rows).decode(),
+        rows=orjson.dumps([r | {"result": Result.stored(r["result"])} for r in rows]).decode(),
         ids=db.array(intent.id for intent in intents),
         to=to.value,
         settles=to in SETTLED,
         event=event.value,
         actor=actor.name,
-        reason=reason,
+        reason=ciphertext.encrypt_text(reason),
         detail=orjson.dumps(detail | actor.credential).decode(),
     )
     if len(moved) != len(intents):

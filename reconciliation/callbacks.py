@@ -13,6 +13,7 @@ from ledger import transitions
 from ledger.actors import ALERTS, Actor
 from ledger.intake import recording, submissions
 from ledger.models import History, Intent
+from ledger.models.history import AcceptedEntry, AnyEntry
 from ledger.states import ClosedReason, State
 from reconciliation.models import Callback, PendingCallback
 
@@ -49,13 +50,18 @@ def take_back_failures(intent_ids: Sequence[UUID]) -> None:
 @transaction.atomic
 def _record_some() -> int:
     pending = PendingCallback.objects.select_for_update(skip_locked=True).order_by("pk")
-    ids = list(pending.values_list("pk", flat=True)[:AT_ONCE])
+    rows = dict(pending.values_list("pk", "intent_id")[:AT_ONCE])
+    ids = list(rows)
     channels = {c.service_id: c.channel for c in Callback.objects.select_related("channel")}
-    entries = History.objects.filter(id__in=ids, service__in=channels).exclude(
-        intent__caller=ALERTS.name
-    )
-    told, untrue = [], _failures_that_no_longer_hold(entries)
-    for entry in entries.exclude(id__in=untrue).select_related("intent__channel").order_by("id"):
+    wanted = Q(id__in=ids, service__in=channels) & ~Q(intent__caller=ALERTS.name)
+    stored = History.objects.filter(wanted).select_related("intent__channel")
+    routine = AcceptedEntry.objects.filter(wanted, intent__in=list(filter(None, rows.values())))
+    entries: list[AnyEntry] = [
+        *stored.exclude(id__in=_failures_that_no_longer_hold(stored)),
+        *routine.select_related("intent__channel"),
+    ]
+    told = []
+    for entry in sorted(entries, key=lambda each: each.id):
         intent, channel = entry.intent, channels[entry.service_id]
         assert intent is not None
         data = {
@@ -90,5 +96,5 @@ def _failures_that_no_longer_hold(entries: QuerySet[History]) -> list[int]:
     return list(untrue.values_list("id", flat=True))
 
 
-def _key(entry: History) -> str:
+def _key(entry: AnyEntry) -> str:
     return f"{entry.intent_id}:{entry.version}"

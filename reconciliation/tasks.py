@@ -2,7 +2,7 @@ from celery import shared_task
 
 from ledger import db
 from ledger.tasks import periodic
-from reconciliation import erasure, sweep, tallies
+from reconciliation import sweep, tallies
 from reconciliation.alerts import raising
 from reconciliation.comparisons import daily
 from reconciliation.evidence import look_up_schedule, look_ups
@@ -45,12 +45,6 @@ def run_plan(plan_id: int) -> None:
 @periodic
 def count_outages() -> None:
     tallies.count_ahead()
-
-
-@shared_task(name="reconciliation.retention")
-@periodic
-def apply_retention() -> None:
-    erasure.apply_retention()
 
 
 @shared_task(name="reconciliation.compare")

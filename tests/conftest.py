@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, settings
 from console.config import save
 from console.config.specs import ServiceSpec
 from console.runtime import home, memory, postgres, schema
+from ledger.encryption import keyring
 from ledger.intake import repeat_limit, row_cache
-from ledger.models import Channel
+from ledger.models import Channel, ContentKey
 from ledger.sending import dispatch
 from ledger.workers import shutdown, wakeups
 from tests.support import database
@@ -85,6 +86,17 @@ def worker(ledger, monkeypatch):
     for thread in threads:
         thread.join()
     shutdown.stopping.clear()
+
+
+@pytest.fixture
+def content_keys(ledger):
+    """For a test that changes them, since other tests' ledgers keep them."""
+    before = list(ContentKey.objects.all())
+    yield
+    with database.without_triggers():
+        ContentKey.objects.all().delete()
+        ContentKey.objects.bulk_create(before)
+    keyring._ring.clear()
 
 
 @pytest.fixture

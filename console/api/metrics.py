@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import product
 
-from django.db.models import Count, F
+from django.db.models import Count, F, Sum
 from django.http import HttpRequest, HttpResponse
 from django.views.decorators.http import require_GET
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -110,7 +110,7 @@ class _Figures(Collector):
         lately = lately.filter(channel__in=self.channels)
         for *labels, count in lately.values_list(
             "service__name", "channel__name", "caller"
-        ).annotate(Count("id")):
+        ).annotate(Sum("count")):
             repeats.add_metric(labels, count)
         silence = _gauge("heartbeat_age_seconds", "Time since it was last heard from.", "part")
         for part, at in ((heartbeats.WORKER, pulse.worker_at), (heartbeats.SWEEP, pulse.sweep_at)):

@@ -288,6 +288,8 @@ class Suppression(Answer):
     caller: str
     run_id: str
     outcome: str = Field(description="The row's state then, `key_reused` or `rate_limited`.")
+    count: int = Field(description="More than 1 only for a run of identical 429s.")
+    last_at: datetime | None = Field(description="When such a run ended.")
     returned: dict[str, Any]
     returned_sha256: str
 

@@ -26,6 +26,10 @@ def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
             attempt.reply, attempt.refused_recipients = "", None
         for event in events:
             event.recipient = ""
+    elif has_content:
+        receipt = receipts.with_reply_for(actor, intent, receipt)
+        for attempt in attempts:
+            attempt.reply = content.reply_for(actor, intent, attempt.reply)
     content.screen(actor, [intent])
     return {
         **vars(intent),

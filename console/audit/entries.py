@@ -8,7 +8,8 @@ from uuid import UUID
 from auditlog.models import LogEntry
 
 from console.audit import access, changes
-from ledger.models import History, Intent, Service
+from ledger.models import Intent, Service
+from ledger.models.history import AnyEntry
 from reconciliation.cases.rota import ROTA
 
 LEDGER, CHANGES = "ledger", "changes"
@@ -51,7 +52,7 @@ class Entry:
         return self.at, self.source, self.id
 
 
-def from_history(row: History) -> Entry:
+def from_history(row: AnyEntry) -> Entry:
     return Entry(
         source=LEDGER,
         id=row.id,

@@ -10,14 +10,25 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from console.runtime import home
 
 
+def secret() -> str:
+    return os.environ.get("ONCEWARD_AUDIT_KEY") or home.key("audit_key")
+
+
 @cache
 def _seed() -> bytes:
-    secret = os.environ.get("ONCEWARD_AUDIT_KEY") or home.key("audit_key")
-    return hashlib.sha256(secret.encode()).digest()
+    return hashlib.sha256(secret().encode()).digest()
 
 
 def public() -> str:
-    return Ed25519PrivateKey.from_private_bytes(_seed()).public_key().public_bytes_raw().hex()
+    return _public(_seed())
+
+
+def public_of(other_secret: str) -> str:
+    return _public(hashlib.sha256(other_secret.encode()).digest())
+
+
+def _public(seed: bytes) -> str:
+    return Ed25519PrivateKey.from_private_bytes(seed).public_key().public_bytes_raw().hex()
 
 
 def trusted() -> set[str]:

@@ -11,14 +11,37 @@ from typing import IO, Any
 import orjson
 from auditlog.models import LogEntry
 from django.contrib.postgres.aggregates import ArrayAgg
-from django.db.models import Count, Exists, F, Max, Min, OuterRef, Q, QuerySet, TextField, Value
+from django.db import connection
+from django.db.models import (
+    Count,
+    Exists,
+    F,
+    Max,
+    Min,
+    OuterRef,
+    Q,
+    QuerySet,
+    Sum,
+    TextField,
+    Value,
+)
 from django.db.models.functions import Coalesce, Greatest, NullIf
 from django.template.loader import render_to_string
 from django.utils import timezone
 
-from console.audit import changes, keys, pack_check, records, sealing, trail, verifying
+from console.audit import (
+    changes,
+    erasures,
+    keys,
+    pack_check,
+    records,
+    sealing,
+    seals,
+    trail,
+    verifying,
+)
 from console.audit.records import Kind
-from console.models import Checkpoint, Seal
+from console.models import Checkpoint, Erasure
 from ledger import db
 from ledger.access import channel_settings, roles
 from ledger.errors import Conflict, Invalid
@@ -64,6 +87,9 @@ class Scope:
             Kind.REVIEW: self.within(decisions, "ended_at", "intent__service"),
             Kind.SUPPRESSION: self.within(Suppression.objects.all(), "at"),
             Kind.CHANGE: self.within(logged, "timestamp", ""),
+            Kind.INTENT: self.within(Intent.objects.all(), "created_at"),
+            Kind.ATTEMPT: self.within(Attempt.objects.all(), "ended_at", "intent__service"),
+            Kind.LATE_ANSWER: self.within(Attempt.objects.all(), "answered_at", "intent__service"),
         }
 
 
@@ -77,9 +103,16 @@ def write(out: IO[bytes], scope: Scope, *, by: str) -> None:
     with verifying.snapshot(), zipfile.ZipFile(out, "w", zipfile.ZIP_DEFLATED) as pack:
         start, end = _span(scope)
         withheld = _withheld(scope)
+        remains: list[str] = []
         files: dict[str, Iterable[bytes]] = {
             "report.html": [_report(scope, by, end).encode()],
-            "records.jsonl": _records(scope, start, end, withheld),
+            "records.jsonl": _records(scope, start, end, withheld, remains),
+            # Lazy, since writing the records fills it.
+            "remains.jsonl": (f"{text}\n".encode() for text in remains),
+            "erasures.jsonl": (
+                orjson.dumps(erasures.describe(each)) + b"\n"
+                for each in Erasure.objects.order_by("id").iterator(chunk_size=20)
+            ),
             "withheld.jsonl": (orjson.dumps(summary) + b"\n" for summary in withheld.values()),
             "intents.jsonl": _lines(_intents(scope)),
             "incidents.jsonl": _lines(scope.within(Incident.objects.values(), "opened_at")),
@@ -114,14 +147,16 @@ def write(out: IO[bytes], scope: Scope, *, by: str) -> None:
 
 def _span(scope: Scope) -> tuple[Checkpoint | None, Checkpoint | None]:
     """The checkpoints on either side of every entry in scope."""
-    ends = [
-        position
-        for kind, rows in scope.entries().items()
-        for position in Seal.objects.filter(kind=kind, entry_id__in=rows.values("id"))
-        .aggregate(Min("position"), Max("position"))
-        .values()
-        if position
-    ]
+    ends: list[int] = []
+    for kind, rows in scope.entries().items():
+        ids, params = rows.order_by().values("id").query.sql_with_params()
+        with connection.cursor() as cursor:
+            cursor.execute(
+                f"SELECT min(position), max(position) FROM {seals.EVERY_ONE} sealed "
+                f"WHERE kind = {kind.value} AND entry_id IN (SELECT id::text FROM ({ids}) wanted)",
+                params,
+            )
+            ends += filter(None, cursor.fetchone())
     checkpoints = Checkpoint.objects.order_by("position")
     if not ends:
         return checkpoints.last(), checkpoints.last()
@@ -150,27 +185,33 @@ def _withheld(scope: Scope) -> dict[int, dict[str, Any]]:
 
 
 def _records(
-    scope: Scope, start: Checkpoint | None, end: Checkpoint | None, withheld: Container[int]
+    scope: Scope,
+    start: Checkpoint | None,
+    end: Checkpoint | None,
+    withheld: Container[int],
+    remains: list[str],
 ) -> Iterator[bytes]:
-    for chunk in verifying.seals(start.position if start else 0, end.position if end else 0):
+    """An entry that has lost text is given by its digest, and what is left goes to `remains`."""
+    for chunk in seals.read(start.position if start else 0, end.position if end else 0):
         wanted = [(seal.kind, seal.entry_id) for seal in chunk]
         if scope != Scope():
             wanted = [
-                (kind.value, entry_id)
+                (kind.value, str(entry_id))
                 for kind, rows in scope.entries().items()
                 for entry_id in rows.filter(
                     id__in=[entry_id for of, entry_id in wanted if of == kind]
                 ).values_list("id", flat=True)
             ]
         found = records.fetch_mixed(
-            [(kind, id_) for kind, id_ in wanted if kind != Kind.CHANGE or id_ not in withheld]
+            [(kind, id_) for kind, id_ in wanted if kind != Kind.CHANGE or int(id_) not in withheld]
         )
-        lines = (
-            record.text
-            if (record := found.get((s.kind, s.entry_id)))
-            else f'"{bytes(s.digest).hex()}"'
-            for s in chunk
-        )
+        lines = []
+        for seal in chunk:
+            record = found.get((seal.kind, seal.entry_id))
+            is_whole = record and record.digest == seal.digest
+            lines.append(record.text if record and is_whole else f'"{seal.digest.hex()}"')
+            if record and not is_whole:
+                remains.append(record.text)
         yield "".join(f"{line}\n" for line in lines).encode()
 
 
@@ -184,12 +225,11 @@ def _lines(rows: QuerySet[Any]) -> Iterator[bytes]:
 def _intents(scope: Scope) -> QuerySet[Any]:
     """The references, keys and hashes of the rows that the records name."""
     entries = scope.entries()
-    in_history, repeated = (
-        Exists(entries[kind].filter(intent=OuterRef("id")))
-        for kind in (Kind.HISTORY, Kind.SUPPRESSION)
-    )
+    named = Q(id__in=entries[Kind.INTENT].values("id"))
+    for kind in (Kind.HISTORY, Kind.SUPPRESSION, Kind.ATTEMPT):
+        named |= Exists(entries[kind].filter(intent=OuterRef("id")))
     fields = ("id", "channel_id", "key", "fingerprint", "payload_sha256", "state", "attempt_count")
-    rows: QuerySet[Any] = Intent.objects.filter(in_history | repeated).values(*fields, "reference")
+    rows: QuerySet[Any] = Intent.objects.filter(named).values(*fields, "reference")
     return rows
 
 
@@ -214,7 +254,8 @@ def _policies(scope: Scope) -> dict[str, Any]:
     """As they stand now. The `change` records show each earlier value, and who changed it."""
     services = [scope.service] if scope.service else list(Service.objects.all())
     attempts = scope.within(Attempt.objects.all(), "claimed_at", "channel__service")
-    in_force = attempts.values("channel_id", "account", "address", "guarantee").annotate(
+    where_to = {name: F(f"destination__{name}") for name in ("account", "address", "guarantee")}
+    in_force = attempts.values("channel_id", **where_to).annotate(
         attempts=Count("*"), first=Min("claimed_at"), last=Max("claimed_at")
     )
     return {
@@ -256,7 +297,7 @@ def _report(scope: Scope, by: str, end: Checkpoint | None) -> str:
         "states": figures.tally(scope.within(Intent.objects.all(), "created_at"), "state").items(),
         "repeats": entries[Kind.SUPPRESSION]
         .values("caller", "channel__name", "outcome")
-        .annotate(rows=Count("*"))
+        .annotate(rows=Sum("count"))
         .order_by("-rows"),
         "refusals": entries[Kind.HISTORY].filter(event__in=trail.KINDS["refusals"]).count(),
         "decision_count": decisions.count(),

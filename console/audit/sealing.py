@@ -10,8 +10,8 @@ from typing import Any
 from django.db import connection, transaction
 from django.db.models import Min
 
-from console.audit import keys, pack_check, records
-from console.models import Checkpoint, Seal, Unsealed
+from console.audit import keys, pack_check, records, seals
+from console.models import Checkpoint, Unsealed
 from ledger import db
 
 ENTRIES_AT_ONCE = 5000
@@ -25,14 +25,14 @@ _TAKE = """
     WITH taken AS (
         DELETE FROM console_unsealed WHERE id <= (
             SELECT max(id) FROM (
-                SELECT id, sum(cardinality(later_ids) + 1) OVER (ORDER BY id)
-                           - cardinality(later_ids) AS first_place
+                SELECT id, sum(cardinality(entry_ids)) OVER (ORDER BY id)
+                           - cardinality(entry_ids) + 1 AS first_place
                 FROM console_unsealed ORDER BY id LIMIT %(most)s) oldest
             WHERE first_place <= %(most)s)
         RETURNING *)
-    SELECT id, kind, unnest(entry_id || later_ids), at FROM taken
+    SELECT kind, entry_id, at FROM taken, unnest(entry_ids) WITH ORDINALITY e(entry_id, place)
+    ORDER BY id, place
 """
-_STORE = "COPY console_seal (position, kind, entry_id, digest, mark) FROM STDIN (FORMAT binary)"
 
 
 def is_needed() -> bool:
@@ -60,32 +60,26 @@ def _seal_some() -> int:
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward sealing'))")
         cursor.execute(_TAKE, {"most": ENTRIES_AT_ONCE})
-        waiting = sorted(cursor.fetchall())
+        waiting = cursor.fetchall()
         if not waiting:
             return 0
-        found = records.fetch_mixed([(kind, entry_id) for _, kind, entry_id, _ in waiting])
+        found = records.fetch_mixed([(kind, entry_id) for kind, entry_id, _ in waiting])
         last = Checkpoint.objects.order_by("position").last()
         position, link = (
             (last.position, bytes.fromhex(last.link)) if last else (0, pack_check.START)
         )
         # A removed checkpoint must not stop sealing. Verification will name the gap.
-        position = max(
-            position,
-            Seal.objects.order_by("position").values_list("position", flat=True).last() or 0,
-        )
-        seals = []
-        for _, kind, entry_id, listed_at in waiting:
+        position = max(position, seals.last_position())
+        sealed = []
+        for kind, entry_id, listed_at in waiting:
             record = found.get((kind, entry_id))
             digest = record.digest if record else WAS_MISSING
             if record and record.at < listed_at - BACKDATED:
                 digest = WAS_BACKDATED
             position += 1
             link = pack_check.next_link(link, position, digest)
-            seals.append((position, kind, entry_id, digest, keys.mark(link)))
-        with cursor.copy(_STORE) as copy:
-            copy.set_types(["int8", "int2", "int8", "bytea", "bytea"])
-            for row in seals:
-                copy.write_row(row)
+            sealed.append(seals.Seal(position, kind, entry_id, digest, keys.mark(link)))
+    seals.store(sealed)
     checkpoint = Checkpoint(position=position, link=link.hex(), at=db.now(), key=keys.public())
     checkpoint.signature = keys.sign(pack_check.statement(describe(checkpoint)))
     checkpoint.save(force_insert=True)

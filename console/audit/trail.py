@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from auditlog.models import LogEntry
-from django.db.models import Q, QuerySet, TextField, Value
+from django.db.models import Q, QuerySet, TextField, Value, prefetch_related_objects
 from django.db.models.functions import Cast, Concat
 
 from console import paging, searching
@@ -25,7 +25,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.intake.submissions import listing, normalise
 from ledger.models import Channel, Event, History, Intent, Service
-from ledger.models.history import BY_A_PERSON
+from ledger.models.history import BY_A_PERSON, ROUTINE, AnyEntry
 from reconciliation.cases.rota import ROTA
 from reconciliation.models import Case
 
@@ -69,7 +69,13 @@ KINDS = {
         Event.ATTACHED,
         Event.DISMISSED,
     ],
-    "content": [Event.READ, Event.ERASURE_ASKED, Event.ERASED, Event.PAYLOAD_REMOVED],
+    "content": [
+        Event.READ,
+        Event.ERASURE_ASKED,
+        Event.ERASED,
+        Event.TEXT_ERASED,
+        Event.PAYLOAD_REMOVED,
+    ],
     "channels": [Event.PAUSED, Event.RESUMED, Event.RECOVERED],
 }
 PEOPLE, SIGN_INS = "people", "sign_ins"
@@ -94,17 +100,18 @@ class Filters:
 def read(actor: Actor, filters: Filters, cursor: str | None, limit: int) -> paging.Page[Entry]:
     """Newest first. Members read their own services' history; admins read everything."""
     intents = _intents(filters)
-    history, logged = _history(actor, filters, intents), _changes(actor, filters, intents)
+    wanted, logged = _in_history(actor, filters, intents), _changes(actor, filters, intents)
     if cursor:
         try:
             text, source, last_id = paging.decode(cursor, 3)
             position = (datetime.fromisoformat(text).astimezone(UTC), str(source), int(last_id))
         except (ValueError, TypeError, OverflowError):
             raise paging.bad_cursor() from None
-        history = history.filter(_before(position, "at", LEDGER))
+        wanted &= _before(position, "at", LEDGER)
         logged = logged.filter(_before(position, "timestamp", CHANGES))
+    may_be_routine = not (filters.kind or _is_of_people(filters))
     entries = [
-        *map(from_history, history.order_by("-at", "-id")[: limit + 1]),
+        *map(from_history, _latest(wanted, limit + 1, may_be_routine=may_be_routine)),
         *from_changes(list(logged.order_by("-timestamp", "-id")[: limit + 1])),
     ]
     entries.sort(key=lambda entry: entry.position, reverse=True)
@@ -132,9 +139,26 @@ def _intents(filters: Filters) -> QuerySet[Intent] | None:
     return Intent.objects.filter(wanted) if wanted else None
 
 
-def _history(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -> QuerySet[History]:
-    rows = History.objects.filter(service__in=roles.visible_services(actor))
+def _latest(wanted: Q, most: int, *, may_be_routine: bool) -> list[AnyEntry]:
+    found: list[AnyEntry] = []
+    for model in (History, *ROUTINE) if may_be_routine else (History,):
+        # Without this, a view would read past every row that has stored entries instead.
+        bound = Q(at__gte=found[-1].at) if len(found) == most else Q()
+        found += model.objects.filter(wanted, bound).order_by("-at", "-id")[:most]
+        found = sorted(found, key=lambda entry: (entry.at, entry.id), reverse=True)[:most]
+    for model in {type(entry) for entry in found}:
+        alike = [entry for entry in found if isinstance(entry, model)]
+        prefetch_related_objects(alike, "service", "channel", "intent")
+    return found
+
+
+def _is_of_people(filters: Filters) -> bool:
+    return filters.kind == PEOPLE or bool(filters.actor and ":" not in filters.actor)
+
+
+def _in_history(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -> Q:
     conditions = {
+        "service__in": roles.visible_services(actor),
         "event__in": None if filters.kind in ("", PEOPLE) else KINDS.get(filters.kind, []),
         "service__name__iexact": filters.service or None,
         "channel__name__iexact": filters.channel or None,
@@ -144,10 +168,8 @@ def _history(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -
         "at__gte": filters.since,
         "at__lt": filters.until,
     }
-    rows = rows.filter(**{name: value for name, value in conditions.items() if value is not None})
-    if filters.kind == PEOPLE or (filters.actor and ":" not in filters.actor):
-        rows = rows.filter(BY_A_PERSON)
-    return rows.prefetch_related("service", "channel", "intent")
+    wanted = Q(**{name: value for name, value in conditions.items() if value is not None})
+    return wanted & BY_A_PERSON if _is_of_people(filters) else wanted
 
 
 def _changes(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -> Any:

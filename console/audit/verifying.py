@@ -1,17 +1,19 @@
 """Checking every entry against its seal, and the chain against its signed checkpoints."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from django.db import connection, transaction
 
-from console.audit import keys, pack_check, records, sealing
+from console.audit import erasures, keys, pack_check, records, sealing, seals
 from console.audit.pack_check import Broken
 from console.audit.records import SOURCES, Kind, Record
-from console.models import Checkpoint, Seal, Verification
-
-SEALS_AT_ONCE = 5000
+from console.audit.seals import Seal
+from console.models import Checkpoint, Verification
+from ledger.access import payloads
+from ledger.models import Payload
 
 
 def verify(*, by: str, exported: dict[str, Any] | None = None) -> Verification:
@@ -22,6 +24,7 @@ def verify(*, by: str, exported: dict[str, Any] | None = None) -> Verification:
         with snapshot():
             outcome.entries = _check_chain()
             _check_for_insertions()
+            _check_payloads()
             if exported:
                 _check_tail(exported)
     except Broken as problem:
@@ -37,16 +40,10 @@ def snapshot() -> Iterator[None]:
         yield
 
 
-def seals(after: int = 0, through: int = 2**62) -> Iterator[list[Any]]:
-    rows = Seal.objects.filter(position__lte=through).order_by("position")
-    while chunk := list(rows.filter(position__gt=after).values_list(named=True)[:SEALS_AT_ONCE]):
-        yield chunk
-        after = chunk[-1].position
-
-
 def _check_chain() -> int:
     position, link, signed_through, suspect = 0, pack_check.START, 0, ""
-    for chunk in seals():
+    erased = erasures.successors()
+    for chunk in seals.read():
         found = records.fetch_mixed([(seal.kind, seal.entry_id) for seal in chunk])
         span = Checkpoint.objects.filter(position__range=(chunk[0].position, chunk[-1].position))
         checkpoints = span.in_bulk()
@@ -54,9 +51,9 @@ def _check_chain() -> int:
             position += 1
             if seal.position != position:
                 raise Broken(f"the entry at position {position} was removed, with its seal")
-            _check_entry(seal, found.get((seal.kind, seal.entry_id)))
-            link = pack_check.next_link(link, position, bytes(seal.digest))
-            if not suspect and keys.mark(link) != bytes(seal.mark):
+            _check_entry(seal, found.get((seal.kind, seal.entry_id)), erased)
+            link = pack_check.next_link(link, position, seal.digest)
+            if not suspect and keys.mark(link) != seal.mark:
                 suspect = f"{_name(seal)} was edited or inserted, or the one before it removed"
             if checkpoint := checkpoints.get(position):
                 _check_checkpoint(checkpoint, link, suspect)
@@ -68,18 +65,21 @@ def _check_chain() -> int:
     return position
 
 
-def _name(seal: Any) -> str:
+def _name(seal: Seal) -> str:
     kind = Kind(seal.kind) if seal.kind in SOURCES else "unknown"
     return f"{kind} entry {seal.entry_id} (position {seal.position})"
 
 
-def _check_entry(seal: Any, record: Record | None) -> None:
-    digest = bytes(seal.digest)
+def _check_entry(seal: Seal, record: Record | None, erased: dict[bytes, bytes]) -> None:
+    digest = seal.digest
     if record is None or digest == sealing.WAS_MISSING:
         raise Broken(f"{_name(seal)} was removed")
     if digest == sealing.WAS_BACKDATED:
         raise Broken(f"{_name(seal)} was inserted with an earlier time than its own")
-    if record.digest != digest:
+    now = record.digest
+    while digest != now and digest in erased:
+        digest = erased.pop(digest)
+    if digest != now:
         raise Broken(f"{_name(seal)} was edited")
 
 
@@ -95,19 +95,28 @@ def _check_checkpoint(checkpoint: Checkpoint, link: bytes, suspect: str) -> None
 
 
 def _check_for_insertions() -> None:
-    unlisted = """
-        NOT EXISTS (SELECT FROM console_seal WHERE kind = %(kind)s AND entry_id = e.id)
-        AND NOT EXISTS (SELECT FROM console_unsealed, unnest(entry_id || later_ids) waiting
-                        WHERE kind = %(kind)s AND waiting = e.id)
+    listed = f"""
+        SELECT entry_id FROM {seals.EVERY_ONE} sealed WHERE kind = %(kind)s
+        UNION ALL SELECT unnest(entry_ids) FROM console_unsealed WHERE kind = %(kind)s
     """
     for kind, source in SOURCES.items():
         with connection.cursor() as cursor:
             cursor.execute(
-                f"SELECT min(e.id) FROM {source.table} e WHERE {source.where} AND {unlisted}",
+                f"SELECT id::text FROM {source.table} WHERE {source.where} "
+                f"EXCEPT ({listed}) ORDER BY 1 LIMIT 1",
                 {"kind": kind.value},
             )
-            if (entry_id := cursor.fetchone()[0]) is not None:
-                raise Broken(f"{kind} entry {entry_id} was inserted")
+            if inserted := cursor.fetchone():
+                raise Broken(f"{kind} entry {inserted[0]} was inserted")
+
+
+def _check_payloads() -> None:
+    """Their hashes are sealed with their intents."""
+    kept = Payload.objects.filter(intent__erased_at=None)
+    of_its_intent = ("intent__payload_sha256", "intent__is_sensitive")
+    for intent_id, body, sha256, is_sensitive in payloads.scan(kept, *of_its_intent):
+        if hashlib.sha256(body.encode()).hexdigest() != sha256 and (body or not is_sensitive):
+            raise Broken(f"the payload of intent {intent_id} was edited")
 
 
 def _check_tail(exported: dict[str, Any]) -> None:

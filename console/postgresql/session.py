@@ -12,6 +12,7 @@ from django.conf import settings
 
 from console.postgresql import version
 from ledger import db
+from ledger.encryption import keyring
 
 Connection = psycopg.Connection[Any]
 
@@ -62,6 +63,7 @@ def check(connection: Connection) -> None:
     connection.execute(DURABLE_COMMITS)
     if serving.is_set():
         version.require_same(connection)
+        keyring.load(connection)
         if fsync != "on" and not settings.ALLOW_FSYNC_OFF:
             raise db.Unfit(_NOT_DURABLE)
 

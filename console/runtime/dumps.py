@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import psycopg
@@ -14,9 +14,11 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from console.postgresql import session
 from console.runtime import binaries
+from ledger.encryption import keyring, store_keys
 from ledger.errors import Conflict, Invalid
 
 _COPY = re.compile(rb"COPY \S+ .*FROM stdin;\n")
+_WRAPPED_KEY = re.compile(rb"^\d+\t(\S+)", re.MULTILINE)
 # Commands for psql, and a setting that servers before 17 lack.
 _NOT_FOR_EVERY_SERVER = (b"\\restrict ", b"\\unrestrict ", b"SET transaction_timeout ")
 
@@ -46,7 +48,7 @@ def write(file: Path) -> None:
         raise Invalid(f"{file} cannot be written: {error.strerror}") from None
 
 
-def load(file: Path) -> None:
+def load(file: Path, other_keys: Sequence[str] = ()) -> None:
     """All of it or none, and only into an empty database, of any version.
 
     Only a pg_restore as new as the backup can read it, and that one may suit neither the server's
@@ -58,16 +60,30 @@ def load(file: Path) -> None:
     contents = b"".join(_output(pg_restore, "--list", file.resolve()))
     if b"TABLE DATA public ledger_intent " not in contents:
         raise Invalid(f"{file} is not a backup of Onceward.")
+    _require_keys(pg_restore, file, other_keys)
     what = ["--no-owner", "--no-acl", "--no-comments", "--no-tablespaces", "--file=-"]
     with session.connect() as own:
         try:
             with own.transaction():
                 _run_script(own.cursor(), _output(pg_restore, *what, file.resolve()))
+                store_keys.rewrap(own, other_keys)
                 own.execute("ANALYZE")
         except psycopg.Error as error:
             # The rest of the error may quote a row.
             why = error.diag.message_primary or "the connection was lost"
             raise Invalid(f"{file} could not be loaded: {why}") from None
+
+
+def _require_keys(pg_restore: Path, file: Path, other_keys: Sequence[str]) -> None:
+    what = ["--data-only", "--table=ledger_contentkey", "--file=-"]
+    try:
+        for wrapped in _WRAPPED_KEY.findall(b"".join(_output(pg_restore, *what, file.resolve()))):
+            keyring.unwrap(wrapped.decode(), other_keys)
+    except keyring.WrongKey:
+        raise Invalid(
+            f"no key here opens {file}. Give --keys the file that `backup` wrote with it. "
+            "Nothing was changed."
+        ) from None
 
 
 def _run_script(cursor: psycopg.Cursor[object], lines: Iterator[bytes]) -> None:

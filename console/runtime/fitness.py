@@ -11,27 +11,31 @@ import psycopg
 
 from console.postgresql import session, version
 from ledger import db
+from ledger.encryption import keyring
 
 logger = logging.getLogger(__name__)
 
 LOOK_SECONDS = 2.0
 
 
-def require(fault: type[db.Unfit] = db.Unfit) -> None:
-    """Raises a fault of this kind. From now on, this process counts an unfit database as away."""
+def require(*faults: type[db.Unfit]) -> None:
+    """Raises a fault of these kinds, or of any.
+
+    From now on, this process counts an unfit database as away.
+    """
     session.serving.set()
     try:
         with session.connect():
             pass
     except psycopg.Error as error:
-        if isinstance(error, fault):
+        if isinstance(error, faults or db.Unfit):
             raise
 
 
 @contextmanager
 def watched() -> Iterator[None]:
     """Another version's schema stops this process, as SIGTERM does. Other faults are waited out."""
-    require(version.Mismatch)
+    require(version.Mismatch, keyring.WrongKey)
     watch = _Watch()
     threading.Thread(target=watch.run, name="fitness", daemon=True).start()
     try:

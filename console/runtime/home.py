@@ -23,20 +23,31 @@ def path() -> Path:
     return home
 
 
-def key(name: str) -> str:
+def key(name: str, first: str = "") -> str:
     """A secret that is made on first use. Processes that start together get the same one."""
     file = path() / name
     try:
-        if not file.exists():
-            with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
-                draft.write(secrets.token_urlsafe(48))
-                draft.flush()
-                os.fsync(draft.fileno())
-                with suppress(FileExistsError):
-                    os.link(draft.name, file)
+        write_once(file, first or secrets.token_urlsafe(48))
         return file.read_text().strip()
     except OSError as error:
         raise StartupError(f"ONCEWARD_HOME: cannot use {file}: {error.strerror}") from None
+
+
+def write_once(file: Path, secret: str) -> None:
+    """The file appears whole and for its owner alone, and outlasts a crash."""
+    if file.exists():
+        return
+    with tempfile.NamedTemporaryFile("w", dir=file.parent) as draft:
+        draft.write(secret)
+        draft.flush()
+        os.fsync(draft.fileno())
+        with suppress(FileExistsError):
+            os.link(draft.name, file)
+    folder = os.open(file.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
 
 
 @contextmanager

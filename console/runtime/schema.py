@@ -13,6 +13,7 @@ from django.db.migrations.executor import MigrationExecutor
 from console.postgresql import session, version
 from console.runtime import broker, first_migration, other_versions
 from ledger.access import roles
+from ledger.encryption import keyring
 
 _TURN = 0x6F6E6365
 
@@ -27,9 +28,16 @@ def migrate() -> None:
         elif not _is_current(executor):
             with alone(own):
                 call_command(djangos.Command(), verbosity=0, interactive=False, skip_checks=True)
+        require_content_key(own)
         if settings.EMBEDDED_BROKER:
             with own.transaction():
                 broker.install(own)
+
+
+def require_content_key(own: session.Connection) -> None:
+    """Makes the first one. Raises if this process cannot open those that there are."""
+    keyring.add(own, only_the_first=True)
+    keyring.load(own)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from ledger import history
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden
+from ledger.formats import links
 from ledger.models import Event, Intent, Service
 
 # Reading the same row again within this time is the same reading.
@@ -37,9 +38,17 @@ def screen(actor: Actor, intents: Iterable[Intent]) -> None:
     if derived := [intent for intent in intents if intent.gist_is_content]:
         readable = readable_services(actor)
         for intent in derived:
+            # An earlier release stored a subject with its links.
+            intent.summary = links.hosts_only(intent.summary)
             intent.is_screened = True
             if intent.service_id not in readable or (actor.person and intent.channel.sensitive):
                 intent.summary, intent.amount, intent.currency = "", None, ""
+
+
+def reply_for(actor: Actor, intent: Intent, reply: str) -> str:
+    """A mail server or a mail API may quote the message, whose links are for its recipient."""
+    is_mail = intent.channel.adapter.payload_kind == "email"
+    return links.hosts_only(reply) if actor.person and is_mail else reply
 
 
 def is_shown(actor: Actor, intent: Intent) -> bool:

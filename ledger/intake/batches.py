@@ -12,6 +12,7 @@ from django.db.models import Count
 from ledger import db
 from ledger.access import roles
 from ledger.actors import Actor
+from ledger.encryption import ciphertext
 from ledger.errors import Invalid, InvalidKey, NotFound, Refusal
 from ledger.formats import documents
 from ledger.intake import names, receipts, recording, repeat_limit, submissions
@@ -95,7 +96,7 @@ def _row(item: Any, outcome: Recorded | Refusal, alike: Counter[str]) -> dict[st
         channel, key = (
             v if isinstance(v := fields.get(n), str) else "" for n in ("channel", "key")
         )
-        row = {"code": outcome.code, "detail": outcome.message}
+        row = {"code": outcome.code, "detail": ciphertext.encrypt_text(outcome.message)}
         if not key:
             # Known by its content and by how many like it came before, so a repeat adds nothing.
             digest = _digest(item)

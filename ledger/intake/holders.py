@@ -15,6 +15,7 @@ from ledger.intake import sameness
 from ledger.intake.names import By
 from ledger.intake.submissions import Submission
 from ledger.models import Alias, Event, Intent
+from ledger.models.fields import Result
 from ledger.states import ClosedReason, State
 
 
@@ -67,7 +68,8 @@ class Holders:
 
 def row_of(columns: dict[str, Any]) -> Intent:
     """With only the columns that a repeat needs."""
-    return Intent(**columns | {"result": columns["result"] and orjson.loads(columns["result"])})
+    hashes = {n: columns[n] and columns[n].hex() for n in ("fingerprint", "content_hash")}
+    return Intent(**columns | hashes | {"result": Result.read(columns["result"])})
 
 
 @transaction.atomic

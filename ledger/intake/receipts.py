@@ -11,6 +11,7 @@ from ledger import db
 from ledger.access import content
 from ledger.actors import Actor
 from ledger.models import Intent, Suppression
+from ledger.models.fields import Result
 from ledger.states import Awaits, State
 
 NextAction = Literal["none", "wait", "do_not_resend", "fix_and_resubmit"]
@@ -64,8 +65,17 @@ def readable(actor: Actor, receipt: Receipt) -> Receipt:
     result = receipt["result"]
     if not (actor.person and result and has_content(result)):
         return receipt
-    is_shown = content.is_shown(actor, Intent.objects.get(id=receipt["id"]))
-    return receipt if is_shown else {**receipt, "result": without_content(result)}
+    if content.is_shown(actor, intent := Intent.objects.get(id=receipt["id"])):
+        return with_reply_for(actor, intent, receipt)
+    return {**receipt, "result": without_content(result)}
+
+
+def with_reply_for(actor: Actor, intent: Intent, receipt: Receipt) -> Receipt:
+    result = receipt["result"] or {}
+    reply = result.get("reply", "")
+    if (shown := content.reply_for(actor, intent, reply)) == reply:
+        return receipt
+    return {**receipt, "result": _with_json(without_content(result) | {"reply": shown})}
 
 
 def without_content(result: dict[str, Any]) -> dict[str, Any]:
@@ -98,13 +108,13 @@ def of_new(row: dict[str, Any], channel: str) -> Receipt:
 
 
 def of_accepted(intent_id: UUID, key: str, channel: str, result: str) -> Receipt:
-    """`result` is as PostgreSQL spells it, so that a repeat gets the same bytes."""
-    return _receipt(intent_id, key, channel, State.ACCEPTED, False, orjson.loads(result))
+    """`result` is as it is stored, so that a repeat gets the same bytes."""
+    return _receipt(intent_id, key, channel, State.ACCEPTED, False, Result.read(result))
 
 
 def fetch(intent_id: UUID) -> Progress:
     [row] = db.run("receipt", id=intent_id)
-    result = row["result"] and orjson.loads(row["result"])
+    result = Result.read(row["result"])
     receipt = _receipt(row["id"], row["key"], row["channel"], row["state"], row["in_doubt"], result)
     receipt = _with_its_wait(receipt, row["awaits"], row["resembles"])
     return Progress(receipt, row["outcome_is_near"])

@@ -13,6 +13,7 @@ from uuid_utils.compat import uuid7
 from ledger import db, doubt_hook, limits, twins
 from ledger.access import roles
 from ledger.actors import Actor
+from ledger.encryption import ciphertext
 from ledger.errors import Invalid, KeyReused, Refusal
 from ledger.intake import receipts, repeat_limit, repeats, retirement, waiting
 from ledger.intake.group_commit import GroupCommit
@@ -31,8 +32,8 @@ LARGEST_IN_A_GROUP = 64 * 1024
 LOCKS_FOR_A_CHANNEL = 64
 
 _COLUMNS = (
-    *("body", "fingerprint", "payload_sha256", "twin_hash", "reference", "purpose", "recipient"),
-    *("run_id", "expires_at", "follows", "summary", "amount", "currency", "gist_is_content"),
+    *("reference", "purpose", "recipient", "run_id", "expires_at", "follows"),
+    *("summary", "amount", "currency", "gist_is_content"),
     *("search_terms", "search_labels", "search_content", "traceparent"),
 )
 _NEW = Ruling(Is.NEW)
@@ -288,6 +289,7 @@ def _insert(
             size=len(rows),
             rows=orjson.dumps(rows).decode(),
             caller=actor.name,
+            is_routine=actor.is_routine,
             detail=orjson.dumps(actor.credential).decode(),
         )
         new = {row["id"] for row in inserted}
@@ -307,11 +309,15 @@ def _row(
     row: dict[str, Any] = {name: getattr(submission, name) for name in _COLUMNS} | {
         "id": uuid7(),
         "position": position,
+        "body": ciphertext.encrypt_text(submission.body),
+        "fingerprint": _bytea(submission.fingerprint),
+        "payload_sha256": _bytea(submission.payload_sha256),
+        "twin_hash": _bytea(submission.twin_hash),
         "channel_id": channel.id,
         "service_id": submission.service_id or channel.service_id,
         "key": (ruling and ruling.key) or submission.key,
         "is_sensitive": channel.sensitive,
-        "content_hash": None if content_hash == submission.fingerprint else content_hash,
+        "content_hash": None if content_hash == submission.fingerprint else _bytea(content_hash),
         "owed_seconds": None if owed is None else owed.total_seconds(),
         "awaits": Awaits.LOOK_ALIKE if ruling and ruling.kind == Is.ASKED_ABOUT else "",
     }
@@ -323,5 +329,9 @@ def _row(
         terms = [search_term(ruling.key or submission.key), *submission.search_terms]
         return row | {"resembles": ruling.resembles, "search_terms": terms}
     if submission.is_compared or submission.twin_hash:
-        row["contents"] = list({content_hash, submission.fingerprint})
+        row["contents"] = list(map(_bytea, {content_hash, submission.fingerprint}))
     return row | {"longer_key": submission.name.longer_key}
+
+
+def _bytea(in_hex: str) -> str:
+    return f"\\x{in_hex}"

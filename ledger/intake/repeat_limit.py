@@ -4,7 +4,6 @@ Only a key that this process has already answered several times can be refused, 
 costs its caller a new action.
 """
 
-import logging
 import threading
 import time
 from collections import OrderedDict
@@ -12,16 +11,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from uuid import UUID
 
-from django.utils import timezone
-
 from ledger import db
 from ledger.actors import Actor
 from ledger.errors import RateLimited
+from ledger.intake import rate_limited
 from ledger.intake.names import By
 from ledger.intake.submissions import Submission
-from ledger.models import Suppression
-
-logger = logging.getLogger(__name__)
 
 FREE_REPEATS_OF_A_KEY = 3
 BURST = 250
@@ -30,7 +25,6 @@ RETRY_AFTER_SECONDS = 5
 KEYS_REMEMBERED = 20_000
 # A refusal is held back this long, which slows a tight loop and leaves the processor to others.
 PAUSE_SECONDS = 0.1
-WRITE_EVERY_SECONDS = 0.25
 
 
 @dataclass
@@ -44,7 +38,6 @@ _lock = threading.Lock()
 _pausing = threading.Semaphore(16)
 _seen: OrderedDict[tuple[str, int, str], _Seen] = OrderedDict()
 _allowances: dict[str, tuple[float, float]] = {}
-_unwritten: list[Suppression] = []
 
 
 def note_repeat(submission: Submission, intent_id: UUID, actor: Actor) -> None:
@@ -71,11 +64,8 @@ def admit(submissions: Sequence[Submission], actor: Actor) -> None:
         _allowances[actor.name] = (allowance - cost * (allowance >= cost), now)
         if allowance >= cost:
             return
-        if not _unwritten:
-            threading.Timer(WRITE_EVERY_SECONDS, write).start()
-        for submission, intent_id in repeats:
-            columns = submission.as_repeat(intent_id, RateLimited.code, actor)
-            _unwritten.append(Suppression(at=timezone.now(), **columns))
+    for submission, intent_id in repeats:
+        rate_limited.add(submission.as_repeat(intent_id, RateLimited.code, actor))
     db.release()
     if _pausing.acquire(blocking=False):
         time.sleep(PAUSE_SECONDS)
@@ -90,15 +80,3 @@ def _name(submission: Submission, actor: Actor) -> tuple[str, int, str]:
     is_unnamed = submission.name.by == By.NOTHING and not submission.likeness.is_idempotent
     key = submission.content_hash if is_unnamed else submission.name.longer_key or submission.key
     return actor.name, submission.channel.id, key
-
-
-def write() -> None:
-    """Refused repeats are logged together, so that a storm does not queue for the disk."""
-    with _lock:
-        refused, _unwritten[:] = list(_unwritten), []
-    try:
-        Suppression.objects.bulk_create(refused)
-    except db.AWAY:
-        logger.warning("%s rate-limited repeats could not be logged", len(refused))
-    finally:
-        db.release()

@@ -16,7 +16,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSche
 from ledger import limits, tracing
 from ledger.actors import Actor
 from ledger.errors import Invalid, InvalidPayload, KeyRequired
-from ledger.formats import documents, durations, search_text
+from ledger.formats import documents, durations, links, search_text
 from ledger.formats.money import Amount
 from ledger.intake import names
 from ledger.intake.names import By, Name
@@ -271,7 +271,7 @@ def _for_people(
     """What the row is shown and found by. Nothing is taken from a sensitive payload."""
     own = Gist() if channel.sensitive else channel.adapter.gist(sent.payload)
     given = " ".join((sent.summary or "").split())
-    stated = own.summary or (own.request if sent.name else "")
+    stated = links.hosts_only(own.summary) or (own.request if sent.name else "")
     summary = given or documents.storable(" ".join(stated.split()))[:MAX_SUMMARY]
     # Whoever approves it must not be shown the caller's word in place of what will be sent.
     amount = (None if channel.sensitive else limited) or sent.amount or own.amount

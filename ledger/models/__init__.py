@@ -3,14 +3,14 @@
 They may import `states`, `db` and `providers`.
 """
 
-from ledger.models.attempt import Attempt, Permit, Route
+from ledger.models.attempt import Attempt, Destination, Permit, Route
 from ledger.models.batch import Batch, BatchItem
 from ledger.models.channel import Channel, ChannelTest, Criticality, Flow, LookAlikes, Stall
 from ledger.models.history import Event, Heartbeat, History, Suppression
 from ledger.models.intent import Intent, Payload
 from ledger.models.repeats import Alias, OwedAnswer
 from ledger.models.search import SearchText
-from ledger.models.secret import Secret
+from ledger.models.secret import ContentKey, Secret
 from ledger.models.service import Service, ServiceRole
 
 __all__ = [
@@ -20,7 +20,9 @@ __all__ = [
     "BatchItem",
     "Channel",
     "ChannelTest",
+    "ContentKey",
     "Criticality",
+    "Destination",
     "Event",
     "Flow",
     "Heartbeat",

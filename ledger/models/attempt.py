@@ -1,7 +1,11 @@
+from functools import lru_cache
+from typing import Any
+
 from django.db import models
 from django.db.models import Q
 
 from ledger.models.channel import Channel
+from ledger.models.fields import EncryptedObject, EncryptedText, salt
 from ledger.models.intent import Intent
 from ledger.providers.kit import keys
 from ledger.providers.kit.verdict import Outcome, Stage
@@ -39,6 +43,20 @@ class Permit(models.Model):
         ]
 
 
+class Destination(models.Model):
+    """Where attempts went, and on which terms. Millions share one."""
+
+    id = models.BigIntegerField(primary_key=True, help_text="From a hash of the rest.")
+    account = models.TextField()
+    address = models.TextField()
+    guarantee = models.JSONField(help_text="The terms in force that decide a replay.")
+
+
+@lru_cache(maxsize=1024)
+def _destination(destination_id: int) -> Destination:
+    return Destination.objects.get(id=destination_id)
+
+
 class Attempt(models.Model):
     """One claim, and what came of it."""
 
@@ -52,9 +70,9 @@ class Attempt(models.Model):
     claim_sha256 = models.CharField(max_length=64, db_default="", help_text="Of a caller's claim.")
     claimed_at = models.DateTimeField()
     lease_until = models.DateTimeField()
-    account = models.TextField()
-    address = models.TextField()
-    guarantee = models.JSONField(help_text="The terms in force that decide a replay.")
+    destination = models.ForeignKey(
+        Destination, models.PROTECT, related_name="+", db_index=False, db_constraint=False
+    )
     key_since = models.PositiveIntegerField(
         db_default=1, help_text="The first attempt that carried its provider key. The gate sets it."
     )
@@ -66,9 +84,14 @@ class Attempt(models.Model):
     status = models.IntegerField(null=True)
     provider_id = models.TextField(db_default="")
     message_id = models.TextField(db_default="")
-    reply = models.TextField(db_default="")
-    error = models.TextField(db_default="")
-    refused_recipients = models.JSONField(null=True)
+    reply = EncryptedText(db_default="")
+    error = EncryptedText(db_default="")
+    refused_recipients = EncryptedObject(null=True)
+
+    # Its places in history, where it stands for a `claimed` or an `accepted` entry.
+    claim_entry_id = models.BigIntegerField(null=True)
+    accept_entry_id = models.BigIntegerField(null=True)
+    salt = salt()
 
     class Meta:
         ordering = ["number"]
@@ -88,6 +111,7 @@ class Attempt(models.Model):
             ),
         ]
         indexes = [
+            models.Index(name="attempt_by_time", fields=["claimed_at"]),
             models.Index(
                 name="attempt_ended", fields=["ended_at"], condition=Q(ended_at__isnull=False)
             ),
@@ -101,6 +125,18 @@ class Attempt(models.Model):
                 name="attempt_by_provider_id", fields=["provider_id"], condition=~Q(provider_id="")
             ),
         ]
+
+    @property
+    def account(self) -> str:
+        return _destination(self.destination_id).account
+
+    @property
+    def address(self) -> str:
+        return _destination(self.destination_id).address
+
+    @property
+    def guarantee(self) -> Any:
+        return _destination(self.destination_id).guarantee
 
     @property
     def provider_key(self) -> str:

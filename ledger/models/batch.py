@@ -2,6 +2,7 @@ from django.db import models
 from django.db.models.functions import Now
 from django.urls import reverse
 
+from ledger.models.fields import EncryptedText
 from ledger.models.intent import Intent
 from ledger.models.service import Service
 
@@ -31,7 +32,7 @@ class BatchItem(models.Model):
         Intent, models.PROTECT, null=True, related_name="+", db_index=False, db_constraint=False
     )
     code = models.CharField(max_length=32, default="")
-    detail = models.TextField(default="")
+    detail = EncryptedText(default="")
 
     class Meta:
         constraints = [models.UniqueConstraint(name="batch_items", fields=["batch", "identity"])]

@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from ledger import db, providers
 from ledger.formats import urls
+from ledger.models.fields import EncryptedText
 from ledger.models.service import Service
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.fields import SAVED
@@ -132,7 +133,7 @@ class Flow(models.Model):
     refusals_in_a_row = models.PositiveIntegerField(db_default=0, help_text="Of its credentials.")
     paused_at = models.DateTimeField(null=True)
     paused_by = models.TextField(default="")
-    pause_reason = models.TextField(default="")
+    pause_reason = EncryptedText(default="")
     next_probe_at = models.DateTimeField(null=True, help_text="Empty when a person paused it.")
     probes = models.PositiveIntegerField(default=0)
     resumed_at = models.DateTimeField(null=True)

@@ -3,6 +3,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from ledger.models.channel import Channel
+from ledger.models.fields import EncryptedText, salt
 from ledger.models.intent import Intent
 from ledger.models.service import Service
 
@@ -63,6 +64,7 @@ class Event(models.TextChoices):
     READ = "content_read", "Content read"
     ERASURE_ASKED = "erasure_asked", "To be erased once settled"
     ERASED = "erased", "Content erased"
+    TEXT_ERASED = "text_erased", "Personal text erased"
     PAYLOAD_REMOVED = "payload_removed", "Sensitive payload removed"
     PRESUMED = "presumed", "Presumed to have been sent"
     RESTORED = "restored", "Restored from a backup"
@@ -72,10 +74,32 @@ class Event(models.TextChoices):
     RESUMED = "resumed", "Channel resumed"
 
 
-class History(models.Model):
-    """Who did what, when and why. Written in the transaction of the change, and never edited."""
+class Entry(models.Model):
+    """Who did what, when and why."""
 
+    id = models.BigAutoField(primary_key=True)
     at = models.DateTimeField(db_default=Now())
+    version = models.PositiveIntegerField(null=True)
+    event = models.CharField(max_length=32)
+    from_state = models.CharField(max_length=16, db_default="")
+    to_state = models.CharField(max_length=16, db_default="")
+    actor = models.TextField()
+    reason = EncryptedText(db_default="")
+    detail = models.JSONField(default=dict)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def label(self) -> str:
+        if self.event == Event.PLAN:
+            return f"Plan {self.detail['plan']} {self.detail['verb']}"
+        return Event(self.event).label
+
+
+class History(Entry):
+    """A stored entry. It is written in the transaction of the change, and only erasure edits it."""
+
     # No foreign key checks: each would take a row lock, and writers would queue for two of them.
     service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
     channel = models.ForeignKey(
@@ -89,13 +113,7 @@ class History(models.Model):
         db_index=False,
         db_constraint=False,
     )
-    version = models.PositiveIntegerField(null=True)
-    event = models.CharField(max_length=32)
-    from_state = models.CharField(max_length=16, db_default="")
-    to_state = models.CharField(max_length=16, db_default="")
-    actor = models.TextField()
-    reason = models.TextField(db_default="")
-    detail = models.JSONField(default=dict)
+    salt = salt()
 
     class Meta:
         indexes = [
@@ -111,11 +129,41 @@ class History(models.Model):
             ),
         ]
 
-    @property
-    def label(self) -> str:
-        if self.event == Event.PLAN:
-            return f"Plan {self.detail['plan']} {self.detail['verb']}"
-        return Event(self.event).label
+
+class RoutineEntry(Entry):
+    """An entry that a view derives from an intent or its attempt, and that is not stored again.
+
+    Those are a row's recording, first claim and acceptance, at versions 1 to 3, where no person
+    acted. Each has a view of its own, since PostgreSQL would sort a union of them whole.
+    """
+
+    service = models.ForeignKey(Service, models.DO_NOTHING, related_name="+")
+    channel = models.ForeignKey(Channel, models.DO_NOTHING, related_name="+")
+    intent = models.ForeignKey(Intent, models.DO_NOTHING, related_name="+")
+
+    class Meta:
+        abstract = True
+        managed = False
+
+
+class RecordedEntry(RoutineEntry):
+    pass
+
+
+class ClaimedEntry(RoutineEntry):
+    pass
+
+
+class AcceptedEntry(RoutineEntry):
+    pass
+
+
+ROUTINE: tuple[type[RecordedEntry | ClaimedEntry | AcceptedEntry], ...] = (
+    RecordedEntry,
+    ClaimedEntry,
+    AcceptedEntry,
+)
+AnyEntry = History | RecordedEntry | ClaimedEntry | AcceptedEntry
 
 
 class Suppression(models.Model):
@@ -136,6 +184,9 @@ class Suppression(models.Model):
     is_look_alike = models.BooleanField(
         db_default=False, help_text="It had the row's content, and not its name."
     )
+    count = models.PositiveIntegerField(db_default=1, help_text="Only 429s share an entry.")
+    last_at = models.DateTimeField(null=True, help_text="Of several.")
+    salt = salt()
 
 
 class Heartbeat(models.Model):

@@ -6,12 +6,13 @@ from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Coalesce, Left
+from django.db.models.functions import Coalesce, Substr
 from django.urls import reverse
 from django.utils import timezone
 
 from ledger.formats.money import Amount
 from ledger.models.channel import Channel
+from ledger.models.fields import EncryptedText, Hash, Result, salt
 from ledger.models.service import Service
 from ledger.states import NEVER_DUE, SETTLED, Awaits, ClosedReason, State
 
@@ -30,12 +31,10 @@ class Intent(models.Model):
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False)
     key = models.CharField(max_length=255)
     holds_key = models.BooleanField(db_default=True)
-    fingerprint = models.CharField(max_length=64, help_text="Tells a repeat from a reused key.")
-    content_hash = models.CharField(  # noqa: DJ001
-        max_length=64, null=True, help_text="What a look-alike shares, if not its fingerprint."
-    )
-    payload_sha256 = models.CharField(max_length=64)
-    twin_hash = models.CharField(max_length=64, help_text="Empty without a reference.")
+    fingerprint = Hash(help_text="Tells a repeat from a reused key.")
+    content_hash = Hash(null=True, help_text="What a look-alike shares, if not its fingerprint.")
+    payload_sha256 = Hash()
+    twin_hash = Hash(help_text="Empty without a reference.")
     reference = models.TextField()
     purpose = models.TextField()
     recipient = models.TextField()
@@ -101,13 +100,17 @@ class Intent(models.Model):
     counted_at = models.DateTimeField(
         null=True, help_text="Its latest claim, from which it counts towards a budget."
     )
-    result = models.JSONField(null=True)
+    result = Result(null=True)
     closed_reason = models.CharField(max_length=32, choices=ClosedReason, db_default="")
     settled_at = models.DateTimeField(null=True)
     erased_at = models.DateTimeField(null=True)
     restored_at = models.DateTimeField(
         null=True, help_text="Until this time it may have had attempts that a restore lost."
     )
+    entry_id = models.BigIntegerField(
+        null=True, help_text="Its place in history, if it stands for its own `recorded` entry."
+    )
+    salt = salt()
 
     # Whether its summary has been blanked for a reader who may not see it.
     is_screened = False
@@ -151,6 +154,7 @@ class Intent(models.Model):
         ]
         indexes = [
             models.Index(name="intent_by_service", fields=["service", "id"]),
+            models.Index(name="intent_by_time", fields=["created_at"]),
             models.Index(name="intent_by_state", fields=["channel", "state", "id"]),
             models.Index(
                 name="intent_due", fields=["channel", "due_at"], condition=Q(state=State.QUEUED)
@@ -180,7 +184,7 @@ class Intent(models.Model):
             ),
             models.Index(
                 "service",
-                Left(Coalesce("content_hash", "fingerprint"), 16),
+                Substr(Coalesce("content_hash", "fingerprint"), 1, 8),
                 "id",
                 name="intent_by_content",
             ),
@@ -274,7 +278,7 @@ class Payload(models.Model):
     """Apart from its intent, so that lists and transitions never touch 25 MiB of it."""
 
     intent = models.OneToOneField(Intent, models.PROTECT, primary_key=True)
-    body = models.TextField()
+    body = EncryptedText()
     search_terms = SearchVectorField()
 
     class Meta:

@@ -13,3 +13,14 @@ class Secret(models.Model):
 
     def __str__(self) -> str:
         return self.name
+
+
+class ContentKey(models.Model):
+    """One that content is encrypted with. It is kept for as long as the ledger."""
+
+    number = models.PositiveIntegerField(primary_key=True)
+    wrapped = models.TextField(help_text="The key, encrypted with the store's.")
+    reached = models.JSONField(
+        db_default={}, help_text="In each table, the last row that is encrypted with it."
+    )
+    covers_everything = models.BooleanField(db_default=False)

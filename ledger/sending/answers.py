@@ -13,9 +13,11 @@ from django.db.models.functions import Now
 
 from ledger import db, doubt_hook, history, transitions
 from ledger.actors import SWEEP, WORKER, Actor
+from ledger.encryption import ciphertext
 from ledger.intake import receipts, waiting
 from ledger.intake.receipts import Receipt
 from ledger.models import Attempt, Channel, Event
+from ledger.models.fields import Result, encrypt_object
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.sending import notifier, throttle
 from ledger.sending.claims import Claim
@@ -145,9 +147,10 @@ def _move(
             "retry_in_seconds": answer.retry_in_seconds,
             "temporary": answer.verdict.temporary,
             "is_spared": answer.is_spared,
-            "result": answer.verdict.result(),
+            "result": Result.stored(answer.verdict.result()),
             **(answer.verdict.amount.model_dump() if answer.verdict.amount else {}),
             **_columns(answer.verdict),
+            **_encrypted(answer.verdict),
         }
         for answer in answers
     ]
@@ -197,6 +200,15 @@ def _columns(verdict: Verdict) -> dict[str, Any]:
         {"refused_recipients": verdict.refused_recipients} if verdict.refused_recipients else {}
     )
     return {name: getattr(verdict, name) for name in names} | refused
+
+
+def _encrypted(verdict: Verdict) -> dict[str, str | None]:
+    refused = verdict.refused_recipients
+    return {
+        "reply": ciphertext.encrypt_text(verdict.reply),
+        "error": ciphertext.encrypt_text(verdict.error),
+        "refused_recipients": encrypt_object(refused) if refused else None,
+    }
 
 
 def backoff(channel: Channel, tries: int, verdict: Verdict) -> float | None:

@@ -83,7 +83,7 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
         ids, in_doubt = [row["id"] for row in due], [row["id"] for row in due if row["in_doubt"]]
         permitted = _permitted(channel_flow.channel, in_doubt, now)
         terms = _terms(channel_flow.channel, ids, permitted, now, most_bytes)
-        rows = db.run("claim", worker=worker, actor=WORKER.name, claim_sha256="", **terms)
+        rows = db.run("claim", **_who(worker), **terms)
         if rows and rows[0]["intent_id"] is None:
             return Claimed([], 0, needs_bytes=rows[0]["first_weight"])
         bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
@@ -107,8 +107,7 @@ def claim_new(submission: Submission, intent_id: UUID, *, worker: str) -> Claim 
     if not flow or flow.channel.is_callers or not flow.channel.destination()[0]:
         return None
     lease_ends = deadline.now() + flow.channel.lease.total_seconds()
-    who = {"worker": worker, "actor": WORKER.name, "claim_sha256": ""}
-    if not (row := _claim_new(flow, intent_id, who, may_overtake=False)):
+    if not (row := _claim_new(flow, intent_id, _who(worker), may_overtake=False)):
         return None
     return Claim(
         channel=flow.channel,
@@ -133,7 +132,7 @@ def claim_for_caller(
 
     `is_new` says that this transaction recorded it.
     """
-    who = {"worker": actor.name, "actor": actor.name, "claim_sha256": claim_sha256}
+    who = _who(actor.name, actor, claim_sha256)
     if is_new and (row := _claim_new(flow, intent_id, who, may_overtake=True)):
         return row["claimed_at"] + flow.channel.lease
     [backlog] = db.run("backlog", channel_id=flow.channel_id)
@@ -142,7 +141,7 @@ def claim_for_caller(
 
 
 def _claim_new(
-    flow: Flow, intent_id: UUID, who: dict[str, str], *, may_overtake: bool
+    flow: Flow, intent_id: UUID, who: dict[str, Any], *, may_overtake: bool
 ) -> dict[str, datetime] | None:
     """The usual case, in one statement. Whatever it leaves is for the full checks."""
     if not (most_open := throttle.most_open(flow)):
@@ -164,7 +163,7 @@ def _claim_new(
 
 
 def _claim_one(
-    flow: Flow, intent_id: UUID, backlog: dict[str, Any], **who: str
+    flow: Flow, intent_id: UUID, backlog: dict[str, Any], **who: Any
 ) -> list[dict[str, Any]]:
     """The same checks and statement as a worker's claim."""
     now = backlog["now"]
@@ -179,6 +178,11 @@ def _claim_one(
         transitions.stop_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
     _count(flow, len(rows), now)
     return rows
+
+
+def _who(worker: str, actor: Actor = WORKER, claim_sha256: str = "") -> dict[str, Any]:
+    names = {"worker": worker, "actor": actor.name}
+    return names | {"claim_sha256": claim_sha256, "is_routine": actor.is_routine}
 
 
 def _count(flow: Flow, calls: int, now: datetime) -> None:

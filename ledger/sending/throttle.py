@@ -13,6 +13,7 @@ from django.db import transaction
 from ledger import db, history
 from ledger.access import roles
 from ledger.actors import RESTORE, Actor
+from ledger.db.statements import text_of
 from ledger.errors import Conflict
 from ledger.intake import channel_cache
 from ledger.models import Channel, Event, Flow
@@ -33,7 +34,7 @@ CLIMB_STEPS = 8
 # A worker that wakes late may catch up on this much of the rate at once.
 BURST = timedelta(milliseconds=50)
 
-_COLUMNS = [field.attname for field in Flow._meta.fields]
+_COLUMNS = [field.attname for field in Flow._meta.fields if field.name != "pause_reason"]
 
 
 def lock(channel_id: int) -> Flow:
@@ -43,7 +44,7 @@ def lock(channel_id: int) -> Flow:
 
 def lock_if_free(channel_id: int) -> Flow | None:
     """It never waits, so it may be taken after intents."""
-    statement = f"{db.text_of('lock_flow')} SKIP LOCKED"
+    statement = f"{text_of('lock_flow')} SKIP LOCKED"
     rows = db.query(statement, channel_id=channel_id, patience=FROZEN_AFTER)
     return _read(rows[0]) if rows else None
 

@@ -6,7 +6,7 @@ WITH answers AS (
         message_id text, reply text, error text, result jsonb, retry_in_seconds float8,
         temporary bool, is_spared bool, refused_recipients jsonb, value numeric, currency text)
 ), held AS MATERIALIZED (
-    SELECT a.*, i.in_doubt AS was_in_doubt,
+    SELECT a.*, i.version, i.in_doubt AS was_in_doubt,
            a.value IS NOT NULL AND NOT i.is_sensitive
                AND (i.amount IS NULL OR i.gist_is_content) AS tells_the_amount,
            CASE WHEN a.outcome = 'accepted' THEN 'accepted'
@@ -26,9 +26,15 @@ WITH answers AS (
     SET ended_at = statement_timestamp(), outcome = h.outcome, stage = h.stage, status = h.status,
         answered_at = CASE WHEN %(answered)s THEN statement_timestamp() END,
         provider_id = h.provider_id, message_id = h.message_id, reply = h.reply, error = h.error,
-        refused_recipients = h.refused_recipients
+        refused_recipients = h.refused_recipients,
+        accept_entry_id = CASE
+            WHEN h.next_state = 'accepted' AND h.version = 2 AND h.error = ''
+                 AND t.claim_entry_id IS NOT NULL
+                 AND %(actor)s = CASE t.claim_sha256 WHEN '' THEN 'system:worker' ELSE t.worker END
+            THEN nextval('ledger_history_id_seq') END
     FROM held h
     WHERE t.intent_id = ANY(%(ids)s::uuid[]) AND t.intent_id = h.intent_id AND t.number = h.number
+    RETURNING t.intent_id, t.accept_entry_id
 ), moved AS (
     UPDATE ledger_intent i
     SET state = h.next_state, version = i.version + 1, in_doubt = h.next_state = 'unknown',
@@ -56,6 +62,6 @@ WITH answers AS (
                 WHEN temporary AND state = 'failed' THEN 'exhausted'
                 ELSE outcome END,
            'in_flight', state, %(actor)s, error, jsonb_build_object('attempt', number, 'status', status)
-    FROM moved
+    FROM moved WHERE id NOT IN (SELECT intent_id FROM ended WHERE accept_entry_id IS NOT NULL)
 )
 SELECT id, number, state, was_in_doubt, key, result FROM moved

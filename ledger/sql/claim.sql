@@ -22,9 +22,9 @@ WITH given AS MATERIALIZED (
         SELECT CASE WHEN size > %(light_bytes)s THEN size ELSE 0 END AS weight
         FROM (SELECT {payload_size} AS size OFFSET 0) sized) w
 ), picked AS (
-    SELECT DISTINCT ON (coalesce(nullif(twin_hash, ''), id::text)) id FROM weighed
+    SELECT DISTINCT ON (coalesce(nullif(twin_hash, ''), uuid_send(id))) id FROM weighed
     WHERE so_far <= %(most_bytes)s::bigint
-    ORDER BY coalesce(nullif(twin_hash, ''), id::text), due_at
+    ORDER BY coalesce(nullif(twin_hash, ''), uuid_send(id)), due_at
 ), claimed AS (
     UPDATE ledger_intent i
     SET state = 'in_flight', attempt_count = attempt_count + 1, version = version + 1,
@@ -39,10 +39,12 @@ WITH given AS MATERIALIZED (
     RETURNING id, intent_id
 ), opened AS (
     INSERT INTO ledger_attempt (
-        intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, account,
-        address, guarantee, claim_sha256)
+        intent_id, channel_id, number, permit_id, worker, claimed_at, lease_until, destination_id,
+        claim_sha256, claim_entry_id)
     SELECT c.id, c.channel_id, c.attempt_count, used.id, %(worker)s, %(now)s, %(lease_until)s,
-           %(account)s, %(address)s, %(guarantee)s::jsonb, %(claim_sha256)s
+           (SELECT ledger_add_destination(%(account)s, %(address)s, %(guarantee)s::jsonb)),
+           %(claim_sha256)s,
+           CASE WHEN c.version = 2 AND %(is_routine)s THEN nextval('ledger_history_id_seq') END
     FROM claimed c LEFT JOIN used ON used.intent_id = c.id
     RETURNING intent_id, key_since
 ), noted AS (
@@ -50,10 +52,11 @@ WITH given AS MATERIALIZED (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
     SELECT service_id, channel_id, id, version, 'claimed', 'queued', 'in_flight', %(actor)s,
            jsonb_build_object('attempt', attempt_count)
-    FROM claimed
+    FROM claimed WHERE version <> 2 OR NOT %(is_routine)s
 )
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
-       reference, created_at, payload_sha256, NOT in_doubt AND expires_at IS NULL AS can_wait,
+       reference, created_at, encode(payload_sha256, 'hex') AS payload_sha256,
+       NOT in_doubt AND expires_at IS NULL AS can_wait,
        (SELECT weight FROM weighed WHERE id = claimed.id) AS weight,
        (SELECT key_since FROM opened WHERE intent_id = claimed.id) AS key_since,
        traceparent, first_weight

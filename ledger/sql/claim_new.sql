@@ -17,16 +17,18 @@ WITH claimed AS (
     RETURNING id, service_id, channel_id, version, created_at, expires_at
 ), opened AS (
     INSERT INTO ledger_attempt (
-        intent_id, channel_id, number, worker, claimed_at, lease_until, account, address,
-        guarantee, claim_sha256)
+        intent_id, channel_id, number, worker, claimed_at, lease_until, destination_id,
+        claim_sha256, claim_entry_id)
     SELECT id, channel_id, 1, %(worker)s, statement_timestamp(), statement_timestamp() + %(lease)s,
-           %(account)s, %(address)s, %(guarantee)s::jsonb, %(claim_sha256)s
+           (SELECT ledger_add_destination(%(account)s, %(address)s, %(guarantee)s::jsonb)),
+           %(claim_sha256)s,
+           CASE WHEN version = 2 AND %(is_routine)s THEN nextval('ledger_history_id_seq') END
     FROM claimed
 ), noted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
     SELECT service_id, channel_id, id, version, 'claimed', 'queued', 'in_flight', %(actor)s,
            '{"attempt": 1}'
-    FROM claimed
+    FROM claimed WHERE version <> 2 OR NOT %(is_routine)s
 )
 SELECT created_at, statement_timestamp() AS claimed_at FROM claimed

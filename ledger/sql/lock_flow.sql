@@ -1,6 +1,6 @@
 -- Lock a channel's flow. PostgreSQL ends the session of a holder that freezes, which would
 -- otherwise stop the channel.
-SELECT f.channel_id, unknowns_in_a_row, paused_at, paused_by, pause_reason, next_probe_at, probes,
+SELECT f.channel_id, unknowns_in_a_row, paused_at, paused_by, next_probe_at, probes,
        resumed_at, next_slot_at, refusals_in_a_row, site AS known_database, c::text AS channel,
        statement_timestamp() AS asked_at,
        EXISTS (SELECT FROM ledger_stall WHERE channel_id = f.channel_id) AS has_stalled,

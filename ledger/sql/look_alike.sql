@@ -3,18 +3,19 @@
 SELECT i.*, statement_timestamp() AS now,
        CASE WHEN settled_at IS NOT NULL AND NOT in_doubt THEN settled_at
             ELSE greatest((SELECT created_at FROM ledger_intent WHERE id = i.id),
-                          (SELECT max(at) FROM ledger_suppression WHERE intent_id = i.id))
+                          (SELECT max(coalesce(last_at, at)) FROM ledger_suppression
+                           WHERE intent_id = i.id))
        END AS since,
        EXISTS (SELECT FROM ledger_owedanswer WHERE intent_id = i.id) AS owes_its_answer,
        EXISTS (SELECT FROM ledger_alias
                WHERE intent_id = i.id AND is_presumed_retry) AS has_a_further_key
-FROM unnest(%(contents)s::text[]) content, LATERAL (
+FROM unnest(%(contents)s::text[]) hex, decode(hex, 'hex') content, LATERAL (
     SELECT id, channel_id, key, holds_key, fingerprint, content_hash, state, in_doubt, result::text,
            settled_at, cleared_through, refusal_was_handed, bars_twins, closed_reason, awaits,
            resembles, reference, purpose, recipient
     FROM ledger_intent
     WHERE service_id = %(service_id)s
-      AND left(coalesce(content_hash, fingerprint), 16) = left(content, 16)
+      AND substring(coalesce(content_hash, fingerprint), 1, 8) = substring(content, 1, 8)
       AND CASE WHEN coalesce(content_hash, fingerprint) = content
                THEN (channel_id = %(channel_id)s OR %(is_twin)s AND twin_hash <> '')
                     AND NOT (awaits = 'look_alike' AND closed_reason IN ('cancelled', 'expired'))

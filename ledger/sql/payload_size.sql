@@ -1,1 +1,2 @@
-SELECT octet_length(body) FROM ledger_payload WHERE intent_id = due.id
+SELECT coalesce(substring(substr(body, 1, 30), '^siv:\d+:(\d+):')::int, octet_length(body))
+FROM ledger_payload WHERE intent_id = due.id

@@ -7,9 +7,9 @@ WITH claimed AS (
     RETURNING id, service_id, channel_id, attempt_count, version
 ), opened AS (
     INSERT INTO ledger_attempt (
-        intent_id, channel_id, number, worker, claimed_at, lease_until, account, address, guarantee)
+        intent_id, channel_id, number, worker, claimed_at, lease_until, destination_id)
     SELECT id, channel_id, attempt_count, %(actor)s, statement_timestamp(), statement_timestamp(),
-           %(account)s, %(address)s, %(guarantee)s::jsonb
+           (SELECT ledger_add_destination(%(account)s, %(address)s, %(guarantee)s::jsonb))
     FROM claimed
 )
 INSERT INTO ledger_history (

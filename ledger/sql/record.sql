@@ -1,26 +1,28 @@
--- Record new intents with their payloads and history. A key that is already held, or a twin in
+-- Record new intents with their payloads, and with history unless it is routine.
+-- A key that is already held, or a twin in
 -- the way, leaves its submission out of the answer. So does any row that `repeats.decide` must
 -- weigh first: one with its `longer_key`, its key as an alias, or one of its `contents`.
 WITH submitted AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS s(
         id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
-        fingerprint text, payload_sha256 text, twin_hash text, reference text, purpose text,
+        fingerprint bytea, payload_sha256 bytea, twin_hash bytea, reference text, purpose text,
         recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid,
         is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool,
-        search_labels text, search_content text, traceparent text, content_hash text,
-        longer_key text, contents text[], awaits text, resembles uuid, owed_seconds float8,
+        search_labels text, search_content text, traceparent text, content_hash bytea,
+        longer_key text, contents bytea[], awaits text, resembles uuid, owed_seconds float8,
         units numeric, is_limited bool)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
         reference, purpose, recipient, run_id, caller, created_at, expires_at, follows,
         is_sensitive, summary, amount, currency, gist_is_content, traceparent, content_hash,
-        awaits, resembles, units, counted_at, due_at)
+        awaits, resembles, units, counted_at, entry_id, due_at)
     SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
            expires_at, follows, is_sensitive, summary, amount, currency, gist_is_content,
            coalesce(traceparent, ''), content_hash, coalesce(awaits, ''), resembles, units,
            CASE WHEN is_limited THEN statement_timestamp() END,
+           CASE WHEN %(is_routine)s THEN nextval('ledger_history_id_seq') END,
            CASE WHEN awaits <> '' THEN '9999-01-01Z'
                 ELSE statement_timestamp() - position * interval '1 microsecond' END
     FROM submitted s
@@ -32,7 +34,8 @@ WITH submitted AS (
                WHEN contents IS NOT NULL AND (
                     SELECT true FROM unnest(contents) content, LATERAL (
                         SELECT FROM ledger_intent WHERE service_id = s.service_id
-                           AND left(coalesce(content_hash, fingerprint), 16) = left(content, 16)
+                           AND substring(coalesce(content_hash, fingerprint), 1, 8)
+                               = substring(content, 1, 8)
                         LIMIT 1) alike LIMIT 1) THEN false
                WHEN contents IS NOT NULL AND twin_hash = '' AND (SELECT true FROM ledger_alias
                     WHERE channel_id = s.channel_id AND key = s.key) THEN false
@@ -56,6 +59,6 @@ WITH submitted AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, to_state, actor, detail)
     SELECT service_id, channel_id, id, 1, 'recorded', 'queued', %(caller)s, %(detail)s::jsonb
-    FROM recorded
+    FROM recorded WHERE NOT %(is_routine)s
 )
 SELECT id FROM recorded

@@ -1,1 +1,1 @@
-SELECT ledger_twin_bar(%(service_id)s, %(twin_hash)s, %(follows)s::uuid) AS twin
+SELECT ledger_twin_bar(%(service_id)s, decode(%(twin_hash)s, 'hex'), %(follows)s::uuid) AS twin

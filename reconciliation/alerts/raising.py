@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from typing import Any
 
 from django.db import transaction
 from django.db.models import Q
@@ -9,6 +10,7 @@ from django.utils import timezone
 
 from ledger import db
 from ledger.models import History, Suppression
+from ledger.models.history import ROUTINE
 from ledger.states import State
 from reconciliation.alerts import conditions, messages, paging
 from reconciliation.incidents import outages
@@ -32,7 +34,8 @@ _SYMPTOMS = (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG, Kind.OVERDUE, Kind.SLOW, 
 def may_have_news() -> bool:
     """Whether anything has happened lately. What time alone changes can wait longer."""
     since = timezone.now() - LATELY
-    return any(model.objects.filter(at__gt=since).exists() for model in (History, Suppression))
+    records: list[Any] = [History, Suppression, *ROUTINE]
+    return any(model.objects.filter(at__gt=since).exists() for model in records)
 
 
 def check() -> None:

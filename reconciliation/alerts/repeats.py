@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from uuid import UUID
 
-from django.db.models import Count, QuerySet
+from django.db.models import QuerySet, Sum
 from django.urls import reverse
 
 from ledger.models import Intent, Suppression
@@ -22,7 +22,9 @@ def departures(now: datetime) -> Iterator[Alert]:
     # A baseline counts a week of rows, so it is made once an hour.
     hour = (now - LATELY).replace(minute=0, second=0, microsecond=0)
     recent = Suppression.objects.filter(at__gte=now - LATELY).values_list("service", "caller")
-    for service_id, caller, repeats in recent.annotate(n=Count("*")).filter(n__gte=FEWEST_REPEATS):
+    for service_id, caller, repeats in recent.annotate(n=Sum("count")).filter(
+        n__gte=FEWEST_REPEATS
+    ):
         usual = baseline(service_id, caller, hour)
         if usual is None:
             continue
@@ -43,7 +45,7 @@ def departures(now: datetime) -> Iterator[Alert]:
 def baseline(service_id: int, caller: str, until: datetime) -> float | None:
     since = until - BASELINE
     own = Suppression.objects.filter(service=service_id, caller=caller)
-    repeats = own.filter(at__gte=since, at__lt=until).count()
+    repeats = own.filter(at__gte=since, at__lt=until).aggregate(n=Sum("count"))["n"] or 0
     total = repeats + _firsts(service_id, caller, since, until).count()
     return repeats / total if total >= FEWEST_IN_A_BASELINE else None
 

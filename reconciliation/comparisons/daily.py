@@ -17,6 +17,7 @@ from ledger.actors import Actor
 from ledger.errors import Conflict
 from ledger.formats import documents
 from ledger.models import Channel, Event, History, Intent
+from ledger.models.history import ROUTINE
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.records import Listed, LookUpFailed, RateLimited, Reader
 from ledger.providers.kit.transport.deadline import Deadline
@@ -78,7 +79,8 @@ def compare_now(channel: Channel, *, actor: Actor) -> tuple[Import, comparing.Co
 
 def after_a_restore(channels: Iterable[Channel]) -> None:
     """Call before anything is written. What the backup lacks is found at the provider."""
-    backed_up_at = History.objects.aggregate(at=Max("at"))["at"] or db.now()
+    latest = (model.objects.aggregate(at=Max("at"))["at"] for model in (History, *ROUTINE))
+    backed_up_at = max(filter(None, latest), default=db.now())
     listed = [channel for channel in channels if channel.adapter.listed_kinds]
     DailyComparison.objects.bulk_create(map(_first, listed), ignore_conflicts=True)
     DailyComparison.objects.update(

@@ -97,12 +97,12 @@ class Index:
 
 def sent_to_the_same_place(channel: Channel, unknown: QuerySet[Intent]) -> QuerySet[Intent]:
     theirs = Attempt.objects.filter(intent__in=unknown).order_by()
-    addresses = set(theirs.values_list("address", flat=True).distinct())
+    addresses = set(theirs.values_list("destination__address", flat=True).distinct())
     # Earlier releases recorded an address with its path, so both spellings are looked for.
     addresses |= set(map(urls.recorded, addresses))
     if channel.destination()[1] in addresses - {""}:
         addresses.add(channel.adapter.address())
-    there = Attempt.objects.filter(intent=OuterRef("id"), address__in=addresses)
+    there = Attempt.objects.filter(intent=OuterRef("id"), destination__address__in=addresses)
     return Intent.objects.filter(Q(channel=channel) | Exists(there))
 
 

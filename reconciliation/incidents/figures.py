@@ -38,6 +38,7 @@ AGES = {
 }
 OLDER = "Older"
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
+_ONE = Value(1)
 
 
 class Percentile(Aggregate):
@@ -174,15 +175,17 @@ def reconciled_over_time(cases: QuerySet[Case], starts: list[datetime]) -> list[
     return [found.get(index, Reconciled(0, 0, None, None)) for index in range(len(starts))]
 
 
-def over_time(rows: QuerySet[Any], time: str, starts: list[datetime]) -> list[int]:
+def over_time(
+    rows: QuerySet[Any], time: str, starts: list[datetime], each: Any = _ONE
+) -> list[int]:
     """How many in each period. The last has no end. Each is counted along an index of times."""
     try:
-        sql, params = rows.values(moment=F(time)).query.sql_with_params()
+        sql, params = rows.values(moment=F(time), weight=each).query.sql_with_params()
     except EmptyResultSet:
         return [0] * len(starts)
     with connection.cursor() as cursor:
         cursor.execute(
-            f"SELECT (SELECT count(*) FROM ({sql}) own "
+            f"SELECT (SELECT coalesce(sum(weight), 0) FROM ({sql}) own "
             "WHERE moment >= since AND moment < coalesce(until, 'infinity')) "
             "FROM unnest(%s::timestamptz[], %s::timestamptz[]) AS periods(since, until) "
             "ORDER BY since",
@@ -195,6 +198,6 @@ def suppressions(services: list[int], since: datetime) -> QuerySet[Suppression]:
     return Suppression.objects.filter(service__in=services, at__gte=since)
 
 
-def tally(rows: QuerySet[Any], by: Any) -> dict[Any, int]:
+def tally(rows: QuerySet[Any], by: Any, each: Any = _ONE) -> dict[Any, int]:
     """Counts by a field or an expression, largest first."""
-    return dict(rows.values_list(by).annotate(rows=Count("*")).order_by("-rows"))
+    return dict(rows.values_list(by).annotate(rows=Sum(each)).order_by("-rows"))

@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from ledger.models import Channel, Intent, Service
+from ledger.models.fields import EncryptedText
 
 
 class Alerting(models.Model):
@@ -41,7 +42,7 @@ class Alert(models.Model):
     channel = models.ForeignKey(Channel, models.PROTECT, null=True)
     kind = models.CharField(max_length=16, choices=Kind)
     about = models.TextField(help_text="Tells this condition from others of its kind.")
-    summary = models.TextField()
+    summary = EncryptedText()
     path = models.TextField()
     opened_at = models.DateTimeField(db_default=Now())
     resolved_at = models.DateTimeField(null=True, db_index=True)

@@ -16,6 +16,7 @@ class PendingCallback(models.Model):
     history = models.OneToOneField(
         History, models.DO_NOTHING, primary_key=True, db_constraint=False
     )
+    intent_id = models.UUIDField(null=True, help_text="To find a routine entry by.")
 
     class Meta:
         db_table = "reconciliation_untold"

@@ -7,6 +7,7 @@ from django.db.models import Q
 from django.urls import reverse
 
 from ledger.models import Channel, Intent, Service
+from ledger.models.fields import EncryptedText
 
 _OPEN = Q(closed_at=None)
 
@@ -71,7 +72,7 @@ class Case(models.Model):
     closed_at = models.DateTimeField(null=True, db_index=True)
     dismissed_at = models.DateTimeField(null=True)
     dismissed_by = models.TextField(db_default="", default="")
-    dismissal_reason = models.TextField(db_default="", default="")
+    dismissal_reason = EncryptedText(db_default="", default="")
 
     # Only for the kind `unknown`.
     cause = models.CharField(max_length=16, choices=Cause, db_default="", default="")

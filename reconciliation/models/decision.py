@@ -6,6 +6,7 @@ from django.db.models.functions import Now
 
 from ledger.actors import Actor
 from ledger.models import Intent
+from ledger.models.fields import EncryptedText, salt
 from reconciliation.models.evidence import Evidence
 
 
@@ -43,7 +44,7 @@ class Reviewed(models.Model):
     reviewed_by = models.TextField(default="", help_text="Who ended the wait for approval.")
     review_credential = models.JSONField(default=dict, db_default={})
     reviewed_at = models.DateTimeField(null=True)
-    review_reason = models.TextField(default="")
+    review_reason = EncryptedText(default="")
 
     class Meta:
         abstract = True
@@ -56,7 +57,7 @@ class Decision(Reviewed):
     version = models.PositiveIntegerField(help_text="Of the row, as the decider saw it.")
     action = models.CharField(max_length=16, choices=Action)
     evidence = models.ForeignKey(Evidence, models.PROTECT, null=True, db_index=False)
-    reason = models.TextField()
+    reason = EncryptedText()
     decided_by = models.TextField()
     credential = models.JSONField(
         default=dict, db_default={}, help_text="What the decider acted with."
@@ -72,6 +73,7 @@ class Decision(Reviewed):
     )
     plan = models.ForeignKey("Plan", models.PROTECT, null=True, related_name="decisions")
     status = models.CharField(max_length=20, choices=Status)
+    salt = salt()
 
     class Meta:
         ordering = ["id"]

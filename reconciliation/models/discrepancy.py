@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from ledger.formats import money
 from ledger.models import Channel, Intent
+from ledger.models.fields import EncryptedText
 
 _UNEXPLAINED = Q(needs_a_case=True, is_retracted=False, explained_at=None)
 
@@ -46,7 +47,7 @@ class Discrepancy(models.Model):
     is_retracted = models.BooleanField(default=False, help_text="Its imports were all withdrawn.")
     explained_at = models.DateTimeField(null=True)
     explained_by = models.TextField(default="")
-    explanation = models.TextField(default="")
+    explanation = EncryptedText(default="")
 
     objects = Discrepancies.as_manager()
 

@@ -3,6 +3,7 @@ from django.db.models import Q
 from django.db.models.functions import Now
 
 from ledger.models import Intent
+from ledger.models.fields import EncryptedText, salt
 
 
 class Finding(models.TextChoices):
@@ -48,8 +49,8 @@ class Evidence(models.Model):
     after_attempt = models.PositiveIntegerField()
     finding = models.CharField(max_length=16, choices=Finding)
     origin = models.CharField(max_length=16, choices=Origin)
-    source = models.TextField()
-    note = models.TextField()
+    source = EncryptedText()
+    note = EncryptedText()
     provider_id = models.TextField(default="")
     several_matches = models.BooleanField(default=False, help_text="Each bears the row's tag.")
     file = models.ForeignKey("Import", models.PROTECT, null=True, related_name="evidence")
@@ -58,6 +59,7 @@ class Evidence(models.Model):
     probable_id = models.TextField(db_default="", default="")
     recorded_by = models.TextField()
     recorded_at = models.DateTimeField(db_default=Now())
+    salt = salt()
 
     objects = EvidenceManager()
 
@@ -91,6 +93,6 @@ class Withdrawal(models.Model):
     """Takes a step back. The step itself stays on record."""
 
     evidence = models.OneToOneField(Evidence, models.PROTECT, primary_key=True)
-    reason = models.TextField()
+    reason = EncryptedText()
     withdrawn_by = models.TextField()
     withdrawn_at = models.DateTimeField(db_default=Now())

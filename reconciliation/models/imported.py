@@ -3,15 +3,16 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from ledger.models import Channel
+from ledger.models.fields import EncryptedBytes, EncryptedText
 
 
 class Import(models.Model):
     """A provider's activity export. The file is kept only until it is applied; its hash stays."""
 
     channel = models.ForeignKey(Channel, models.PROTECT)
-    filename = models.TextField()
+    filename = EncryptedText()
     sha256 = models.CharField(max_length=64)
-    content = models.BinaryField(null=True)
+    content = EncryptedBytes(null=True)
     uploaded_by = models.TextField()
     uploaded_at = models.DateTimeField(db_default=Now())
     applied_at = models.DateTimeField(null=True)
@@ -20,7 +21,7 @@ class Import(models.Model):
     progress = models.TextField(db_default="", help_text="How far its reading has got.")
     withdrawn_at = models.DateTimeField(null=True)
     withdrawn_by = models.TextField(db_default="")
-    withdrawal_reason = models.TextField(db_default="")
+    withdrawal_reason = EncryptedText(db_default="")
 
     def get_absolute_url(self) -> str:
         return reverse("import", args=[self.id])

@@ -5,6 +5,7 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from ledger.models import Intent, Service
+from ledger.models.fields import EncryptedText
 
 
 class InboxEntry(models.Model):
@@ -23,7 +24,7 @@ class InboxEntry(models.Model):
     service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
     kind = models.CharField(max_length=20, choices=Kind)
     by = models.TextField()
-    text = models.TextField(help_text="The reason, or the comment.")
+    text = EncryptedText(help_text="The reason, or the comment.")
     noun = models.TextField(help_text="What it counts, in the singular.")
     count = models.PositiveIntegerField()
     intent = models.ForeignKey(

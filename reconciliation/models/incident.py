@@ -6,6 +6,7 @@ from django.db.models.functions import Now
 from django.urls import reverse
 
 from ledger.models import Channel, Intent, Service
+from ledger.models.fields import EncryptedText
 
 
 class Incident(models.Model):
@@ -26,7 +27,7 @@ class Incident(models.Model):
     decision = models.ForeignKey(
         "Decision", models.PROTECT, null=True, help_text="The decision that let it happen."
     )
-    summary = models.TextField()
+    summary = EncryptedText()
     opened_at = models.DateTimeField(db_default=Now())
     cause = models.CharField(max_length=16, default="")
     last_case_at = models.DateTimeField(null=True)
@@ -54,4 +55,4 @@ class KeptTally(models.Model):
     incident = models.OneToOneField(Incident, models.CASCADE, primary_key=True, related_name="+")
     at = models.DateTimeField()
     # Not jsonb, which would sort the keys of figures that are in order.
-    figures = models.TextField()
+    figures = EncryptedText()

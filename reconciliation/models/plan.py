@@ -7,6 +7,7 @@ from django.urls import reverse
 
 from ledger.actors import Actor
 from ledger.models import Intent, Service
+from ledger.models.fields import EncryptedText
 from ledger.states import ClosedReason
 from reconciliation.models.decision import Reviewed
 
@@ -49,14 +50,14 @@ class Plan(Reviewed):
     created_at = models.DateTimeField(db_default=Now())
     list_sha256 = models.CharField(max_length=64)
     needs_second_person = models.BooleanField()
-    reason = models.TextField(default="")
+    reason = EncryptedText(default="")
     sends_per_second = models.FloatField(default=20)
     closed_reason = models.CharField(
         max_length=32, db_default=ClosedReason.ABANDONED, default=ClosedReason.ABANDONED
     )
 
     status = models.CharField(max_length=20, choices=Status, default=Status.DRAFT)
-    status_reason = models.TextField(default="")
+    status_reason = EncryptedText(default="")
     run_through = models.PositiveIntegerField(default=0, help_text="The last place of this stage.")
     errors_seen = models.PositiveIntegerField(default=0, help_text="When a person last went on.")
     next_send_at = models.DateTimeField(null=True)
@@ -109,7 +110,7 @@ class PlanItem(models.Model):
     )
     place = models.PositiveIntegerField()
     outcome = models.CharField(max_length=8, choices=Outcome)
-    why_skipped = models.TextField(default="")
+    why_skipped = EncryptedText(default="")
 
     class Meta:
         constraints = [models.UniqueConstraint(name="plan_places", fields=["plan", "place"])]

@@ -5,11 +5,11 @@ import base64
 import pytest
 
 from console import tokens
+from console.erasure import requests as erasure_requests
 from console.models import Token
 from ledger.access import payloads
 from ledger.models import Intent
 from ledger.sending import dispatch
-from reconciliation import erasure
 from tests.ledger.test_database_gate import refused
 from tests.support.database import pass_time
 from tests.support.server import Reply
@@ -141,7 +141,7 @@ def test_a_long_reply_is_json_a_longer_one_is_flagged_and_erasure_takes_all(team
     assert [team.app.row(cut)["result"][name] for name in ("json", "truncated")] == [None, True]
     for answer in (team.auditor.get(f"/intents/{whole}"), team.support.get("/intents")):
         assert ("xxx" in answer.text, "/leads/7" in answer.text) == (False, False)
-    erasure.erase_person("cus_1", actor=team.admin.actor, reason="Ticket 1.")
+    erasure_requests.erase_person("cus_1", actor=team.admin.actor, reason="Ticket 1.")
     result = team.app.row(whole)["result"]
     assert (result["json"], "headers" in result) == (None, False)
 

@@ -4,10 +4,10 @@ import base64
 
 import pytest
 
+from console.erasure import requests as erasure_requests
 from ledger.formats.money import Amount
 from ledger.models import Intent
 from ledger.providers.kit.stripe import amounts
-from reconciliation import erasure
 from tests.support.mail import email
 from tests.support.team import problem
 
@@ -61,7 +61,7 @@ def test_a_subject_is_the_summary_and_is_still_content(team, mail_server):
     fields = team.send(channel, email(subject="Your quote"))
     assert [team.support.row(row)["summary"] for row in (written, fields)] == ["Café", "Your quote"]
     assert team.auditor.row(written)["summary"] == ""
-    erasure.erase_person("b@example.com", actor=team.admin.actor, reason="Ticket 7.")
+    erasure_requests.erase_person("b@example.com", actor=team.admin.actor, reason="Ticket 7.")
     assert Intent.objects.get(id=written.id).summary == ""
 
     team.channel("mail", provider="smtp", settings=mail_server.settings, sensitive=True)

@@ -1,8 +1,11 @@
 import hashlib
+from collections import Counter
+from datetime import timedelta
 
 from console import tokens
+from console.audit import verifying
 from ledger import db
-from ledger.intake import repeat_limit
+from ledger.intake import rate_limited, repeat_limit
 from ledger.models import Suppression
 from reconciliation.alerts import conditions, repeats
 from tests.support.database import pass_time
@@ -43,7 +46,13 @@ def test_a_storm_is_refused_and_counted_and_costs_nobody_a_new_action(team, prov
     assert [answer.status_code for answer in answers] == [200] * 13 + [429] * 27
     assert (problem(answers[-1]), answers[-1]["Retry-After"]) == ((429, "rate_limited"), "5")
     assert answers[-1].json()["intent"] == str(intent.id)
-    eventually(lambda: Suppression.objects.count() == 40)
+    eventually(lambda: Suppression.objects.count() == 14)
+    folded, *answered = team.support.get("/suppressions").json()["items"]
+    assert (folded["outcome"], folded["count"]) == ("rate_limited", 27)
+    assert folded["at"] < folded["last_at"]
+    assert [(each["count"], each["last_at"]) for each in answered] == [(1, None)] * 13
+    assert team.support.browser.get("/dashboard/").context["suppressed"] == 40
+    assert verifying.verify(by="test").problem == ""
     assert team.app.submit("crm").status_code == 202
     assert Caller(team.service).submit("crm", key="k").status_code == 200
     assert len(provider.requests) == 1
@@ -56,8 +65,23 @@ def test_a_batch_of_nothing_but_repeats_is_a_storm_too(team, monkeypatch):
     *items, new = ({"key": f"k{n}", "channel": "crm", "payload": 1} for n in range(6))
     answers = [team.app.post("/batches/b/items", items=items).status_code for _ in range(8)]
     assert answers == [200] * 6 + [429] * 2
-    eventually(lambda: Suppression.objects.count() == 35)
+    eventually(lambda: Suppression.objects.count() == 30)
+    assert Counter(Suppression.objects.values_list("count", flat=True)) == {1: 25, 2: 5}
     assert team.app.post("/batches/b/items", items=[*items, new]).status_code == 200
+
+
+def test_a_run_of_429s_that_never_pauses_is_still_written(team, monkeypatch):
+    for name, value in (("BURST", 1), ("PER_SECOND", 0), ("PAUSE_SECONDS", 0)):
+        monkeypatch.setattr(repeat_limit, name, value)
+    monkeypatch.setattr(rate_limited, "QUIET", timedelta(days=1))
+    monkeypatch.setattr(rate_limited, "LONGEST", timedelta(seconds=0.5))
+    team.send(team.channel(), key="k")
+    refused = Suppression.objects.filter(outcome="rate_limited")
+    answers = []
+    eventually(
+        lambda: answers.append(team.app.submit("crm", key="k").status_code) or refused.exists()
+    )
+    eventually(lambda: sum(refused.values_list("count", flat=True)) == answers.count(429))
 
 
 def test_an_alert_is_raised_only_when_a_caller_leaves_its_own_baseline(team):

@@ -96,6 +96,7 @@ def test_savepoints_databases_async_views_relays_at_once_and_a_refusal(live, sho
     assert shop("task", shop.engine) == 2
     assert shop("refusals") == [["onceward.W002"], True]
     settled(live)
-    own = [e.json["what"] for e in live.endpoint.effects if e.json.get("tag") == shop.engine]
+    bodies = [effect.json for effect in live.endpoint.effects if isinstance(effect.json, dict)]
+    own = [body["what"] for body in bodies if body.get("tag") == shop.engine]
     assert Counter(what.split()[0] for what in own) == {"kept": 44, "task": 1}
     assert len(set(own)) == len(own)

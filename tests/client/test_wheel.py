@@ -89,9 +89,16 @@ def test_the_django_backend(live, client, wheel, tmp_path, python, django):
     again, sent, _ = do("forwarded")
     assert (again, len(sent)) == (0, 1)
 
-    (tmp_path / "example.py").write_text(manual_settings("quote-mail"))
+    databases = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": f"{tmp_path}/db"}}
+    (tmp_path / "example.py").write_text(
+        f"INSTALLED_APPS = []\nDATABASES = {databases!r}\n{manual_settings('quote-mail')}"
+    )
     arguments = (f"example {tmp_path.name}", "", "a@example.com", ["b@example.com"])
-    send = f"from django.core import mail; mail.send_mail{arguments!r}"
+    send = (
+        "import django; from django.core import mail, management as m; django.setup();"
+        f"m.call_command('migrate'); mail.send_mail{arguments!r};"
+        "m.call_command('onceward_relay', '--once')"
+    )
     run(live, python, "-c", send, PYTHONPATH=str(tmp_path), DJANGO_SETTINGS_MODULE="example")
     assert len(eventually(lambda: mails(live, f"example {tmp_path.name}"))) == 1
 

@@ -10,12 +10,12 @@ from django.db import OperationalError
 from django.test import Client
 
 from console import tokens
+from console.erasure import rows as erasure_rows
 from ledger import db
 from ledger.formats import documents
 from ledger.intake import outcomes, recording, waiting
 from ledger.models import Intent, OwedAnswer, Suppression
 from ledger.sending import dispatch
-from reconciliation import erasure
 from tests.support import database
 from tests.support.apis import basic
 from tests.support.endpoint import LOSE_REPLY, STALL
@@ -324,7 +324,7 @@ def test_an_erased_reply(door, team, provider):
     team.configure(content_retention="7d")
     door(key="k")
     database.pass_time(days=8)
-    assert erasure.apply_retention() == 1
+    assert erasure_rows.apply_retention() == 1
     response = door(key="k")
     assert (problem(response), response.json()["state"]) == ((410, "reply_erased"), "accepted")
     assert len(provider.effects) == 1

@@ -1,10 +1,12 @@
 """Reads the ledger at the end of a run, for the judge, the scorecard and whoever must debug it."""
 
+import re
 from collections import defaultdict
 from math import inf
 
 from tests.faults import judge, mix
 from tests.faults.providers import ACTION
+from tests.support import stored
 
 ATTEMPTS = """
     SELECT a.intent_id::text, extract(epoch FROM claimed_at)::float8,
@@ -15,8 +17,7 @@ ATTEMPTS = """
     ORDER BY a.number
 """
 ROWS = """
-    SELECT substring(concat_ws(' ', i.key, i.recipient, p.body) FROM %s)::int,
-        i.id::text, i.state, h.name
+    SELECT concat_ws(' ', i.key, i.recipient, p.body), i.id::text, i.state, h.name
     FROM ledger_intent i JOIN ledger_channel h ON h.id = i.channel_id
     LEFT JOIN ledger_payload p ON p.intent_id = i.id WHERE NOT h.is_reserved
 """
@@ -44,14 +45,16 @@ TABLES = (
 )
 
 
-def rows(sql, *, unowned):
+def rows(sql, *, unowned, store_key):
     """By action."""
     attempts, found = defaultdict(list), defaultdict(list)
     for row, claimed_at, lease_until, *people in sql.execute(ATTEMPTS):
         attempts[row].append(judge.Attempt(claimed_at, lease_until, tuple(filter(None, people))))
     marks = {name: _ids(sql, source) for name, source in MARKS.items()}
     unowned = unowned | _ids(sql, "reconciliation_case WHERE owner_id IS NULL")
-    for action, row, state, channel in sql.execute(ROWS, [ACTION]):
+    decrypted = stored.decrypter(sql, store_key)
+    for content, row, state, channel in sql.execute(ROWS):
+        action = (named := re.search(ACTION, decrypted(content))) and int(named[1])
         facts = {name: row in marked for name, marked in marks.items()}
         facts |= {"is_critical": mix.CHANNELS[channel].is_critical, "is_owned": row not in unowned}
         found[action].append(judge.Row(row, state, attempts[row], **facts))

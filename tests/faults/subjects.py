@@ -79,7 +79,9 @@ class Onceward(ExitStack):
 
     def account(self, sql, calls):
         witness = judge.Witness(OWNERS, self.desk.risked)
-        return records.rows(sql, unowned=self.desk.unowned), witness
+        return records.rows(
+            sql, unowned=self.desk.unowned, store_key=self.installed.store_key
+        ), witness
 
     def more(self, sql, log, lines):
         verified = self.installed.run("audit", "verify", check=False)

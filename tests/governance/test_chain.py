@@ -10,10 +10,11 @@ from django.core.management import CommandError, call_command
 from django.db import transaction
 
 from console import tasks
-from console.audit import keys, pack_check, records, sealing, verifying
-from console.models import Checkpoint, Seal
+from console.audit import keys, pack_check, records, sealing, seals, verifying
+from console.models import Checkpoint, Seals
 from ledger import db, history
-from ledger.models import Event, History
+from ledger.models import Event, History, Intent
+from ledger.sending import answers, calls, claims
 from tests.support.database import without_triggers
 from tests.support.factories import ChannelFactory
 
@@ -33,6 +34,10 @@ def story(team):
     team.owner.approve(decision)
     assert "intact" in audit("verify")
     return intent
+
+
+def chain():
+    return [seal for chunk in seals.read() for seal in chunk]
 
 
 def tamper(sql):
@@ -71,13 +76,77 @@ def test_verify_names_what_a_superuser_did(story, kind, table, column, how):
         audit("verify")
 
 
+@pytest.mark.parametrize(
+    ("sql", "named"),
+    [
+        *(
+            (f"UPDATE ledger_intent SET {column} = 'x'", "intent entry .* was edited")
+            for column in ("recipient", "reference", "key", "caller", "summary", "payload_sha256")
+        ),
+        ("UPDATE ledger_intent SET recipient = ''", "intent entry .* was edited"),
+        ("UPDATE ledger_intent SET salt = NULL, recipient = 'x'", "intent entry .* was edited"),
+        (
+            "UPDATE ledger_intent SET erased_at = now(), recipient = ''",
+            "intent entry .* was edited",
+        ),
+        ("DELETE FROM ledger_intent", "intent entry .* was removed"),
+        ("UPDATE ledger_payload SET body = '{}'", "payload of intent .* was edited"),
+        ("UPDATE ledger_payload SET body = ''", "payload of intent .* was edited"),
+        ("UPDATE ledger_attempt SET provider_id = 'x'", "attempt entry .* was edited"),
+        ("UPDATE ledger_attempt SET outcome = 'refused'", "attempt entry .* was edited"),
+        ("UPDATE ledger_destination SET address = 'x'", "attempt entry .* was edited"),
+        ("DELETE FROM ledger_attempt", "attempt entry .* was removed"),
+    ],
+)
+def test_what_was_sent_is_sealed(team, sql, named):
+    team.send(team.channel(), recipient="a@example.com", reference="Q-1")
+    assert "intact" in audit("verify")
+    tamper(sql)
+    with pytest.raises(CommandError, match=named):
+        audit("verify")
+
+
+def test_a_late_answer_is_sealed_apart_from_its_attempt(team):
+    team.queue(channel := team.channel())
+    [claim] = claims.claim(channel.id, worker="slow").claims
+    tamper("UPDATE ledger_attempt SET lease_until = now()")
+    answers.expire_leases(channel.id)
+    assert "intact" in audit("verify")
+    answers.write(channel.id, [answers.Answer.to(claim, calls.make(claim))])
+    assert "intact" in audit("verify")
+    tamper("UPDATE ledger_attempt SET status = 500")
+    with pytest.raises(CommandError, match=r"late_answer entry .* was edited"):
+        audit("verify")
+
+
+def test_routine_entries_are_in_the_trail_though_they_are_not_stored(team):
+    rows = [team.send(channel) for channel in [team.channel()] * 3]
+    team.support.post("/channels/crm/pause", reason="Later.")
+    assert not History.objects.exclude(intent=None).exists()
+    entries, cursor = [], ""
+    while cursor is not None:
+        page = team.support.get(f"/audit?limit=2{cursor and f'&cursor={cursor}'}").json()
+        entries += [(each["event"], each["intent"], each["actor"]) for each in page["items"]]
+        cursor = page["next_cursor"]
+    steps = [("recorded", rows[0].caller), *((e, "system:worker") for e in ("claimed", "accepted"))]
+    assert entries[:10][::-1] == [
+        *((event, str(row.id), actor) for row in rows for event, actor in steps),
+        ("paused", None, "support1"),
+    ]
+    assert [entry.event for entry in history.of(rows[0])] == [event for event, _ in steps]
+
+
 def test_working_the_chain_out_afresh_still_names_the_entry(story):
     entry_id = tamper("UPDATE reconciliation_evidence SET note = 'x' RETURNING id")
-    digest = records.fetch(records.Kind.EVIDENCE, [entry_id])[entry_id].digest
+    digest = records.fetch(records.Kind.EVIDENCE, [entry_id])[str(entry_id)].digest
     with without_triggers():
-        Seal.objects.filter(kind=records.Kind.EVIDENCE).update(digest=digest)
+        forged = [
+            s._replace(digest=digest) if s.kind == records.Kind.EVIDENCE else s for s in chain()
+        ]
+        Seals.objects.all().delete()
+        seals.store(forged)
         link = pack_check.START
-        for seal in Seal.objects.order_by("position"):
+        for seal in forged:
             link = pack_check.next_link(link, seal.position, bytes(seal.digest))
             Checkpoint.objects.filter(position=seal.position).update(link=link.hex())
     with pytest.raises(CommandError, match=f"evidence entry {entry_id} "):
@@ -98,7 +167,7 @@ def test_a_cut_off_tail_shows_only_against_an_exported_checkpoint(story, team, t
     (exported := tmp_path / "checkpoint.json").write_text(audit("checkpoint"))
     assert "intact" in audit("verify", "--checkpoint", exported)
     tamper("DELETE FROM ledger_history WHERE event = 'paused'")
-    for table in ("console_seal", "console_checkpoint"):
+    for table in ("console_seals", "console_checkpoint"):
         tamper(f"DELETE FROM {table} WHERE position > {kept}")
     assert "intact" in audit("verify")
     with pytest.raises(CommandError, match="cut off"):
@@ -123,7 +192,7 @@ def test_an_entry_that_commits_out_of_order_is_sealed_later(story, team):
     thread.join()
     tasks.verify_history("admin1")
     assert "entries intact" in team.auditor.browser.get("/audit/").text
-    assert Seal.objects.filter(kind=records.Kind.HISTORY).count() == History.objects.count()
+    assert sum(seal.kind == records.Kind.HISTORY for seal in chain()) == History.objects.count()
 
 
 def test_the_key_is_not_in_the_database_and_another_is_not_trusted(story, monkeypatch):
@@ -154,7 +223,7 @@ def test_a_pack_holds_one_services_records_and_verifies_by_itself(story, team, t
         files = {name: pack.read(name) for name in pack.namelist()}
     lines = [json.loads(line) for line in files["records.jsonl"].splitlines()]
     kinds = {line["kind"] for line in lines if isinstance(line, dict)}
-    assert kinds == {str(kind) for kind in records.Kind}
+    assert kinds == {str(kind) for kind in records.Kind} - {"late_answer"}
     assert b"The customer &lt;b&gt;waits" in files["report.html"]
     assert json.loads(files["policies.json"])["guarantees_in_force"][0]["attempts"] == 1
     assert not any(b"secret-channel" in data or b'"4242"' in data for data in files.values())
@@ -190,7 +259,6 @@ def test_every_entry_of_a_large_statement_is_sealed_once_and_in_order(team, monk
     assert sealing.is_needed()
     verifying._check_for_insertions()
     assert "intact" in audit("verify")
-    sealed = Seal.objects.filter(kind=records.Kind.HISTORY).order_by("position")
-    entries = History.objects.order_by("id").values_list("id", flat=True)
-    assert list(sealed.values_list("entry_id", flat=True)) == list(entries)
+    entries = [str(intent.id) for intent in Intent.objects.order_by("id")]
+    assert [seal.entry_id for seal in chain() if seal.kind == records.Kind.INTENT] == entries
     assert len(entries) >= 450

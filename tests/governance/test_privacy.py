@@ -2,17 +2,19 @@ from base64 import b64encode
 from io import StringIO
 
 import pytest
-from django.apps import apps
+from django.conf import settings
 from django.core.management import CommandError, call_command
 from django.db import IntegrityError, connection
 
 from console.audit import verifying
+from console.erasure import requests as erasure_requests
+from console.erasure import rows as erasure_rows
 from ledger import db
 from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.sending import dispatch
-from reconciliation import erasure
 from reconciliation.models import Decision, PendingErasure
+from tests.support import stored
 from tests.support.database import pass_time
 from tests.support.mail import DROP, email
 from tests.support.tabs import Tab, words
@@ -22,14 +24,7 @@ HERS = "zoe@example.com"
 
 
 def anywhere(text):
-    with connection.cursor() as cursor:
-        return [
-            model._meta.db_table
-            for model in apps.get_models()
-            if cursor.execute(
-                f"SELECT FROM {model._meta.db_table} t WHERE t::text ILIKE %s", [f"%{text}%"]
-            ).rowcount
-        ]
+    return stored.holding(connection.connection, text, settings.SECRET_KEY)
 
 
 def erase(*more, who="admin1"):
@@ -87,16 +82,16 @@ def test_retention_spares_doubt_and_a_legal_hold_stops_everything(team):
     pass_time(days=89)
     team.send(channel)
     team.configure(content_retention="90d")
-    assert erasure.apply_retention() == 0
+    assert erasure_rows.apply_retention() == 0
     pass_time(days=1)
     team.configure(content_retention="90d", legal_hold=True)
     team.configure(content_retention="90d")
-    assert erasure.apply_retention() == 0
+    assert erasure_rows.apply_retention() == 0
     assert "Kept under a legal hold: 1" in erase("--apply", "--reason", "Ticket 7")
     with pytest.raises(IntegrityError, match="hold"):
         db.run("erase", ids=[old.id], actor="a bug", reason="")
     team.configure(content_retention="90d", legal_hold=False, record_retention="7y")
-    assert erasure.apply_retention() == 1
+    assert erasure_rows.apply_retention() == 1
     row = team.app.row(old)
     assert (row["recipient"], row["result"]["reply"], row["attempts"][0]["reply"]) == ("", "", "")
     assert (row["key"], row["payload_sha256"]) == (old.key, old.payload_sha256)
@@ -130,7 +125,9 @@ def test_erasure_finds_an_address_in_odd_places(team, mail_server):
     team.owner.approve(asked, "reject")
     payloads = ({"text": "Email:\tcustomer@example.com"}, {"from": "customer@example.com"})
     theirs = [team.send(team.channel(), payload).id for payload in payloads]
-    erased = erasure.erase_person("customer@example.com", actor=team.admin.actor, reason="Ticket")
+    erased = erasure_requests.erase_person(
+        "customer@example.com", actor=team.admin.actor, reason="Ticket"
+    )
     assert (erased.erasable, Decision.objects.get().replace_to) == (theirs, "")
 
 
@@ -146,7 +143,9 @@ def test_repeating_a_submission_is_no_way_to_read_its_reply(team):
 
 def test_a_reason_cannot_name_the_person_however_the_address_was_given(team):
     with pytest.raises(Invalid, match="must not name"):
-        erasure.erase_person(f"Zoe <{HERS}>", actor=team.admin.actor, reason=f"{HERS} asked.")
+        erasure_requests.erase_person(
+            f"Zoe <{HERS}>", actor=team.admin.actor, reason=f"{HERS} asked."
+        )
 
 
 def test_a_row_that_was_kept_is_erased_once_it_settles_and_no_hold_stands(team):
@@ -154,18 +153,17 @@ def test_a_row_that_was_kept_is_erased_once_it_settles_and_no_hold_stands(team):
     tab = Tab(team.admin, "/manage/erase/")
     shown = tab.submit(recipient=HERS, reason="Ticket 7")
     assert "Erase for ever" in words(shown)
-    assert "Comments, notes and reasons" in words(shown)
     tab.after(shown).submit(confirmed=HERS)
     assert "once it settles" in erase("--apply", "--reason", "Ticket 8")
     assert hers.history.get(event="erasure_asked").reason == "Ticket 7"
     assert "to be erased once it is settled" in words(team.support.browser.get(f"/intents/{hers}/"))
-    assert erasure.apply_retention() == 0
+    assert erasure_requests.erase_pending() == 0
     team.support.find(hers, "inconclusive")
     team.support.decide(hers, "close")
     team.configure(legal_hold=True)
-    assert erasure.apply_retention() == 0
+    assert erasure_requests.erase_pending() == 0
     team.configure(legal_hold=False)
-    assert erasure.apply_retention() == 1
+    assert erasure_requests.erase_pending() == 1
     entry = hers.history.get(event="erased")
     assert (entry.actor, entry.reason) == ("admin1", "Ticket 7")
     assert (anywhere(HERS), PendingErasure.objects.count()) == ([], 0)
@@ -199,4 +197,6 @@ def test_erasure_finds_a_sender_who_is_also_named_and_an_address_in_a_link(team,
     team.queue(mail, raw("", "Only the sender"))
     for another in ("a%2Ezoe%2Bshop%40example.com", "zoe%2Bshop%40example.com.au", f"a+{hers}"):
         team.queue(crm, {"link": another})
-    assert erasure.find(hers, actor=team.admin.actor).unsettled == sorted(row.id for row in found)
+    assert erasure_requests.find(hers, actor=team.admin.actor).unsettled == sorted(
+        row.id for row in found
+    )

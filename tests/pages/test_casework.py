@@ -5,8 +5,9 @@ import hashlib
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
+from console.erasure import requests as erasure_requests
 from ledger.sending import dispatch
-from reconciliation import attachments, erasure
+from reconciliation import attachments
 from reconciliation.files import tables
 from reconciliation.models import Attachment
 from tests.support.database import pass_time
@@ -148,7 +149,7 @@ def test_a_file_is_hashed_served_safely_and_erased_with_the_content(team):
     assert served["Content-Security-Policy"].startswith("sandbox")
     Attachment.objects.update(data=b"%PDF-other")
     assert team.owner.browser.get(path).status_code == 409
-    erasure.erase_person("c@example.com", actor=team.admin.actor, reason="Ticket 7.")
+    erasure_requests.erase_person("c@example.com", actor=team.admin.actor, reason="Ticket 7.")
     assert team.owner.browser.get(path).status_code == 404
     assert "The file was erased" in shown(team.owner, intent)
     assert attach(team.support, intent, PNG).status_code == 409

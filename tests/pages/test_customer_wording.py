@@ -4,8 +4,8 @@ import base64
 
 import pytest
 
+from console.erasure import requests as erasure_requests
 from ledger.sending import dispatch
-from reconciliation import erasure
 from tests.support.mail import DROP, email
 from tests.support.tabs import Tab
 
@@ -78,8 +78,11 @@ def test_twins_search_and_erasure_see_into_either_kind_of_mail(team, mail, mail_
     about = team.send(mail, write(["desk@example.com"], text="Please ring jane@example.com."))
     link = team.send(mail, write(["desk@example.com"], text="/stop?to=jane%40example.com"))
     team.send(mail, write(["desk@example.com"], text="Please ring mary.jane@example.com."))
-    assert erasure.find("jane@example.com", actor=team.admin.actor).erasable == [about.id, link.id]
-    assert erasure.find("quotes@example.com", actor=team.admin.actor).erasable == []
+    assert erasure_requests.find("jane@example.com", actor=team.admin.actor).erasable == [
+        about.id,
+        link.id,
+    ]
+    assert erasure_requests.find("quotes@example.com", actor=team.admin.actor).erasable == []
 
     mail_server.faults["."] = DROP
     unknown = team.send(mail, write(["b@example.com"]), reference="Q-1")

@@ -3,10 +3,10 @@ import base64
 import pytest
 
 from console import searching
+from console.erasure import requests as erasure_requests
 from ledger.intake import search_index
 from ledger.models import Channel, Intent, SearchText
 from ledger.sending import dispatch
-from reconciliation import erasure
 from tests.support.mail import email
 
 RAW = b"Subject: =?utf-8?q?Gr=C3=BC=C3=9Fe?=\r\nMessage-Id: <Raw.1@shop.example>\r\n\r\nHello\r\n"
@@ -76,7 +76,7 @@ def test_erasure_leaves_only_the_reference(team, mailer):
     mail = team.queue(mailer, email(), reference="ORD-004417", recipient="cus_81")
     dispatch.drain(mailer.id)
     search_index.catch_up()
-    erasure.erase_person("cus_81", actor=team.admin.actor, reason="They asked.")
+    erasure_requests.erase_person("cus_81", actor=team.admin.actor, reason="They asked.")
     assert SearchText.objects.values_list("labels", "content").get() == ("ord-004417", "")
     assert [found(team.support, text) for text in ("4417", "us_81", "r quote")] == [
         {mail},

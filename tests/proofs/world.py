@@ -47,7 +47,12 @@ SETTING = ("ledger_service", "ledger_channel", "ledger_flow", "reconciliation_ca
 @cache
 def _emptying():
     models = [m for m in apps.get_models() if m._meta.app_label in ("ledger", "reconciliation")]
-    tables = {model._meta.db_table for model in models} - {*SETTING, "ledger_servicerole"}
+    models = [model for model in models if model._meta.managed]
+    tables = {model._meta.db_table for model in models} - {
+        *SETTING,
+        "ledger_servicerole",
+        "ledger_contentkey",
+    }
     return "".join(f"DELETE FROM {table};" for table in [*sorted(tables), "console_unsealed"])
 
 

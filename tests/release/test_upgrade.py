@@ -15,6 +15,7 @@ from importlib import import_module
 import pytest
 
 from tests.release import intended, surface, world
+from tests.support import stored
 from tests.support.processes import Installation
 from tests.support.waiting import eventually
 
@@ -321,6 +322,24 @@ def test_work_goes_on_and_nothing_is_sent_twice(tmp_path, old):
             assert app.submit("partner").json()["state"] == "accepted"
             assert provider.effects[-1].headers["X-Token"] == world.STORED_SECRET
 
+        with installation.sql() as sql:
+            eventually(
+                lambda: (
+                    sql.execute("SELECT FROM ledger_contentkey WHERE covers_everything").rowcount
+                )
+            )
+            for text in ("Thank you.", *(("Ms M", "A test order.") if "inboxes" in old else ())):
+                assert stored.holding(sql, text) == [], text
+                assert stored.holding(sql, text, installation.store_key), text
+        for name, was in old["repeats"].items():
+            if old.row(name)["state"] == "accepted":
+                assert world.submit(app, was).content == was["receipt"].encode(), name
+
         metrics = surface.metrics(owner.get(f"{installation.url}/metrics").text)
         assert intended.others(surface.breaks(surface.released()["metrics"], metrics)) == []
+        verify(installation, old)
+        erased = installation.run(
+            "erase", "customer@example.com", "--person", "admin1", "--reason", "Ticket", "--apply"
+        )
+        assert "Erased: 0" not in erased.stdout
         verify(installation, old)

@@ -5,12 +5,12 @@ import subprocess
 import pytest
 
 from console.runtime import binaries
-from ledger import db
+from ledger.db.statements import text_of
 from tests.support.cluster import PASSWORD, Cluster
 from tests.support.processes import Installation
 from tests.support.waiting import eventually
 
-IDENTITY = db.text_of("identity")
+IDENTITY = text_of("identity")
 
 
 def identity(cluster):

@@ -1,9 +1,9 @@
 """Backups, moves and failover, through the real commands."""
 
-import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
+from pathlib import Path
 
 import httpx
 import pytest
@@ -47,18 +47,25 @@ def test_a_restore_does_not_send_again_what_left_after_the_backup(installation, 
     assert provider.copies[waiting] == 1
 
 
-def test_stored_secrets_come_back_only_with_their_key(installation, provider, tmp_path):
+def test_a_backup_comes_back_only_with_its_keys(installation, provider, tmp_path):
     settings = {"url": provider.url, "secret_headers": {"X-Key": "CRM_KEY"}}
     installation.apply()
     installation.run("secret", "set", "CRM_KEY", typed="hunter2_sesame")
     installation.apply({"name": "crm", "settings": settings})
     token, backup = installation.token("--service", "quotes"), tmp_path / "ledger.dump"
+    installation.run("audit", "checkpoint")
     installation.run("backup", backup)
+    (keys := tmp_path / "elsewhere").write_bytes(Path(f"{backup}.keys").read_bytes())
+    assert Path(f"{backup}.keys").stat().st_mode & 0o077 == 0
+    Path(f"{backup}.keys").unlink()
     with another(tmp_path, "keyless") as keyless:
-        warning = keyless.run("restore", backup, "--nothing-lost").stderr
-        assert "no key here opens these stored secrets: CRM_KEY" in warning
-        shutil.copy(installation.home / "secret_key", keyless.home)
+        assert "--keys" in keyless.run("restore", backup, "--nothing-lost", check=False).stderr
+        assert keyless.run("restore", backup, "--nothing-lost", "--keys", keys).stderr == ""
         assert "cannot be read" not in keyless.run("secret", "list").stdout
+        assert "intact" in keyless.run("audit", "verify").stdout
+        keyless.env["ONCEWARD_SECRET_KEY"] = "another key"
+        for command in ("worker", "serve", "prepare"):
+            assert "key that this process lacks" in keyless.run(command, check=False).stderr
     key = (installation.home / "secret_key").read_text().strip()
     with another(tmp_path, "restored", ONCEWARD_SECRET_KEY=key) as restored:
         assert "Warning" not in restored.run("restore", backup, "--nothing-lost").stderr

@@ -12,6 +12,7 @@ from psycopg.conninfo import make_conninfo
 from console.postgresql import session, version
 from console.runtime import other_versions, schema
 from ledger import db
+from ledger.db.statements import text_of
 from ledger.errors import Conflict
 from tests.support.server import free_port
 from tests.support.waiting import eventually
@@ -52,7 +53,7 @@ def seen(ledger, monkeypatch):
         ("COMMIT", "billing-ledger", True),
         ("SELECT FROM ledger_intent", "", True),
         ("LISTEN onceward_work", "", True),
-        (db.text_of("now"), "", True),
+        (text_of("now"), "", True),
         (f"SELECT 1, pg_advisory_lock_shared({version.CONNECTED}, 7)", "psql", True),
         ("SELECT FROM ledger_intent", "psql", False),
         ("SELECT count(*) FROM pg_stat_database", "", False),
@@ -90,7 +91,7 @@ def test_a_release_stops_a_migration_but_not_a_command_with_nothing_to_migrate(s
 def test_a_release_that_starts_after_the_upgrade_can_neither_record_nor_seal(ledger):
     with connected(RELEASED) as release:
         for statement in (
-            "INSERT INTO console_unsealed (kind, entry_id) VALUES (1, 1)",
+            "INSERT INTO console_unsealed (kind, entry_ids) VALUES (1, '{1}')",
             "DELETE FROM console_unsealed",
         ):
             with pytest.raises(psycopg.OperationalError, match="newer version"):

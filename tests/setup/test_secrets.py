@@ -82,7 +82,9 @@ def test_the_commands_and_the_tables_never_hold_a_value(command, crm, team):
     assert not Secret.objects.exists()
 
 
-def test_the_key_can_be_changed_and_a_wrong_one_sends_nothing(command, crm, team, monkeypatch):
+def test_the_key_can_be_changed_and_a_wrong_one_sends_nothing(
+    command, crm, team, content_keys, monkeypatch
+):
     monkeypatch.setenv("ONCEWARD_STORE_KEY", "first")
     command("rekey")
     monkeypatch.setenv("ONCEWARD_STORE_KEY", "second")

@@ -7,7 +7,7 @@ from django.apps import apps
 from django.db import connection, models, transaction
 from psycopg import sql
 
-_KEPT = ("auth_permission", "django_content_type")
+_KEPT = ("auth_permission", "django_content_type", "ledger_contentkey")
 
 
 @contextmanager
@@ -19,7 +19,7 @@ def without_triggers():
 
 def _models():
     every = apps.get_models(include_auto_created=True)
-    return [model for model in every if model._meta.db_table not in _KEPT]
+    return [model for model in every if model._meta.managed and model._meta.db_table not in _KEPT]
 
 
 def empty():

@@ -51,6 +51,9 @@ def _migrated_database():
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     with Installation(folder) as installed:
         installed.run("prepare")
+        # Each home makes its own, under its own key.
+        with installed.database.in_use(), installed.sql() as sql:
+            sql.execute("SET session_replication_role = replica; DELETE FROM ledger_contentkey")
     return installed.database.folder
 
 
@@ -133,6 +136,10 @@ class Installation:
             Client(self.url, token or self.token(*holder or ("--service", "quotes")))
         )
         return self._clients[-1]
+
+    @property
+    def store_key(self):
+        return (self.home / "secret_key").read_text().strip()
 
     def sql(self):
         host = str(self.database.sockets)

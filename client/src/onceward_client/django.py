@@ -12,7 +12,6 @@ from email.utils import parseaddr
 from typing import Any
 
 import django
-from django.apps import apps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.core.mail import EmailMessage
@@ -43,7 +42,7 @@ class EmailBackend(BaseEmailBackend):
         super().__init__(**({"alias": alias} if alias else {}))  # type: ignore[arg-type]
         self.fail_silently = fail_silently
         self._options = django_settings.options() | options
-        self._has_outbox = apps.is_installed(django_settings.OUTBOX)
+        self._has_outbox = django_settings.has_outbox()
         if self._options.get("on_commit") and not self._has_outbox:
             raise ImproperlyConfigured(
                 "ON_COMMIT needs the outbox, without which a crash loses mail. "

@@ -13,6 +13,11 @@ def options() -> dict[str, Any]:
     return {name.lower(): value for name, value in getattr(settings, "ONCEWARD", {}).items()}
 
 
+def has_outbox() -> bool:
+    """By the settings, since a script may send mail without ever loading its apps."""
+    return any(f"{app}.".startswith(f"{OUTBOX}.") for app in settings.INSTALLED_APPS)
+
+
 def name_of_task() -> dict[str, Any] | None:
     """A Celery task keeps its id when it is retried, which may be at any time."""
     running = getattr(sys.modules.get("celery"), "current_task", None)

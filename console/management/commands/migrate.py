@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 from django.core.management.commands import migrate
 
+from console.postgresql import version
 from console.runtime import schema
 from ledger.errors import Refusal
 
@@ -16,5 +17,7 @@ class Command(migrate.Command):
         try:
             with schema.turn() as own, nullcontext() if only_looks else schema.alone(own):
                 super().handle(*args, **options)
+                if not (only_looks or version.require_not_newer(own)):
+                    schema.require_content_key(own)
         except Refusal as refusal:
             raise CommandError(refusal.message) from None

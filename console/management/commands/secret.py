@@ -25,7 +25,7 @@ class Command(base.Command):
         put.add_argument("stray", nargs="...", help="nothing: the value comes from standard input")
         verbs.add_parser("list", help="names, and the channels that use each")
         verbs.add_parser("remove").add_argument("name")
-        verbs.add_parser("rekey", help="encrypt them all again with the present key")
+        verbs.add_parser("rekey", help="encrypt secrets and content again, under the present key")
 
     def handle(self, *, verb: str, name: str = "", **options: Any) -> None:
         if options.get("stray"):
@@ -40,6 +40,7 @@ class Command(base.Command):
                 self.say(f"Still named by: {', '.join(map(str, channels))}.")
         elif verb == "rekey":
             self.say(f"Encrypted with the present key: {secret_store.rekey()}.")
+            self.say("So are the content keys. Workers will encrypt all content with a new one.")
         else:
             self._list()
 

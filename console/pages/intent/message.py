@@ -1,6 +1,7 @@
 """A safe look at what a row sends."""
 
 import re
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -12,6 +13,7 @@ from console import visible
 from console.pages.common.frame import Request, page
 from ledger.access import content, payloads
 from ledger.errors import Forbidden, NotFound
+from ledger.formats import links
 from ledger.models import Intent
 from ledger.providers.kit.email import view
 
@@ -43,7 +45,10 @@ def html(request: Request, intent_id: UUID) -> HttpResponse:
     email = preview(request, intent).get("email")
     if email is None or email.html is None:
         raise NotFound("This message has no HTML.")
-    return HttpResponse(email.html + _NO_LINKS, headers={"Content-Security-Policy": _SANDBOX})
+    return HttpResponse(
+        links.hosts_only_in_html(email.html) + _NO_LINKS,
+        headers={"Content-Security-Policy": _SANDBOX},
+    )
 
 
 def preview(request: Request, intent: Intent) -> dict[str, Any]:
@@ -54,6 +59,8 @@ def preview(request: Request, intent: Intent) -> dict[str, Any]:
     except Forbidden as refusal:
         return {"withheld": refusal.message}
     replies = [attempt for attempt in intent.attempts.all() if attempt.reply]
+    for attempt in replies:
+        attempt.reply = content.reply_for(request.actor, intent, attempt.reply)
     return {"replies": replies, **_message(intent)}
 
 
@@ -61,13 +68,14 @@ def _message(intent: Intent) -> dict[str, Any]:
     body = payloads.body(intent).decode()
     if intent.channel.adapter.payload_kind == "email":
         email = view.read(body.encode())
-        text = email.text or ""
+        text = links.hosts_only(email.text or "")
         return {
-            "email": email,
+            "email": replace(email, subject=links.hosts_only(email.subject), text=None),
             "text": text[:SHOWN_CHARACTERS],
             "is_cut": len(text) > SHOWN_CHARACTERS,
         }
-    return {"text": _indented(body[:SHOWN_CHARACTERS]), "is_cut": len(body) > SHOWN_CHARACTERS}
+    shown = links.hosts_only(body[:SHOWN_CHARACTERS])
+    return {"text": _indented(shown), "is_cut": len(body) > SHOWN_CHARACTERS}
 
 
 def _indented(compact: str) -> str:

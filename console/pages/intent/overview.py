@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from django.db.models import Max, Min, prefetch_related_objects
+from django.db.models import Max, Min, Sum, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -84,7 +84,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
             for step, times in _without_repeats(intent.evidence.all())
         ],
         "erasure": PendingErasure.objects.filter(intent=intent).first(),
-        "repeats": intent.suppressions.count(),
+        "repeats": intent.suppressions.aggregate(n=Sum("count"))["n"] or 0,
         "look_alikes": intent.suppressions.filter(is_look_alike=True).order_by("-id")[:5],
         "timeline": timeline.of(intent, delivery),
         "discrepancies": intent.discrepancies.filter(is_retracted=False).annotate(

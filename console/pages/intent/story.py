@@ -47,8 +47,8 @@ def handover(known: Standing) -> History | None:
     intent = known.intent
     moves = intent.history.filter(event__in=[Event.ASSIGNED, Event.ESCALATED, Event.CASE_OPENED])
     opened = moves.filter(event=Event.CASE_OPENED).order_by("id").last()
-    said = moves.filter(BY_A_PERSON, id__gt=opened.id if opened else 0).exclude(reason=TAKEN)
-    return said.order_by("id").last()
+    said = moves.filter(BY_A_PERSON, id__gt=opened.id if opened else 0)
+    return next((entry for entry in said.order_by("-id") if entry.reason != TAKEN), None)
 
 
 def ended_request(known: Standing) -> Decision | None:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from ledger.models import Event, History, Intent
+from ledger import history
+from ledger.models import Event, Intent
+from ledger.models.history import AnyEntry
 from reconciliation.models import Attachment, Decision, Notice
 
 SHOWN = 200
@@ -13,7 +15,7 @@ SHOWN = 200
 @dataclass
 class Item:
     at: datetime
-    entry: History | None = None
+    entry: AnyEntry | None = None
     notice: Notice | None = None
     decision: Decision | None = None
     attachment: Attachment | None = None
@@ -26,7 +28,7 @@ def of(intent: Intent, notices: Sequence[Notice]) -> list[Item]:
     decisions = {decision.id: decision for decision in intent.decisions.all()}
     files = intent.attachments.defer("data").in_bulk()
     items, said = [], None
-    for entry in intent.history.order_by("-id")[:SHOWN]:
+    for entry in reversed(history.of(intent, most=SHOWN)):
         words = entry.actor, entry.reason
         items.append(
             Item(

@@ -15,7 +15,7 @@ from console.pages.intent import guidance
 from console.pages.queue.filters import RARE_KINDS, FilterForm
 from ledger.access import content, roles
 from ledger.actors import Actor
-from ledger.models import Channel, Event, History, Intent
+from ledger.models import Channel, Event, Intent
 from ledger.states import State
 from reconciliation import routes
 from reconciliation.decisions import approvals
@@ -100,10 +100,6 @@ class Selection:
             return rows.filter(searching.told_of(Event.BOUNCED))
         if view != "all":
             return rows.filter(self._case_views("open_case__")[view], open_case__isnull=False)
-        # Intents have no index by time, and their history has.
-        if days := _days(self.form.cleaned_data, "at"):
-            recorded = History.objects.filter(days, event=Event.RECORDED)
-            return rows.filter(id__in=recorded.values("intent"))
         return rows
 
     def page(self, cursor: str | None, limit: int) -> paging.Page[guidance.Row]:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from django.db.models import F
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -39,7 +40,7 @@ def show(request: Request) -> HttpResponse:
         in_doubt=True,
     )
     backlog = figures.backlog(cases.exclude(intent__in=resending.values("id")), timezone.now())
-    by_caller = figures.tally(repeats, "caller")
+    by_caller = figures.tally(repeats, "caller", "count")
     alerts = Alert.objects.filter(service__in=services, resolved_at=None)
     context = {
         "periods": [(name, words) for name, (words, *_) in PERIODS.items()],
@@ -50,7 +51,7 @@ def show(request: Request) -> HttpResponse:
         "reconciled": figures.reconciled(cases, since),
         "suppressed": sum(by_caller.values()),
         "by_caller": list(by_caller.items())[:10],
-        "by_channel": list(figures.tally(repeats, "channel__name").items())[:10],
+        "by_channel": list(figures.tally(repeats, "channel__name", "count").items())[:10],
         "alerts": alerts.select_related("message__channel", "folded_into").order_by("-id")[:20],
         "charts": [
             charts.bars(
@@ -75,7 +76,7 @@ def _over_time(cases: Any, repeats: Any, starts: list[datetime], unit: str) -> l
     labels = [start.strftime("%H:%M" if unit == "hour" else "%d/%m") for start in starts]
     opened = figures.over_time(cases, "opened_at", starts)
     settled = figures.reconciled_over_time(cases, starts)
-    suppressed = figures.over_time(repeats, "at", starts)
+    suppressed = figures.over_time(repeats, "at", starts, F("count"))
     times = {
         "Median": [period.median.total_seconds() if period.median else 0 for period in settled],
         "95th percentile": [period.p95.total_seconds() if period.p95 else 0 for period in settled],

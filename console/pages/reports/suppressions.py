@@ -21,7 +21,7 @@ COLUMNS: exports.Columns[Suppression] = {
     "intent": attrgetter("intent_id"),
     "key": attrgetter("intent.key"),
     **{name: attrgetter(name) for name in ("at", "channel", "caller", "run_id", "outcome")},
-    **{name: attrgetter(name) for name in ("next_action", "returned_sha256")},
+    **{name: attrgetter(name) for name in ("next_action", "returned_sha256", "count", "last_at")},
 }
 
 

@@ -1,26 +1,18 @@
-"""The database's clock, and the named statements in `sql/`."""
+"""Running the named statements in `sql/`, and reading the database's clock."""
 
-import re
-import time
 from collections.abc import Iterable
 from datetime import datetime
-from functools import cache
-from pathlib import Path
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import psycopg
 from django.db import InterfaceError, OperationalError, connection, connections
 from psycopg.rows import dict_row
 
+from ledger.db import plans, timeline
+from ledger.db.statements import text_of
+
 AWAY = (OperationalError, InterfaceError)
 MOST_ROWS_FOR_A_KEPT_PLAN = 100
-PLAN_ROWS, PLAN_SECONDS = 300, 1.0
-
-_plans: WeakKeyDictionary[psycopg.Connection[Any], tuple[int, float]] = WeakKeyDictionary()
-_timelines: WeakKeyDictionary[psycopg.Connection[Any], str] = WeakKeyDictionary()
-# Classes of SQLSTATE that mean "not here", as against "not now".
-_REFUSED = ("0A", "42", "55", "P0", "XX")
 
 
 class Unfit(psycopg.OperationalError):
@@ -39,7 +31,7 @@ def now() -> datetime:
 def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
     text = text_of(statement)
     if text_of("timeline") in text:
-        text = text.replace(text_of("timeline"), _allowed_timeline())
+        text = text.replace(text_of("timeline"), timeline.expression())
     return query(text, size=size, **params)
 
 
@@ -51,7 +43,7 @@ def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
     own.validate_no_broken_transaction()
     with own.wrap_database_errors:
         cursor = psycopg.Cursor(own.connection, row_factory=dict_row)
-        _renew_plans(cursor, size)
+        plans.renew(cursor, size)
         cursor.execute(sql, params, prepare=size <= MOST_ROWS_FOR_A_KEPT_PLAN)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
@@ -61,42 +53,9 @@ def array(values: Iterable[object]) -> str:
     return "{" + ",".join(map(str, values)) + "}"
 
 
-def _renew_plans(cursor: psycopg.Cursor[Any], size: int) -> None:
-    """A plan made while a table was tiny reads all of it, so no plan is kept through a burst."""
-    now = time.monotonic()
-    rows, made_at = _plans.get(cursor.connection, (0, now))
-    if rows >= PLAN_ROWS and now - made_at >= PLAN_SECONDS:
-        cursor.execute("DISCARD PLANS", prepare=False)
-        rows, made_at = 0, now
-    _plans[cursor.connection] = (rows + size, made_at)
-
-
 def identity() -> str:
     """Names this database, as far as PostgreSQL can tell it from a copy or a restored one."""
     return str(run("identity")[0]["identity"])
-
-
-def _allowed_timeline() -> str:
-    """The best way to read the timeline that this server allows. Aurora refuses the first."""
-    connection.ensure_connection()
-    raw = connection.connection
-    if raw not in _timelines:
-        ways = map(text_of, ("timeline", "timeline_at_checkpoint"))
-        with connection.wrap_database_errors:
-            _timelines[raw] = next((way for way in ways if _allows(raw, way)), "SELECT NULL")
-    return _timelines[raw]
-
-
-def _allows(raw: psycopg.Connection[Any], sql: str) -> bool:
-    try:
-        with raw.transaction():
-            # A standby refuses only until it is promoted, which is just when the answer matters.
-            raw.execute(f"SELECT ({sql}) WHERE NOT pg_is_in_recovery()")
-    except psycopg.Error as error:
-        if not (error.sqlstate or "").startswith(_REFUSED):
-            raise
-        return False
-    return True
 
 
 def try_lock(name: str) -> bool:
@@ -110,10 +69,3 @@ def release() -> None:
     """Give this thread's connection back to the pool before waiting for something else."""
     if not connection.in_atomic_block:
         connection.close()
-
-
-@cache
-def text_of(statement: str) -> str:
-    """`{name}` in a statement stands for another, as a subquery."""
-    text = (Path(__file__).parent / "sql" / f"{statement}.sql").read_text(encoding="utf-8")
-    return re.sub(r"\{([a-z_]+)\}", lambda named: f"(\n{text_of(named[1])})", text)
