@@ -37,11 +37,17 @@ def main() -> None:
     add("--actions", type=int, help="in a round. Default: 2000 in race, 1000 in versus, else 20000")
     add("--rows", type=int, default=1_000_000, help="default: %(default)s")
     add("--no-peers", action="store_true", help="measure Onceward alone")
-    add("--checkout", type=Path, action="append", help="for versus, storage and upgrade: another one")
+    add(
+        "--checkout",
+        type=Path,
+        action="append",
+        help="for versus, storage and upgrade: another one",
+    )
     add(
         "--work", choices=WORKS, action="extend", nargs="+", help="for versus. Default: the first 3"
     )
     add("--fresh", action="store_true", help="for versus: a new ledger for each turn")
+    add("--reuse", action="store_true", help="set reuse_connections on the channel")
     options = parser.parse_args()
     checkouts = [path.resolve() for path in options.checkout or []]
     parts = options.only or [part for part in PARTS if checkouts or part not in NEED_A_CHECKOUT]
@@ -80,6 +86,7 @@ def main() -> None:
     from benchmark.rig import Rig
     from tests.support.cluster import Cluster
 
+    subjects.Onceward.reuses_connections = options.reuse
     with Cluster() as cluster, cluster.sql() as sql:
         [version] = sql.execute("SHOW server_version").fetchone()
     print(f"{os.cpu_count()} cores, Python {platform.python_version()}, PostgreSQL {version}\n")

@@ -126,6 +126,7 @@ class Subject:
 
 class Onceward(Subject):
     name = "Onceward"
+    reuses_connections = False
     unfinished = """
         SELECT (SELECT count(*) FROM ledger_intent WHERE state = 'queued')
              + (SELECT count(*) FROM ledger_attempt WHERE ended_at IS NULL)
@@ -155,6 +156,7 @@ class Onceward(Subject):
 
     def set_concurrency(self, calls: int) -> None:
         crm = {"name": "crm", "concurrency": calls, "settings": {"url": self.rig.provider_url}}
+        crm |= {"reuse_connections": True} if self.reuses_connections else {}
         self.installed.apply(crm, *self.other_channels())
 
     def settle(self) -> None:

@@ -16,6 +16,7 @@ from ledger.models import Attempt, Channel, Event, History, Payload, SearchText
 from ledger.models.search import TRIGRAMS
 from ledger.providers.kit import keys
 from ledger.providers.kit.email.addresses import parse_address
+from ledger.states import State
 from reconciliation.models import Evidence
 
 # Up to this many matches are fetched first. The planner expects a prefix to match far more, and
@@ -82,6 +83,12 @@ def search(text: str, actor: Actor | None = None) -> Search:
     if event := _SAID_BY_THE_PROVIDER.get(text.strip().lower()):
         return Search(found.matching | told_of(event), is_broad=True)
     return found
+
+
+def in_state(state: str) -> Q:
+    """Rows in flight have no index of their own, and their open attempts have."""
+    calling = Attempt.objects.filter(ended_at=None).values("intent")
+    return Q(state=state) & (Q(id__in=calling) if state == State.IN_FLIGHT else Q())
 
 
 def told_of(event: Event) -> Q:

@@ -382,8 +382,12 @@ BEGIN
                    ELSE state = 'accepted' OR in_doubt OR bars_twins END
         UNION ALL
         SELECT id, units FROM ledger_intent
-        WHERE channel_id = channel AND state IN ('queued', 'in_flight') AND caller = who
-          AND awaits = '') counted
+        WHERE channel_id = channel AND state = 'queued' AND caller = who AND awaits = ''
+        UNION ALL
+        SELECT id, units FROM ledger_intent
+        WHERE id = ANY(ARRAY(SELECT intent_id FROM ledger_attempt
+                             WHERE channel_id = channel AND ended_at IS NULL))
+          AND CASE WHEN state = 'in_flight' THEN caller = who END) counted
     WHERE id IS DISTINCT FROM besides;
 END $$;
 
@@ -1258,7 +1262,7 @@ CREATE TRIGGER earlier_version BEFORE INSERT OR DELETE ON console_unsealed
 -- Not rules: how attempts share their destinations, and what the search index is built from.
 
 CREATE FUNCTION ledger_destination_id(account text, address text, guarantee jsonb) RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$
+LANGUAGE sql STABLE AS $$
     SELECT ('x' || encode(substring(sha256(convert_to(
         jsonb_build_array(account, address, guarantee)::text, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint
 $$;

@@ -42,7 +42,7 @@ def of(intent: Intent, *, most: int | None = None, **conditions: Any) -> list[An
     """Its latest entries, oldest first, with the routine ones that `intent.history` lacks."""
     stored = intent.history.filter(**conditions).order_by("-id")[:most]
     first, *others = (view.objects.filter(intent=intent, **conditions) for view in ROUTINE)
-    routine = first.union(*others, all=True)  # type: ignore[arg-type]
+    routine = first.union(*others, all=True)
     return sorted([*stored, *routine], key=lambda each: each.id)
 
 

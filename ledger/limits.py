@@ -18,8 +18,8 @@ from ledger import db
 from ledger.access import payloads
 from ledger.formats import documents, forms
 from ledger.formats.money import Amount
-from ledger.providers.kit.stripe.amounts import in_whole_units
 from ledger.models import Attempt, Channel, Intent
+from ledger.providers.kit.stripe.amounts import in_whole_units
 from ledger.states import State
 
 MOST_UNITS = Decimal(10**18)

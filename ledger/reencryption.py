@@ -54,7 +54,7 @@ def step() -> bool:
     return True
 
 
-def _fields(model: type[models.Model]) -> list[Encrypted]:
+def _fields(model: type[models.Model]) -> list[Any]:
     return [f for f in model._meta.fields if isinstance(f, Encrypted) and model._meta.managed]
 
 

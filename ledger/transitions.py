@@ -296,7 +296,7 @@ def move(
     if not intents:
         return
     were_failed = [intent.id for intent in intents if intent.state == State.FAILED]
-    rows = [
+    rows: list[dict[str, Any]] = [
         {name: getattr(intent, name) for name in _MOVED}
         | {"closed_reason": "", "result": None, **changes(intent)}
         for intent in intents

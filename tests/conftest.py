@@ -89,10 +89,11 @@ def worker(ledger, monkeypatch):
 
 
 @pytest.fixture
-def content_keys(ledger):
+def content_keys(ledger, monkeypatch):
     """For a test that changes them, since other tests' ledgers keep them."""
     before = list(ContentKey.objects.all())
     yield
+    monkeypatch.undo()
     with database.without_triggers():
         ContentKey.objects.all().delete()
         ContentKey.objects.bulk_create(before)

@@ -38,9 +38,11 @@ def test_no_migration_imports_code_that_may_change():
 
 
 def test_one_module_reads_payloads():
-    reads = re.compile(r"payload(\.|__)body|Payload\.objects\.get|FROM ledger_payload")
+    reads = re.compile(
+        r"payload(\.|__)body|Payload\.objects\.get|Payload.*values.*body|FROM ledger_payload"
+    )
     files = sources(*PACKAGES) + sources("ledger", pattern="*.sql")
-    readers = {"payloads.py", "bodies.sql", "payload_size.sql", "wrote_to.sql"}
+    readers = {"bodies.sql", "payload_size.sql", "wrote_to.sql"}
     assert {f.name for f in files if reads.search(f.read_text())} == readers
 
 

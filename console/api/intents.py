@@ -100,7 +100,7 @@ def list_intents(
     if channel:
         rows = rows.filter(channel=visible.channel(request.auth, channel))
     if state:
-        rows = rows.filter(state=state)
+        rows = rows.filter(searching.in_state(state))
     for find, text in (
         (searching.key, key),
         (searching.reference, reference),

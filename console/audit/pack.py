@@ -227,7 +227,7 @@ def _intents(scope: Scope) -> QuerySet[Any]:
     entries = scope.entries()
     named = Q(id__in=entries[Kind.INTENT].values("id"))
     for kind in (Kind.HISTORY, Kind.SUPPRESSION, Kind.ATTEMPT):
-        named |= Exists(entries[kind].filter(intent=OuterRef("id")))
+        named |= Q(Exists(entries[kind].filter(intent=OuterRef("id"))))
     fields = ("id", "channel_id", "key", "fingerprint", "payload_sha256", "state", "attempt_count")
     rows: QuerySet[Any] = Intent.objects.filter(named).values(*fields, "reference")
     return rows

@@ -63,7 +63,7 @@ def stage() -> None:
 @transaction.atomic
 def _move_back(by: timedelta) -> None:
     updates = ["SET LOCAL session_replication_role = replica"]
-    for model in apps.get_models():
+    for model in (each for each in apps.get_models() if each._meta.managed):
         times = [f.column for f in model._meta.fields if isinstance(f, models.DateTimeField)]
         if moves := ", ".join(f'"{name}" = "{name}" - %(by)s::interval' for name in times):
             updates.append(f"UPDATE {model._meta.db_table} SET {moves}")

@@ -112,8 +112,8 @@ def _pass_on(asked: Asked, channel: Channel, provider: Api | Stripe) -> HttpResp
         raise InvalidPayload.about("body", "cannot be sent with GET")
     deadline = Deadline.after(channel.timeout.total_seconds())
     db.release()
-    with waiting.seat(None, channel) as seat:
-        if not seat:
+    with waiting.slot(None, channel) as slot:
+        if not slot:
             return _unavailable("Too many callers are waiting for this channel.")
         try:
             reply = provider.fetch(asked.path, asked.query, asked.headers, deadline)

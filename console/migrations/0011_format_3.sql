@@ -40,7 +40,7 @@ ALTER TABLE reconciliation_untold ADD intent_id uuid;
 ALTER TABLE ledger_payload ALTER body SET STORAGE EXTERNAL;
 
 -- Step: rewriting intents
-DROP INDEX intent_by_content, intent_twins, intent_twins_in_the_way;
+DROP INDEX intent_by_state, intent_by_content, intent_twins, intent_twins_in_the_way;
 ALTER TABLE ledger_intent
     ALTER fingerprint TYPE bytea USING decode(fingerprint, 'hex'),
     ALTER content_hash TYPE bytea USING decode(content_hash, 'hex'),
@@ -49,6 +49,8 @@ ALTER TABLE ledger_intent
     ADD entry_id bigint, ADD salt uuid DEFAULT gen_random_uuid();
 
 -- Step: indexing intents
+CREATE INDEX intent_by_state ON ledger_intent (channel_id, state, id)
+    WHERE state IN ('failed', 'unknown', 'closed') OR in_doubt;
 CREATE INDEX intent_by_time ON ledger_intent (created_at);
 CREATE INDEX intent_by_content
     ON ledger_intent (service_id, substring(coalesce(content_hash, fingerprint), 1, 8), id);
@@ -58,7 +60,7 @@ CREATE INDEX intent_twins_in_the_way ON ledger_intent (twin_hash)
 
 -- Step: rewriting attempts
 CREATE FUNCTION ledger_destination_id(account text, address text, guarantee jsonb) RETURNS bigint
-LANGUAGE sql IMMUTABLE AS $$
+LANGUAGE sql STABLE AS $$
     SELECT ('x' || encode(substring(sha256(convert_to(
         jsonb_build_array(account, address, guarantee)::text, 'UTF8')), 1, 8), 'hex'))::bit(64)::bigint
 $$;
@@ -272,6 +274,25 @@ BEGIN
                        WHEN state = 'failed' AND NOT bars_twins THEN even_failed AND id > own.id
                        ELSE id > own.id OR settled_at IS NULL OR settled_at > own.created_at
                             OR state = 'failed' END);
+END $$;
+
+CREATE OR REPLACE FUNCTION ledger_budget_used(channel bigint, who text, per interval, besides uuid,
+                                   OUT amount numeric, OUT actions bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    SELECT coalesce(sum(units), 0), count(*) INTO amount, actions FROM (
+        SELECT id, units FROM ledger_intent
+        WHERE channel_id = channel AND caller = who AND counted_at > statement_timestamp() - per
+          AND CASE WHEN state IN ('queued', 'in_flight') THEN false
+                   ELSE state = 'accepted' OR in_doubt OR bars_twins END
+        UNION ALL
+        SELECT id, units FROM ledger_intent
+        WHERE channel_id = channel AND state = 'queued' AND caller = who AND awaits = ''
+        UNION ALL
+        SELECT id, units FROM ledger_intent
+        WHERE id = ANY(ARRAY(SELECT intent_id FROM ledger_attempt
+                             WHERE channel_id = channel AND ended_at IS NULL))
+          AND CASE WHEN state = 'in_flight' THEN caller = who END) counted
+    WHERE id IS DISTINCT FROM besides;
 END $$;
 
 CREATE OR REPLACE FUNCTION ledger_check_new_intent() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -616,4 +637,9 @@ CREATE TRIGGER signed_once BEFORE UPDATE ON console_erasure FOR EACH ROW
 CREATE CONSTRAINT TRIGGER gate AFTER INSERT ON console_erasure
     DEFERRABLE INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION console_check_erasure();
 
-ANALYZE ledger_intent, ledger_attempt, ledger_destination, console_seals;
+-- The statistics of a nearly empty table would have the planner read all of it as it grows.
+DO $$ BEGIN
+    IF EXISTS (SELECT FROM ledger_intent OFFSET 1000) THEN
+        ANALYZE ledger_intent, ledger_attempt;
+    END IF;
+END $$;

@@ -29,6 +29,8 @@ class TimeLoader(Loader):
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    _schema_checked_at = -math.inf
+
     def get_new_connection(self, conn_params: Any) -> Any:
         connection = self._live_connection(conn_params)
         if time.monotonic() - _checked_at.get(connection, -math.inf) >= CHECK_SECONDS:
@@ -55,7 +57,10 @@ class DatabaseWrapper(base.DatabaseWrapper):
 
     def _check(self, connection: Any) -> None:
         connection.autocommit = True
-        session.check(connection)
+        is_fresh = time.monotonic() - self._schema_checked_at < CHECK_SECONDS
+        session.check(connection, session_only=is_fresh and connection in _checked_at)
+        if not is_fresh:
+            DatabaseWrapper._schema_checked_at = time.monotonic()
         if connection not in _checked_at:
             connection.adapters.register_loader("timestamptz", TimeLoader)
             super()._configure_connection(connection)  # type: ignore[misc]

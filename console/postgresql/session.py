@@ -51,8 +51,11 @@ def connect() -> Iterator[Connection]:
         yield connection
 
 
-def check(connection: Connection) -> None:
-    """Raises `db.Unfit`. It is repeated, since a server's settings can change while it runs."""
+def check(connection: Connection, *, session_only: bool = False) -> None:
+    """Raises `db.Unfit`. It is repeated, since a server's settings can change while it runs.
+
+    `session_only` leaves out the schema and the keys, which are the same for every connection.
+    """
     if connection not in _names:
         _set_up(connection)
     name, fsync = _row(connection, _STATE)
@@ -62,8 +65,9 @@ def check(connection: Connection) -> None:
         raise db.Unfit(_POOLED)
     connection.execute(DURABLE_COMMITS)
     if serving.is_set():
-        version.require_same(connection)
-        keyring.load(connection)
+        if not session_only:
+            version.require_same(connection)
+            keyring.load(connection)
         if fsync != "on" and not settings.ALLOW_FSYNC_OFF:
             raise db.Unfit(_NOT_DURABLE)
 

@@ -1,4 +1,7 @@
-"""Running the named statements in `sql/`, and reading the database's clock."""
+"""Running the named statements in `sql/`, and reading the database's clock.
+
+It imports nothing else of Onceward's.
+"""
 
 from collections.abc import Iterable
 from datetime import datetime

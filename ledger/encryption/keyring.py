@@ -43,9 +43,9 @@ def unwrap(wrapped: str, others: Sequence[str] = ()) -> AESSIV:
 def add(connection: psycopg.Connection[Any], *, only_the_first: bool = False) -> None:
     """It is not used until `load` finds it, which must be after it has committed."""
     connection.execute(
-        "INSERT INTO ledger_contentkey (number, wrapped) "
-        "SELECT coalesce(max(number), 0) + 1, %s FROM ledger_contentkey "
-        "HAVING count(*) = 0 OR NOT %s",
+        "INSERT INTO ledger_contentkey (number, wrapped, covers_everything) "
+        "SELECT coalesce(max(number), 0) + 1, %s, NOT EXISTS (SELECT FROM ledger_channel) "
+        "FROM ledger_contentkey HAVING count(*) = 0 OR NOT %s",
         [store_keys.cipher().encrypt(AESSIV.generate_key(512)).decode(), only_the_first],
     )
 

@@ -26,49 +26,52 @@ IDS_IN_A_NOTIFICATION = 200
 def outcome(intent_id: UUID, channel: Channel) -> Receipt:
     """The receipt once an attempt has ended, or as it stands when there is no time or no room."""
     deadline = time.monotonic() + channel.timeout.total_seconds() + GRACE_SECONDS
-    with seat(intent_id, channel) as bell:
+    with slot(intent_id, channel) as changed:
         progress = receipts.fetch(intent_id)
-        while bell and progress.outcome_is_near and (left := deadline - time.monotonic()) > 0:
+        while changed and progress.outcome_is_near and (left := deadline - time.monotonic()) > 0:
             db.release()
-            bell.wait(min(left, POLL_SECONDS))
-            bell.clear()
+            changed.wait(min(left, POLL_SECONDS))
+            changed.clear()
             # The row is committed: while the database is away, the last receipt is still true.
             with suppress(*db.AWAY):
                 progress = receipts.fetch(intent_id)
     return progress.receipt
 
 
-def seat(
+def slot(
     intent_id: UUID | None, channel: Channel
 ) -> AbstractContextManager[threading.Event | None]:
-    """Leave to hold a web thread, with a bell that rings for the row. None if there is no room."""
-    return _room.seat(str(intent_id or ""), channel.id)
+    """One of the threads that may wait, with an event that is set when the row changes.
+
+    None if every slot is taken.
+    """
+    return _waiters.slot(str(intent_id or ""), channel.id)
 
 
-def ring(intent_ids: Sequence[UUID]) -> None:
+def notify(intent_ids: Sequence[UUID]) -> None:
     """Tell waiters in every process to look again. They also poll, so this may be lost."""
     for start in range(0, len(intent_ids), IDS_IN_A_NOTIFICATION):
         pg_notify.send(TOPIC, " ".join(map(str, intent_ids[start:][:IDS_IN_A_NOTIFICATION])))
 
 
-class _WaitingRoom:
+class _Waiters:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._bells: defaultdict[str, set[threading.Event]] = defaultdict(set)
-        self._seated: Counter[int] = Counter()
+        self._events: defaultdict[str, set[threading.Event]] = defaultdict(set)
+        self._waiting: Counter[int] = Counter()
         self._listening = False
 
     @contextmanager
-    def seat(self, intent_id: str, channel_id: int) -> Iterator[threading.Event | None]:
-        bell = threading.Event()
+    def slot(self, intent_id: str, channel_id: int) -> Iterator[threading.Event | None]:
+        changed = threading.Event()
         with self._lock:
             has_room = (
-                self._seated.total() < MAX_WAITERS
-                and self._seated[channel_id] < MAX_WAITERS_PER_CHANNEL
+                self._waiting.total() < MAX_WAITERS
+                and self._waiting[channel_id] < MAX_WAITERS_PER_CHANNEL
             )
             if has_room:
-                self._seated[channel_id] += 1
-                self._bells[intent_id].add(bell)
+                self._waiting[channel_id] += 1
+                self._events[intent_id].add(changed)
                 if intent_id and not self._listening:
                     self._listening = True
                     threading.Thread(target=self._listen, name="outcomes", daemon=True).start()
@@ -76,24 +79,24 @@ class _WaitingRoom:
             yield None
             return
         try:
-            yield bell
+            yield changed
         finally:
             with self._lock:
-                self._seated[channel_id] -= 1
-                self._bells[intent_id].discard(bell)
-                if not self._bells[intent_id]:
-                    del self._bells[intent_id]
+                self._waiting[channel_id] -= 1
+                self._events[intent_id].discard(changed)
+                if not self._events[intent_id]:
+                    del self._events[intent_id]
 
     def _listen(self) -> None:
         """Runs while anyone has waited lately, so that an idle server holds no extra connection."""
         for payload in pg_notify.receive(TOPIC, quiet_seconds=60):
             with self._lock:
-                if payload is None and not self._bells:
+                if payload is None and not self._events:
                     self._listening = False
                     return
-                for intent_id in self._bells if payload is None else payload.split():
-                    for bell in self._bells.get(intent_id, ()):
-                        bell.set()
+                for intent_id in self._events if payload is None else payload.split():
+                    for changed in self._events.get(intent_id, ()):
+                        changed.set()
 
 
-_room = _WaitingRoom()
+_waiters = _Waiters()

@@ -124,6 +124,10 @@ class Migration(migrations.Migration):
                 ),
                 migrations.RemoveIndex(
                     model_name="intent",
+                    name="intent_by_state",
+                ),
+                migrations.RemoveIndex(
+                    model_name="intent",
                     name="intent_by_content",
                 ),
                 migrations.RemoveField(
@@ -197,6 +201,11 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 migrations.AlterField(
+                    model_name="channel",
+                    name="reuse_connections",
+                    field=models.BooleanField(help_text="Empty means no.", null=True),
+                ),
+                migrations.AlterField(
                     model_name="history",
                     name="id",
                     field=models.BigAutoField(primary_key=True, serialize=False),
@@ -226,6 +235,18 @@ class Migration(migrations.Migration):
                 migrations.AddIndex(
                     model_name="intent",
                     index=models.Index(fields=["created_at"], name="intent_by_time"),
+                ),
+                migrations.AddIndex(
+                    model_name="intent",
+                    index=models.Index(
+                        condition=models.Q(
+                            ("state__in", ["failed", "unknown", "closed"]),
+                            ("in_doubt", True),
+                            _connector="OR",
+                        ),
+                        fields=["channel", "state", "id"],
+                        name="intent_by_state",
+                    ),
                 ),
                 migrations.AddIndex(
                     model_name="intent",

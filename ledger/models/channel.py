@@ -66,7 +66,7 @@ class Channel(models.Model):
     sensitive = models.BooleanField(db_default=False)
     # Null follows ONCEWARD_PROXY, and an empty one goes direct.
     proxy = models.TextField(null=True)  # noqa: DJ001
-    reuse_connections = models.BooleanField(null=True, help_text="Empty means unless critical.")
+    reuse_connections = models.BooleanField(null=True, help_text="Empty means no.")
     is_reserved = models.BooleanField(db_default=False, help_text="Only Onceward submits to it.")
     retired = models.BooleanField(default=False, db_default=False)
 
@@ -119,10 +119,6 @@ class Channel(models.Model):
     @property
     def amount_pointer(self) -> str:
         return self.amount_at or self.adapter.amount_at
-
-    @property
-    def reuses_connections(self) -> bool:
-        return not self.is_critical if self.reuse_connections is None else self.reuse_connections
 
 
 class Flow(models.Model):

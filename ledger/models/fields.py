@@ -3,7 +3,7 @@
 Migrations know each as the plain field of its column, and so import nothing from here.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import orjson
 from django.contrib.postgres.functions import RandomUUID
@@ -11,22 +11,21 @@ from django.db import models
 
 from ledger.encryption import ciphertext
 
-if TYPE_CHECKING:
-    _Field, _Text = models.Field[Any, Any], models.TextField[Any, str]
-    _Bytes, _JSON = models.BinaryField[Any, Any], models.JSONField[Any, Any]
-else:
-    _Field, _Text, _Bytes, _JSON = object, models.TextField, models.BinaryField, models.JSONField
+_Set = TypeVar("_Set", contravariant=True)
+_Get = TypeVar("_Get", covariant=True)
+# Fields are generic only in their type stubs.
+models.Field.__class_getitem__ = classmethod(lambda cls, _: cls)  # type: ignore[attr-defined]
 
 
-class _StoredAs(_Field):
+class _StoredAs:
     plain_field: str
 
     def deconstruct(self) -> Any:
-        name, _, arguments, options = super().deconstruct()
+        name, _, arguments, options = super().deconstruct()  # type: ignore[misc]
         return name, f"django.db.models.{self.plain_field}", arguments, options
 
 
-class Hash(_StoredAs, _Text):
+class Hash(_StoredAs, models.TextField[_Set, _Get]):
     """Hex in Python, and half of that in every version of a row and in its indexes."""
 
     plain_field = "BinaryField"
@@ -52,7 +51,7 @@ class Encrypted(_StoredAs):
         raise NotImplementedError
 
 
-class EncryptedText(Encrypted, _Text):
+class EncryptedText(Encrypted, models.TextField[_Set, _Get]):
     plain_field = "TextField"
 
     def get_prep_value(self, value: Any) -> str | None:
@@ -65,7 +64,7 @@ class EncryptedText(Encrypted, _Text):
         return stored.encode()
 
 
-class EncryptedBytes(Encrypted, _Bytes):
+class EncryptedBytes(Encrypted, models.BinaryField[_Set, _Get]):
     plain_field = "BinaryField"
 
     def get_prep_value(self, value: bytes | None) -> bytes | None:
@@ -78,7 +77,7 @@ class EncryptedBytes(Encrypted, _Bytes):
         return stored
 
 
-class EncryptedObject(Encrypted, _JSON):
+class EncryptedObject(Encrypted, models.JSONField[_Set, _Get]):
     """A JSON object, stored as one JSON string."""
 
     plain_field = "JSONField"
@@ -94,7 +93,7 @@ class EncryptedObject(Encrypted, _JSON):
         return stored.strip('"').encode()
 
 
-class Result(Encrypted, _JSON):
+class Result(Encrypted, models.JSONField[_Set, _Get]):
     """A receipt's `result`. What the provider said is encrypted, and its status and id are not."""
 
     plain_field = "JSONField"

@@ -155,7 +155,13 @@ class Intent(models.Model):
         indexes = [
             models.Index(name="intent_by_service", fields=["service", "id"]),
             models.Index(name="intent_by_time", fields=["created_at"]),
-            models.Index(name="intent_by_state", fields=["channel", "state", "id"]),
+            # A routine row is never in it. `intent_due` has the queued rows.
+            models.Index(
+                name="intent_by_state",
+                fields=["channel", "state", "id"],
+                condition=Q(state__in=[State.FAILED, State.UNKNOWN, State.CLOSED])
+                | Q(in_doubt=True),
+            ),
             models.Index(
                 name="intent_due", fields=["channel", "due_at"], condition=Q(state=State.QUEUED)
             ),

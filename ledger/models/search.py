@@ -21,7 +21,7 @@ class SearchText(models.Model):
     )
     labels = models.TextField(help_text="What anyone who sees the row sees. The reference first.")
     content = models.TextField(help_text="What came from the payload. The Message-ID first.")
-    # Set later and in bulk, so that no submission waits for its trigrams.
+    # For a row that was recorded alone it is set later, so that its caller does not wait for that.
     is_indexed = models.BooleanField(db_default=False)
 
     class Meta:

@@ -58,7 +58,7 @@ class Answer:
 def write(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) -> None:
     """Record workers' or callers' answers. Safe to repeat, since a commit can succeed unheard."""
     store(channel_id, answers, actor=actor)
-    waiting.ring([answer.intent_id for answer in answers])
+    waiting.notify([answer.intent_id for answer in answers])
 
 
 def write_one(channel: Channel, answer: Answer, *, actor: Actor = WORKER) -> Receipt:

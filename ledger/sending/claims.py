@@ -239,6 +239,8 @@ def _seconds(now: datetime, until: datetime | None) -> float | None:
 
 def _permitted(channel: Channel, ids: list[UUID], now: datetime) -> list[UUID]:
     """Those of these rows that wait on a permit which still holds."""
+    if not ids:
+        return []
     rows = Intent.objects.filter(id__in=ids, in_doubt=True).prefetch_related("attempts")
     locked = rows.select_for_update(no_key=True, skip_locked=True)
     waiting = [row for row in locked if row.state == State.QUEUED and row.due_at <= now]

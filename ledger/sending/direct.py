@@ -45,7 +45,7 @@ def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
                     isinstance(outcome, Recorded)
                     and outcome.may_start
                     and may_send(submission)
-                    and held.enter_context(waiting.seat(None, submission.channel))
+                    and held.enter_context(waiting.slot(None, submission.channel))
                     and held.enter_context(_counted())
                     and not shutdown.stopping.is_set()
                 ):

@@ -48,8 +48,10 @@ WITH submitted AS (
     INSERT INTO ledger_payload (intent_id, body, search_terms)
     SELECT id, body, array_to_tsvector(search_terms) FROM submitted JOIN recorded USING (id)
 ), searchable AS (
-    INSERT INTO ledger_searchtext (intent_id, channel_id, labels, content)
-    SELECT id, s.channel_id, coalesce(search_labels, ''), coalesce(search_content, '')
+    INSERT INTO ledger_searchtext (intent_id, channel_id, labels, content, is_indexed)
+    SELECT id, s.channel_id, coalesce(search_labels, ''), coalesce(search_content, ''),
+           -- Many are indexed now, which writes each once. A lone caller does not wait for that.
+           (SELECT count(*) > 1 FROM submitted)
     FROM submitted s JOIN recorded USING (id)
 ), owed AS (
     INSERT INTO ledger_owedanswer (intent_id, awaited_until)

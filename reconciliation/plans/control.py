@@ -7,7 +7,7 @@ from ledger import history, permits, transitions
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid
-from ledger.models import Channel, Intent
+from ledger.models import Attempt, Channel, Intent
 from ledger.states import ClosedReason, State
 from reconciliation import inbox, models
 from reconciliation.decisions import approvals, deciding
@@ -95,6 +95,13 @@ def cancel(plan: Plan, *, actor: Actor, reason: str) -> Plan:
 
 def waiting(plan: Plan) -> QuerySet[PlanItem]:
     return plan.items.filter(outcome=PlanItem.Outcome.WAITING)
+
+
+def outstanding(plan: Plan) -> int:
+    """How many of those that it sent have no outcome yet. Each half has an index of its own."""
+    rows, calling = sent(plan).values("id"), Attempt.objects.filter(ended_at=None).values("intent")
+    in_flight = rows.filter(state=State.IN_FLIGHT, id__in=calling)
+    return rows.filter(state=State.QUEUED).union(in_flight).count()
 
 
 def sent(plan: Plan) -> QuerySet[Intent]:

@@ -20,7 +20,6 @@ from ledger import db, transitions
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Conflict
-from ledger.states import State
 from ledger.workers import shutdown
 from reconciliation.decisions import deciding, retrying
 from reconciliation.decisions.plan_status import change
@@ -66,7 +65,7 @@ def advance(plan_id: int) -> int | None:
     if why := _obstacle(plan, now):
         change(plan, Plan.Status.PAUSED, RUNNER, why, "paused")
         return None
-    outstanding = control.sent(plan).filter(state__in=[State.QUEUED, State.IN_FLIGHT]).count()
+    outstanding = control.outstanding(plan)
     stage = control.waiting(plan).filter(place__lte=plan.run_through).order_by("place")
     if not stage.exists():
         if not outstanding:

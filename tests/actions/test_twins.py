@@ -234,8 +234,8 @@ def test_the_database_refuses_what_goes_around_the_twin_rules(team, provider):
     noted, _, update = only(third, "in_flight", ", attempt_count = 1").partition(";")
     attempt = (
         "INSERT INTO ledger_attempt (intent_id, channel_id, number, worker, claimed_at, "
-        f"lease_until, account, address, guarantee) VALUES ('{third.id}', {channel.id}, 1, '', "
-        "now(), 'infinity', '', '', '{}')"
+        f"lease_until, destination_id) VALUES ('{third.id}', {channel.id}, 1, '', "
+        "now(), 'infinity', ledger_add_destination('', '', '{}'))"
     )
     refused(f"{noted}; WITH moved AS ({update}) {attempt}", "waits for a twin")
     answers.write(channel.id, [answers.Answer.to(claim, calls.make(claim))])

@@ -349,7 +349,7 @@ def test_racing_callers_are_not_all_given_one_reply(door, provider):
     provider.will(STALL)
     with ThreadPoolExecutor(5) as pool:
         answers = [pool.submit(door) for _ in range(5)]
-        eventually(lambda: waiting._room._seated.total() == 5)
+        eventually(lambda: waiting._waiters._waiting.total() == 5)
         provider.release.set()
     assert sorted(answer.result().status_code for answer in answers) == [201, 201, 504, 504, 504]
     assert (len(provider.effects), Intent.objects.filter(awaits="look_alike").count()) == (1, 1)
@@ -433,7 +433,7 @@ def test_a_caller_that_gave_up_and_came_back_waits_for_its_first_request(door, p
         first = pool.submit(door)
         eventually(lambda: provider.effects)
         second = pool.submit(door)
-        eventually(lambda: waiting._room._seated.total() == 2)
+        eventually(lambda: waiting._waiters._waiting.total() == 2)
         provider.release.set()
     assert problem(second.result()) == (504, "outcome_unknown")
     assert (row(second.result()), len(provider.effects)) == (row(first.result()), 1)
@@ -444,7 +444,7 @@ def test_with_no_room_to_wait_a_repeat_is_pending(door, provider, monkeypatch):
     provider.will(STALL)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(door)
-        eventually(lambda: provider.effects and waiting._room._seated.total())
+        eventually(lambda: provider.effects and waiting._waiters._waiting.total())
         second = door()
         provider.release.set()
     assert (first.result().status_code, problem(second)) == (201, (504, "outcome_pending"))

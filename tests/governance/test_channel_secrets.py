@@ -39,8 +39,12 @@ def quoting(status):
 
 
 def as_a_release_recorded(address):
-    with without_triggers():
-        Attempt.objects.update(address=address)
+    with without_triggers() as sql:
+        sql.execute(
+            "UPDATE ledger_attempt SET destination_id = (SELECT ledger_add_destination("
+            "account, %s, guarantee) FROM ledger_destination WHERE id = destination_id)",
+            [address],
+        )
 
 
 def packed(tmp_path):

@@ -4,14 +4,15 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import takewhile
+from operator import attrgetter
 
 import pytest
 from django.db import OperationalError, connection, transaction
 from django.db.models import F
 
-from ledger import db
+from ledger import db, history
 from ledger.intake import waiting
-from ledger.models import Attempt, Flow, History, Intent
+from ledger.models import Attempt, Flow, Intent, Payload
 from ledger.sending import answers, direct, dispatch, sweep, throttle
 from ledger.workers import pg_notify, shutdown
 from tests.support.endpoint import LOSE_REPLY
@@ -59,8 +60,8 @@ def test_the_row_and_its_claim_are_one_commit_before_the_call(team, held):
         call = in_a_thread(threads, team, team.channel())
         assert held.arrived.wait(20)
         assert Intent.objects.get().state == "in_flight"
-        commits = History.objects.exclude(intent=None).extra(select={"commit": "xmin::text"})
-        assert len({entry.commit for entry in commits}) == 1 < len(commits)
+        rows = [m.objects.extra(select={"commit": "xmin::text"}).get() for m in (Payload, Attempt)]
+        assert rows[0].commit == rows[1].commit
         held.set()
         assert call.result()["state"] == "accepted"
 
@@ -75,8 +76,10 @@ def test_it_leaves_the_same_records_as_a_worker(team, provider):
         attempt["lease"] = attempt.pop("lease_until") - attempt.pop("claimed_at")
         for own in ("id", "intent_id", "ended_at", "answered_at", "provider_id", "reply"):
             del attempt[own]
+        for own in ("salt", "claim_entry_id", "accept_entry_id"):
+            assert attempt.pop(own)
         said = ("version", "event", "from_state", "to_state", "actor", "reason", "detail")
-        return attempt, list(intent.history.order_by("id").values(*said))
+        return attempt, [attrgetter(*said)(entry) for entry in history.of(intent)]
 
     by_a_worker, by_the_web = map(records, Intent.objects.order_by("id"))
     assert by_the_web == by_a_worker

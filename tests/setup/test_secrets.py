@@ -88,14 +88,18 @@ def test_the_key_can_be_changed_and_a_wrong_one_sends_nothing(
     monkeypatch.setenv("ONCEWARD_STORE_KEY", "first")
     command("rekey")
     monkeypatch.setenv("ONCEWARD_STORE_KEY", "second")
+    monkeypatch.setenv("ONCEWARD_STORE_OLD_KEYS", "first")
+    sealed = Secret.objects.get().sealed
+    command("rekey")
+    monkeypatch.delenv("ONCEWARD_STORE_OLD_KEYS")
+    assert secret("CRM_KEY") == VALUE
+    Secret.objects.update(sealed=sealed)
     assert "cannot be read" in command("list")
     with pytest.raises(CommandError, match="No key opens CRM_KEY"):
         command("rekey")
     assert team.send(crm).state == "queued"
     assert team.provider.requests == []
     monkeypatch.setenv("ONCEWARD_STORE_OLD_KEYS", "first")
-    command("rekey")
-    monkeypatch.delenv("ONCEWARD_STORE_OLD_KEYS")
     assert secret("CRM_KEY") == VALUE
 
 

@@ -170,7 +170,9 @@ class Selection:
         )
         rows = rows.annotate(review_due=F("open_case__due_at"))
         rows = rows.filter(self.matching, self._channel(), service__in=self.services)
-        return rows.filter(state, self._any_channel) if (state := self._state(view)) else rows
+        if self._state(view):
+            return rows.filter(searching.in_state(self.filters["state"]), self._any_channel)
+        return rows
 
     @cached_property
     def _any_channel(self) -> Q:
