@@ -87,6 +87,11 @@ class SavedView(models.Model):
         constraints = [models.UniqueConstraint(name="view_names", fields=["person", "name"])]
 
 
+class Preference(models.Model):
+    person = models.OneToOneField(User, models.CASCADE, primary_key=True, related_name="+")
+    time_zone = models.CharField(max_length=64)
+
+
 class Viewer(models.Model):
     """Someone who has a row's page open."""
 

@@ -80,6 +80,9 @@ def search(text: str, actor: Actor | None = None) -> Search:
     What came from a payload is searched only where `actor` may read it.
     """
     found = _by_text(text, actor)
+    if (digits := search_text.digits(text)) not in ("", text.strip()):
+        also = _by_text(digits, actor)
+        return Search(found.matching | also.matching, found.is_broad or also.is_broad)
     if event := _SAID_BY_THE_PROVIDER.get(text.strip().lower()):
         return Search(found.matching | told_of(event), is_broad=True)
     return found

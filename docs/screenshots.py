@@ -10,7 +10,7 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 IMAGES = Path(os.environ.get("IMAGES") or Path(__file__).parent / "images")
 USED = {"queue", "row", "buckets", "plan", "approval", "audit", "dashboard"}
-DESK, PHONE = {"width": 1440, "height": 800}, {"width": 390, "height": 800}
+DESK, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 800}
 
 
 def shoot(name: str, page: Page) -> None:
@@ -44,6 +44,8 @@ def main() -> None:
         page.goto("/?view=all")
         shoot("queue", page)
         page.get_by_role("link", name="Q-1042").click()
+        page.get_by_label("Where did you look").fill("The mail server's log shows it as queued.")
+        page.get_by_label("I found it").check()
         shoot("row", page)
         page = open_as("owner1", PHONE)
         page.goto("/approvals/")

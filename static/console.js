@@ -4,6 +4,9 @@
 const all = (selector) => [...document.querySelectorAll(selector)];
 const one = (selector) => document.querySelector(selector);
 
+// A person's time zone is their browser's until they choose one.
+document.cookie = `zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}; path=/; samesite=lax`;
+
 // Live updates
 let paused = false;
 let lastUpdate = new Date();
@@ -29,8 +32,11 @@ document.addEventListener("htmx:beforeOnLoad", (event) => {
 });
 // An update never replaces a form that someone is using.
 document.addEventListener("htmx:oobBeforeSwap", ({ detail }) => {
-  const fields = [...detail.target.querySelectorAll("textarea, input[type=text]")];
-  if (fields.some((field) => field.value || field === document.activeElement)) detail.shouldSwap = false;
+  const fields = [...detail.target.querySelectorAll("textarea, input[type=text], input[type=file]")];
+  const hasFocus = detail.target.matches("[data-keeps-focus]") && detail.target.querySelector(":focus-visible");
+  // Its folded parts are a person's choice too.
+  if (detail.target.matches("[data-keeps-focus]") && detail.target.querySelector("details[open]")) detail.shouldSwap = false;
+  if (hasFocus || fields.some((field) => field.value || field === document.activeElement)) detail.shouldSwap = false;
 });
 one("[data-pause]")?.addEventListener("click", (event) => {
   paused = !paused;
@@ -75,6 +81,14 @@ document.addEventListener("change", ({ target }) => {
 one("[data-select-all]")?.addEventListener("change", (event) => {
   for (const box of all("[data-row] input[type=checkbox]")) box.checked = event.target.checked;
 });
+for (const form of all("[data-applies-at-once]")) {
+  form.querySelector("button").hidden = true;
+  // A date changes with each digit of its year, so a typed one waits for Enter or for the focus to leave.
+  const isTyping = (field) => field.type === "date" && field.dataset.typed !== undefined;
+  form.addEventListener("keydown", ({ target, key }) => (key === "Enter" ? form.requestSubmit() : (target.dataset.typed = "")));
+  form.addEventListener("change", ({ target }) => isTyping(target) || form.requestSubmit());
+  form.addEventListener("focusout", ({ target }) => isTyping(target) && target.value !== target.defaultValue && form.requestSubmit());
+}
 one("[data-print]")?.addEventListener("click", () => print());
 
 // Coming back to the queue returns to the same view and the same row.
@@ -107,6 +121,8 @@ const shortcuts = {
   k: () => step(-1),
   x: () => focusedRow()?.querySelector("input[type=checkbox]")?.click(),
   t: () => (focusedRow() ?? document).querySelector(focusedRow() ? "[data-take]" : '[data-key="t"]')?.click(),
+  a: () => one('[data-key="a"]')?.click(),
+  h: () => one('[data-key="h"]')?.click(),
   d: () => (one("#decide [data-options] a") ?? one('[data-key="d"]'))?.focus(),
   e: () => {
     const field = one("#settle_reason") ?? one("#id_source");
@@ -136,7 +152,7 @@ if (toggle) {
 }
 
 function showControls() {
-  for (const control of all("[data-pause], [data-copy], [data-open-shortcuts], [data-select-all], [data-print]")) {
+  for (const control of all("[data-pause], [data-copy], [data-open-shortcuts], [data-open-palette], [data-select-all], [data-print]")) {
     control.hidden = false;
   }
 }

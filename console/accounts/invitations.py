@@ -21,6 +21,7 @@ from console.accounts import lending
 from console.models import Invitation, LentPassword
 from ledger.actors import Actor
 from ledger.errors import Conflict
+from ledger.models import ServiceRole
 
 FIRST_LIFETIME = timedelta(days=7)
 RESET_LIFETIME = timedelta(hours=24)
@@ -28,6 +29,13 @@ RESET_LIFETIME = timedelta(hours=24)
 
 def lifetime(person: User) -> timedelta:
     return RESET_LIFETIME if person.has_usable_password() or person.last_login else FIRST_LIFETIME
+
+
+def roles_of(person: User) -> str:
+    """What the link lets them do, in words."""
+    held = ServiceRole.objects.filter(user=person).order_by("id")
+    named = held.values_list("permission__codename", "content_object__name")
+    return ", ".join([*["admin"] * person.is_superuser, *(f"{r} of {s}" for r, s in named)])
 
 
 @transaction.atomic
@@ -65,7 +73,7 @@ def accept(request: HttpRequest) -> HttpResponse:
     form = SetPasswordForm(person, data, label_suffix="")
     form.fields["new_password1"].help_text = "At least 12 characters."
     if not form.is_valid():
-        shown = {"form": form, "person": person}
+        shown = {"form": form, "person": person, "roles": roles_of(person)}
         return render(request, "accounts/invitation.html", shown, status=400 if data else 200)
     with set_actor(person):
         form.save()

@@ -10,10 +10,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.utils.safestring import mark_safe
+from django.views.decorators.http import require_POST
 from django_otp import user_has_device
 from django_otp.plugins.otp_totp.models import TOTPDevice, default_key
 
-from console.accounts import passwords, sessions, two_factor
+from console.accounts import passwords, sessions, time_zones, two_factor
 from console.pages.common import once
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
@@ -61,11 +62,20 @@ def account(request: Request) -> HttpResponse:
             return _new_recovery_codes(request, "Two-factor sign-in is on")
         context.update(_offer(request), form=form)
     services = Service.objects.filter(id__in=roles.services_of(person))
+    context["time_zones"] = sorted(time_zones.names())
     context["by_email"] = mailing.is_wanted(person)
     context["without_mail"] = [
         service.name for service in services if not mailing.email_routes(service)
     ]
     return render(request, "accounts/account.html", context)
+
+
+@require_POST
+@page
+def time_zone(request: Request) -> HttpResponse:
+    time_zones.choose(request.user, name := request.POST.get("time_zone", ""))
+    messages.success(request, f"Times are now shown in {name}.")
+    return redirect("account")
 
 
 @page

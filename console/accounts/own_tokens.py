@@ -1,6 +1,7 @@
 """A person's own API tokens."""
 
 from datetime import timedelta
+from typing import Any
 
 from django import forms
 from django.contrib import messages
@@ -45,7 +46,8 @@ def index(request: Request) -> HttpResponse:
             )
         except Refusal as refusal:
             form.refuse(refusal)
-    context = {"form": form, "secret": secret, "tokens": in_order(own)}
+    context: dict[str, Any] = {"form": form, "secret": secret, "tokens": in_order(own)}
+    context["rotated"] = named_for_rotation(request, own)
     response = render(request, "accounts/tokens.html", context, status=400 if form.errors else 200)
     if secret:
         response[once.DONE] = reverse("own_tokens")
@@ -65,10 +67,13 @@ def in_order(listed: QuerySet[Token]) -> QuerySet[Token]:
 
 def rotated(request: Request, among: QuerySet[Token]) -> str:
     """The successor of the token whose Rotate button was pressed, if one was."""
-    if not (token_id := request.POST.get("rotate", "")).isdecimal():
-        return ""
-    token = get_object_or_404(among, id=token_id[:18])
-    return tokens.rotate(token, made_by=lending.maker(request.actor, token.person))
+    token = named_for_rotation(request, among)
+    return tokens.rotate(token, made_by=lending.maker(request.actor, token.person)) if token else ""
+
+
+def named_for_rotation(request: Request, among: QuerySet[Token]) -> Token | None:
+    token_id = request.POST.get("rotate", "")
+    return get_object_or_404(among, id=token_id[:18]) if token_id.isdecimal() else None
 
 
 def confirm_revoking(request: Request, token: Token, *, back: str) -> HttpResponse:

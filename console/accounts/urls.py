@@ -12,6 +12,7 @@ from console.accounts import (
 
 urlpatterns = [
     path("accounts/", own_account.account, name="account"),
+    path("accounts/time-zone/", own_account.time_zone, name="time_zone"),
     path("accounts/phone/", own_account.new_phone, name="new_phone"),
     path("accounts/recovery/", own_account.recovery_codes, name="recovery_codes"),
     path("accounts/sessions/", own_sessions.index, name="own_sessions"),

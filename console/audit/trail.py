@@ -80,6 +80,7 @@ KINDS = {
 }
 PEOPLE, SIGN_INS = "people", "sign_ins"
 _OF_A_CASE, _OF_ACCESS = Q(content_type__model="case"), Q(action=LogEntry.Action.ACCESS)
+_OF_A_CHANNEL = Q(content_type__model="channel")
 # Which of auditlog's entries each kind holds. What a person does to a case is in history too.
 _CHANGES_OF_KIND = {"": Q(), PEOPLE: ~_OF_A_CASE, CHANGES: ~_OF_ACCESS, SIGN_INS: _OF_ACCESS}
 
@@ -198,7 +199,8 @@ def _changes(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -
     if filters.channel:
         channels = Channel.objects.filter(name__iexact=filters.channel)
         cases = Case.objects.filter(intent__channel__in=channels)
-        rows = rows.filter(_of_channels(channels) | _of_cases(cases))
+        deleted = _OF_A_CHANNEL & Q(object_repr__iexact=filters.channel)
+        rows = rows.filter(_of_channels(channels) | _of_cases(cases) | deleted)
     if intents is not None:
         rows = rows.filter(_of_cases(Case.objects.filter(intent__in=intents)))
     return rows.select_related("actor", "content_type")
@@ -225,10 +227,14 @@ def about(service: str) -> Q:
     channels = Channel.objects.filter(service__name=service)
     cases = Case.objects.filter(service__name=service)
     tokens = Token.objects.filter(service__name=service)
+    # A deleted channel is known as the service's only by the entry that created it.
+    ids = [str(service_id) for service_id in services.values_list("id", flat=True)]
+    ever = LogEntry.objects.filter(_OF_A_CHANNEL, changes__service__1__in=ids).values("object_id")
     return (
         Q(content_type__model__in=["service", "alerting"], object_id__in=services.values("id"))
         | _of_cases(cases)
         | _of_channels(channels)
+        | _OF_A_CHANNEL & Q(object_id__in=ever)
         | Q(content_type__model="servicerole", object_repr__endswith=f" of {service}")
         | Q(content_type__model="token", object_id__in=tokens.values("id"))
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import axes.utils
 from django.contrib.auth.models import User
+from guardian.shortcuts import assign_perm
 
 from console.accounts import lending, sessions, strength, two_factor
 from console.config import save
@@ -14,6 +15,7 @@ from console.config.specs import PersonSpec
 from console.models import LentPassword
 from ledger.actors import Actor
 from ledger.errors import Invalid
+from ledger.models import Service
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,16 @@ class Credentials:
     sign_out: bool = False
 
 
-def add(spec: PersonSpec, *, password: str) -> User:
+def add(spec: PersonSpec, *, password: str, role: str = "") -> User:
+    """`role` is a role and a service, such as "support quotes"."""
     if User.objects.filter(username=spec.username).exists():
         raise Invalid.about("username", "is taken")
     _require_strong(password)
-    return save.person(spec, password=password)
+    person = save.person(spec, password=password)
+    if role:
+        codename, service = role.split()
+        assign_perm(codename, person, Service.objects.get(name=service))
+    return person
 
 
 def edit(

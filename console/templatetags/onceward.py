@@ -9,6 +9,7 @@ from django import template
 from django.utils import timezone
 from django.utils.html import format_html, format_html_join
 
+from console.templatetags.icons import icon
 from ledger import limits
 from ledger.formats import durations, money, urls
 from ledger.models import Channel
@@ -16,15 +17,7 @@ from ledger.states import State
 
 register = template.Library()
 register.filter(urls.host_only)
-
-_GLYPHS = {
-    State.UNKNOWN: "?",
-    State.QUEUED: "○",
-    State.IN_FLIGHT: "→",
-    State.ACCEPTED: "✓",
-    State.FAILED: "\N{MULTIPLICATION SIGN}",
-    State.CLOSED: "■",
-}
+register.simple_tag(icon)
 
 
 def in_zone(moment: datetime, *, seconds: bool = False) -> str:
@@ -57,6 +50,20 @@ def roughly(duration: timedelta | None) -> str:
 def relative(moment: datetime) -> str:
     gap = moment - timezone.now()
     return f"in {roughly(gap)}" if gap > timedelta(0) else f"{roughly(gap)} ago"
+
+
+@register.filter
+def due(moment: datetime) -> str:
+    """For a narrow column. The exact time is in its title."""
+    gap = moment - timezone.now()
+    words = f"in {roughly(gap)}" if gap > timedelta(0) else f"Overdue {roughly(gap)}"
+    return format_html(
+        '<time datetime="{}" title="{}" class="{}">{}</time>',
+        moment.isoformat(timespec="seconds"),
+        in_zone(moment),
+        "" if gap > timedelta(0) else "overdue",
+        words,
+    )
 
 
 @register.filter
@@ -98,10 +105,7 @@ def spaced(name: object) -> str:
 @register.simple_tag
 def badge(state: str) -> str:
     return format_html(
-        '<span class="badge {}"><span aria-hidden="true">{}</span> {}</span>',
-        state,
-        _GLYPHS[State(state)],
-        State(state).label,
+        '<span class="badge {}">{} {}</span>', state, icon(state), State(state).label
     )
 
 

@@ -62,7 +62,9 @@ def incidents(now: datetime) -> Iterator[Alert]:
     outages = Incident.objects.filter(kind=Incident.Kind.OUTAGE, resolved_at=None)
     for incident in outages.select_related("channel__flow").order_by("id"):
         channel, path = incident.channel, incident.get_absolute_url()
-        summary = f"rows are becoming unknown. {incident.summary}."
+        is_going_on = incident.last_case_at and incident.last_case_at > now - Incident.LATELY
+        what = "rows are becoming unknown" if is_going_on else "an outage has left rows to settle"
+        summary = f"{what}. {incident.summary}."
         if channel.flow.paused_at:
             summary += f" Now {_stopped(channel.flow)}"
         yield on(channel, Kind.INCIDENT, summary, path, incident.id)

@@ -14,15 +14,6 @@ from reconciliation.models import Alert, Page
 
 # The dedup key makes a repeat harmless, so a lost event is sent again.
 REPEAT_AFTER, MOST_REPEATS = timedelta(minutes=1), 5
-_CRITICAL = (
-    Alert.Kind.INCIDENT,
-    Alert.Kind.UNACKNOWLEDGED,
-    Alert.Kind.DUPLICATE,
-    Alert.Kind.CRITICAL,
-    Alert.Kind.PAUSED,
-    Alert.Kind.STALLED,
-    Alert.Kind.SILENT,
-)
 
 
 def trigger(alert: Alert, dedup_key: UUID) -> dict[str, Any]:
@@ -35,7 +26,7 @@ def trigger(alert: Alert, dedup_key: UUID) -> dict[str, Any]:
         "payload": {
             "summary": f"{alert.get_kind_display()}: {alert.summary}"[:MAX_SUMMARY],
             "source": str(alert.channel or alert.service),
-            "severity": "critical" if alert.kind in _CRITICAL else "warning",
+            "severity": "critical" if alert.is_urgent else "warning",
             "timestamp": alert.opened_at.isoformat(),
             "group": alert.service.name,
             "class": str(alert.kind),

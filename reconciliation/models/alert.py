@@ -58,6 +58,12 @@ class Alert(models.Model):
             )
         ]
 
+    @property
+    def is_urgent(self) -> bool:
+        kind = self.Kind
+        of_incidents = (kind.INCIDENT, kind.UNACKNOWLEDGED, kind.DUPLICATE)
+        return self.kind in (*of_incidents, kind.CRITICAL, kind.PAUSED, kind.STALLED, kind.SILENT)
+
 
 class Page(models.Model):
     """What PagerDuty was last told of an alert, on one channel."""

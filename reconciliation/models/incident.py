@@ -14,6 +14,8 @@ class Incident(models.Model):
 
     # Cases with one cause belong together while no more than this passes between them.
     GAP = timedelta(minutes=15)
+    # With no new case for this long, rows are no longer said to be becoming unknown.
+    LATELY = timedelta(minutes=5)
 
     class Kind(models.TextChoices):
         OUTAGE = "outage", "Outage"

@@ -38,7 +38,7 @@ def record(page, source, finding):
 
 
 def confirm(page, reason, button):
-    page.get_by_label("Reason").fill(reason)
+    page.get_by_role("textbox", name="Reason", exact=True).fill(reason)
     page.get_by_role("button", name=button).click()
 
 

@@ -8,7 +8,7 @@ from tests.support.processes import WITH_PASSWORDS
 
 pytestmark = pytest.mark.slow
 
-OVERFLOW = """Math.max(...[document.documentElement, document.querySelector(".scroll")]
+OVERFLOW = """Math.max(...[document.documentElement, document.querySelector(".list")]
     .map((box) => box.scrollWidth - box.clientWidth))"""
 
 

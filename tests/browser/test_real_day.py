@@ -58,7 +58,7 @@ def test_triage_by_keyboard(installed, sign_in):
         page.keyboard.press(key)
     expect(row(page, "K-1")).to_contain_text(me)
     page.keyboard.press("Enter")
-    page.wait_for_url(f"**/{intent}/")
+    expect(page.get_by_label("The open row")).to_be_focused()
     page.keyboard.press("e")
     page.keyboard.type("jxt? the inbox")
     expect(page.get_by_label("Where did you look")).to_have_value("jxt? the inbox")
@@ -74,6 +74,45 @@ def test_triage_by_keyboard(installed, sign_in):
     page.keyboard.press("x")
     expect(page.get_by_label("Select K-1")).not_to_be_checked()
     assert app.row(intent)["state"] == "unknown"
+
+
+def test_a_row_is_found_held_handed_over_and_settled_beside_the_list(installed, sign_in):
+    app, intent, _ = new_unknown(installed, "P-1")
+    page = sign_in(installed, "owner1", PASSWORD, viewport={"width": 1280, "height": 800})
+    page.goto("/?view=all")
+    expect(page.locator("[data-row]").nth(11)).to_be_in_viewport(ratio=1)
+    expect(page.get_by_role("button", name="Preview a plan")).to_be_hidden()
+    page.get_by_label("Channel").select_option("quote-mail")
+    expect(page.get_by_role("link", name="Remove the filter channel")).to_be_visible()
+    page.wait_for_load_state()
+    panel = page.get_by_label("The open row")
+
+    def go_to(words):
+        page.keyboard.press("Control+k")
+        page.keyboard.type(words)
+        page.keyboard.press("Enter")
+
+    go_to("P-1")
+    expect(panel.get_by_role("heading", level=1)).to_contain_text("P-1")
+    assert violations(page) == []
+    page.keyboard.press("h")
+    days.confirm(page, "She will ring back.", "Hold this case")
+    expect(panel.get_by_text("She will ring back.").first).to_be_visible()
+    expect(panel).to_be_focused()
+    go_to("reassign")
+    panel.get_by_label("Owner").select_option("owner1")
+    days.confirm(page, "Mine now.", "Save the case")
+    expect(panel.get_by_text("The case is with owner1.")).to_be_visible()
+    page.keyboard.press("e")
+    page.keyboard.type("It is in the inbox.")
+    for key in ("Tab", "Space", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(panel.get_by_role("link", name="Next case")).to_be_focused()
+    expect(row(page, "P-1")).to_contain_text("Accepted")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("link", name="P-1", exact=True)).to_be_focused()
+    expect(page).to_have_url(re.compile("channel=quote-mail"))
+    assert (app.row(intent)["state"], days.effects(installed)[intent]) == ("accepted", 1)
 
 
 def test_live_updates_move_nothing_clear_nothing_and_eat_no_note(installed, sign_in):
@@ -98,6 +137,8 @@ def test_live_updates_move_nothing_clear_nothing_and_eat_no_note(installed, sign
     expect(queue.get_by_label("Select L-1")).to_be_checked()
     expect(note.get_by_text("This row has changed, and is now accepted")).to_be_visible()
     expect(note.get_by_label("Where did you look")).to_have_value("Half a thought")
+    note.get_by_role("link", name="This row has changed").click()
+    expect(note.get_by_label("Comment")).to_have_value("Half a thought")
     queue.context.set_offline(True)
     expect(queue.get_by_text("This page may be out of date.")).to_be_visible()
 
@@ -173,7 +214,6 @@ def test_a_customer_rings_about_a_wrong_address(installed, sign_in):
     preview.context.add_cookies(page.context.cookies())
     preview.on("response", lambda response: fetched.append(response.url))
     preview.goto(f"/intents/{intent}/")
-    preview.get_by_role("heading", name="Message").click()
     expect(preview.frame_locator("iframe").locator("body")).to_have_text(
         "Hello", use_inner_text=True
     )
@@ -227,7 +267,7 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
     paths += ["/nothing", "/?q=absent", "/manage/channels/new/?provider=ses", f"/intents/{failed}/"]
     # The API, and pages that need something which this day does not have.
     left_out = r"/(events|metrics|imports|through)|.*/(files|evidence|html|checkpoint|sso|send)/"
-    left_out += r"|.*/progress/|/accounts/(tokens/<|invitation)|/manage/secrets/<"
+    left_out += r"|.*/progress/|/go/|/accounts/(tokens/<|invitation)|/manage/secrets/<"
     for pattern in (p for part in urlpatterns[1:] for p in getattr(part, "url_patterns", [part])):
         route = "/" + str(pattern.pattern)
         if not re.match(left_out, route):

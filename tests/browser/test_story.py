@@ -52,7 +52,7 @@ def test_the_provider_took_it(running, sign_in, javascript):
     page.get_by_label("Where did you look").fill("The log shows it queued.")
     page.get_by_label("I found it").check()
     page.get_by_role("button", name="Mark it accepted").click()
-    expect(page.get_by_role("heading", level=1)).to_contain_text("Accepted")
+    expect(page.get_by_role("heading", level=1, name=reference)).to_contain_text("Accepted")
     assert (app.row(intent)["state"], len(mail.envelopes)) == ("accepted", 1)
 
     audit = sign_in(installed, "admin1", java_script_enabled=javascript)

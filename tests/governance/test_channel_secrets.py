@@ -77,7 +77,7 @@ def test_a_planted_secret_is_on_no_page_answer_export_pack_or_log(team, tmp_path
     new = Tab(team.admin, "/manage/channels/new/?provider=http")
     assert new.submit(name="crm", url=url, headers=headers, status_url=f"{url}/{{key}}").url
     service = Tab(team.admin, f"/manage/services/{team.service.id}/")
-    assert service.submit(url=url, secret_value="whsec_" + "c" * 44, alerts="crm slack").url
+    assert service.submit(url=url, secret_value="whsec_" + "c" * 44, route_0_channel="crm").url
     channel = Channel.objects.get(name="crm")
     team.provider.will(quoting(200), quoting(404), quoting(500))
     rows = [team.send(channel, {"n": n}) for n in range(3)]

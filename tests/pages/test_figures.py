@@ -5,8 +5,7 @@ import pytest
 from django.test import Client
 from prometheus_client.parser import text_string_to_metric_families
 
-from console.pages.common import exports
-from console.pages.reports import charts
+from console.pages.common import charts, exports
 from reconciliation.evidence import look_ups
 from reconciliation.incidents import outages
 from tests.support.database import pass_time

@@ -79,7 +79,7 @@ def test_only_its_author_discards_a_preview_and_twice_is_once(team):
 def test_a_plan_from_the_queue_closes_as_chosen_and_is_in_an_incident_made_later(team):
     unknowns(team, 3, "inconclusive")
     path = team.owner.browser.post("/plans/new/", {"scope": "all", "step": "close"})["Location"]
-    tab = Tab(team.owner, path, "Start with")
+    tab = Tab(team.owner, path, "Run it on 3 rows")
     tab.submit(answer="submit", reason="We rang them.", closed_reason="handled_another_way")
     finish(team, plan := Plan.objects.get())
     assert set(Intent.objects.values_list("closed_reason", flat=True)) == {"handled_another_way"}

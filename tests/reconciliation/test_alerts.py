@@ -125,7 +125,10 @@ def test_email_goes_to_the_services_people_and_a_failed_route_gives_way(team, pa
     form = {
         "owners": ["owner1"],
         "support": ["support1"],
-        "alerts": "pager\nmail email ops@example.com",
+        "route_0_channel": "pager",
+        "route_1_channel": "mail",
+        "route_1_format": "email",
+        "route_1_from": "ops@example.com",
     }
     assert team.admin.browser.post(f"/manage/services/{team.service.id}/", form).status_code == 302
     pager.will(400)

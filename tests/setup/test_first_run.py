@@ -8,9 +8,11 @@ from django.test import Client
 
 from console.models import Token
 from ledger import providers, secret_store
-from ledger.models import Channel
+from ledger.models import Channel, Intent
 from ledger.sending import dispatch
+from reconciliation.models import Case
 from tests.support.factories import PersonFactory
+from tests.support.gateway import Gateway
 from tests.support.tabs import Tab, words
 from tests.support.team import Person
 
@@ -47,22 +49,40 @@ def test_from_an_empty_ledger_to_a_first_send(ledger, mail_server):
     dispatch.drain(Channel.objects.get().id)
     assert (len(mail_server.messages), done()) == (1, 4)
     routing = Tab(admin, f"/manage/services/{Token.objects.get().service_id}/?start=1", "Save")
-    assert routing.submit(alerts="mail email alerts@example.com")["Location"] == START
+    assert routing.submit(route_1_channel="mail").context["form"].errors.keys() == {"route_1_from"}
+    route = {"route_0_channel": "mail", "route_0_from": "Alerts <alerts@example.com>"}
+    assert routing.submit(**route)["Location"] == START
     assert done() == 5
 
 
-@pytest.mark.parametrize("kind", ["http", "api", "stripe", "caller"])
+@pytest.mark.parametrize("kind", ["http", "api", "stripe"])
 def test_the_curl_line_is_taken_by_each_kind_of_channel(team, provider, kind):
     secret_store.put("STRIPE_KEY", "sk_test_1")
     settings = {
         "http": {"url": provider.url},
         "api": {"base_url": provider.url, "allowed": ["PUT /orders/*"]},
         "stripe": {"base_url": provider.url, "api_key_env": "STRIPE_KEY"},
-        "caller": {},
     }
     team.channel(provider=kind, settings=settings[kind])
     answer = run_the_curl_line(Tab(team.admin, START, "Make a token").submit())
     assert answer.status_code in (201, 202), answer.text
+
+
+@pytest.mark.parametrize("kind", ["caller", "http"])
+def test_the_python_snippet_acts_once_and_leaves_no_case(
+    team, worker, settings, monkeypatch, capsys, kind
+):
+    team.channel(provider=kind, **{"settings": {}} if kind == "caller" else {})
+    monkeypatch.setenv("ONCEWARD_TOKEN", team.app.token)
+    with Gateway() as gateway:
+        settings.PUBLIC_URL = gateway.url
+        snippets = team.support.browser.get("/channels/crm/").context["snippets"]
+        [code] = [text for way, text in snippets.items() if way.startswith("Python")]
+        for _ in range(2):
+            exec(code, names := {})
+            names["onceward"].close()
+    assert capsys.readouterr().out.count("acting") + len(team.provider.effects) == 1
+    assert (Intent.objects.get().state, Case.objects.count()) == ("accepted", 0)
 
 
 def test_forms_have_plain_labels_and_open_a_folded_part_only_for_an_error(team, provider):

@@ -1,5 +1,6 @@
 """What the console's forms share."""
 
+import re
 from datetime import datetime, time, timedelta
 from typing import Any
 
@@ -9,6 +10,10 @@ from django.utils import timezone
 
 from ledger.errors import Refusal
 from ledger.history import MAX_REASON
+
+_SETTING = re.compile(
+    r"(?<![\w./@-])(?:(?:callback|settings|guarantee|budget)\.)+([a-z_]+)\b(?![./]\w)"
+)
 
 
 class Renderer(TemplatesSetting):
@@ -29,13 +34,31 @@ class Form(forms.Form):
         named = refusal.facts.get("field", "")
         for field in (named, *reversed(named.replace("[", ".").split("."))):
             if field in self.fields and not self.fields[field].widget.is_hidden:
-                problem = refusal.message.removeprefix(f"{named}: ")
+                problem = self._with_labels(refusal.message.removeprefix(f"{named}: "))
                 self.add_error(field, problem[0].upper() + problem[1:])
                 return
-        self.add_error(None, refusal.message)
+        self.add_error(None, self._with_labels(refusal.message))
+
+    def _with_labels(self, message: str) -> str:
+        """A refusal names settings as the configuration file does."""
+
+        def label(named: re.Match[str]) -> str:
+            name = named[1]
+            return f"“{self[name].label}”" if name in self.fields else name.replace("_", " ")
+
+        return _SETTING.sub(label, message)
+
+
+class _InZone(forms.BoundField):
+    """A time means nothing without its zone, so its label names the person's."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.label = f"{self.label} ({timezone.get_current_timezone_name()})"
 
 
 class MomentField(forms.DateTimeField):
+    bound_field_class = _InZone
     widget = forms.DateTimeInput(attrs={"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
     input_formats = ["%d/%m/%Y %H:%M", "%d/%m/%Y"]
 
@@ -46,8 +69,9 @@ class MomentField(forms.DateTimeField):
 
 
 class DayField(forms.DateField):
-    """A day, as the moment at which it starts or ends in the console's zone."""
+    """A day, as the moment at which it starts or ends in the person's zone."""
 
+    bound_field_class = _InZone
     widget = forms.DateInput(attrs={"type": "date"})
     input_formats = ["%Y-%m-%d", "%d/%m/%Y"]
 

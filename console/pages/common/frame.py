@@ -10,16 +10,17 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
-from django.db.models import Q
+from django.db.models import Count, Min, Q
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
+from django.utils import timezone
 from django.utils.cache import add_never_cache_headers, patch_vary_headers
 from django.utils.functional import SimpleLazyObject
 from django_htmx.middleware import HtmxDetails
 from django_otp import user_has_device
 
-from console.accounts import leaving
+from console.accounts import leaving, time_zones
 from console.models import Verification
 from console.pages.common import errors, once
 from ledger import db
@@ -32,6 +33,7 @@ from ledger.workers import heartbeats
 from reconciliation.decisions import approvals
 from reconciliation.inbox import reading
 from reconciliation.models import Incident
+from reconciliation.standing import reviewers
 
 
 class Request(HttpRequest):
@@ -60,7 +62,8 @@ def page(view: View) -> View:
             request.actor = Actor.of(request.user, made_by=request.session.get("password_made_by"))
             if request.META.get("onceward.too_large"):
                 messages.error(request, "That file is too large. Nothing was saved.")
-            with set_actor(request.user):
+            zone = time_zones.of(request.user, request.COOKIES.get("zone", ""))
+            with set_actor(request.user), timezone.override(zone):
                 response = once.only(request, lambda: _answer(view, request, arguments))
         except Refusal as refusal:
             response = errors.refused(request, refusal)
@@ -118,14 +121,9 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
     person = request.user
     services = roles.visible_services(Actor.of(person))
     paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
-    plans = approvals.awaiting_plans().filter(service__in=services)
-    asked = approvals.awaiting().filter(intent__service__in=services)
     return {
         "section": request.path.split("/")[1] or "queue",
-        # Nobody answers their own request.
-        "awaiting": asked.exclude(decided_by=person.username).count()
-        + plans.exclude(created_by=person.username).count()
-        + approvals.past_a_limit().filter(service__in=services).count(),
+        "awaiting": _answerable(person, services),
         "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
         "unread": reading.unread(Actor.of(person), services).count(),
         # Until they have one, every other address answers with the account page.
@@ -139,6 +137,22 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "stalls": stalls.standing().filter(channel__service__in=services),
         "pulse": heartbeats.read(),
     }
+
+
+def _answerable(person: User, services: list[int]) -> int:
+    """Requests that are alike in who may answer them are judged once."""
+    actor, owned = Actor.of(person), roles.services_of(person, roles.OWNER)
+    asked = approvals.awaiting().filter(intent__service__in=services)
+    alike = asked.values("intent__service", "decided_by", "credential").annotate(
+        rows=Count("id"), first=Min("id")
+    )
+    sizes = {group["first"]: group["rows"] for group in alike.order_by()}
+    requests: list[tuple[reviewers.Request, int]] = [
+        *((each, sizes[each.id]) for each in asked.filter(id__in=sizes).select_related("intent")),
+        *((plan, 1) for plan in approvals.awaiting_plans().filter(service__in=services)),
+    ]
+    limited = approvals.past_a_limit().filter(service__in=owned).exclude(intent__caller=actor.name)
+    return limited.count() + sum(n for each, n in requests if not reviewers.why_not(each, actor))
 
 
 def _on_this_page(request: HttpRequest) -> Q:

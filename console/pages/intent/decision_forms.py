@@ -70,7 +70,7 @@ def _decision_form(request: Request, intent: Intent, action: Action) -> Versione
     form = VersionedForm(posted(request), initial={"version": intent.version})
     if action == Action.HOLD:
         form.fields["hold_until"] = MomentField(
-            label=f"Until ({timezone.get_current_timezone_name()})",
+            label="Until",
             initial=timezone.now() + deciding.DEFAULT_HOLD,
         )
     if action == Action.CLOSE:

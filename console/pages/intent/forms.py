@@ -70,7 +70,8 @@ class EvidenceForm(Form):
 
 
 class CommentForm(Form):
-    text = words_field("Comment", "@name tells a colleague. It stays on record.", required=False)
+    text = words_field("Comment", "It stays on record.", required=False)
+    text.widget.attrs["placeholder"] = "Tell your colleagues. @name tells one of them"
     file = forms.FileField(
         label=f"A screenshot or PDF, up to {attachments.MAX_BYTES >> 20} MiB",
         required=False,

@@ -9,10 +9,34 @@ from ledger import limits, transitions, twins
 from ledger.intake import names
 from ledger.models import Event
 from ledger.states import Awaits, ClosedReason, State
-from reconciliation.models import CaseKind, DiscrepancyKind, Finding
+from reconciliation.models import CaseKind, Cause, DiscrepancyKind, Finding
 from reconciliation.standing import steps
 from reconciliation.standing.known import Standing
 
+_WHY_IT_WAITS: dict[str, str] = {
+    Awaits.LOOK_ALIKE: "Looks like a repeat",
+    Awaits.AMOUNT: "Needs approval",
+    Awaits.BUDGET: "Past its budget",
+}
+_WHY_BY_FINDING: dict[str, str] = {
+    Finding.ACCEPTED: "Found at the provider",
+    Finding.NOT_ACCEPTED: "Found not sent",
+    Finding.NOTHING_FOUND: "Nothing found",
+    Finding.INCONCLUSIVE: "Could not tell",
+}
+_WHY_BY_CAUSE: dict[str, str] = {
+    Cause.UNCLEAR_ANSWER: "Unclear answer",
+    Cause.OWN_ERROR: "Unclear answer",
+    Cause.RESTORED: "Restored from a backup",
+}
+_WHY_BY_KIND: dict[str, str] = {
+    CaseKind.FAILED: "Not sent",
+    CaseKind.DISPUTED: "Disputed",
+    CaseKind.UNDONE: "Undone",
+    CaseKind.PARTLY_REFUSED: "Partly refused",
+    CaseKind.AWAITING_CALLER: "Awaiting its caller",
+    CaseKind.DISCREPANCY: "Discrepancy",
+}
 _NEXT_BY_KIND: dict[str, str] = {
     CaseKind.DISPUTED: "Reopen it, or withdraw the finding",
     CaseKind.UNDONE: "Put it right, then say what was done",
@@ -54,6 +78,25 @@ class Row(Standing):
     def no_retry(self) -> str:
         return str(steps.obstacle(lambda: transitions.check_retry(self.intent, self.now)) or "")
 
+    @property
+    def gist(self) -> str:
+        """What the action was, unless its title has said so."""
+        intent = self.intent
+        return next(
+            (t for t in (intent.summary, intent.purpose) if t and t not in intent.title), ""
+        )
+
+    @cached_property
+    def why(self) -> str:
+        """Why it needs a person, in a few words."""
+        if self.case is None:
+            return ""
+        if self.intent.awaits_approval:
+            return _WHY_IT_WAITS[self.intent.awaits]
+        if self.case.kind == CaseKind.UNKNOWN and self.evidence:
+            return _WHY_BY_FINDING[self.evidence.finding]
+        return _WHY_BY_KIND.get(self.case.kind) or _WHY_BY_CAUSE.get(self.case.cause, "No answer")
+
     @cached_property
     def next_step(self) -> str:
         intent, case = self.intent, self.case
@@ -82,15 +125,15 @@ class Row(Standing):
 
     def _next_step_in_doubt(self) -> str:
         if self.evidence is None:
-            return "Reconcile: no retry yet"
+            return "Check whether it arrived"
         if len({step.finding for step in self.record}) > 1 and self.is_contradicted:
-            return "Resolve the contradiction"
+            return "Withdraw the wrong finding"
         if self.probable_match:
             return "Check the probable match"
         return {
             Finding.ACCEPTED: "Mark accepted",
             Finding.NOT_ACCEPTED: "Mark failed",
-        }.get(Finding(self.evidence.finding), "Decide without proof")
+        }.get(Finding(self.evidence.finding), "Choose whether to send it again")
 
     @property
     def sentence(self) -> str:
@@ -99,13 +142,13 @@ class Row(Standing):
             case State.UNKNOWN if self.request:
                 return "It may have happened. Nothing is sent until the request below is answered."
             case State.UNKNOWN if intent.channel.is_callers and not self.evidence:
-                return "Its caller began this and may have done it. Reconcile before deciding."
+                return "Its caller began this and may have done it. Check before anything is sent."
             case State.UNKNOWN if self.acceptance:
                 return "A check found that the provider accepted this. Nothing can be sent."
             case State.UNKNOWN if self.evidence:
-                return "The provider may have accepted this. Evidence is recorded: now decide."
+                return "The provider may have accepted this. It has been checked, so now decide."
             case State.UNKNOWN:
-                return "The provider may have accepted this. Reconcile before deciding."
+                return "The provider may have accepted this. Check before anything is sent."
             case State.QUEUED if intent.awaits:
                 return f"{intent.get_awaits_display()}, so nothing is sent until a person answers."
             case State.CLOSED if intent.closed_reason == ClosedReason.SAME_ACTION:

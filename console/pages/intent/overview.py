@@ -11,7 +11,16 @@ from django.shortcuts import render
 
 from console import visible
 from console.pages.common.frame import Request
-from console.pages.intent import customer, guidance, next_case, offers, presence, story, timeline
+from console.pages.intent import (
+    customer,
+    guidance,
+    message,
+    next_case,
+    offers,
+    presence,
+    story,
+    timeline,
+)
 from console.templatetags.onceward import in_zone
 from ledger import replay_cover, twins
 from ledger.access import content
@@ -23,12 +32,19 @@ from reconciliation.models import CaseKind, Evidence, PendingErasure
 from reconciliation.models.evidence import Resemblance
 from reconciliation.standing.steps import Role, may_see_amounts
 
+COMMENTS_UP_FRONT = 2
+
 
 def draw(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
     """`forms` are those that were sent and refused, with what they had seen."""
     # What was refused may have been refused because the row has moved.
     intent = visible.intent(request.actor, intent.id) if forms else intent
-    return render(request, "intent/page.html", _context(request, intent) | forms, status=status)
+    context = _context(request, intent)
+    # Whoever works on a case needs to see what it was. Any other row's content is read on request.
+    if context["row"].case and "sides" not in context and intent.has_payload:
+        shown = message.preview(request, intent)
+        context["preview"] = None if "withheld" in shown else shown
+    return render(request, "intent/page.html", context | forms, status=status)
 
 
 def update(request: Request, intent: Intent) -> HttpResponse:
@@ -67,7 +83,9 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "mark": mark,
         "others": presence.others(intent, request.user),
         "what_happened": story.what_happened(intent),
-        "comments": intent.history.filter(event=Event.COMMENTED).order_by("-id")[: bool(row.case)],
+        "comments": intent.history.filter(event=Event.COMMENTED).order_by("-id")[
+            :COMMENTS_UP_FRONT
+        ],
         "handover": story.handover(row),
         "ended_request": story.ended_request(row),
         "look_here": story.look_here(intent),

@@ -8,7 +8,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.utils import timezone
 
 from console import visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, opened_for, posted
@@ -27,7 +26,7 @@ from reconciliation.standing.steps import Step
 
 class CaseForm(ReasonForm):
     owner = forms.ChoiceField(label="Owner")
-    due_at = MomentField()
+    due_at = MomentField(label="Review due")
 
 
 @page
@@ -55,7 +54,6 @@ def _case_form(known: Standing, data: Any) -> CaseForm:
         due_at = case.due_at.replace(second=0, microsecond=0)
         form.initial = {"owner": str(case.owner or ""), "due_at": due_at}
     form.fields["owner"].choices = choices(roles.people(known.intent.service_id))  # type: ignore[attr-defined]
-    form.fields["due_at"].label = f"Review due ({timezone.get_current_timezone_name()})"
     return form
 
 
@@ -78,7 +76,7 @@ def take(request: Request, intent_id: UUID) -> HttpResponse:
     if request.htmx:
         context = {
             "row": guidance.Row(visible.intent(request.actor, intent_id)),
-            "cells": ["state", "owner", "take", "due", "next"],
+            "cells": ["state", "owner", "take", "due", "why"],
             "own_services": [intent.service_id],
             "refusal": refusal,
         }

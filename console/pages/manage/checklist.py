@@ -1,10 +1,5 @@
 """From the first admin to a first send. Each step's tick is read from the ledger."""
 
-import json
-import shlex
-from typing import Any
-
-from django.conf import settings
 from django.db.models import Q
 from django.http import HttpResponse
 from django.shortcuts import render
@@ -13,12 +8,12 @@ from django.utils import timezone
 
 from console import tokens
 from console.models import Token
-from console.pages.common import once
+from console.pages.common import once, snippets
 from console.pages.common.frame import Request, admin_page
 from ledger.actors import ALERTS
 from ledger.models import Channel, Intent, Service
 from ledger.states import State
-from reconciliation.models import Alerting
+from reconciliation import routes
 
 
 @admin_page
@@ -45,10 +40,10 @@ def show(request: Request) -> HttpResponse:
         "others": [other for other in offered if other != channel],
         "has_token": channel is not None and live.exists(),
         "secret": secret,
-        "curl": channel and _curl(request, channel, secret),
+        "snippet": channel and next(iter(snippets.of(request, channel, secret).values())),
         "has_sent": rows.filter(state=State.ACCEPTED).exists(),
         "row": rows.first(),
-        "has_alerts": Alerting.objects.filter(service=service).exclude(routes=[]).exists(),
+        "has_alerts": bool(service and _has_a_live_route(service)),
     }
     response = render(request, "manage/checklist.html", context)
     if secret:
@@ -56,29 +51,6 @@ def show(request: Request) -> HttpResponse:
     return response
 
 
-def _curl(request: Request, channel: Channel, secret: str) -> str:
-    base = settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1]
-    body = {"channel": channel.name, "payload": _sample(channel, request.user.email)}
-    path = reverse("api:submit_intent")
-    if channel.is_callers:
-        path, body = path.replace("/intents", "/claims"), {**body, "claim": "my-first-claim"}
-    lines = [
-        f"curl {shlex.quote(base + path)}",
-        f'-H "Authorization: Bearer {secret or "$ONCEWARD_TOKEN"}"',
-        "-H 'Content-Type: application/json'",
-        "-H 'Idempotency-Key: first-send'",
-        f"-d {shlex.quote(json.dumps(body))}",
-    ]
-    return " \\\n  ".join(lines)
-
-
-def _sample(channel: Channel, email: str) -> dict[str, Any]:
-    kind, address = channel.adapter.payload_kind, email or "you@example.com"
-    if kind == "email":
-        return {"from": address, "to": [address], "subject": "Hello", "text": "Sent once."}
-    if kind == "api":
-        method, path = channel.settings["allowed"][0].split(maxsplit=1)
-        return {"method": method, "path": path.replace("*", "YOUR-ID")}
-    if kind == "stripe":
-        return {"path": "/v1/refunds", "params": {"payment_intent": "pi_YOURS", "amount": 100}}
-    return {"text": "Hello from Onceward"}
+def _has_a_live_route(service: Service) -> bool:
+    names = [route["channel"] for route in routes.of(service.id)]
+    return Channel.objects.filter(name__in=names, retired=False, service__retired=False).exists()

@@ -110,15 +110,20 @@ def _consequences(subject: Subject, change: str) -> list[str]:
     if change == "rename":
         return ["Applications and configuration files that use the old name must be changed too."]
     if change == "retire":
+        channels = subject.channels.all() if isinstance(subject, Service) else [subject]
+        paused = ", ".join(channel.name for channel in channels if channel.flow.paused_at)
         return [
-            "New submissions are refused. Repeats are still answered, queued rows are still sent, "
-            "and open cases can still be settled. You can restore it.",
+            "New submissions are refused. Repeats are still answered, and open cases can still be "
+            "settled. You can restore it.",
+            f"Queued rows on {paused} wait until it is resumed."
+            if paused
+            else "Queued rows are still sent.",
             *(
                 f"The alerts of {alerting.service} will no longer go this way."
                 for alerting in lifecycle.alerts_through(subject)
             ),
         ]
     if isinstance(subject, Service):
-        channels = _channels(subject) or "none"
-        return [f"Its tokens and its channels ({channels}) go with it. This cannot be undone."]
+        names = _channels(subject) or "none"
+        return [f"Its tokens and its channels ({names}) go with it. This cannot be undone."]
     return ["A token that is limited to it alone is revoked. This cannot be undone."]

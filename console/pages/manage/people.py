@@ -18,6 +18,7 @@ from console.pages.common.frame import Request, admin_page
 from console.pages.manage import editing
 from ledger.access import roles
 from ledger.formats import durations
+from ledger.models import Service
 
 
 class PersonForm(Form):
@@ -31,6 +32,7 @@ class PersonForm(Form):
         help_text="At least 12 characters. Or leave it empty, and give them a link from People.",
         widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
     )
+    role = forms.ChoiceField(required=False, help_text="They have it from their first sign-in.")
     admin = forms.BooleanField(
         required=False,
         help_text="Sees every service and manages settings. Decides only where also given a role.",
@@ -72,7 +74,11 @@ def index(request: Request) -> HttpResponse:
 @admin_page
 def invite(request: Request, person_id: int) -> HttpResponse:
     person = get_object_or_404(User, id=person_id)
-    context = {"person": person, "lifetime": durations.in_words(invitations.lifetime(person))}
+    context = {
+        "person": person,
+        "roles": invitations.roles_of(person),
+        "lifetime": durations.in_words(invitations.lifetime(person)),
+    }
     if request.method != "POST":
         return render(request, "accounts/invite.html", context)
     path = invitations.make(person, actor=request.actor)
@@ -86,6 +92,7 @@ def _form(person: User | None, data: Any) -> PersonForm:
     form = PersonForm(data)
     if person:
         form.fields["username"].disabled = True
+        del form.fields["role"]
         form.initial = {
             "username": person.username,
             "email": person.email,
@@ -95,6 +102,11 @@ def _form(person: User | None, data: Any) -> PersonForm:
         }
     else:
         del form.fields["unlock"], form.fields["reset"], form.fields["sign_out"]
+        form.fields["role"].choices = [("", "None yet")] + [  # type: ignore[attr-defined]
+            (f"{role} {service}", f"{role.capitalize()} of {service}")
+            for service in Service.objects.filter(retired=False)
+            for role in (roles.SUPPORT, roles.OWNER)
+        ]
     return form
 
 
@@ -105,6 +117,7 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
 
     def store(
         password: str,
+        role: str = "",
         unlock: bool = False,
         reset: bool = False,
         sign_out: bool = False,
@@ -112,7 +125,7 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
     ) -> User:
         spec = PersonSpec(**fields)
         if person is None:
-            return people.add(spec, password=password)
+            return people.add(spec, password=password, role=role)
         asked = people.Credentials(
             password, unlock, reset_two_factor=reset, unlink_single_sign_on=reset, sign_out=sign_out
         )

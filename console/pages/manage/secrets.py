@@ -23,7 +23,8 @@ class SecretForm(Form):
 
 @admin_page
 def index(request: Request) -> HttpResponse:
-    form = SecretForm(posted(request))
+    replaced = Secret.objects.filter(name=request.GET.get("replace", "")).first()
+    form = SecretForm(posted(request), initial={"name": replaced and replaced.name})
     if form.is_valid():
         name = form.cleaned_data["name"]
         try:
@@ -32,7 +33,9 @@ def index(request: Request) -> HttpResponse:
         except Refusal as refusal:
             form.refuse(refusal)
         else:
-            messages.success(request, f"Stored {name}. The next attempt uses it.")
+            named = ", ".join(map(str, secrets.users()[name]))
+            use = f"The next attempt on {named} uses it." if named else "No channel names it yet."
+            messages.success(request, f"Stored {name}. {use}")
             return redirect("secrets")
     if form.is_bound:
         form.data["name"] = ""  # type: ignore[index]

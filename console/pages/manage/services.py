@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -12,12 +13,13 @@ from console.config.specs import ServiceSpec
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, admin_page
-from console.pages.manage import editing, retention, secret_fields
+from console.pages.manage import alert_routes, editing, retention, secret_fields
+from console.pages.manage.channel_form import Section
 from ledger.access import channel_settings, roles
-from ledger.errors import Invalid
+from ledger.errors import Invalid, Refusal
 from ledger.formats import durations
 from ledger.models import Service
-from ledger.providers.kit.email.addresses import parse_address
+from reconciliation import routes
 from reconciliation.models import Alerting
 from reconciliation.retention import Shortening, shortening
 
@@ -34,9 +36,7 @@ class ServiceForm(Form):
         widget=forms.CheckboxSelectMultiple,
         help_text="They approve, and get escalated cases.",
     )
-    only_readers = forms.BooleanField(
-        label="Only the readers below may read content", required=False
-    )
+    only_readers = forms.BooleanField(label="Only these readers may read content", required=False)
     readers = forms.MultipleChoiceField(
         required=False,
         widget=forms.CheckboxSelectMultiple,
@@ -64,16 +64,6 @@ class ServiceForm(Form):
         "Its signing secret", f"whsec_ and then base64. {secret_fields.KEPT} Empty keeps it."
     )
     secret_env = forms.CharField(label="Or the name of a secret that holds it", required=False)
-    alerts = forms.CharField(
-        label="Alert routes",
-        required=False,
-        widget=forms.Textarea(
-            attrs={"rows": 2, "placeholder": "ops-mail email alerts@example.com\nops-hook slack"}
-        ),
-        help_text="One on each line, tried in order: a channel, then slack, json, pagerduty, or "
-        "email with a sender and any recipients. With no recipients, email goes to the service's "
-        "people.",
-    )
     alert_backlog = forms.IntegerField(
         label="Alert at this many unknowns", initial=25, required=False
     )
@@ -81,35 +71,52 @@ class ServiceForm(Form):
         label="Alert when over 5% of cases take longer than", initial="4h", required=False
     )
 
+    routes: list[list[str]]
+
     def clean(self) -> None:
         given = self.cleaned_data
+        given_routes = alert_routes.take(given, self.routes)
+        given["alerts"], self._route_places = list(given_routes.values()), list(given_routes)
         if given.get("readers") and not given.get("only_readers"):
-            self.add_error("readers", "Tick the box above to let only them read, or untick them.")
+            self.add_error("readers", "Tick the box to let only them read, or untick them.")
         unit = given.pop("content_retention_unit", "")
         try:
             given["content_retention"] = retention.spelled(given.get("content_retention", ""), unit)
         except forms.ValidationError as error:
             self.add_error("content_retention", error)
 
-    def clean_alerts(self) -> list[dict[str, Any]]:
-        lines = [
-            line.replace(",", " ").split() for line in self.cleaned_data["alerts"].splitlines()
+    def refuse(self, refusal: Refusal) -> None:
+        named = refusal.facts.get("field", "")
+        if own := alert_routes.field_named(named, self._route_places):
+            refusal = Invalid.about(own, refusal.message.removeprefix(f"{named}: "))
+        super().refuse(refusal)
+
+    @property
+    def sections(self) -> list[Section]:
+        def section(heading: str, names: Iterable[str], gist: str = "") -> Section:
+            return Section(heading, [self[name] for name in names], gist)
+
+        each_route = [
+            section(
+                f"Alert route {number}",
+                names,
+                "" if number == 1 or self[names[0]].value() else "Tried if the others fail",
+            )
+            for number, names in enumerate(self.routes, start=1)
         ]
-        names = ("channel", "format", "from")
-        routes: list[dict[str, Any]] = [
-            {**dict(zip(names, words, strict=False)), "to": words[3:]} for words in lines if words
+        return [
+            section("Service", ["name"]),
+            section("Team", ["support", "owners"]),
+            section("Who reads content", ["only_readers", "readers"]),
+            section("Retention", [n for n in self.fields if "retention" in n or n == "legal_hold"]),
+            section("Callback", ["url", "secret_value", "secret_env"]),
+            *each_route,
+            section("When to alert", ["alert_backlog", "alert_slow_after"]),
         ]
-        # A line has no room for the display name that a file may have given a sender.
-        named = {parse_address(each).mailbox: each for each in self.initial.get("senders", ())}
-        return [r | {"from": named[r["from"]]} if r.get("from") in named else r for r in routes]
 
 
 def _initial(service: Service) -> dict[str, Any]:
     alerting = getattr(service, "alerting", None) or Alerting()
-    lines = [
-        [r["channel"], r["format"], r["from"] and parse_address(r["from"]).mailbox, *r["to"]]
-        for r in alerting.routes
-    ]
     return {
         "name": service.name,
         "support": _holders(service, roles.SUPPORT),
@@ -120,8 +127,6 @@ def _initial(service: Service) -> dict[str, Any]:
         **retention.initial(service.content_retention),
         "record_retention": f"{service.record_retention_years}y",
         "legal_hold": service.legal_hold,
-        "alerts": "\n".join(" ".join(words).strip() for words in lines),
-        "senders": [route["from"] for route in alerting.routes if route["from"]],
         "alert_backlog": alerting.backlog,
         "alert_slow_after": durations.spell(alerting.slow_after),
     }
@@ -152,7 +157,8 @@ def index(request: Request) -> HttpResponse:
 
 
 def _form(service: Service | None, data: Any) -> ServiceForm:
-    form = ServiceForm(data, initial=service and _initial(service))
+    form = ServiceForm(data, initial=_initial(service) if service else {})
+    form.routes = alert_routes.add(form, routes.of(service.id) if service else [])
     secret_fields.explain_hidden(form)
     form.fields["name"].disabled = service is not None
     units = retention.units(form.initial.get("content_retention_unit", ""))

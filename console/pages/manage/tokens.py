@@ -22,7 +22,7 @@ class TokenForm(Form):
     name = forms.CharField(max_length=64, help_text="Names the caller in history.")
     expires_at = MomentField(label="Expires", required=False)
     channels = forms.ModelMultipleChoiceField(
-        Channel.objects.filter(is_reserved=False),
+        Channel.objects.filter(is_reserved=False, retired=False),
         label="Only these channels",
         required=False,
         to_field_name="name",
@@ -33,7 +33,9 @@ class TokenForm(Form):
 
 @admin_page
 def index(request: Request) -> HttpResponse:
-    holders: dict[str, Service | User] = {f"Service {s}": s for s in Service.objects.all()}
+    holders: dict[str, Service | User] = {
+        f"Service {s}": s for s in Service.objects.filter(retired=False)
+    }
     holders |= {f"Person {p}": p for p in User.objects.filter(is_active=True).order_by("username")}
     secret = own_tokens.rotated(request, Token.objects.all())
     form = TokenForm(None if "rotate" in request.POST else posted(request))
@@ -49,6 +51,7 @@ def index(request: Request) -> HttpResponse:
         "form": form,
         "channels": Channel.objects.only("name"),
         "secret": secret,
+        "rotated": own_tokens.named_for_rotation(request, Token.objects.all()),
         "tokens": own_tokens.in_order(Token.objects.all()),
     }
     response = render(request, "manage/tokens.html", context, status=400 if form.errors else 200)

@@ -8,6 +8,7 @@ from django.urls import reverse
 
 from console import visible
 from console.config import policy, staffing
+from console.pages.common import snippets
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen
@@ -51,6 +52,7 @@ def show(request: Request, name: str) -> HttpResponse:
     is_member = role.is_member
     context = {
         "checks": found,
+        "snippets": {} if channel.is_reserved else snippets.of(request, channel),
         "is_member": is_member,
         "may_steer": is_member or request.user.is_superuser,
         "events_url": (settings.PUBLIC_URL or request.build_absolute_uri("/")[:-1])

@@ -18,8 +18,8 @@ from console.pages.common.seen import Seen
 from console.pages.intent import decision_wording
 from ledger.access import content, roles
 from ledger.errors import Invalid
-from ledger.models import Intent
-from ledger.states import ClosedReason
+from ledger.models import Channel, Intent
+from ledger.states import ClosedReason, State
 from reconciliation.decisions import approvals, deciding
 from reconciliation.decisions.plan_status import STAGES
 from reconciliation.errors import PlanMovedOn
@@ -62,17 +62,22 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         return exports.respond(
             f"plan-{plan.id}", COLUMNS, lambda *at: paging.page(items, ["place"], *at)
         )
-    if request.htmx:
-        # The controls change with the status, so whatever was being typed no longer applies.
-        if request.GET.get("seen") != f"{plan.status}{plan.run_through}":
-            return HttpResponseClientRefresh()
-        if plan.status != Plan.Status.RUNNING:
-            return HttpResponse(status=204)
-        return render(request, "plans/progress.html", {"is_update": True, **_progress(plan)})
-    if (answer := request.POST.get("answer")) in ("pause", "go_on", "discard"):
-        return _steer(request, plan, answer)
     if request.GET.get("only") == "skipped":
         items = items.filter(outcome=PlanItem.Outcome.SKIPPED)
+    listed, stage = (
+        paging.page(items, ["place"], request.GET.get("cursor"), 25),
+        f"{plan.status}{plan.run_through}",
+    )
+    if request.htmx:
+        # The controls change with the status, so whatever was being typed no longer applies.
+        if request.GET.get("seen") != stage:
+            return HttpResponseClientRefresh()
+        if not plan.run_through:
+            return HttpResponse(status=204)
+        update = {"is_update": True, "items": listed, **_progress(plan)}
+        return render(request, "plans/update.html", update)
+    if (answer := request.POST.get("answer")) in ("pause", "go_on", "discard"):
+        return _steer(request, plan, answer)
     closes = plan.items.filter(step=PlanStep.CLOSE).exists()
     is_submitting = answer == "submit" or (plan.status == Plan.Status.DRAFT and not answer)
     submit_form = ClosingForm if closes else SubmitForm
@@ -90,14 +95,15 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         return f"The plan is {changed.get_status_display().lower()}."
 
     is_risky = plan.items.filter(step=PlanStep.RESEND_AT_RISK).exists()
-    listed = paging.page(items, ["place"], request.GET.get("cursor"), 25)
     content.screen(request.actor, [item.intent for item in listed.items])
     with_a_step = Intent.objects.filter(id__in=plan.items.exclude(step="").values("intent"))
     extra = {
         "items": listed,
         # Reloading the answer to a form would send that form again.
         "is_watched": request.method == "GET"
-        and plan.status in (Plan.Status.AWAITING_APPROVAL, Plan.Status.PAUSED),
+        and (not plan.has_ended or control.outstanding(plan) > 0),
+        "is_running": plan.status == Plan.Status.RUNNING,
+        "stage": stage,
         "money": figures.money(figures.subtotals(with_a_step), request.actor),
         "closed_as": ClosedReason(plan.closed_reason).label if closes and plan.reason else "",
         "ending": progress.ending(plan),
@@ -187,6 +193,13 @@ def _sources(plan: Plan) -> list[Any]:
     return list(grouped.order_by("-rows")[:8])
 
 
+def _paused(plan: Plan) -> list[Channel]:
+    """The channels on which a row that it has queued cannot go."""
+    paused = Channel.objects.filter(service=plan.service_id, flow__paused_at__isnull=False)
+    queued = control.sent(plan).filter(state=State.QUEUED)
+    return [channel for channel in paused if queued.filter(channel=channel).exists()]
+
+
 def _progress(plan: Plan) -> dict[str, Any]:
     counts = progress.count(plan)
     totals = progress.in_all(counts)
@@ -205,6 +218,8 @@ def _progress(plan: Plan) -> dict[str, Any]:
         "steps": steps,
         "total": sum(totals.values()),
         "listed": listed,
+        "first_stage": min(listed, STAGES[0]),
+        "paused": _paused(plan),
         "reached": listed - waiting - totals.get(progress.Result.QUEUED, 0),
         "totals": totals,
         "skipped": figures.tally(

@@ -1,9 +1,18 @@
 from django.urls import path
 
-from console.pages.outages import channels, comparisons, importing, incidents, plans, probable
+from console.pages.outages import (
+    channels,
+    comparisons,
+    importing,
+    incidents,
+    plans,
+    probable,
+    testing,
+)
 
 urlpatterns = [
     path("incidents/", incidents.index, name="incidents"),
+    path("incidents/acknowledge/", incidents.acknowledge_many, name="acknowledge_many"),
     path("incidents/<int:incident_id>/", incidents.show, name="incident"),
     path(
         "incidents/<int:incident_id>/review/",
@@ -29,6 +38,7 @@ urlpatterns = [
     path("channels/<str:name>/", channels.show, name="channel"),
     path("channels/<str:name>/import/", importing.upload, name="new_import"),
     path("channels/<str:name>/look-alikes/", channels.look_alikes, name="look_alikes"),
+    path("channels/<str:name>/test/", testing.send, name="send_test"),
     path("channels/<str:name>/pause/", channels.pause, name="pause"),
     path("channels/<str:name>/resume/", channels.resume, name="resume"),
 ]

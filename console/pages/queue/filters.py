@@ -17,7 +17,7 @@ VIEWS = {
     "mine": "Mine",
     "unowned": "Unowned",
     "overdue": "Overdue",
-    "awaiting_approval": "Awaiting approval",
+    "awaiting_approval": "Needs a second person",
     "failed": "Failed",
     **{kind.value: kind.label for kind in RARE_KINDS},
     "bounced": "Bounced",
@@ -46,7 +46,7 @@ class FilterForm(Form):
     recipient = forms.CharField(required=False, max_length=320, widget=forms.HiddenInput)
 
     def __init__(self, data: Any, channels: list[Channel]) -> None:
-        super().__init__(data)
+        super().__init__(data, auto_id="filter_%s")
         self.fields["channel"].choices = choices(channels, "Any channel")  # type: ignore[attr-defined]
 
     def offer_owners(self, services: list[int]) -> None:

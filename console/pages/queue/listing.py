@@ -25,7 +25,7 @@ from reconciliation.standing.limits import DISMISSABLE
 
 PAGE_SIZE = 50
 MAX_SAVED_VIEWS = 20
-LIVE_CELLS = ("state", "owner", "take", "due", "evidence", "next")
+LIVE_CELLS = ("state", "owner", "take", "due", "why")
 _FIELDS = "id state channel reference purpose recipient key run_id created_at settled_at"
 COLUMNS: exports.Columns[guidance.Row] = {
     **{name: attrgetter(f"intent.{name}") for name in _FIELDS.split()},
@@ -39,7 +39,7 @@ COLUMNS: exports.Columns[guidance.Row] = {
     "case": lambda row: row.case and row.case.kind,
     "provider_id": lambda row: (row.intent.result or {}).get("id"),
 }
-_CHIPS = {"q": "search", "from_day": "from", "to_day": "to"}
+_CHIPS = {"q": "search", "from_day": "from", "to_day": "to", "sort": "order"}
 
 
 @page
@@ -75,7 +75,7 @@ def queue(request: Request) -> HttpResponseBase:
     own = [row for row in found.items if row.intent.service_id in context["own_services"]]
     context.update(
         rows=found.items,
-        rowless=[] if request.GET.get("cursor") else selection.rowless_cases()[:PAGE_SIZE],
+        listed=_with_rowless(found.items, selection, is_first=not request.GET.get("cursor")),
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
         steps=PlanStep.choices,
@@ -118,6 +118,18 @@ def save_view(request: Request) -> HttpResponse:
         own.update_or_create(name=name, defaults={"query": selection.query()})
         messages.success(request, f"Saved the view {name}.")
     return redirect(selection.address())
+
+
+def _with_rowless(
+    rows: list[guidance.Row], selection: selections.Selection, *, is_first: bool
+) -> list[guidance.Row | Case]:
+    """The first page also has the cases that no row is about, each at its deadline's place."""
+    listed: list[guidance.Row | Case] = [*rows]
+    for case in selection.rowless_cases()[:PAGE_SIZE] if is_first else []:
+        later = (row for row in rows if row.case and row.case.due_at > case.due_at)
+        following = next(later, None)
+        listed.insert(listed.index(following) if following else len(listed), case)
+    return listed
 
 
 def _since_last_visit(request: Request, selection: selections.Selection) -> dict[str, Any] | None:

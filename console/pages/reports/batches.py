@@ -51,7 +51,6 @@ def show(request: Request, batch_id: int) -> HttpResponseBase:
         "settled": sum(states.get(state, 0) for state in SETTLED),
         "refused": items.filter(intent=None).count(),
     }
-    if request.htmx:
-        return render(request, "batches/progress.html", {**context, "is_update": True})
     listed = paging.page(items, ["id"], request.GET.get("cursor"), 100)
-    return render(request, "batches/page.html", {**context, "items": listed})
+    template = "batches/update.html" if request.htmx else "batches/page.html"
+    return render(request, template, {**context, "items": listed, "is_update": request.htmx})

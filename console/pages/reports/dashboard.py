@@ -8,15 +8,17 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
 
+from console.pages.common import charts
 from console.pages.common.frame import Request, page
-from console.pages.reports import charts
 from console.templatetags.onceward import roughly
 from ledger.access import roles
-from ledger.models import Channel, Intent
+from ledger.errors import ReconciliationRequired
+from ledger.models import Channel, Event, History, Intent
 from ledger.states import State
 from reconciliation.incidents import figures
-from reconciliation.models import Alert, Case
+from reconciliation.models import Alert, Case, CaseKind
 
+_UNKNOWN = "view=needs_action&state=unknown"
 PERIODS = {
     "24h": ("24 hours", "hour", 24),
     "7d": ("7 days", "day", 7),
@@ -42,7 +44,18 @@ def show(request: Request) -> HttpResponse:
     backlog = figures.backlog(cases.exclude(intent__in=resending.values("id")), timezone.now())
     by_caller = figures.tally(repeats, "caller", "count")
     alerts = Alert.objects.filter(service__in=services, resolved_at=None)
+    prevented = _prevented(services, since, sum(by_caller.values()))
+    waiting = Case.objects.open().filter(service__in=services)
+    by_kind = figures.tally(waiting, "kind")
     context = {
+        "prevented": prevented,
+        "prevented_in_all": sum(prevented.values()),
+        "open_cases": sum(by_kind.values()),
+        "overdue": waiting.filter(due_at__lte=timezone.now()).count(),
+        "by_kind": [
+            (CaseKind(kind).label, count, _UNKNOWN if kind == CaseKind.UNKNOWN else f"view={kind}")
+            for kind, count in by_kind.items()
+        ],
         "periods": [(name, words) for name, (words, *_) in PERIODS.items()],
         "period": period,
         "backlog": backlog,
@@ -52,7 +65,10 @@ def show(request: Request) -> HttpResponse:
         "suppressed": sum(by_caller.values()),
         "by_caller": list(by_caller.items())[:10],
         "by_channel": list(figures.tally(repeats, "channel__name", "count").items())[:10],
-        "alerts": alerts.select_related("message__channel", "folded_into").order_by("-id")[:20],
+        "alerts": sorted(
+            alerts.select_related("message__channel", "folded_into").order_by("-id")[:20],
+            key=lambda alert: not alert.is_urgent,
+        ),
         "charts": [
             charts.bars(
                 "Age of unknowns", list(backlog.by_age), {"Rows": list(backlog.by_age.values())}
@@ -61,6 +77,17 @@ def show(request: Request) -> HttpResponse:
         ],
     }
     return render(request, "dashboard/page.html", context)
+
+
+def _prevented(services: list[int], since: datetime, repeats: int) -> dict[str, int]:
+    entries = History.objects.filter(service__in=services, at__gte=since)
+    same = entries.filter(event=Event.SAME_ACTION)
+    blind = entries.filter(event=Event.RETRY_REFUSED, detail__code=ReconciliationRequired.code)
+    return {
+        "Repeats that were suppressed": repeats,
+        "Look-alikes that a person called the same action": same.count(),
+        "Retries of an unknown row that were refused": blind.count(),
+    }
 
 
 def _starts(unit: str, count: int) -> list[datetime]:
