@@ -31,7 +31,8 @@ _ANSWERS = f"""(
                false AS is_spared {_OPEN}) a)"""
 _COMMON = {
     **dict.fromkeys(("caller", "worker", "account", "address"), "'pgbench'"),
-    "actor": "'system:worker'",
+    # pgbench reads a colon before a word as a variable, even in a string.
+    "actor": "('system:' || 'worker')",
     "channel_id": ":client_id + 1",
     "patience": "'15s'",
     "now": "statement_timestamp()",

@@ -1,6 +1,8 @@
 """Who may see and do what, per service, on guardian's object permissions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from django.contrib.auth.models import User
 from guardian.shortcuts import assign_perm
@@ -15,14 +17,36 @@ READER = "reader"
 MEMBERS = (SUPPORT, OWNER)
 AUDITORS = "auditors"
 
+# A role's name and its service, for each that a person holds.
+Held = list[tuple[str, int]]
+_cache: ContextVar[dict[int, Held] | None] = ContextVar("roles", default=None)
+
+
+@contextmanager
+def cached() -> Iterator[None]:
+    """Reads each person's roles once. Only for work that changes nothing, such as a page."""
+    token = _cache.set({})
+    try:
+        yield
+    finally:
+        _cache.reset(token)
+
+
+def _held_by(person: User) -> Held:
+    if (known := _cache.get()) is None:
+        known = {}
+    if person.id not in known:
+        # Not guardian's shortcut, which gives an admin every role, and is slow to build its query.
+        held = ServiceRole.objects.filter(user=person)
+        known[person.id] = list(held.values_list("permission__codename", "content_object_id"))
+    return known[person.id]
+
 
 def services_of(person: User, *roles: str) -> list[int]:
     """The services in which a person holds any of these roles. By default, is a member."""
     if not person.is_active:
         return []
-    # Not guardian's shortcut, which gives an admin every role, and is slow to build its query.
-    held = ServiceRole.objects.filter(user=person, permission__codename__in=roles or MEMBERS)
-    return sorted(set(held.values_list("content_object_id", flat=True)))
+    return sorted({service for role, service in _held_by(person) if role in (roles or MEMBERS)})
 
 
 def visible_services(actor: Actor) -> list[int]:

@@ -20,7 +20,8 @@ def sign_in(chromium):
     pages, complaints = [], []
 
     def note(message):
-        if "Content Security Policy" in message.text:
+        # A mail's preview has a policy of its own, which is meant to block the mail's images.
+        if "Content Security Policy" in message.text and '"img-src data:"' not in message.text:
             complaints.append(message.text)
 
     def open_page(installed, username, password=PASSWORD, **options):

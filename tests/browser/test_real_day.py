@@ -11,6 +11,7 @@ from console.urls import urlpatterns
 from tests.browser import days
 from tests.browser.accessibility import violations
 from tests.support.mail import email
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
@@ -223,7 +224,7 @@ def test_a_customer_rings_about_a_wrong_address(installed, sign_in):
     page.get_by_role("link", name="Send to another address").click()
     page.get_by_label("The right address").fill("customer@example.com")
     days.confirm(page, "The address had a typo.", "Send to the new address")
-    replacement = app.reaches(app.row(intent)["replaced_by"], "accepted")
+    replacement = app.reaches(eventually(lambda: app.row(intent)["replaced_by"]), "accepted")
     assert replacement["recipient"] == "customer@example.com"
     assert days.effects(installed)[intent] == 1
 

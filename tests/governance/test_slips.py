@@ -85,7 +85,7 @@ def test_the_form_keeps_an_active_owner_and_discards_no_reader(team):
     User.objects.filter(username="owner2").update(is_active=False)
     for owners in ([], ["owner2"]):
         assert "at least one active owner" in words(form(team).submit(owners=owners))
-    assert "Tick the box above" in words(form(team).submit(readers=["owner1"]))
+    assert "Tick the box to let" in words(form(team).submit(readers=["owner1"]))
     assert form(team).submit(readers=["owner1"], only_readers="on").status_code == 302
     assert not Service.objects.get().members_read_content
 

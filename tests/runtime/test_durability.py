@@ -75,9 +75,9 @@ def test_without_fsync_nothing_is_recorded_or_sent_until_it_is_back(outside):
 
 
 def test_a_pooler_serves_in_session_mode_and_is_refused_in_the_others(outside, tmp_path):
-    cluster, _, direct, provider = outside
-    port = free_port()
-    with Installation(tmp_path, ONCEWARD_SEND_FROM_WEB="1") as pooled:
+    cluster, first, direct, provider = outside
+    port, keyed = free_port(), {"ONCEWARD_SECRET_KEY": first.store_key}
+    with Installation(tmp_path, ONCEWARD_SEND_FROM_WEB="1", **keyed) as pooled:
         app = pooled.client(token=direct.token)
         with pgbouncer(cluster, "session", port, server_login_retry=1) as url:
             pooled.env["DATABASE_URL"] = url

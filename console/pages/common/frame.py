@@ -1,6 +1,7 @@
 """What surrounds every page: who is signed in, the navigation, and whether work is getting done."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import wraps
 from typing import Any
 from urllib.parse import urlsplit
@@ -86,7 +87,8 @@ def _way_back(request: Request) -> str:
 
 def _answer(view: View, request: Request, arguments: dict[str, Any]) -> HttpResponseBase:
     try:
-        return view(request, **arguments)
+        with roles.cached() if request.method == "GET" else nullcontext():
+            return view(request, **arguments)
     except Refusal as refusal:
         return errors.refused(request, refusal)
     except Http404 as missing:
