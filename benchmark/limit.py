@@ -31,8 +31,7 @@ _ANSWERS = f"""(
                false AS is_spared {_OPEN}) a)"""
 _COMMON = {
     **dict.fromkeys(("caller", "worker", "account", "address"), "'pgbench'"),
-    # pgbench reads a colon before a word as a variable, even in a string.
-    "actor": "('system:' || 'worker')",
+    "actor": "'system:worker'",
     "channel_id": ":client_id + 1",
     "patience": "'15s'",
     "now": "statement_timestamp()",
@@ -69,7 +68,9 @@ def run(rig: Rig, *, rounds: int, actions: int) -> None:
 
 
 def _statement(name: str, **values: str) -> str:
-    return re.sub(r"--.*", "", text_of(name)) % (_COMMON | values)
+    text = re.sub(r"--.*", "", text_of(name)) % (_COMMON | values)
+    # pgbench reads a colon before a word as a variable, even in a string.
+    return text.replace("'system:worker'", "('system:' || 'worker')")
 
 
 def _rate(rig: Rig, script: str, size: int, actions: int) -> float:

@@ -228,8 +228,7 @@ def about(service: str) -> Q:
     cases = Case.objects.filter(service__name=service)
     tokens = Token.objects.filter(service__name=service)
     # A deleted channel is known as the service's only by the entry that created it.
-    ids = [str(service_id) for service_id in services.values_list("id", flat=True)]
-    ever = LogEntry.objects.filter(_OF_A_CHANNEL, changes__service__1__in=ids).values("object_id")
+    ever = LogEntry.objects.filter(_OF_A_CHANNEL, changes__service__1=service).values("object_id")
     return (
         Q(content_type__model__in=["service", "alerting"], object_id__in=services.values("id"))
         | _of_cases(cases)

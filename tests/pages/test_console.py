@@ -132,13 +132,14 @@ def test_the_list_keeps_outages_on_top_and_acknowledges_many(team):
 def test_a_small_plan_offers_its_own_size_and_says_what_holds_it_up(team):
     channel = team.channel()
     team.provider.will(400, 400)
-    rows = [team.send(channel) for _ in range(2)]
+    for _ in range(2):
+        team.send(channel)
     plan = drafting.draft(Intent.objects.all(), step=None, actor=team.owner.actor)
     page = team.owner.browser.get(plan.get_absolute_url())
     assert (page.context["first_stage"], "10 rows" in words(page)) == (2, False)
     throttle.pause(channel, actor=team.owner.actor, reason="Later.")
-    control.submit(plan, actor=team.owner.actor, reason="Go.", sends_per_second=100)
-    running.advance(plan.id)
+    control.submit(plan, actor=team.owner.actor, reason="Go.", sends_per_second=1)
+    assert running.advance(plan.id) == 1
     assert team.owner.browser.get(plan.get_absolute_url()).context["paused"] == [channel]
     control.cancel(plan, actor=team.owner.actor, reason="Enough.")
     page = team.owner.browser.get(plan.get_absolute_url())
@@ -148,7 +149,7 @@ def test_a_small_plan_offers_its_own_size_and_says_what_holds_it_up(team):
     update = team.owner.browser.get(
         plan.get_absolute_url(), {"seen": page.context["stage"]}, headers=HTMX
     )
-    assert [item.intent.state for item in update.context["items"].items] == ["accepted"] * len(rows)
+    assert [item.intent.state for item in update.context["items"].items] == ["accepted", "failed"]
 
 
 def test_the_dashboard_counts_what_was_prevented_and_what_waits(team):

@@ -86,10 +86,10 @@ def test_200_waiting_callers_on_a_hanging_provider_stall_nothing_else(running):
     provider.release.clear()
     with ThreadPoolExecutor(200) as callers, installed.sql() as sql:
         waiting = [
-            callers.submit(app.submit, "hanging", {"caller": n}, reference="waiting")
+            callers.submit(app.submit, "hanging", {"caller": n}, run_id="waiting")
             for n in range(200)
         ]
-        recorded = "SELECT count(*) FROM ledger_intent WHERE reference = 'waiting'"
+        recorded = "SELECT count(*) FROM ledger_intent WHERE run_id = 'waiting'"
         eventually(lambda: sql.execute(recorded).fetchone()[0] == 200)
         assert httpx.get(f"{installed.url}/healthz", timeout=60).status_code == 200
         assert httpx.get(f"{installed.url}/accounts/login/", timeout=60).status_code == 200
