@@ -56,10 +56,10 @@ INSTALLED_APPS = [
     "django.forms",
 ]
 MIDDLEWARE = [
-    "console.middleware.RequestChecks",
+    "console.web.middleware.RequestChecks",
     "django.middleware.security.SecurityMiddleware",
-    "console.tracing.middleware",
-    "console.middleware.ApiShortcut",
+    "console.web.tracing.middleware",
+    "console.web.middleware.ApiShortcut",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",

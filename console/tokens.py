@@ -14,7 +14,7 @@ from django.utils import timezone
 from console.models import Token
 from ledger.actors import Actor
 from ledger.errors import Conflict, Invalid
-from ledger.intake import row_cache
+from ledger.intake.caching import row_cache
 from ledger.models import Channel, Service
 
 GRACE = timedelta(hours=24)

@@ -7,7 +7,7 @@ from django.utils import timezone
 from ledger import db
 from ledger.encryption import keyring, store_keys
 from ledger.errors import Invalid
-from ledger.intake import row_cache
+from ledger.intake.caching import row_cache
 from ledger.models import Secret
 from ledger.providers.kit import environment, fields
 from ledger.providers.kit.environment import BadSecret

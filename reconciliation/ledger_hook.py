@@ -2,10 +2,10 @@
 
 from ledger import doubt_hook
 from ledger.actors import WORKER
-from reconciliation import callbacks
 from reconciliation.cases import opening
 from reconciliation.decisions import approvals
 from reconciliation.evidence import findings, look_up_schedule, provider_events
+from reconciliation.notifications import callbacks
 
 
 def on_change(change: doubt_hook.Change) -> None:

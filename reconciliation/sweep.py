@@ -2,13 +2,13 @@
 
 from django.db.models.functions import Now
 
-from reconciliation import callbacks
 from reconciliation.cases import opening, owning
 from reconciliation.cases.rota import ROTA
 from reconciliation.decisions import approvals
 from reconciliation.evidence import provider_events
 from reconciliation.inbox import mailing
 from reconciliation.models import Case, LookUp, Plan
+from reconciliation.notifications import callbacks
 
 
 def is_needed() -> bool:

@@ -11,7 +11,8 @@ from console.config import save
 from console.config.specs import ServiceSpec
 from console.runtime import home, memory, postgres, schema
 from ledger.encryption import keyring
-from ledger.intake import repeat_limit, row_cache
+from ledger.intake.caching import row_cache
+from ledger.intake.deduplication import repeat_limit
 from ledger.models import Channel, ContentKey
 from ledger.sending import dispatch
 from ledger.workers import shutdown, wakeups

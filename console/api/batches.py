@@ -5,9 +5,9 @@ from typing import Any
 import orjson
 from django.http import HttpResponse
 
-from console import paging, visible
 from console.api import bodies, problems, schemas
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
+from console.queries import paging, visible
 from ledger.errors import Invalid, NotFound, Refusal
 from ledger.formats import documents
 from ledger.intake import batches, names, receipts, submissions

@@ -6,9 +6,9 @@ import orjson
 from django.http import HttpResponse
 from pydantic import BaseModel, ValidationError
 
-from console import visible
 from console.api import bodies, intents, schemas
 from console.api.routing import AnyToken, Request, Routes, SubmitterToken
+from console.queries import visible
 from ledger.errors import Invalid
 from ledger.formats import documents
 from ledger.intake import receipts, submissions

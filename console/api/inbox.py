@@ -7,9 +7,9 @@ from uuid import UUID
 from django.http import HttpResponse
 from pydantic import Field
 
-from console import paging
 from console.api import schemas
 from console.api.routing import Paging, PersonToken, Request, Routes
+from console.queries import paging
 from reconciliation.inbox import Kind, reading
 
 router = Routes(auth=PersonToken(), tags=["For people only"])

@@ -9,9 +9,9 @@ from django.http import HttpResponse
 from django.urls import reverse
 from ninja import Query
 
-from console import paging, searching, visible
 from console.api import bodies, schemas, showing
 from console.api.routing import AnyToken, Paging, Request, Routes, SubmitterToken
+from console.queries import paging, searching, visible
 from ledger import transitions
 from ledger.formats import documents
 from ledger.intake import names, receipts, recording, submissions

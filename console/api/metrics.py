@@ -11,9 +11,9 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, gener
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from console import visible
 from console.api import problems
 from console.api.routing import AnyToken
+from console.queries import visible
 from ledger import db
 from ledger.models import Attempt, Channel, Intent
 from ledger.providers.kit.verdict import Outcome

@@ -3,10 +3,10 @@
 from typing import Any, Literal
 from uuid import UUID
 
-from console import paging, visible
 from console.api import problems, schemas
 from console.api.routing import Paging, PersonToken, Request, Routes
 from console.audit import trail
+from console.queries import paging, visible
 from ledger.errors import NotFound, Refusal
 from ledger.sending import throttle
 from reconciliation.decisions import answering

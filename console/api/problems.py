@@ -9,7 +9,7 @@ from ninja import Schema
 from pydantic import ConfigDict
 
 from ledger import errors
-from ledger.intake import repeat_limit
+from ledger.intake.deduplication import repeat_limit
 
 CONTENT_TYPE = "application/problem+json"
 

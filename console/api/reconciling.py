@@ -4,11 +4,10 @@ from typing import Any
 
 from ninja import Status
 
-from console import visible
 from console.api import schemas, showing
 from console.api.routing import PersonToken, Request, Routes
-from reconciliation import comments
-from reconciliation.cases import opening, owning
+from console.queries import visible
+from reconciliation.cases import comments, opening, owning
 from reconciliation.decisions import answering, approvals, deciding, retrying
 from reconciliation.evidence import findings, look_ups, withdrawing
 from reconciliation.standing import steps

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from console.paging import Page
+from console.queries.paging import Page
 from ledger.access import content
 from ledger.actors import Actor
 from ledger.intake import receipts

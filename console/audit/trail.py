@@ -9,7 +9,6 @@ from auditlog.models import LogEntry
 from django.db.models import Q, QuerySet, TextField, Value, prefetch_related_objects
 from django.db.models.functions import Cast, Concat
 
-from console import paging, searching
 from console.audit.entries import (
     ACCOUNTS,
     CHANGES,
@@ -21,6 +20,7 @@ from console.audit.entries import (
 )
 from console.config import secrets
 from console.models import Token
+from console.queries import paging, searching
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.intake.submissions import listing, normalise

@@ -22,8 +22,7 @@ from ledger import db, transitions
 from ledger.actors import Actor
 from ledger.intake import batches, recording
 from ledger.models import Intent, Service
-from reconciliation import comments
-from reconciliation.cases import owning
+from reconciliation.cases import comments, owning
 from reconciliation.decisions import deciding
 from reconciliation.evidence import findings
 from reconciliation.models import Action, Finding

@@ -4,7 +4,8 @@ import base64
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from console import tokens, visible
+from console import tokens
+from console.queries import visible
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid, NotFound

@@ -8,11 +8,12 @@ from uuid import UUID
 from django.http import HttpResponse
 from pydantic import ValidationError
 
-from console import tokens, visible
+from console import tokens
 from console.api import bodies, intents, problems, uploads
 from console.api.routing import Request
 from console.doors import through_addresses, through_answers, through_requests, through_tokens
 from console.doors.through_requests import Asked
+from console.queries import visible
 from ledger import db
 from ledger.actors import Actor
 from ledger.errors import Forbidden, InvalidPayload, NotFound, Refusal

@@ -13,7 +13,7 @@ from console.api import problems
 from ledger.intake.receipts import Receipt
 from ledger.models import Attempt
 from ledger.providers.api import Api
-from ledger.providers.kit import reported_errors
+from ledger.providers.kit.generic_http import reported_errors
 from ledger.providers.kit.provider import Provider
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.verdict import Outcome, Stage

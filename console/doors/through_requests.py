@@ -11,7 +11,7 @@ from ledger.errors import Invalid, InvalidPayload, TooLarge
 from ledger.formats import documents, forms, urlencoded
 from ledger.formats.forms import FORM
 from ledger.providers.api import Api
-from ledger.providers.kit.api_request import ApiRequest
+from ledger.providers.kit.generic_http.api_request import ApiRequest
 from ledger.providers.kit.stripe.forms import params_from_form
 from ledger.providers.stripe import Stripe
 

@@ -10,7 +10,8 @@ from ledger import db, transitions
 from ledger.actors import Actor
 from ledger.formats import durations
 from ledger.models import Attempt, Intent, Service
-from reconciliation import attachments, retention
+from reconciliation import retention
+from reconciliation.evidence import attachments
 from reconciliation.models import Decision, Notice
 
 RETENTION = Actor("policy:content_retention")

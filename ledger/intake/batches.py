@@ -15,7 +15,8 @@ from ledger.actors import Actor
 from ledger.encryption import ciphertext
 from ledger.errors import Invalid, InvalidKey, NotFound, Refusal
 from ledger.formats import documents
-from ledger.intake import names, receipts, recording, repeat_limit, submissions
+from ledger.intake import names, receipts, recording, submissions
+from ledger.intake.deduplication import repeat_limit
 from ledger.intake.recording import Recorded
 from ledger.intake.submissions import Submission
 from ledger.models import Batch, Channel

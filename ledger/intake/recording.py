@@ -15,12 +15,13 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.encryption import ciphertext
 from ledger.errors import Invalid, KeyReused, Refusal
-from ledger.intake import receipts, repeat_limit, repeats, retirement, waiting
+from ledger.intake import receipts, retirement, waiting
+from ledger.intake.deduplication import repeat_limit, repeats
+from ledger.intake.deduplication.holders import Holders
+from ledger.intake.deduplication.repeats import Is, Ruling
 from ledger.intake.group_commit import GroupCommit
-from ledger.intake.holders import Holders
 from ledger.intake.names import By
 from ledger.intake.receipts import Receipt
-from ledger.intake.repeats import Is, Ruling
 from ledger.intake.submissions import Submission, search_term
 from ledger.models import Channel, Intent, Suppression
 from ledger.states import Awaits, ClosedReason, State

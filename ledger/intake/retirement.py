@@ -2,7 +2,7 @@
 
 from ledger.actors import Actor
 from ledger.errors import Retired
-from ledger.intake import channel_cache
+from ledger.intake.caching import channel_cache
 from ledger.models import Channel
 
 

@@ -8,14 +8,14 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from ledger.formats import documents, forms
-from ledger.providers.kit import api_request, routes
-from ledger.providers.kit.api_request import ApiRequest, Encoding, Limits
+from ledger.providers.kit.auth.oauth import NoToken, OAuth, basic
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.conditions import Pointer
-from ledger.providers.kit.declared_proof import DeclaredProof
 from ledger.providers.kit.environment import BadSecret, secret
 from ledger.providers.kit.fields import ONE_A_LINE, HeaderName, Url, Variable
-from ledger.providers.kit.oauth import NoToken, OAuth, basic
+from ledger.providers.kit.generic_http import api_request, routes
+from ledger.providers.kit.generic_http.api_request import ApiRequest, Encoding, Limits
+from ledger.providers.kit.generic_http.conditions import Pointer
+from ledger.providers.kit.generic_http.declared_proof import DeclaredProof
 from ledger.providers.kit.provider import Call, Gist, Likeness
 from ledger.providers.kit.records import Found, LookUpFailed, Query, Reader
 from ledger.providers.kit.transport import web

@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from ledger.providers.kit import routes
-from ledger.providers.kit.declared_proof import DeclaredProof
-from ledger.providers.kit.endpoint import Endpoint
+from ledger.providers.kit.generic_http import routes
+from ledger.providers.kit.generic_http.declared_proof import DeclaredProof
+from ledger.providers.kit.generic_http.endpoint import Endpoint
 from ledger.providers.kit.provider import Call, Likeness
 
 

@@ -9,7 +9,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 from pydantic import Field
 
-from ledger.providers.kit import aws_role
+from ledger.providers.kit.auth import aws_role
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.email import mime
 from ledger.providers.kit.email.headers import MAX_LINE_BYTES

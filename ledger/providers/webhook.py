@@ -7,9 +7,9 @@ from urllib.parse import quote
 
 from pydantic import Field
 
-from ledger.providers.kit.declared_proof import DeclaredProof
-from ledger.providers.kit.endpoint import Endpoint
 from ledger.providers.kit.fields import Variable
+from ledger.providers.kit.generic_http.declared_proof import DeclaredProof
+from ledger.providers.kit.generic_http.endpoint import Endpoint
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.signatures import standard_webhooks
 

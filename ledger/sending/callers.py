@@ -16,15 +16,9 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Forbidden, Invalid, KeyReused, LeaseExpired, NotFound, Refusal
 from ledger.formats import documents
-from ledger.intake import (
-    channel_cache,
-    outcomes,
-    receipts,
-    recording,
-    repeat_limit,
-    sameness,
-    waiting,
-)
+from ledger.intake import outcomes, receipts, recording, waiting
+from ledger.intake.caching import channel_cache
+from ledger.intake.deduplication import repeat_limit, sameness
 from ledger.intake.receipts import Receipt
 from ledger.intake.submissions import Submission
 from ledger.models import Attempt, Channel, Flow, Intent, OwedAnswer, Route

@@ -15,7 +15,7 @@ from ledger.access import roles
 from ledger.actors import RESTORE, Actor
 from ledger.db.statements import text_of
 from ledger.errors import Conflict
-from ledger.intake import channel_cache
+from ledger.intake.caching import channel_cache
 from ledger.models import Channel, Event, Flow
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.workers import wakeups

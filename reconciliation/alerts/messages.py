@@ -7,9 +7,9 @@ from uuid import UUID, uuid4
 from django.conf import settings
 
 from ledger.access import roles
-from reconciliation import routes
 from reconciliation.alerts import paging
 from reconciliation.models import Alert, Page
+from reconciliation.notifications import routes
 
 # Others go to everyone in the service.
 _FOR_OWNERS = (Alert.Kind.APPROVALS, Alert.Kind.UNACKNOWLEDGED)

@@ -9,8 +9,8 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from ledger.providers.pagerduty import MAX_SUMMARY
 from ledger.states import State
-from reconciliation import routes
 from reconciliation.models import Alert, Page
+from reconciliation.notifications import routes
 
 # The dedup key makes a repeat harmless, so a lost event is sent again.
 REPEAT_AFTER, MOST_REPEATS = timedelta(minutes=1), 5

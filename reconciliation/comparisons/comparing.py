@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from ledger.formats import durations
-from ledger.intake import repeats
+from ledger.intake.deduplication import repeats
 from ledger.models import Channel
 from ledger.states import State
 from reconciliation.comparisons import rows, sends

@@ -16,9 +16,9 @@ from django.urls import reverse
 
 from ledger.actors import Actor
 from ledger.models import Service
-from reconciliation import routes
 from reconciliation.inbox import reading
 from reconciliation.models import InboxByEmail, InboxEntry, UnmailedEntry
+from reconciliation.notifications import routes
 
 # The first goes at once. Whatever follows within this time shares the next.
 BETWEEN_MAILS = timedelta(minutes=5)

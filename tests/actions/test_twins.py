@@ -6,8 +6,9 @@ import pytest
 
 from ledger.models import Intent
 from ledger.sending import answers, calls, claims, dispatch
-from reconciliation import callbacks, restoring
+from reconciliation import restoring
 from reconciliation.models import Incident
+from reconciliation.notifications import callbacks
 from tests.ledger.test_database_gate import NOTED, refused
 from tests.reconciliation.test_plans import finish, start
 from tests.support.database import pass_time

@@ -8,7 +8,7 @@ from django.test import Client
 
 from ledger.models import Intent
 from ledger.sending import dispatch
-from reconciliation import callbacks
+from reconciliation.notifications import callbacks
 from reconciliation.plans import drafting
 from tests.ledger.test_database_gate import DECIDED, refused
 from tests.support.mail import DROP, email

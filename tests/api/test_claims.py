@@ -5,8 +5,8 @@ import pytest
 from ledger import history
 from ledger.models import Attempt, Intent
 from ledger.sending import dispatch, sweep
-from reconciliation import callbacks
 from reconciliation.models import Incident
+from reconciliation.notifications import callbacks
 from tests.ledger.test_database_gate import refused
 from tests.support.database import pass_time
 from tests.support.tabs import Tab, words

@@ -5,7 +5,7 @@ from datetime import timedelta
 from console import tokens
 from console.audit import verifying
 from ledger import db
-from ledger.intake import rate_limited, repeat_limit
+from ledger.intake.deduplication import rate_limited, repeat_limit
 from ledger.models import Suppression
 from reconciliation.alerts import conditions, repeats
 from tests.support.database import pass_time

@@ -15,7 +15,8 @@ from ledger.encryption import ciphertext, keyring
 from ledger.formats import links
 from ledger.models import Intent
 from ledger.sending import claims, dispatch
-from reconciliation import attachments, comments
+from reconciliation.cases import comments
+from reconciliation.evidence import attachments
 from reconciliation.models import Import
 from tests.support import stored
 from tests.support.database import without_triggers

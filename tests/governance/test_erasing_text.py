@@ -14,7 +14,8 @@ from console.models import Erasure, SavedView
 from ledger.models import History
 from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending import answers, claims
-from reconciliation import attachments, comments
+from reconciliation.cases import comments
+from reconciliation.evidence import attachments
 from reconciliation.models import Import
 from tests.support import stored
 from tests.support.database import without_triggers

@@ -10,8 +10,8 @@ from console import tasks
 from console.audit import pack
 from console.urls import urlpatterns
 from ledger.models import Batch, Intent, Suppression
-from reconciliation import attachments
 from reconciliation.cases import opening
+from reconciliation.evidence import attachments
 from reconciliation.imports import uploads
 from reconciliation.incidents import outages
 from reconciliation.models import Discrepancy, Incident

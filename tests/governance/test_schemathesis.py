@@ -9,7 +9,7 @@ from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.core.control import SkipTest
 
-from console.wsgi import application
+from console.web.wsgi import application
 
 pytestmark = pytest.mark.slow
 

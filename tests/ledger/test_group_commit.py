@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from ledger import db
-from ledger.intake import recording, row_cache
+from ledger.intake import recording
+from ledger.intake.caching import row_cache
 from ledger.intake.group_commit import GroupCommit
 from ledger.models import Intent, Suppression
 from tests.support.waiting import eventually, together

@@ -7,7 +7,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 
 from console.erasure import requests as erasure_requests
 from ledger.sending import dispatch
-from reconciliation import attachments
+from reconciliation.evidence import attachments
 from reconciliation.files import tables
 from reconciliation.models import Attachment
 from tests.support.database import pass_time

@@ -8,8 +8,8 @@ from django.db import connection, transaction
 from django.db.models import Q
 from django.test.utils import CaptureQueriesContext
 
-from console import searching
 from console.pages.queue import selections
+from console.queries import searching
 from ledger.intake import search_index
 from ledger.models import Intent
 from reconciliation.incidents import buckets, outages

@@ -7,8 +7,8 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
-from console import paging, searching
 from console.pages.queue import listing
+from console.queries import paging, searching
 from ledger.models import Intent
 from ledger.sending import dispatch
 from reconciliation.models import Case

@@ -2,8 +2,8 @@ import base64
 
 import pytest
 
-from console import searching
 from console.erasure import requests as erasure_requests
+from console.queries import searching
 from ledger.intake import search_index
 from ledger.models import Channel, Intent, SearchText
 from ledger.sending import dispatch

@@ -11,8 +11,9 @@ from django.core.management import CommandError, call_command
 from django.db import connection
 from django.test import Client
 
-from console import paging, wsgi
 from console.api import events, uploads
+from console.queries import paging
+from console.web import wsgi
 from ledger import db
 from ledger.models import Intent
 from ledger.sending import sweep

@@ -10,7 +10,7 @@ from unittest.mock import patch
 from django.db import DatabaseError, connection, transaction
 from pydantic import ValidationError
 
-from console.pages.intent import customer, guidance
+from console.pages.intent.wording import customer, guidance
 from ledger import transitions
 from ledger.models import Intent
 from reconciliation.models import ANSWERS, Action, Case

@@ -3,8 +3,8 @@
 import pytest
 from django.db import connection
 
-from ledger.intake import repeats
-from reconciliation import callbacks
+from ledger.intake.deduplication import repeats
+from reconciliation.notifications import callbacks
 from tests.proofs import walks
 from tests.proofs.promise import UNAUTHORISED, Broken
 from tests.proofs.world import World, channels

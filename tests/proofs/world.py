@@ -18,11 +18,11 @@ from ledger.intake import recording, submissions
 from ledger.models import Intent
 from ledger.providers.kit.verdict import Outcome
 from ledger.sending import answers, callers, calls, claims, sweep
-from reconciliation import callbacks, comments
-from reconciliation.cases import opening, owning
+from reconciliation.cases import comments, opening, owning
 from reconciliation.decisions import approvals, deciding, retrying
 from reconciliation.evidence import caller_records, findings, withdrawing
 from reconciliation.models import Action, Case, Decision, Evidence, Finding, PlanStep, Replacement
+from reconciliation.notifications import callbacks
 from reconciliation.plans import control, drafting, running
 from tests.proofs import standing
 from tests.proofs.promise import Judge

@@ -6,7 +6,7 @@ import pytest
 from django.test import Client
 
 from ledger import providers
-from ledger.providers.kit import aws_role
+from ledger.providers.kit.auth import aws_role
 from reconciliation.evidence import look_ups
 from reconciliation.models import LookUp, LookUpTurn
 from tests.support.endpoint import LOSE_REPLY

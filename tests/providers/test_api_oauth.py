@@ -3,7 +3,7 @@ import time
 import pytest
 
 from ledger.errors import Invalid
-from ledger.providers.kit import oauth
+from ledger.providers.kit.auth import oauth
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.sending import channel_test, dispatch
 from reconciliation.evidence import look_ups

@@ -10,8 +10,8 @@ import pytest
 
 from console.config import save
 from console.config.specs import Configuration
-from ledger.providers.kit import oauth
-from ledger.providers.kit.declared_proof import ACCEPTED_STATUSES
+from ledger.providers.kit.auth import oauth
+from ledger.providers.kit.generic_http.declared_proof import ACCEPTED_STATUSES
 from ledger.sending import dispatch
 from tests.support.apis import FakeGitHub, FakeGitLab, FakeShop, FakeSlack, FakeTwilio
 from tests.support.endpoint import LOSE_REPLY

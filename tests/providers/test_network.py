@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from console.config.specs import ChannelSpec
 from console.pages.manage.channel_form import ChannelForm
-from ledger.providers.kit.oauth import OAuth
+from ledger.providers.kit.auth.oauth import OAuth
 from ledger.providers.kit.transport import network
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.sending import channel_test

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from ledger.providers.kit import reported_errors
+from ledger.providers.kit.generic_http import reported_errors
 from ledger.providers.kit.transport.web import Response
 
 SOAP = '<s:Envelope xmlns:s="urn:soap"><s:Body>{}</s:Body></s:Envelope>'

@@ -9,8 +9,8 @@ from console.config.specs import ServiceSpec
 from console.doors import smtp
 from ledger.models import Channel, Intent, Service
 from ledger.sending import dispatch, throttle
-from reconciliation import callbacks
 from reconciliation.models import Alerting
+from reconciliation.notifications import callbacks
 from tests.doors.test_smtp import PLAIN, send
 from tests.support import database
 from tests.support.mail import email

@@ -34,14 +34,15 @@ class Command(base.Command):
 
     def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
         # Before the server forks, so that its processes share one copy.
-        from console import rsgi, urls  # noqa: F401
+        from console import urls  # noqa: F401
+        from console.web import rsgi
 
         memory.settle()
         lifeline.follow_supervisor()
         if options["wait_for_worker"]:
             _wait_for_worker()
         server = Granian(
-            "console.rsgi:application",
+            "console.web.rsgi:application",
             address=require_free_port(host, port),
             port=port,
             interface=Interfaces.RSGI,
@@ -60,7 +61,7 @@ class Command(base.Command):
 
 def _load() -> Any:
     lifeline.follow(os.getppid())
-    from console import rsgi
+    from console.web import rsgi
 
     # granian calls this once it has set its own handlers, which its loop still runs.
     vars(rsgi.application)["__rsgi_init__"] = lambda loop: _heed_signals()

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from django.http import HttpRequest, StreamingHttpResponse
 
-from console import paging
+from console.queries import paging
 from console.templatetags.onceward import in_zone
 from ledger import db
 

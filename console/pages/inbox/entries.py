@@ -7,9 +7,9 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from console import paging
 from console.pages.common.forms import Form, MomentField
 from console.pages.common.frame import Request, page
+from console.queries import paging
 from ledger import db
 from ledger.errors import Invalid, NotFound
 from reconciliation.inbox import mailing, reading

@@ -1,4 +1,5 @@
-"""One row: its page, its message, and the forms that decide, approve and reassign it.
+"""One row: the views that show it, decide, approve and reassign it, and their forms.
 
-Of the other pages, it may import only `common`.
+`display` gathers what its page shows, and `wording` has the sentences. Of the other pages, it may
+import only `common`.
 """

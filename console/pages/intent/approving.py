@@ -9,11 +9,12 @@ from django.db.models import Count, Max
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
 
-from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
-from console.pages.intent import decision_wording, guidance, message
+from console.pages.intent import message
+from console.pages.intent.wording import decision_wording, guidance
+from console.queries import paging, visible
 from ledger.access import content
 from ledger.errors import Invalid
 from reconciliation.decisions import approvals, deciding

@@ -9,21 +9,22 @@ from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.utils.http import content_disposition_header
 
-from console import visible
 from console.api.problems import status_of
 from console.pages.common.confirm import keep_stale_words, posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Moved, Seen, of_a_row
-from console.pages.intent import offers, overview
+from console.pages.intent.display import offers, overview
 from console.pages.intent.forms import AnswerForm, CommentForm, EvidenceForm, SettleForm
+from console.queries import visible
 from console.templatetags.onceward import in_zone
 from ledger.access import roles
 from ledger.errors import Refusal
 from ledger.models import Event, Intent
-from reconciliation import attachments, comments, settling
+from reconciliation import settling
+from reconciliation.cases import comments
 from reconciliation.decisions import deciding
-from reconciliation.evidence import findings, look_ups
+from reconciliation.evidence import attachments, findings, look_ups
 from reconciliation.settling import Then
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role

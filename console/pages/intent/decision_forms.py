@@ -8,7 +8,6 @@ from django import forms
 from django.http import HttpResponse
 from django.utils import timezone
 
-from console import visible
 from console.pages.common.confirm import (
     Confirmation,
     ReasonForm,
@@ -19,8 +18,9 @@ from console.pages.common.confirm import (
 )
 from console.pages.common.forms import MomentField, choices
 from console.pages.common.frame import Request, page
-from console.pages.intent import decision_wording
 from console.pages.intent.forms import AddressesField, result_field
+from console.pages.intent.wording import decision_wording
+from console.queries import visible
 from ledger import transitions, twins
 from ledger.access import content, roles
 from ledger.errors import NotFound

@@ -6,7 +6,7 @@ from django import forms
 
 from console.pages.common.forms import Form, words_field
 from ledger.providers.kit.email.addresses import parse_header
-from reconciliation import attachments
+from reconciliation.evidence import attachments
 from reconciliation.models import ANSWERS, Action, Finding
 from reconciliation.settling import Saw
 

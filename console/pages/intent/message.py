@@ -9,8 +9,8 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.views.decorators.clickjacking import xframe_options_sameorigin
 
-from console import visible
 from console.pages.common.frame import Request, page
+from console.queries import visible
 from ledger.access import content, payloads
 from ledger.errors import Forbidden, NotFound
 from ledger.formats import links

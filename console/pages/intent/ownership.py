@@ -9,12 +9,12 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, opened_for, posted
 from console.pages.common.forms import MomentField, choices
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen, of_a_case, of_a_form, of_a_row
-from console.pages.intent import guidance
+from console.pages.intent.wording import guidance
+from console.queries import visible
 from ledger.access import roles
 from ledger.errors import Conflict
 from ledger.models import Intent

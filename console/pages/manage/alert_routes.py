@@ -7,7 +7,7 @@ from django import forms
 
 from console.pages.common.forms import Form, ListField, choices
 from ledger.models import Channel
-from reconciliation.routes import Route
+from reconciliation.notifications.routes import Route
 
 SPARE = 2
 _PARTS = ("channel", "format", "from", "to")

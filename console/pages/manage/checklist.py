@@ -13,7 +13,7 @@ from console.pages.common.frame import Request, admin_page
 from ledger.actors import ALERTS
 from ledger.models import Channel, Intent, Service
 from ledger.states import State
-from reconciliation import routes
+from reconciliation.notifications import routes
 
 
 @admin_page

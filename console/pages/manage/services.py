@@ -19,8 +19,8 @@ from ledger.access import channel_settings, roles
 from ledger.errors import Invalid, Refusal
 from ledger.formats import durations
 from ledger.models import Service
-from reconciliation import routes
 from reconciliation.models import Alerting
+from reconciliation.notifications import routes
 from reconciliation.retention import Shortening, shortening
 
 

@@ -6,17 +6,17 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
-from console import visible
 from console.config import policy, staffing
 from console.pages.common import snippets
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen
+from console.queries import visible
 from ledger import db, limits
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.formats import urls
-from ledger.intake import repeats
+from ledger.intake.deduplication import repeats
 from ledger.models import Attempt, Channel, Event, Flow, History, Intent, LookAlikes
 from ledger.providers.kit.environment import NotConfigured
 from ledger.sending import channel_test, throttle

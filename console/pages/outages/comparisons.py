@@ -10,12 +10,12 @@ from django.db.models import Count, Max, Q, QuerySet
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 
-from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.forms import choices
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Mark, Seen
+from console.queries import paging, visible
 from ledger.access import roles
 from ledger.errors import Conflict
 from ledger.models import Channel

@@ -12,11 +12,11 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
-from console import visible
 from console.api.problems import status_of
 from console.pages.common.forms import Form, choices
 from console.pages.common.frame import Request, page
 from console.pages.outages import comparisons
+from console.queries import visible
 from ledger.access import roles
 from ledger.errors import Refusal
 from reconciliation.files import amounts, columns, dates, readings, tables

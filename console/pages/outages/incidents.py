@@ -13,12 +13,12 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, choices, words_field
 from console.pages.common.frame import Request, page
 from console.pages.outages import course
+from console.queries import paging, visible
 from ledger.access import content, roles
 from ledger.models import Attempt
 from reconciliation import tallies

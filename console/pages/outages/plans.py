@@ -10,12 +10,12 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django_htmx.http import HttpResponseClientRefresh
 
-from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Seen
-from console.pages.intent import decision_wording
+from console.pages.intent.wording import decision_wording
+from console.queries import paging, visible
 from ledger.access import content, roles
 from ledger.errors import Invalid
 from ledger.models import Channel, Intent

@@ -4,11 +4,11 @@ import hashlib
 
 from django.http import HttpResponse
 
-from console import paging, visible
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Mark, Seen
 from console.pages.outages import importing
+from console.queries import paging, visible
 from ledger.access import roles
 from reconciliation.imports import confirming
 from reconciliation.models import Import

@@ -8,11 +8,11 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 
-from console import visible
 from console.pages.common import snippets
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
+from console.queries import visible
 from ledger.access import roles
 from ledger.errors import Conflict, Refusal
 from ledger.formats import documents

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from console.pages.common import exports
 from console.pages.common.frame import Request, page
-from console.pages.intent import guidance
+from console.pages.intent.wording import guidance
 from console.pages.queue import filters, posting, selections
 from ledger import history
 from ledger.access import roles

@@ -4,9 +4,9 @@ from django.http import HttpResponse
 from django.shortcuts import render
 from django.urls import reverse
 
-from console import visible
 from console.pages.common.frame import Request, page
 from console.pages.queue import filters, selections
+from console.queries import visible
 
 MOST = 6
 _PAGES = {

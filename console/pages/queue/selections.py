@@ -10,17 +10,17 @@ from django.db.models.lookups import Exact
 from django.urls import reverse
 from django.utils import timezone
 
-from console import paging, searching, visible
-from console.pages.intent import guidance
+from console.pages.intent.wording import guidance
 from console.pages.queue.filters import RARE_KINDS, FilterForm
+from console.queries import paging, searching, visible
 from ledger.access import content, roles
 from ledger.actors import Actor
 from ledger.models import Channel, Event, Intent
 from ledger.states import State
-from reconciliation import routes
 from reconciliation.decisions import approvals
 from reconciliation.incidents import buckets
 from reconciliation.models import Case, CaseKind, Incident
+from reconciliation.notifications import routes
 
 # Counting a whole ledger would make the queue slower with every row.
 COUNT_AT_MOST = 10_000

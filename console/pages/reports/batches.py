@@ -5,9 +5,9 @@ from operator import attrgetter
 from django.http import HttpResponseBase
 from django.shortcuts import render
 
-from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.frame import Request, page
+from console.queries import paging, visible
 from ledger.errors import NotFound
 from ledger.intake import batches
 from ledger.models import Batch, BatchItem

@@ -7,11 +7,11 @@ from django.contrib import messages
 from django.http import HttpResponseBase
 from django.shortcuts import redirect, render
 
-from console import paging, visible
 from console.pages.common import exports
 from console.pages.common.confirm import Confirmation, ReasonForm, confirm, posted
 from console.pages.common.forms import DayField, Form, choices
 from console.pages.common.frame import Request, page
+from console.queries import paging, visible
 from console.templatetags.onceward import in_zone
 from ledger.models import Suppression
 from reconciliation.decisions import answering

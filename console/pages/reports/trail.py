@@ -8,12 +8,12 @@ from django import forms
 from django.http import HttpResponseBase
 from django.shortcuts import render
 
-from console import paging
 from console.audit import trail as audit
 from console.audit.entries import CHANGES, Entry
 from console.pages.common import exports
 from console.pages.common.forms import DayField, Form, choices
 from console.pages.common.frame import Request, page
+from console.queries import paging
 from ledger.access import roles
 from ledger.models import Service
 

@@ -9,18 +9,11 @@ from django.db.models import Max, Min, Sum, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import render
 
-from console import visible
 from console.pages.common.frame import Request
-from console.pages.intent import (
-    customer,
-    guidance,
-    message,
-    next_case,
-    offers,
-    presence,
-    story,
-    timeline,
-)
+from console.pages.intent import message
+from console.pages.intent.display import next_case, offers, presence, timeline
+from console.pages.intent.wording import customer, guidance, story
+from console.queries import visible
 from console.templatetags.onceward import in_zone
 from ledger import replay_cover, twins
 from ledger.access import content

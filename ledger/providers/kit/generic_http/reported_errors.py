@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
 from typing import Any
 
-from ledger.providers.kit import reply_formats
-from ledger.providers.kit.reply_formats import Members
+from ledger.providers.kit.generic_http import reply_formats
+from ledger.providers.kit.generic_http.reply_formats import Members
 from ledger.providers.kit.transport import web
 
 MAX_DEPTH = 8

@@ -11,7 +11,7 @@ from django.utils import timezone
 from ledger import db, history
 from ledger.actors import Actor
 from ledger.formats import durations
-from ledger.intake import sameness
+from ledger.intake.deduplication import sameness
 from ledger.intake.names import By
 from ledger.intake.submissions import Submission
 from ledger.models import Alias, Event, Intent

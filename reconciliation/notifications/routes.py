@@ -20,6 +20,9 @@ from reconciliation.models import Alerting, Incident
 
 Route = dict[str, Any]
 
+# Stored keys were made with this salt, so it never changes.
+_KEY_SALT = "reconciliation.routes"
+
 
 class Sent(NamedTuple):
     intent_id: UUID
@@ -68,7 +71,7 @@ def record(
 
 def _key(name: str) -> str:
     """The channel's own callers share its keys, and must not be able to take this one first."""
-    return f"{name}:{salted_hmac(__name__, name, algorithm='sha256').hexdigest()[:12]}"
+    return f"{name}:{salted_hmac(_KEY_SALT, name, algorithm='sha256').hexdigest()[:12]}"
 
 
 def _is_usable(channel: Channel, about: Channel | None) -> bool:

@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import NotFound
-from ledger.intake import channel_cache
+from ledger.intake.caching import channel_cache
 from ledger.models import Batch, BatchItem, Channel, Intent, Suppression
 from reconciliation.models import Case, Decision, Discrepancy, Evidence, Import, Incident, Plan
 from reconciliation.models.case import Cases

@@ -7,11 +7,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from ledger.providers.kit import conditions, reply_formats, reported_errors
 from ledger.providers.kit.checks import Check
-from ledger.providers.kit.conditions import Conditions, Pointer
-from ledger.providers.kit.endpoint import Remote
 from ledger.providers.kit.fields import ONE_A_LINE, Url
+from ledger.providers.kit.generic_http import conditions, reply_formats, reported_errors
+from ledger.providers.kit.generic_http.conditions import Conditions, Pointer
+from ledger.providers.kit.generic_http.endpoint import Remote
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import Found, Match, Query, Reader

@@ -2,7 +2,7 @@
 
 from django.http import HttpRequest, HttpResponseBase
 
-from console.middleware import Respond
+from console.web.middleware import Respond
 from ledger import tracing
 
 

@@ -10,9 +10,9 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
-from console import wsgi
 from console.api import uploads
 from console.doors import through
+from console.web import wsgi
 from ledger.intake import waiting
 
 # Threads that waiting callers, slow senders and uploads in line can never take.

@@ -12,8 +12,9 @@ from uuid import UUID
 
 from ledger import db
 from ledger.actors import Actor
-from ledger.intake import holders, names, sameness
-from ledger.intake.holders import Holders
+from ledger.intake import names
+from ledger.intake.deduplication import holders, sameness
+from ledger.intake.deduplication.holders import Holders
 from ledger.intake.names import By
 from ledger.intake.submissions import Submission, search_term
 from ledger.models import Intent, LookAlikes

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 
-from console.pages.intent.guidance import Row
+from console.pages.intent.wording.guidance import Row
 from ledger.access import payloads
 from ledger.models import Intent
 from ledger.providers.kit.email import view

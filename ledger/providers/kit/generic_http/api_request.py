@@ -19,8 +19,8 @@ from pydantic import (
 
 from ledger.formats import documents, urlencoded
 from ledger.formats.forms import FORM
-from ledger.providers.kit import routes
 from ledger.providers.kit.fields import HeaderName, HeaderValue
+from ledger.providers.kit.generic_http import routes
 
 Encoding = Literal["json", "form"]
 MAX_QUERY = 16_384

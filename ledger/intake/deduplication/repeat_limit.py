@@ -14,7 +14,7 @@ from uuid import UUID
 from ledger import db
 from ledger.actors import Actor
 from ledger.errors import RateLimited
-from ledger.intake import rate_limited
+from ledger.intake.deduplication import rate_limited
 from ledger.intake.names import By
 from ledger.intake.submissions import Submission
 

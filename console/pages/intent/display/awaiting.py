@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 from django.db.models.functions import Now
 
-from console import visible
 from console.pages.common import seen
 from console.pages.common.frame import Request
-from console.pages.intent import guidance, message
+from console.pages.intent import message
 from console.pages.intent.forms import AnswerForm
+from console.pages.intent.wording import guidance
+from console.queries import visible
 from ledger import limits
 from ledger.access import content, payloads
 from ledger.formats import documents

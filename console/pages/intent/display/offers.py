@@ -5,11 +5,13 @@ from typing import Any
 
 from console.pages.common import seen
 from console.pages.common.frame import Request
-from console.pages.intent import awaiting, decision_wording, guidance
+from console.pages.intent.display import awaiting
 from console.pages.intent.forms import CommentForm, EvidenceForm, SettleForm
+from console.pages.intent.wording import decision_wording, guidance
 from ledger.states import State
-from reconciliation import attachments, settling
+from reconciliation import settling
 from reconciliation.errors import NotInDoubt, NotReopenable, NotReplaceable, TooEarly
+from reconciliation.evidence import attachments
 from reconciliation.models import ANSWERS, Action
 from reconciliation.standing import limits, steps
 from reconciliation.standing.known import Standing

@@ -6,7 +6,7 @@ The instances are shared between threads, so nobody changes one or follows its r
 from functools import lru_cache
 from typing import Any
 
-from ledger.intake import row_cache
+from ledger.intake.caching import row_cache
 from ledger.models import Channel
 
 _NAMED = """
