@@ -7,7 +7,7 @@ from benchmark import report
 from benchmark.rig import Rig
 from benchmark.subjects import Onceward
 from ledger.db.statements import text_of
-from ledger.workers import budget
+from ledger.workers import semaphores
 
 _BODY = "'siv:1:260:' || repeat('x', 120)"
 _NEW = f"""(
@@ -37,8 +37,8 @@ _COMMON = {
     "now": "statement_timestamp()",
     "lease_until": "statement_timestamp() + interval '1 minute'",
     "most": ":size",
-    "light_bytes": str(budget.LIGHT_BYTES),
-    "most_bytes": str(budget.MIB),
+    "light_bytes": str(semaphores.LIGHT_BYTES),
+    "most_bytes": str(semaphores.MIB),
     "permitted": "'{}'",
     "guarantee": "'{}'",
     "detail": "'{}'",

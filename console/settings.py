@@ -11,7 +11,7 @@ import dj_database_url
 from psycopg.conninfo import make_conninfo
 
 from console.accounts import sso_options
-from console.runtime import home, lifeline, postgres
+from console.runtime import home, parent_watch, postgres
 from console.runtime.errors import StartupError
 
 _PACKAGE = Path(__file__).resolve().parent
@@ -178,7 +178,9 @@ DATABASES = {
 }
 
 # Only `serve` knows that its web process has the same secrets and network as its worker.
-_from_web = os.environ.get("ONCEWARD_SEND_FROM_WEB") or str(int(lifeline.VARIABLE in os.environ))
+_from_web = os.environ.get("ONCEWARD_SEND_FROM_WEB") or str(
+    int(parent_watch.VARIABLE in os.environ)
+)
 if _from_web not in ("0", "1"):
     raise StartupError("ONCEWARD_SEND_FROM_WEB: must be 0 or 1")
 SEND_FROM_WEB = _from_web == "1"

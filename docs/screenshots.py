@@ -22,7 +22,7 @@ def shoot(name: str, page: Page) -> None:
 def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
-    from console.demo.cast import PASSWORD
+    from console.demo.logins import PASSWORD
     from tests.browser import days
 
     expect.set_options(timeout=60_000)

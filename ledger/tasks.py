@@ -10,7 +10,7 @@ from celery import shared_task, signals
 
 from ledger import db, reencryption
 from ledger.intake import search_index
-from ledger.sending import channel_test, sweep
+from ledger.sending import channel_checks, sweep
 from ledger.workers import shutdown
 
 logger = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def periodic(job: Callable[[], None]) -> Callable[[], None]:
 @shared_task(name="ledger.test_channel")
 def check_channel(test_id: int) -> None:
     try:
-        channel_test.answer(test_id)
+        channel_checks.answer(test_id)
     finally:
         db.release()
 

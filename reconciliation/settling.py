@@ -18,7 +18,7 @@ from reconciliation.decisions import deciding, retrying
 from reconciliation.errors import NotInDoubt
 from reconciliation.evidence import findings
 from reconciliation.models import Action, Evidence, Finding, Origin
-from reconciliation.standing import limits, steps
+from reconciliation.standing import preconditions, steps
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role
 
@@ -122,7 +122,7 @@ def _with(known: Standing, finding: Finding) -> Standing:
 
 
 def _require_sendable(known: Standing) -> None:
-    limits.retry_once_failed(known)
+    preconditions.retry_once_failed(known)
     twins.refuse_unresolved(
         known.intent.service_id, known.intent.twin_hash, besides=known.intent.id
     )

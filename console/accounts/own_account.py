@@ -15,7 +15,7 @@ from django_otp import user_has_device
 from django_otp.plugins.otp_totp.models import TOTPDevice, default_key
 
 from console.accounts import passwords, sessions, time_zones, two_factor
-from console.pages.common import once
+from console.pages.common import double_submit
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
@@ -103,7 +103,7 @@ def recovery_codes(request: Request) -> HttpResponse:
 def _new_recovery_codes(request: Request, title: str) -> HttpResponse:
     context = {"title": title, "recovery_codes": two_factor.renew_recovery_codes(request.user)}
     response = render(request, "accounts/recovery.html", context)
-    response[once.DONE] = reverse("account")
+    response[double_submit.DONE_HEADER] = reverse("account")
     return response
 
 

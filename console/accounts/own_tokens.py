@@ -14,7 +14,7 @@ from django.utils import timezone
 from console import tokens
 from console.accounts import lending
 from console.models import Token
-from console.pages.common import once
+from console.pages.common import double_submit
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, page
@@ -50,7 +50,7 @@ def index(request: Request) -> HttpResponse:
     context["rotated"] = named_for_rotation(request, own)
     response = render(request, "accounts/tokens.html", context, status=400 if form.errors else 200)
     if secret:
-        response[once.DONE] = reverse("own_tokens")
+        response[double_submit.DONE_HEADER] = reverse("own_tokens")
     return response
 
 

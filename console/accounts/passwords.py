@@ -20,7 +20,7 @@ from django.utils import timezone
 from django_otp import user_has_device
 
 from console.accounts import sessions, two_factor
-from console.demo import cast
+from console.demo import logins
 from console.models import LentPassword
 
 
@@ -64,7 +64,7 @@ class SignIn(LoginView):
         context["form"].label_suffix = ""
         context.update(has_people=User.objects.exists(), has_sso=bool(settings.OIDC_ISSUER))
         if settings.DEMO:
-            context.update(demo_people=cast.PEOPLE, demo_password=cast.PASSWORD)
+            context.update(demo_people=logins.PEOPLE, demo_password=logins.PASSWORD)
         return context
 
 

@@ -12,7 +12,7 @@ from console.api import uploads
 from ledger import db
 from ledger.errors import Invalid, MalformedJson, TooLarge
 from ledger.formats import documents
-from ledger.workers import budget
+from ledger.workers import semaphores
 
 MAX_SMALL_BYTES = 64 * 1024
 # A client that is cut off while it is still writing sees a reset instead of the refusal.
@@ -21,13 +21,17 @@ _UPLOAD = "onceward.upload"
 
 
 def read(
-    request: HttpRequest, limit: int = documents.MAX_BYTES, room: budget.Bytes = uploads.KNOWN
+    request: HttpRequest,
+    limit: int = documents.MAX_BYTES,
+    room: semaphores.MemorySemaphore = uploads.KNOWN,
 ) -> bytes:
     require_at_most(request, limit, room)
     return request.read()
 
 
-def require_at_most(request: HttpRequest, limit: int, room: budget.Bytes = uploads.KNOWN) -> None:
+def require_at_most(
+    request: HttpRequest, limit: int, room: semaphores.MemorySemaphore = uploads.KNOWN
+) -> None:
     """Every body comes in through here, once it is known who sends it and how much they may."""
     length = stated_length(request)
     if length != 0 and _UPLOAD not in request.META:

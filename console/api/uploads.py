@@ -9,7 +9,7 @@ from typing import Any
 
 from ledger.errors import Busy, Invalid, TooSlow
 from ledger.formats import documents
-from ledger.workers import budget
+from ledger.workers import semaphores
 
 PIECE_BYTES = 64 * 1024
 # A sender has this long for each piece, and this much grace on the slowest rate over all.
@@ -24,9 +24,9 @@ ROOM_SECONDS = 30.0
 # Once it is parsed, a value takes as much memory as this many bytes of a string do.
 BYTES_A_VALUE = 48
 
-KNOWN = budget.Bytes(52 * budget.MIB, most_waiting=MOST_WAITING)
+KNOWN = semaphores.MemorySemaphore(52 * semaphores.MIB, most_waiting=MOST_WAITING)
 # For those who prove themselves only by their body, so that they cannot crowd out the others.
-STRANGERS = budget.Bytes(16 * budget.MIB, most_waiting=MOST_STRANGERS_WAITING)
+STRANGERS = semaphores.MemorySemaphore(16 * semaphores.MIB, most_waiting=MOST_STRANGERS_WAITING)
 
 _slow = threading.Semaphore(MOST_SLOW)
 
@@ -38,14 +38,14 @@ class Upload:
         self._received, self._waited = 0, 0.0
         self._room, self._held = KNOWN, 0
 
-    def read(self, limit: int, room: budget.Bytes) -> bytes:
+    def read(self, limit: int, room: semaphores.MemorySemaphore) -> bytes:
         """Stops one byte past `limit`."""
         body = io.BytesIO()
-        if self._stated and self._stated > budget.LIGHT_BYTES:
+        if self._stated and self._stated > semaphores.LIGHT_BYTES:
             self._hold(room, self._stated)
         for piece in self._pieces(limit + 1):
             body.write(piece)
-            if not self._held and budget.LIGHT_BYTES < body.tell() <= limit:
+            if not self._held and semaphores.LIGHT_BYTES < body.tell() <= limit:
                 self._hold(room, limit)
         if self._received < (self._stated or 0):
             raise Invalid.about("body", "ended before its stated length")
@@ -54,11 +54,11 @@ class Upload:
             self._weigh(room, max(self._received, values * BYTES_A_VALUE))
         return body.getvalue()
 
-    def _weigh(self, room: budget.Bytes, weight: int) -> None:
+    def _weigh(self, room: semaphores.MemorySemaphore, weight: int) -> None:
         if weight <= self._held:
             room.give(self._held - weight)
             self._held = weight
-        elif weight > budget.LIGHT_BYTES:
+        elif weight > semaphores.LIGHT_BYTES:
             # Two that each kept their room while they waited for more would wait for each other.
             room.give(self._held)
             self._held = 0
@@ -76,7 +76,7 @@ class Upload:
             self._room.finish(used)
             self._held = 0
 
-    def _hold(self, room: budget.Bytes, amount: int) -> None:
+    def _hold(self, room: semaphores.MemorySemaphore, amount: int) -> None:
         if not room.take(amount, seconds=ROOM_SECONDS):
             # Or a client that is still writing would see a reset instead of the refusal.
             self.discard(amount)

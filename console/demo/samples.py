@@ -12,7 +12,7 @@ from django.contrib.auth.models import User
 from console import tokens
 from console.config import file as config_file
 from console.config.specs import Configuration
-from console.demo import cast, month_end
+from console.demo import logins, month_end
 from console.demo.agent import TextMessage
 from console.demo.documents import prepare
 from console.demo.inbox import Fault
@@ -50,7 +50,7 @@ def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
                 "admin": name == "admin1",
                 "auditor": name == "auditor1",
             }
-            for name in cast.PEOPLE
+            for name in logins.PEOPLE
         ],
         "services": [
             {"name": "quotes", "support": ["support1", "support2"], "owners": ["owner1"]},
@@ -81,8 +81,8 @@ def configure(provider: DemoProvider, *, orders_are_keyed: bool = True) -> None:
 
 
 def let_people_in() -> None:
-    User.objects.update(password=make_password(cast.PASSWORD))
-    tokens.create(Service.objects.get(name="quotes"), name="website", secret=cast.TOKEN)
+    User.objects.update(password=make_password(logins.PASSWORD))
+    tokens.create(Service.objects.get(name="quotes"), name="website", secret=logins.TOKEN)
 
 
 def populate(provider: DemoProvider) -> None:

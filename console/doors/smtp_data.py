@@ -3,11 +3,11 @@
 import asyncio
 from contextlib import suppress
 
-from ledger.workers import budget
+from ledger.workers import semaphores
 
 PIECE_BYTES = 64 * 1024
 # A mail's size is known only at its end, so a large one first takes room for the largest.
-ROOM = budget.Bytes(108 * budget.MIB)
+ROOM = semaphores.MemorySemaphore(108 * semaphores.MIB)
 ROOM_SECONDS = 60.0
 # Whoever holds room has this long for each piece, and this much grace on the slowest rate over all.
 PATIENCE_SECONDS = 10.0
@@ -67,7 +67,7 @@ class Arrival:
             self._data += piece.removesuffix(b".\r\n") if self._tail == _END else piece
             if len(self._data) > self._limit:
                 raise TooLarge
-            if not self._held and len(self._data) > budget.LIGHT_BYTES:
+            if not self._held and len(self._data) > semaphores.LIGHT_BYTES:
                 await self._hold(len(self._data) if self._tail == _END else self._limit)
         if self._held:
             ROOM.give(self._held - len(self._data))

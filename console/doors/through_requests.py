@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ledger.errors import Invalid, InvalidPayload, TooLarge
-from ledger.formats import documents, forms, urlencoded
-from ledger.formats.forms import FORM
+from ledger.formats import documents, form_bodies, urlencoded
+from ledger.formats.form_bodies import FORM
 from ledger.providers.api import Api
 from ledger.providers.kit.generic_http.api_request import ApiRequest
-from ledger.providers.kit.stripe.forms import params_from_form
+from ledger.providers.kit.stripe.form_encoding import params_from_form
 from ledger.providers.stripe import Stripe
 
 JSON = "application/json"
@@ -35,7 +35,7 @@ class Asked:
     @property
     def kind(self) -> str:
         """The body's media type. Empty unless its bytes can be read as UTF-8."""
-        header = forms.media_type(self.content_type)
+        header = form_bodies.media_type(self.content_type)
         is_plain = self.headers.get("Content-Encoding", "identity") == "identity"
         is_readable = is_plain and header.get_content_charset("utf-8") in ("utf-8", "utf8")
         return header.get_content_type() if is_readable else ""
@@ -95,7 +95,7 @@ def _body(asked: Asked, provider: Api) -> dict[str, Any]:
 def _fields(form: bytes) -> dict[str, Any] | None:
     """None unless sending them gives the same names and values in the same order."""
     with suppress(ValueError):
-        fields = forms.fields(form)
+        fields = form_bodies.fields(form)
         sent = (
             ApiRequest.model_construct(method="POST", path="/", body=fields).content("form") or b""
         )
@@ -106,7 +106,7 @@ def _fields(form: bytes) -> dict[str, Any] | None:
 
 def _with_a_steady_boundary(content_type: str, body: bytes) -> tuple[str, bytes]:
     """SDKs choose a new boundary for each call, which would make each repeat new content."""
-    header = forms.media_type(content_type)
+    header = form_bodies.media_type(content_type)
     boundary = header.get_boundary()
     if header.get_content_type() != "multipart/form-data" or not boundary:
         return content_type, body

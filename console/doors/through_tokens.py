@@ -12,7 +12,7 @@ from django.utils.datastructures import CaseInsensitiveMapping
 from console.doors.through_requests import JSON, Asked
 from ledger.errors import Invalid, Refusal
 from ledger.formats import documents
-from ledger.formats.forms import FORM
+from ledger.formats.form_bodies import FORM
 
 # Each costs a query.
 MOST_TRIED = 6

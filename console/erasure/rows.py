@@ -12,7 +12,7 @@ from ledger.formats import durations
 from ledger.models import Attempt, Intent, Service
 from reconciliation import retention
 from reconciliation.evidence import attachments
-from reconciliation.models import Decision, Notice
+from reconciliation.models import Decision, ReceivedEvent
 
 RETENTION = Actor("policy:content_retention")
 AT_ONCE = 500
@@ -42,7 +42,7 @@ def erase(ids: Iterable[UUID], allowed: QuerySet[Intent], actor: Actor, reason: 
     db.run("erase", size=len(still), ids=db.array(still), actor=actor.name, reason=reason)
     db.run("erase_payloads", size=len(still), ids=db.array(still))
     attachments.erase(still)
-    Notice.objects.filter(intent__in=still).exclude(recipient="").update(recipient="")
+    ReceivedEvent.objects.filter(intent__in=still).exclude(recipient="").update(recipient="")
     concerned = Q(intent__in=still) | Q(replacement__intent__in=still)
     Decision.objects.filter(concerned, action="replace").exclude(replace_to="").update(
         replace_to=""

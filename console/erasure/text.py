@@ -39,10 +39,10 @@ from reconciliation.models import (
     InboxEntry,
     Incident,
     KeptTally,
-    Notice,
     PendingErasure,
     Plan,
     PlanItem,
+    ReceivedEvent,
     Withdrawal,
 )
 
@@ -81,7 +81,7 @@ PLACES = (
     Place("names of files", Attachment, "name"),
     Place("names of files", Import, "filename withdrawal_reason", "", "channel__service"),
     Place(_OTHER, SearchText, "labels", only=Q(intent__erased_at__isnull=False)),
-    Place(_OTHER, Notice, "recipient", service="channel__service"),
+    Place(_OTHER, ReceivedEvent, "recipient", service="channel__service"),
     Place(_OTHER, PlanItem, "why_skipped"),
     Place(_OTHER, Incident, "summary", service="service"),
     Place(_OTHER, KeptTally, "figures", "", "incident__service"),

@@ -14,7 +14,7 @@ from typing import Self
 import urllib3
 from django.conf import settings
 
-from console.runtime import home, lifeline, postgres
+from console.runtime import home, parent_watch, postgres
 from console.runtime.errors import StartupError
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ class Supervisor:
             # -P: a folder named `console` or `ledger` in the current directory is not ours.
             [sys.executable, "-P", "-m", "console", *command],
             stdin=subprocess.DEVNULL if self._has_begun else subprocess.PIPE,
-            env={**os.environ, lifeline.VARIABLE: str(os.getpid())},
+            env={**os.environ, parent_watch.VARIABLE: str(os.getpid())},
         )
         return self._children[command]
 

@@ -124,6 +124,6 @@ def url_with(context: Any, **changes: Any) -> str:
 @register.simple_tag(takes_context=True)
 def guard(context: Any, seen: object = "") -> str:
     """For every form that posts: against forgery, a second click, and facts that have moved."""
-    fields = {"csrfmiddlewaretoken": context["csrf_token"], "once": uuid4(), "seen": str(seen)}
+    fields = {"csrfmiddlewaretoken": context["csrf_token"], "form_id": uuid4(), "seen": str(seen)}
     hidden = '<input type="hidden" name="{}" value="{}">'
     return format_html_join("", hidden, (item for item in fields.items() if item[1]))

@@ -19,7 +19,7 @@ from console.doors import through, through_answers
 from console.pages.common import errors
 from ledger import db
 from ledger.errors import Invalid, Refusal, TooLarge
-from ledger.workers import budget, health
+from ledger.workers import health, semaphores
 from reconciliation.files import tables
 
 Respond = Callable[[HttpRequest], HttpResponseBase]
@@ -137,7 +137,7 @@ def _read_form(request: HttpRequest) -> None:
     request.COOKIES = {
         name: value for name, value in request.COOKIES.items() if "\x00" not in value
     }
-    length, limit = bodies.stated_length(request), budget.LIGHT_BYTES
+    length, limit = bodies.stated_length(request), semaphores.LIGHT_BYTES
     if length is None or length > limit:
         session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         if SESSION_KEY in session:

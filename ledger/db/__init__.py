@@ -11,7 +11,7 @@ import psycopg
 from django.db import InterfaceError, OperationalError, connection, connections
 from psycopg.rows import dict_row
 
-from ledger.db import plans, timeline
+from ledger.db import plan_cache, wal_timeline
 from ledger.db.statements import text_of
 
 AWAY = (OperationalError, InterfaceError)
@@ -34,7 +34,7 @@ def now() -> datetime:
 def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
     text = text_of(statement)
     if text_of("timeline") in text:
-        text = text.replace(text_of("timeline"), timeline.expression())
+        text = text.replace(text_of("timeline"), wal_timeline.expression())
     return query(text, size=size, **params)
 
 
@@ -46,7 +46,7 @@ def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
     own.validate_no_broken_transaction()
     with own.wrap_database_errors:
         cursor = psycopg.Cursor(own.connection, row_factory=dict_row)
-        plans.renew(cursor, size)
+        plan_cache.renew(cursor, size)
         cursor.execute(sql, params, prepare=size <= MOST_ROWS_FOR_A_KEPT_PLAN)
         return cursor.fetchall() if cursor.rownumber is not None else []
 

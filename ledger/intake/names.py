@@ -14,7 +14,7 @@ from uuid import uuid4
 from pydantic import BaseModel, ConfigDict, Field
 
 from ledger.errors import InvalidKey, InvalidPayload
-from ledger.formats import documents, forms
+from ledger.formats import documents, form_bodies
 
 MAX_KEY = 255
 UNNAMED = "unnamed:"
@@ -119,7 +119,7 @@ def unquote_key(header: str) -> str:
 
 def values(payload: Any, pointers: Sequence[str]) -> list[Any]:
     if any(pointer.startswith("/body") for pointer in pointers):
-        payload = forms.opened(payload)
+        payload = form_bodies.opened(payload)
     found = [documents.at(payload, pointer) for pointer in pointers]
     for pointer, value in zip(pointers, found, strict=True):
         if (value.strip() if isinstance(value, str) else value) in _MISSING:

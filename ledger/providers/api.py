@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError, model_validator
 
-from ledger.formats import documents, forms
+from ledger.formats import documents, form_bodies
 from ledger.providers.kit.auth.oauth import NoToken, OAuth, basic
 from ledger.providers.kit.checks import Check
 from ledger.providers.kit.environment import BadSecret, secret
@@ -22,7 +22,7 @@ from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Stage, Verdict
 
-_CONTENT_TYPES = {"json": "application/json", "form": forms.FORM}
+_CONTENT_TYPES = {"json": "application/json", "form": form_bodies.FORM}
 # Credentials, our own headers, and those by which a server can be led to another method or path.
 _NEVER_PASSED = re.compile(
     "(proxy-)?authorization|cookie|idempotency-key|onceward-.*|content-type|accept-encoding"
@@ -144,7 +144,7 @@ class Api(DeclaredProof):
         ApiRequest.read(body, self._limits)
         if not self.recipient_at:
             return []
-        named = documents.at(forms.opened(documents.load(body)), self.recipient_at)
+        named = documents.at(form_bodies.opened(documents.load(body)), self.recipient_at)
         return [
             each[:320]
             for each in (named if isinstance(named, list) else [named])
@@ -152,7 +152,7 @@ class Api(DeclaredProof):
         ][:100]
 
     def likeness(self, payload: Any) -> Likeness:
-        opened = forms.opened(payload)
+        opened = form_bodies.opened(payload)
         return Likeness(
             None if opened is payload else opened,
             is_idempotent=payload["method"] in routes.IDEMPOTENT,

@@ -27,7 +27,7 @@ from ledger.providers.kit.hosted import KeyedApi, segment
 from ledger.providers.kit.provider import Call, Gist, Likeness
 from ledger.providers.kit.records import TAG, Found, Listed, Match, Query, Reader
 from ledger.providers.kit.stripe import amounts
-from ledger.providers.kit.stripe.forms import flatten
+from ledger.providers.kit.stripe.form_encoding import flatten
 from ledger.providers.kit.stripe.operation import Operation, Path, moved_no_money, pattern
 from ledger.providers.kit.transport import web
 from ledger.providers.kit.transport.deadline import Deadline

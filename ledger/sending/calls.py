@@ -10,7 +10,7 @@ from ledger.formats import documents
 from ledger.providers.kit import environment, keys
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.provider import Call
-from ledger.providers.kit.transport import harmless, reuse
+from ledger.providers.kit.transport import redaction, reuse
 from ledger.providers.kit.transport.deadline import Deadline, now
 from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending.claims import Claim
@@ -76,7 +76,7 @@ def _send(claim: Claim, traceparent: str) -> Verdict:
 def scrub(text: str, secrets: list[str], limit: int = MAX_REPLY) -> str:
     """A provider's text, fit to store. Some quote a bad credential back in their error."""
     for secret in secrets:
-        if len(secret) >= harmless.SHORTEST_SECRET:
+        if len(secret) >= redaction.SHORTEST_SECRET:
             text = text.replace(secret, "[secret]")
     return documents.storable(text[:limit])
 
@@ -85,13 +85,13 @@ def fit_to_store(verdict: Verdict, secrets: list[str]) -> Verdict:
     """Without secrets, within the limits, and marked `truncated` if its reply had to be cut."""
     binary = base64.b64decode(verdict.reply_base64)
     # Secrets go first, or the cut could leave the start of one behind.
-    whole = harmless.body(binary or documents.storable(verdict.reply).encode(), secrets)
+    whole = redaction.body(binary or documents.storable(verdict.reply).encode(), secrets)
     kept = whole[:MAX_REPLY_BYTES]
     return verdict.but(
         reply=documents.storable(kept.decode(errors="replace" if binary else "ignore")),
         reply_base64=base64.b64encode(kept).decode() if binary else "",
         truncated=verdict.truncated or len(kept) < len(whole),
-        headers=harmless.headers(verdict.headers, secrets),
+        headers=redaction.headers(verdict.headers, secrets),
         error=scrub(verdict.error, secrets, 500),
         provider_id=documents.storable(verdict.provider_id[:255]),
         message_id=documents.storable(verdict.message_id),

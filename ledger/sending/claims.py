@@ -16,7 +16,7 @@ from ledger.providers.kit import environment
 from ledger.providers.kit.transport import deadline
 from ledger.sending import stalls, throttle
 from ledger.states import State
-from ledger.workers import budget
+from ledger.workers import semaphores
 
 # Small enough that workers share a busy channel: one calls while another is in the database.
 AT_ONCE = 32
@@ -218,7 +218,7 @@ def _terms(
         "permitted": db.array(permitted),
         "now": now,
         "most_bytes": most_bytes,
-        "light_bytes": budget.LIGHT_BYTES,
+        "light_bytes": semaphores.LIGHT_BYTES,
         "lease_until": now + channel.lease,
     }
 

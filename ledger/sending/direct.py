@@ -22,7 +22,7 @@ from ledger.intake.submissions import Submission
 from ledger.sending import answers, calls, claims, dispatch
 from ledger.sending.answers import Answer
 from ledger.sending.claims import Claim
-from ledger.workers import budget, shutdown
+from ledger.workers import semaphores, shutdown
 
 _changed = threading.Condition()
 _open_calls = 0
@@ -30,7 +30,7 @@ _open_calls = 0
 
 def may_send(submission: Submission) -> bool:
     """Large payloads are left to workers, which count them against their memory."""
-    is_light = len(submission.body) <= budget.LIGHT_BYTES
+    is_light = len(submission.body) <= semaphores.LIGHT_BYTES
     return settings.SEND_FROM_WEB and is_light and not submission.channel.is_callers
 
 

@@ -14,7 +14,7 @@ from ledger import db
 from ledger.sending import answers, calls, claims, stalls
 from ledger.sending.answers import Answer
 from ledger.sending.claims import Claim
-from ledger.workers import budget, shutdown
+from ledger.workers import semaphores, shutdown
 
 logger = logging.getLogger(__name__)
 
@@ -29,13 +29,13 @@ DATABASE_RETRY_SECONDS = 0.5
 LAST_WRITE_SECONDS = 30.0
 # Large payloads that one channel may have open, or one of any size. It is half of what a process
 # may, so that a hanging provider leaves room for others.
-CHANNEL_BYTES = 26 * budget.MIB
-CLAIM_BYTES = 8 * budget.MIB
+CHANNEL_BYTES = 26 * semaphores.MIB
+CLAIM_BYTES = 8 * semaphores.MIB
 ROOM_SECONDS, ROOM_RETRY_SECONDS = 5.0, 0.25
 
-payload_room = budget.Bytes(2 * CHANNEL_BYTES)
+payload_room = semaphores.MemorySemaphore(2 * CHANNEL_BYTES)
 # Channels take turns at the database, and leave the rest of the pool to sweeps and heartbeats.
-turns = budget.Budget(12)
+turns = semaphores.FairSemaphore(12)
 
 _lock = threading.RLock()
 _loops: set[threading.Thread] = set()

@@ -14,7 +14,7 @@ from ledger.models import Channel, Event, Flow, History, Intent, Service
 from ledger.sending import stalls, throttle
 from ledger.states import Awaits, State
 from ledger.workers import heartbeats
-from reconciliation.alerts import repeats
+from reconciliation.alerts import repeat_rates
 from reconciliation.decisions import approvals
 from reconciliation.incidents import figures
 from reconciliation.models import Alert, Alerting, Case, CaseKind, Incident
@@ -41,7 +41,7 @@ def other_than_incidents(now: datetime) -> list[Alert]:
         *_cases(channels, cases, now),
         *_sending(channels, now),
         *_approvals(now),
-        *repeats.departures(now),
+        *repeat_rates.departures(now),
         *_silence(),
     ]
 

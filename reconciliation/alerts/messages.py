@@ -7,8 +7,8 @@ from uuid import UUID, uuid4
 from django.conf import settings
 
 from ledger.access import roles
-from reconciliation.alerts import paging
-from reconciliation.models import Alert, Page
+from reconciliation.alerts import pagerduty_sync
+from reconciliation.models import Alert, PagerDutyAlert
 from reconciliation.notifications import routes
 
 # Others go to everyone in the service.
@@ -29,12 +29,12 @@ def send(alert: Alert) -> None:
     if sent:
         Alert.objects.filter(id=alert.id).update(message=sent.intent_id)
     if sent and sent.route["format"] == "pagerduty":
-        Page.objects.create(dedup_key=dedup_key, alert=alert, message_id=sent.intent_id)
+        PagerDutyAlert.objects.create(dedup_key=dedup_key, alert=alert, message_id=sent.intent_id)
 
 
 def _payload(alert: Alert, route: routes.Route, dedup_key: UUID) -> dict[str, Any]:
     if route["format"] == "pagerduty":
-        return paging.trigger(alert, dedup_key)
+        return pagerduty_sync.trigger(alert, dedup_key)
     title, link = alert.get_kind_display(), settings.PUBLIC_URL + alert.path
     if route["format"] == "email":
         audience = [roles.OWNER] if alert.kind in _FOR_OWNERS else []

@@ -12,7 +12,7 @@ from ledger import db
 from ledger.models import History, Suppression
 from ledger.models.history import ROUTINE
 from ledger.states import State
-from reconciliation.alerts import conditions, messages, paging
+from reconciliation.alerts import conditions, messages, pagerduty_sync
 from reconciliation.incidents import outages
 from reconciliation.models import Alert
 
@@ -76,7 +76,7 @@ def check() -> None:
         untold = live.filter(Q(message=None) | lost | slow, folded_into=None)
         for alert in untold.select_related("service__alerting", "channel"):
             messages.send(alert)
-        paging.follow(now)
+        pagerduty_sync.follow(now)
 
 
 def _enough_already(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:

@@ -8,7 +8,7 @@ from ledger.sending import dispatch
 from ledger.states import State
 from ledger.workers import heartbeats, shutdown
 from reconciliation.alerts import raising
-from reconciliation.models import Alert, Page
+from reconciliation.models import Alert, PagerDutyAlert
 
 logger = logging.getLogger(__name__)
 
@@ -26,8 +26,10 @@ def look() -> None:
     if heartbeats.read().silent:
         raising.check()
         unsent = Alert.objects.filter(resolved_at=None, message__state=State.QUEUED)
-        pages = Page.objects.filter(message__state=State.QUEUED).values_list("message__channel")
-        for (channel_id,) in unsent.values_list("message__channel").union(pages):
+        paged = PagerDutyAlert.objects.filter(message__state=State.QUEUED).values_list(
+            "message__channel"
+        )
+        for (channel_id,) in unsent.values_list("message__channel").union(paged):
             dispatch.drain(channel_id)
 
 

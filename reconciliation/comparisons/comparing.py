@@ -14,7 +14,7 @@ from ledger.intake.deduplication import repeats
 from ledger.models import Channel
 from ledger.states import State
 from reconciliation.comparisons import rows, sends
-from reconciliation.comparisons.owners import Owners, Progress
+from reconciliation.comparisons.attribution import Attribution, Progress
 from reconciliation.comparisons.rows import Row
 from reconciliation.comparisons.sends import CLOCK_MARGIN, Source, Span
 from reconciliation.comparisons.sums import Money, Sums, Units
@@ -81,11 +81,11 @@ class _Run:
         self._has_amounts = bool(amounts)
         currencies = {record.currency for record in source.records} - {""}
         self._currency = currencies.pop() if len(currencies) == 1 else channel.currency
-        self._owners = Owners(channel, source, progress)
+        self._attribution = Attribution(channel, source, progress)
         self._unmatched = self._match_the_rest()
-        matched = list(self._owners.lines)
+        matched = list(self._attribution.lines)
         sample = list(self._read(matched[:: len(matched) // SAMPLE + 1]))
-        pairs = [(row, self._owners.lines[row.id][0]) for row in sample]
+        pairs = [(row, self._attribution.lines[row.id][0]) for row in sample]
         may_be_cents = not source.is_listed and not any(r.has_decimals for r in source.records)
         self._units = Units.learn(channel, pairs, may_be_cents=may_be_cents)
         shown = () if source.kinds else rows.kinds(channel, [row.id for row in sample]).values()
@@ -93,7 +93,7 @@ class _Run:
         self._period = source.period if self._has_our_clock(pairs) else None
 
     def result(self) -> Comparison:
-        matched = self._owners.lines
+        matched = self._attribution.lines
         for number, row in enumerate(self._read(matched)):
             if number % rows.AT_ONCE == 0:
                 self._progress("Comparing rows", number, len(matched))
@@ -109,9 +109,9 @@ class _Run:
             "lines": len(self._source.records),
             "period": [moment.isoformat() for moment in self._period or ()],
             "matched": len(matched),
-            "matched_by_time": len(self._owners.probable),
+            "matched_by_time": len(self._attribution.probable),
             "rows_out_of_sight": unseen,
-            "lines_of_other_channels": self._owners.of_other_channels,
+            "lines_of_other_channels": self._attribution.of_other_channels,
             "lines_without_effect": sum(
                 not self._source.is_effect(r) for r in self._source.records
             ),
@@ -132,15 +132,17 @@ class _Run:
             period[0] - self._channel.settle_time - CLOCK_MARGIN,
             period[1] + self._channel.lease + CLOCK_MARGIN,
         )
-        tried, owners, left = rows.tried_in(self._channel, span), self._owners, []
-        named = [] if owners.has_tags else [each for each in tried if each in owners.lines]
-        for row in self._read([each for each in tried if each not in owners.lines]):
-            owners.match_by_time(row)
-            if row.id not in owners.lines and row.state == State.ACCEPTED:
+        tried, attribution, left = rows.tried_in(self._channel, span), self._attribution, []
+        named = (
+            [] if attribution.has_tags else [each for each in tried if each in attribution.lines]
+        )
+        for row in self._read([each for each in tried if each not in attribution.lines]):
+            attribution.match_by_time(row)
+            if row.id not in attribution.lines and row.state == State.ACCEPTED:
                 left.append(row.id)
         # A row that went twice may have a second line, which nothing names.
-        for row in self._read(named if owners.unowned else []):
-            owners.match_by_time(row)
+        for row in self._read(named if attribution.unowned else []):
+            attribution.match_by_time(row)
         return left
 
     def _has_our_clock(self, pairs: list[tuple[Row, Record]]) -> bool:
@@ -180,20 +182,20 @@ class _Run:
                 self._add(Kind.UNDONE, row.id, words, row, failed[0])
         done = [record for record in effects if record.finding == Finding.ACCEPTED]
         is_given_up = row.state in (State.FAILED, State.CLOSED)
-        if done and is_given_up and row.id not in self._owners.probable:
+        if done and is_given_up and row.id not in self._attribution.probable:
             words = f"The ledger has this row as {row.state}, but the provider did it."
             self._add(Kind.NOT_IN_LEDGER, row.id, words, row, done[0])
 
     def _second_copy(self, row: Row, lines: list[Record], effects: list[Record]) -> Record | None:
-        source, owners = self._source, self._owners
+        source, attribution = self._source, self._attribution
         if source.shown_twice and UUID(row.id) in source.shown_twice:
             return source.shown_twice[UUID(row.id)]
         # Another mail to the same person at that time is no copy. Its subject would tell.
-        if not effects or (row.id in owners.probable and not self._has_amounts):
+        if not effects or (row.id in attribution.probable and not self._has_amounts):
             return None
         accepted = list(filter(source.is_effect, lines))
         is_absent = all(record.provider_id != row.provider_id for record in lines)
-        if is_absent and owners.has_ids and row.provider_id and row.state == State.ACCEPTED:
+        if is_absent and attribution.has_ids and row.provider_id and row.state == State.ACCEPTED:
             # Its first copy is known from the provider's reply, though it is not in this file.
             accepted.append(effects[0]._replace(provider_id=row.provider_id))
         has_several = len(accepted) > 1 and sends.shows_several(
@@ -235,15 +237,19 @@ class _Run:
         return unseen
 
     def _would_name(self, row: Row) -> bool:
-        owners = self._owners
-        by_id = owners.has_ids and bool(row.provider_id)
-        return owners.has_tags or by_id or (owners.has_names and bool(row.reference or row.key))
+        attribution = self._attribution
+        by_id = attribution.has_ids and bool(row.provider_id)
+        return (
+            attribution.has_tags
+            or by_id
+            or (attribution.has_names and bool(row.reference or row.key))
+        )
 
     def _find_unasked(self) -> None:
         # An opening or a click may be of a mail from before the file's time.
         effects = [
             record
-            for record in self._source.effects(self._owners.unowned)
+            for record in self._source.effects(self._attribution.unowned)
             if record.provider_id or columns.happens_once(record.status)
         ]
         subjects, seen = {}, Counter[str]()

@@ -25,7 +25,7 @@ from reconciliation.comparisons import comparing, recording
 from reconciliation.comparisons.sends import Source
 from reconciliation.errors import NoLookUp
 from reconciliation.evidence import look_up_schedule, look_ups
-from reconciliation.evidence.asking import CLOCK_SLACK
+from reconciliation.evidence.look_up_requests import CLOCK_SLACK
 from reconciliation.files import columns, tables
 from reconciliation.files.readings import Record
 from reconciliation.models import DailyComparison, Discrepancy, Import

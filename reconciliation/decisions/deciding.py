@@ -16,7 +16,7 @@ from ledger.models import Event, Intent
 from ledger.states import ClosedReason
 from reconciliation.decisions import approvals, consequences, replacements
 from reconciliation.models import Action, Decision, Plan, Status
-from reconciliation.standing import limits, steps
+from reconciliation.standing import preconditions, steps
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role
 
@@ -143,7 +143,7 @@ def _draft(known: Standing, choice: Choice) -> Decision | Conflict:
     draft = Decision(
         intent=known.intent,
         action=choice.action,
-        evidence=limits.cited(known, choice.action),
+        evidence=preconditions.cited(known, choice.action),
         reason=choice.reason,
         decided_by=role.actor.name,
         credential=role.actor.credential,

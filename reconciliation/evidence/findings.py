@@ -15,7 +15,7 @@ from reconciliation.cases import opening
 from reconciliation.decisions import approvals
 from reconciliation.incidents import duplicates
 from reconciliation.models import Evidence, Finding, Origin
-from reconciliation.standing import limits
+from reconciliation.standing import preconditions
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role, Step, require
 
@@ -47,7 +47,7 @@ def record(
     known = Standing(intent, db.now())
     require(known, Step.RECORD_EVIDENCE, Role.of(actor, intent.service))
     if finding == Finding.NOT_ACCEPTED:
-        limits.denial(known)
+        preconditions.denial(known)
     step = Evidence(intent=intent, finding=finding, origin=Origin.PERSON, source=source, note=note)
     step.provider_id = history.words(provider_id, "provider_id", required=False)[:255]
     add([step], actor=actor)

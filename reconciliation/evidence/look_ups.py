@@ -18,7 +18,7 @@ from ledger.sending import calls
 from ledger.states import State
 from ledger.workers import shutdown
 from reconciliation.decisions import auto_replay
-from reconciliation.evidence import asking, findings, proof
+from reconciliation.evidence import findings, look_up_requests, proof
 from reconciliation.evidence import look_up_schedule as schedule
 from reconciliation.models import Evidence, Finding, LookUp, Origin
 from reconciliation.standing import steps
@@ -84,9 +84,9 @@ def _round(
     for intent in intents:
         intent.channel = channel
     started, time_up = db.now(), Deadline.after(ROUND_SECONDS)
-    spans = [asking.span(intent) for intent in intents]
+    spans = [look_up_requests.span(intent) for intent in intents]
     since = min(s for s, _ in spans)
-    until = min(max(u for _, u in spans), started + asking.CLOCK_SLACK)
+    until = min(max(u for _, u in spans), started + look_up_requests.CLOCK_SLACK)
     reader = Reader(channel.adapter.look_ups_per_second, REQUEST_SECONDS, since, until, ends)
     in_time = takewhile(lambda _: not (time_up.has_passed or shutdown.stopping.is_set()), intents)
     wanted = (
@@ -95,11 +95,11 @@ def _round(
     )
     done, any_failed, any_recovered = 0, False, False
     try:
-        with closing(asking.in_turn(wanted, reader)) as answers:
+        with closing(look_up_requests.in_turn(wanted, reader)) as answers:
             for intent, found in answers:
                 _record(intent, found, actor=actor, started=started)
                 done += 1
-                any_failed |= asking.has_failed(found)
+                any_failed |= look_up_requests.has_failed(found)
                 any_recovered |= _has_recovered(intent, found)
     except RateLimited as limit:
         turn.then_wait = timedelta(seconds=min(limit.seconds, LONGEST_WAIT_SECONDS))
@@ -116,7 +116,7 @@ def _was_asked_for(intent: Intent) -> bool:
 
 def _has_recovered(intent: Intent, found: Found | None) -> bool:
     had_failed = hasattr(intent, "look_up") and intent.look_up.has_failed
-    return had_failed and found is not None and not asking.has_failed(found)
+    return had_failed and found is not None and not look_up_requests.has_failed(found)
 
 
 def _is_worth_asking(intent: Intent) -> bool:
@@ -137,7 +137,9 @@ def _record(asked: Intent, found: Found | None, *, actor: Actor, started: dateti
         elif asked.state != State.IN_FLIGHT:
             step = _without_proof(asked, found, [match.provider_id for match in matches], started)
             by = auto_replay.POLICY if actor is LOOK_UP and intent.channel.auto_replay else actor
-            is_empty = not (matches or found.doubt) or found.doubt.startswith(asking.NO_NEWS)
+            is_empty = not (matches or found.doubt) or found.doubt.startswith(
+                look_up_requests.NO_NEWS
+            )
             findings.add_look_up(intent, step, actor=by, is_empty=is_empty)
             if not matches:
                 auto_replay.consider(intent)
@@ -166,7 +168,7 @@ def _schedule_next(intent: Intent, found: Found | None) -> None:
     if look_up is None:
         return
     look_up.done, look_up.was_asked_for = look_up.done + (found is not None), False
-    look_up.has_failed = asking.has_failed(found)
+    look_up.has_failed = look_up_requests.has_failed(found)
     if look_up.has_failed and schedule.is_probed(intent):
         # Probes must not use up the row's look-ups.
         look_up.done = min(look_up.done, schedule.MAX_LOOK_UPS - 1)

@@ -20,7 +20,7 @@ from ledger.providers.kit.records import Match
 from ledger.sending import calls
 from ledger.states import State
 from reconciliation.evidence import proof, undoing
-from reconciliation.models import Nonce, Notice, Origin
+from reconciliation.models import Nonce, Origin, ReceivedEvent
 
 # As long as any provider replays a stored answer, with a day to spare.
 EARLY_BY = timedelta(days=2)
@@ -31,23 +31,25 @@ def receive(channel: Channel, request: Inbound) -> int:
     return sum(_take(channel, event) for event in channel.adapter.parse_event(request))
 
 
-def about(intent: Intent) -> QuerySet[Notice]:
+def about(intent: Intent) -> QuerySet[ReceivedEvent]:
     """In the order they happened. One with no tag may have come before its id was known."""
     ids = [attempt.provider_id for attempt in intent.attempts.all() if attempt.provider_id]
     early = Q(intent=None, channel=intent.channel_id, provider_id__in=ids)
-    return Notice.objects.filter(Q(intent=intent) | early).order_by("occurred_at", "id")
+    return ReceivedEvent.objects.filter(Q(intent=intent) | early).order_by("occurred_at", "id")
 
 
 def record_undoings(intent_ids: Sequence[UUID]) -> None:
     """For rows whose locks are held, and of which the provider may have told before they moved."""
-    told = Notice.objects.filter(intent__in=intent_ids, delivery__in=undoing.EVENTS)
+    told = ReceivedEvent.objects.filter(intent__in=intent_ids, delivery__in=undoing.EVENTS)
     for intent in Intent.objects.filter(id__in=told.values("intent"), state=State.ACCEPTED):
         undoing.record(intent, about(intent))
 
 
 def record_early_undoings() -> None:
     """A plain acceptance is not announced, and may have been written after such an event."""
-    recent = Notice.objects.filter(delivery__in=undoing.EVENTS, received_at__gte=Now() - EARLY_BY)
+    recent = ReceivedEvent.objects.filter(
+        delivery__in=undoing.EVENTS, received_at__gte=Now() - EARLY_BY
+    )
     answered = Attempt.objects.filter(
         channel=OuterRef("channel"), provider_id=OuterRef("provider_id")
     ).exclude(provider_id="")
@@ -78,7 +80,7 @@ def _take(channel: Channel, event: ProviderEvent) -> bool:
     delivery = event.delivery or ""
     if delivery == Delivery.FAILED and intent and not channel.adapter.is_undoing(event, body):
         delivery = ""
-    _, is_new = Notice.objects.get_or_create(
+    _, is_new = ReceivedEvent.objects.get_or_create(
         channel=channel,
         event_id=_short(event.id) or digest,
         defaults={

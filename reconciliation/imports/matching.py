@@ -13,8 +13,8 @@ from django.db.models import Q, QuerySet
 from ledger.models import Channel, Intent
 from ledger.states import State
 from reconciliation.comparisons import comparing
+from reconciliation.comparisons.attribution import Progress
 from reconciliation.comparisons.comparing import Comparison
-from reconciliation.comparisons.owners import Progress
 from reconciliation.comparisons.sends import Source
 from reconciliation.files import exports, readings
 from reconciliation.files.readings import Reading

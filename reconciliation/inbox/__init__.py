@@ -1,8 +1,8 @@
-"""Each person's inbox: `telling` writes, `reading` shows, `mailing` passes on, `pruning` forgets.
+"""Each person's inbox: `notifying` writes it, and the others read, mail and prune it.
 
 It may import `models`, and nothing else of `reconciliation`, so that any transition can `tell`.
 """
 
-from reconciliation.inbox.telling import Kind, no_longer_asked, tell
+from reconciliation.inbox.notifying import Kind, no_longer_asked, tell
 
 __all__ = ["Kind", "no_longer_asked", "tell"]

@@ -3,7 +3,7 @@
 They may import `ledger`, and nothing else of `reconciliation`.
 """
 
-from reconciliation.models.alert import Alert, Alerting, Page
+from reconciliation.models.alert import Alert, Alerting, PagerDutyAlert
 from reconciliation.models.attachment import Attachment
 from reconciliation.models.callback import Callback, PendingCallback
 from reconciliation.models.case import Case, CaseKind, Cause, Rota
@@ -15,8 +15,8 @@ from reconciliation.models.imported import Import
 from reconciliation.models.inbox import InboxByEmail, InboxEntry, UnmailedEntry
 from reconciliation.models.incident import Incident, KeptTally
 from reconciliation.models.look_up import LookUp, LookUpTurn
-from reconciliation.models.notice import Nonce, Notice
 from reconciliation.models.plan import SENDING_STEPS, Plan, PlanItem, PlanStep
+from reconciliation.models.received_event import Nonce, ReceivedEvent
 
 __all__ = [
     "ANSWERS",
@@ -45,14 +45,14 @@ __all__ = [
     "LookUp",
     "LookUpTurn",
     "Nonce",
-    "Notice",
     "Origin",
-    "Page",
+    "PagerDutyAlert",
     "PendingCallback",
     "PendingErasure",
     "Plan",
     "PlanItem",
     "PlanStep",
+    "ReceivedEvent",
     "Replacement",
     "Rota",
     "Status",

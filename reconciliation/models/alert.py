@@ -65,7 +65,7 @@ class Alert(models.Model):
         return self.kind in (*of_incidents, kind.CRITICAL, kind.PAUSED, kind.STALLED, kind.SILENT)
 
 
-class Page(models.Model):
+class PagerDutyAlert(models.Model):
     """What PagerDuty was last told of an alert, on one channel."""
 
     dedup_key = models.UUIDField(primary_key=True)
@@ -73,3 +73,6 @@ class Page(models.Model):
     message = models.ForeignKey(Intent, models.PROTECT, related_name="+")
     is_open = models.BooleanField(default=True)
     repeats = models.PositiveIntegerField(default=0, help_text="Of an event that was lost.")
+
+    class Meta:
+        db_table = "reconciliation_page"

@@ -16,7 +16,7 @@ from ledger.errors import Conflict, Invalid, NotRetryable, ReplayNotCovered
 from ledger.models import Intent, Service
 from ledger.states import State
 from reconciliation.models import Action, Case, Finding, Incident, Plan, PlanItem, PlanStep
-from reconciliation.standing import limits, steps
+from reconciliation.standing import preconditions, steps
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role, Step
 
@@ -103,7 +103,9 @@ def _safe_step(known: Standing, role: Role) -> PlanStep:
     if known.intent.state != State.UNKNOWN:
         raise Conflict("A resend is already waiting.")
     if known.evidence.finding == Finding.NOT_ACCEPTED:
-        is_barred = steps.obstacle(lambda: limits.retry_once_failed(known, is_unattended=True))
+        is_barred = steps.obstacle(
+            lambda: preconditions.retry_once_failed(known, is_unattended=True)
+        )
         return PlanStep.MARK_FAILED if is_barred else PlanStep.FAIL_AND_RETRY
     if known.intent.has_expired(known.now):
         return PlanStep.CLOSE
@@ -121,7 +123,7 @@ def _check(known: Standing, step: PlanStep, role: Role) -> bool:
     first = ACTIONS.get(step, Step.RETRY)
     steps.require(known, first, role)
     if step == PlanStep.FAIL_AND_RETRY:
-        limits.retry_once_failed(known, is_unattended=True)
+        preconditions.retry_once_failed(known, is_unattended=True)
     return bool(steps.approval(known, first, role))
 
 

@@ -26,7 +26,7 @@ from reconciliation.decisions.plan_status import change
 from reconciliation.models import SENDING_STEPS, Action, Plan, PlanItem, PlanStep, Status
 from reconciliation.plans import control
 from reconciliation.plans.drafting import ACTIONS, RETRYING_STEPS
-from reconciliation.standing import limits, reviewers
+from reconciliation.standing import preconditions, reviewers
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role, obstacle
 
@@ -122,7 +122,7 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
         if known.intent.version == item.version:
             by_step[item.step].append(known)
         else:
-            bar = obstacle(partial(limits.unattended, known))
+            bar = obstacle(partial(preconditions.unattended, known))
             skipped[item.intent_id] = str(bar or "The row changed after the list was frozen.")
     for step, alike in by_step.items():
         skipped |= _take_step(plan, PlanStep(step), alike)

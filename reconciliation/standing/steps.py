@@ -23,7 +23,7 @@ from reconciliation.errors import (
     TooEarly,
 )
 from reconciliation.models import ANSWERS, SENDS, Action, Decision, Evidence
-from reconciliation.standing import limits, reviewers
+from reconciliation.standing import preconditions, reviewers
 from reconciliation.standing.known import Standing
 
 
@@ -122,16 +122,16 @@ def require(
         case Step.CANCEL:
             transitions.check_cancel(known.intent)
         case Step.DISMISS:
-            limits.dismissal(known)
+            preconditions.dismissal(known)
         case Step.RECORD_EVIDENCE:
-            limits.evidence(known)
+            preconditions.evidence(known)
         case Step.LOOK_UP:
-            limits.look_up(known)
+            preconditions.look_up(known)
         case Step.REASSIGN | Step.ESCALATE:
-            limits.open_case(known)
+            preconditions.open_case(known)
         case Step.APPROVE:
             reviewers.require_reviewer(request := _waiting(known), role.actor)
-            limits.decision(known, request.action)
+            preconditions.decision(known, request.action)
         case Step.REJECT:
             reviewers.require_reviewer(_waiting(known), role.actor, to_approve=False)
         case Step.WITHDRAW_REQUEST:
@@ -193,7 +193,7 @@ def may_see_amounts(channel: Channel, role: Role) -> bool:
 
 
 def _unattended(known: Standing, step: str, role: Role) -> None:
-    limits.unattended(known)
+    preconditions.unattended(known)
     # A rejected plan may be made again, since the next one goes to an owner too.
     is_rejected = known.rejection or (known.rejected_by and role.actor.person is None)
     if is_rejected and step in (*SENDS, Step.RETRY):
@@ -207,7 +207,7 @@ def _decision(known: Standing, action: str, role: Role, to: str | None) -> None:
         raise Forbidden("Only one of the service's owners can reopen an acceptance.")
     if action == Action.REPLACE and not role.may_read:
         raise Forbidden("Sending it to another address needs permission to read its content.")
-    limits.decision(known, action)
+    preconditions.decision(known, action)
     if action in ANSWERS and not role.is_owner and (why := why_an_owner_answers(known.intent)):
         raise Forbidden(f"{why}, so only one of the service's owners can answer.")
     if action == Action.RELEASE and known.intent.awaits != Awaits.LOOK_ALIKE:
@@ -249,7 +249,7 @@ def _ask_once(known: Standing, action: str, role: Role, to: str | None) -> None:
 def _retry(known: Standing, role: Role, despite: UUID | None) -> None:
     intent = known.intent
     transitions.check_retry(intent, known.now)
-    limits.not_found_accepted(known)
+    preconditions.not_found_accepted(known)
     # A plan always has an owner's signature.
     if not role.is_unattended and (why := why_only_an_owner(known, role)):
         raise OwnerRequired(f"{why}, so only an owner can retry it.")

@@ -5,9 +5,9 @@ from datetime import timedelta
 from console import tokens
 from console.audit import verifying
 from ledger import db
-from ledger.intake.deduplication import rate_limited, repeat_limit
+from ledger.intake.deduplication import rate_limit_log, repeat_limit
 from ledger.models import Suppression
-from reconciliation.alerts import conditions, repeats
+from reconciliation.alerts import conditions, repeat_rates
 from tests.support.database import pass_time
 from tests.support.team import Caller, problem
 from tests.support.waiting import eventually
@@ -73,8 +73,8 @@ def test_a_batch_of_nothing_but_repeats_is_a_storm_too(team, monkeypatch):
 def test_a_run_of_429s_that_never_pauses_is_still_written(team, monkeypatch):
     for name, value in (("BURST", 1), ("PER_SECOND", 0), ("PAUSE_SECONDS", 0)):
         monkeypatch.setattr(repeat_limit, name, value)
-    monkeypatch.setattr(rate_limited, "QUIET", timedelta(days=1))
-    monkeypatch.setattr(rate_limited, "LONGEST", timedelta(seconds=0.5))
+    monkeypatch.setattr(rate_limit_log, "QUIET", timedelta(days=1))
+    monkeypatch.setattr(rate_limit_log, "LONGEST", timedelta(seconds=0.5))
     team.send(team.channel(), key="k")
     refused = Suppression.objects.filter(outcome="rate_limited")
     answers = []
@@ -97,7 +97,7 @@ def test_an_alert_is_raised_only_when_a_caller_leaves_its_own_baseline(team):
     pass_time(days=1)
     submit(calm, "c", 30, 30)
     submit(chatty, "d", 30, 30)
-    repeats.baseline.cache_clear()
+    repeat_rates.baseline.cache_clear()
     [alert] = [
         alert for alert in conditions.other_than_incidents(db.now()) if alert.kind == "repeats"
     ]

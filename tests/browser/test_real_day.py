@@ -6,7 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from console.demo.cast import PASSWORD, TOKEN
+from console.demo.logins import PASSWORD, TOKEN
 from console.urls import urlpatterns
 from tests.browser import days
 from tests.browser.accessibility import violations

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from playwright.sync_api import expect
 
-from console.demo.cast import PASSWORD
+from console.demo.logins import PASSWORD
 from tests.browser import days
 from tests.browser.accessibility import violations
 

@@ -9,7 +9,7 @@ from tests.support.team import KEYED
 
 def submit(person, intent, path, **fields):
     version = person.row(intent)["version"]
-    form = {"reason": "My reason.", "version": version, "once": uuid4(), **fields}
+    form = {"reason": "My reason.", "version": version, "form_id": uuid4(), **fields}
     return person.browser.post(f"/intents/{intent}/{path}/", form)
 
 
@@ -61,9 +61,9 @@ def test_a_stale_form_shows_what_changed_and_keeps_the_words(team):
 
 
 def test_a_double_click_acts_once(team):
-    intent, once = team.unknown(), uuid4()
+    intent, form_id = team.unknown(), uuid4()
     for _ in range(2):
-        assert submit(team.support, intent, "escalate", once=once).status_code == 302
+        assert submit(team.support, intent, "escalate", form_id=form_id).status_code == 302
     assert intent.history.filter(event="escalated").count() == 1
 
 

@@ -17,12 +17,12 @@ from console.web import wsgi
 from ledger import db
 from ledger.models import Intent
 from ledger.sending import sweep
-from ledger.workers import budget
+from ledger.workers import semaphores
 from tests.support.processes import ROOT
 from tests.support.team import problem
 from tests.support.waiting import eventually
 
-HEAVY = budget.LIGHT_BYTES + 1000
+HEAVY = semaphores.LIGHT_BYTES + 1000
 STATIC = min((ROOT / "static").glob("*.*"))
 
 
@@ -72,7 +72,7 @@ def test_a_stranger_is_refused_before_any_of_the_body_is_read(team, path, status
 def test_a_stranger_may_send_a_page_only_a_small_form(team):
     stream = Endless()
     assert post("/accounts/login/", stream)[0] == 413
-    assert stream.taken <= 4 * budget.LIGHT_BYTES
+    assert stream.taken <= 4 * semaphores.LIGHT_BYTES
 
 
 def test_an_upload_whose_session_has_ended_leads_to_the_sign_in_page(team):
@@ -117,9 +117,9 @@ def test_large_bodies_wait_for_room_and_small_ones_do_not(team, monkeypatch, sta
 
 def test_connections_that_carried_large_payloads_are_replaced(ledger):
     carrier = db.query("SELECT pg_backend_pid() AS pid")[0]["pid"]
-    room = budget.Bytes(1)
-    assert room.take(budget.TIDY_AFTER_BYTES, seconds=0)
-    room.finish(budget.TIDY_AFTER_BYTES)
+    room = semaphores.MemorySemaphore(1)
+    assert room.take(semaphores.TIDY_AFTER_BYTES, seconds=0)
+    room.finish(semaphores.TIDY_AFTER_BYTES)
     db.release()
     eventually(lambda: not db.query("SELECT FROM pg_stat_activity WHERE pid = %(p)s", p=carrier))
 

@@ -7,11 +7,11 @@ from console import schedule
 from ledger import db, tasks
 from ledger.models import Attempt, Flow, Heartbeat, Intent
 from ledger.sending import calls, claims, dispatch
-from ledger.workers import budget, heartbeats, shutdown
+from ledger.workers import heartbeats, semaphores, shutdown
 from tests.support.database import pass_time
 from tests.support.waiting import eventually
 
-HEAVY = budget.LIGHT_BYTES + 1000
+HEAVY = semaphores.LIGHT_BYTES + 1000
 
 
 def heavy(team, channel):
@@ -45,7 +45,7 @@ def test_a_claim_takes_rows_in_order_while_the_large_ones_fit(team):
 def test_a_worker_holds_no_more_than_its_bytes_and_a_hanging_channel_only_its_share(
     team, provider, monkeypatch, loops
 ):
-    room, answer, make = budget.Bytes(2 * HEAVY + 100), threading.Event(), calls.make
+    room, answer, make = semaphores.MemorySemaphore(2 * HEAVY + 100), threading.Event(), calls.make
     monkeypatch.setattr(dispatch, "payload_room", room)
     monkeypatch.setattr(dispatch, "CHANNEL_BYTES", room.total // 2)
     monkeypatch.setattr(calls, "make", lambda claim: answer.wait(60) and make(claim))
@@ -85,7 +85,7 @@ def test_a_thousand_lingering_channels_all_get_turns_and_leave_room_for_the_swee
 
 
 def test_turns_are_given_in_the_order_asked():
-    turns, order, threads = budget.Budget(1), [], []
+    turns, order, threads = semaphores.FairSemaphore(1), [], []
 
     def take(number):
         with turns.turn():

@@ -11,7 +11,7 @@ import pytest
 
 from console.doors import smtp_data, smtp_intake, smtp_session
 from ledger.models import Intent
-from ledger.workers import budget
+from ledger.workers import semaphores
 from tests.doors.test_smtp import PLAIN, door, send  # noqa: F401
 from tests.support.waiting import eventually, together
 
@@ -33,7 +33,7 @@ def room(monkeypatch):
     """For one mail of the largest size."""
     monkeypatch.setattr(smtp_session, "MAX_MAIL_BYTES", LIMIT)
     monkeypatch.setattr(smtp_data, "PATIENCE_SECONDS", 60)
-    monkeypatch.setattr(smtp_data, "ROOM", room := budget.Bytes(LIMIT))
+    monkeypatch.setattr(smtp_data, "ROOM", room := semaphores.MemorySemaphore(LIMIT))
     yield room
     eventually(lambda: room.held == 0)
 
@@ -60,8 +60,8 @@ def test_large_mails_take_turns_and_their_memory_is_given_back(connect, room, mo
     monkeypatch.setattr(
         smtp_intake, "record", lambda *mail: held.append(room.held) or record(*mail)
     )
-    monkeypatch.setattr(budget, "TIDY_AFTER_BYTES", LIMIT)
-    monkeypatch.setattr(budget, "_tidy", lambda: tidied.append(True))
+    monkeypatch.setattr(semaphores, "TIDY_AFTER_BYTES", LIMIT)
+    monkeypatch.setattr(semaphores, "_tidy", lambda: tidied.append(True))
     sessions = [connect() for _ in range(6)]
     assert together(6, lambda n: send(sessions[n], large(n))[:3]) == ["250"] * 6
     assert (Intent.objects.count(), len(tidied)) == (6, 2)

@@ -5,7 +5,7 @@ import pytest
 from ledger.errors import Invalid
 from ledger.providers.kit.auth import oauth
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.sending import channel_test, dispatch
+from ledger.sending import channel_checks, dispatch
 from reconciliation.evidence import look_ups
 from reconciliation.models import LookUpTurn
 from tests.support.apis import FakeShop
@@ -87,10 +87,10 @@ def test_the_client_secret_is_required_and_is_part_of_the_account(team, shop, mo
         channel_for(team, shop, client_secret_env="NOT_SET")
     channel = channel_for(team, shop)
     before = channel.adapter.account()
-    assert [check.result for check in channel_test.run(channel)] == ["ok", "ok"]
+    assert [check.result for check in channel_checks.run(channel)] == ["ok", "ok"]
     monkeypatch.setenv("SHOP_SECRET", "shop-secret-2")
     assert channel.adapter.account() != before
-    assert "401 invalid_client" in channel_test.run(channel)[-1].words
+    assert "401 invalid_client" in channel_checks.run(channel)[-1].words
     assert shop.effects == []
 
 

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from ledger import providers
 from ledger.sending import answers, calls, claims, dispatch
 from reconciliation.evidence import look_ups
-from reconciliation.models import LookUp, LookUpTurn, Notice
+from reconciliation.models import LookUp, LookUpTurn, ReceivedEvent
 from tests.providers.conftest import on, on_all_but
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REQUEST, STALL
@@ -276,7 +276,7 @@ def test_a_forged_stale_or_misdirected_event_changes_nothing(hosted, team):
     assert problem(hosted.post(forged)) == (401, "unauthenticated")
     for body in ("", "[]", "null", '"\\ud800"', "[" * 100_000):
         assert problem(hosted.post((body, {})))[0] in (400, 401)
-    assert not Notice.objects.exists()
+    assert not ReceivedEvent.objects.exists()
     hosted.configure("another")
     assert hosted.post(genuine).status_code == 200
     row = team.app.row(intent)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ledger.sending import channel_test
+from ledger.sending import channel_checks
 from reconciliation.evidence import look_ups
 from reconciliation.models import LookUpTurn
 from tests.support.server import Reply
@@ -55,7 +55,7 @@ def test_a_body_that_says_both_or_only_fails_to_say_no_is_unknown(team, provider
     assert team.send(both, PAYLOAD).state == "unknown"
     only_no = channel_with(refused_when={"/ok": False})
     assert team.send(only_no, PAYLOAD).state == "unknown"
-    assert channel_test.run(only_no)[-1].result == "warning"
+    assert channel_checks.run(only_no)[-1].result == "warning"
 
 
 def test_an_id_is_read_where_the_channel_says_with_its_digits(team, provider, channel_with):

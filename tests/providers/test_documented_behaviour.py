@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ledger.providers.kit import records
-from ledger.sending import channel_test
+from ledger.sending import channel_checks
 from tests.providers.conftest import on
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REQUEST
@@ -64,11 +64,11 @@ def test_mailgun_is_asked_about_a_row_from_days_ago(hosted, team, reads_duration
 @on("mailgun")
 def test_a_mailgun_sending_key_is_a_warning(hosted, monkeypatch):
     hosted.fake.has_sending_key = True
-    assert "set domain" in channel_test.run(hosted.channel)[0].words
+    assert "set domain" in channel_checks.run(hosted.channel)[0].words
     hosted.configure(settings={"domain": "example.com"})
-    assert [check.result for check in channel_test.run(hosted.channel)] == ["warning"]
+    assert [check.result for check in channel_checks.run(hosted.channel)] == ["warning"]
     monkeypatch.setenv("API_KEY", "a-wrong-key")
-    assert [check.result for check in channel_test.run(hosted.channel)] == ["failed"]
+    assert [check.result for check in channel_checks.run(hosted.channel)] == ["failed"]
     assert hosted.fake.effects == []
 
 

@@ -12,7 +12,7 @@ from console.pages.manage.channel_form import ChannelForm
 from ledger.providers.kit.auth.oauth import OAuth
 from ledger.providers.kit.transport import network
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.sending import channel_test
+from ledger.sending import channel_checks
 from reconciliation.evidence import look_ups
 from tests.providers.conftest import on_all_but
 from tests.support.database import pass_time
@@ -67,7 +67,7 @@ def test_a_tunnel_that_fails_is_a_refusal(team, provider, proxy, instead, words)
 def test_an_unusable_proxy_is_never_gone_around(team, provider, monkeypatch, url):
     monkeypatch.setenv("ONCEWARD_PROXY", url.format(free_port()))
     channel = team.channel(retry_delay="1h")
-    attempt, [check] = team.send(channel).attempts.get(), channel_test.run(channel)
+    attempt, [check] = team.send(channel).attempts.get(), channel_checks.run(channel)
     assert (attempt.outcome, provider.requests) == ("refused", [])
     for words in (attempt.error, repr(check)):
         assert "proxy" in words.lower()

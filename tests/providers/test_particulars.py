@@ -8,7 +8,7 @@ import pytest
 
 from ledger.providers.kit.events import Inbound
 from ledger.providers.kit.guarantee import Fact, Guarantee
-from ledger.sending import channel_test, dispatch
+from ledger.sending import channel_checks, dispatch
 from tests.providers.conftest import on
 from tests.support.hosted import FAIL_AFTER_ACTING, REJECT
 from tests.support.mail import email
@@ -43,7 +43,7 @@ def test_a_guess_by_recipient_and_time_settles_nothing(hosted, team):
 @on("resend")
 def test_a_send_only_key_is_a_warning(hosted):
     hosted.fake.read_script.append(Reply(401, {"name": "restricted_api_key"}))
-    assert [check.result for check in channel_test.run(hosted.channel)] == ["warning"]
+    assert [check.result for check in channel_checks.run(hosted.channel)] == ["warning"]
 
 
 @on("postmark")
@@ -165,7 +165,7 @@ def test_checking_an_endpoint_or_a_mail_server_only_connects(team, provider, mai
         team.channel("c", settings={"url": f"http://127.0.0.1:{free_port()}/"}),
         team.channel("d", provider="smtp", settings=closed),
     ]
-    assert [channel_test.run(channel)[0].result for channel in channels] == [
+    assert [channel_checks.run(channel)[0].result for channel in channels] == [
         "ok",
         "ok",
         "failed",

@@ -4,7 +4,7 @@ import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from ledger.sending import channel_test
+from ledger.sending import channel_checks
 from tests.providers.conftest import on
 from tests.support.server import Reply, Server
 
@@ -48,7 +48,7 @@ def test_rotating_credentials_are_one_account_and_are_never_stored(hosted, monke
 def test_without_credentials_a_row_waits_and_is_not_in_doubt(hosted):
     hosted.configure(settings={"use_role": True}, retry_delay="1h")
     assert (hosted.send().state, hosted.fake.requests) == ("queued", [])
-    assert "found no credentials" in channel_test.run(hosted.channel)[0].words
+    assert "found no credentials" in channel_checks.run(hosted.channel)[0].words
 
 
 @on("ses")

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.smtp import Smtp
-from ledger.sending import channel_test
+from ledger.sending import channel_checks
 from tests.support.mail import FakeMailServer, email
 from tests.support.server import Reply, Server
 
@@ -92,7 +92,7 @@ def test_xoauth2_keeps_its_token_and_replaces_a_revoked_one(team, monkeypatch):
         assert [team.send(channel, email()).state for _ in range(2)] == ["queued", "accepted"]
         monkeypatch.setenv("SECRET", "wrong")
         assert team.send(channel, email()).state == "queued"
-        assert "401 invalid_client" in channel_test.run(channel)[0].words
+        assert "401 invalid_client" in channel_checks.run(channel)[0].words
         assert len(server.envelopes) == 3
 
 

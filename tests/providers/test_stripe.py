@@ -10,7 +10,7 @@ import pytest
 import stripe
 
 from ledger.providers.kit.events import Inbound
-from ledger.providers.kit.stripe.forms import params_from_form
+from ledger.providers.kit.stripe.form_encoding import params_from_form
 from ledger.providers.kit.stripe.operation import Operation
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.stripe import Stripe

@@ -4,7 +4,7 @@ from ledger.actors import Actor
 from ledger.models import Payload
 from ledger.sending import dispatch, throttle
 from ledger.workers import heartbeats
-from reconciliation.alerts import paging, raising
+from reconciliation.alerts import pagerduty_sync, raising
 from reconciliation.models import Alert
 from tests.reconciliation.test_alerts import route
 from tests.support.database import pass_time
@@ -75,7 +75,7 @@ def test_a_page_stays_open_for_a_symptom_that_shared_its_message(team, pagerduty
 
 
 def test_a_lost_event_is_repeated_but_not_for_ever(team, pagerduty, monkeypatch):
-    monkeypatch.setattr(paging, "MOST_REPEATS", 2)
+    monkeypatch.setattr(pagerduty_sync, "MOST_REPEATS", 2)
     pagerduty.will(LOSE_REQUEST, 400, 400)
     pause(team)
     assert check(pagerduty) == check(pagerduty) == ["trigger"]

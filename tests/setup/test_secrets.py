@@ -12,7 +12,7 @@ from ledger import replay_cover, secret_store, tasks
 from ledger.errors import Invalid, ReplayNotCovered
 from ledger.models import Channel, ChannelTest, Secret, Service
 from ledger.providers.kit.environment import NotConfigured, secret
-from ledger.sending import calls, channel_test, claims
+from ledger.sending import calls, channel_checks, claims
 from ledger.workers import heartbeats
 from tests.support.apis import FakeShop
 from tests.support.tabs import Tab, words
@@ -261,7 +261,7 @@ def test_a_channels_test_reports_what_a_worker_sees(team, provider, monkeypatch)
             thread.start()
             thread.join()
 
-    monkeypatch.setattr(channel_test.wakeups, "job_after_commit", on_a_worker)
+    monkeypatch.setattr(channel_checks.wakeups, "job_after_commit", on_a_worker)
     heartbeats.beat(heartbeats.WORKER)
     said = words(team.admin.browser.post(channel.get_absolute_url()))
     assert "The secret WEB_ONLY is not set" in said

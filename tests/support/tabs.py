@@ -49,7 +49,7 @@ class Tab:
         """`button` picks the form by some of its words. Without it, the last one that posts."""
         self.person, self.path = person, path
         self.page = response or person.browser.get(path)
-        forms = [form for form in _Forms(self.page.text).forms if "once" in form["fields"]]
+        forms = [form for form in _Forms(self.page.text).forms if "form_id" in form["fields"]]
         form = [form for form in forms if button in " ".join(form["text"].split())][-1]
         self.action, self.fields = form["action"] or path, form["fields"]
 

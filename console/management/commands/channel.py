@@ -6,7 +6,7 @@ from django.core.management.base import CommandError
 from console.management import base
 from console.runtime import schema
 from ledger.models import Channel
-from ledger.sending import channel_test
+from ledger.sending import channel_checks
 
 
 class Command(base.Command):
@@ -17,7 +17,7 @@ class Command(base.Command):
 
     def handle(self, *, name: str, **_: Any) -> None:
         schema.migrate()
-        found = channel_test.as_workers_see_it(base.named(Channel, name))
+        found = channel_checks.as_workers_see_it(base.named(Channel, name))
         for check in found:
             self.say(f"{check.result}: {check.words}")
         if any(check.result == "failed" for check in found):

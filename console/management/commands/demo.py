@@ -3,7 +3,7 @@ from typing import Any
 
 from django.conf import settings
 
-from console.demo import cast, past, provider, samples
+from console.demo import logins, past, provider, samples
 from console.demo.outage import stage
 from console.doors import smtp
 from console.management import base
@@ -60,11 +60,11 @@ class Command(base.Command):
             db.release()
             address = supervisor.begin_web()
             self.say(f"\nConsole            {address}/\nProvider's inbox   {local.url}/\n")
-            for username, role in cast.PEOPLE.items():
-                self.say(f"Sign in as {username:<9} password {cast.PASSWORD}   ({role})")
-            self.say(f"\nAPI token for the quotes service: {cast.TOKEN}")
+            for username, role in logins.PEOPLE.items():
+                self.say(f"Sign in as {username:<9} password {logins.PASSWORD}   ({role})")
+            self.say(f"\nAPI token for the quotes service: {logins.TOKEN}")
             self.say(
                 f"SMTP for any application: {provider.LOOPBACK}, port {smtp_port}, no TLS, "
-                f"username quote-mail, password {cast.TOKEN}\nCtrl-C stops it."
+                f"username quote-mail, password {logins.TOKEN}\nCtrl-C stops it."
             )
             supervisor.watch()

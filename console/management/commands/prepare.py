@@ -3,7 +3,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from console.management import base
-from console.runtime import fitness, runtime_role, schema
+from console.runtime import database_checks, runtime_role, schema
 
 
 class Command(base.Command):
@@ -18,5 +18,5 @@ class Command(base.Command):
         schema.migrate()
         if role:
             runtime_role.prepare(role, os.environ.get("ONCEWARD_ROLE_PASSWORD", ""))
-        fitness.require()
+        database_checks.require()
         self.say("The database is ready.")

@@ -4,7 +4,7 @@ from typing import Any
 from django.core.management.base import CommandError
 
 from console.management import base
-from console.runtime import fitness
+from console.runtime import database_checks
 from ledger import db
 from ledger.models import Flow, Heartbeat
 from ledger.sending import stalls
@@ -17,7 +17,7 @@ class Command(base.Command):
     help = "Exit 0 if work is flowing: a schedule, the broker, a worker and the database all serve."
 
     def handle(self, **_: Any) -> None:
-        fitness.require()
+        database_checks.require()
         if why := health.fault():
             raise CommandError(f"the database can take no submission: {why}.")
         if not Heartbeat.objects.filter(name=heartbeats.SWEEP, at__gte=db.now() - SILENCE).exists():

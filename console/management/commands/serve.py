@@ -5,7 +5,7 @@ from django.contrib.auth.models import User
 
 from console.doors import smtp, smtp_tls
 from console.management import base
-from console.runtime import fitness, schema
+from console.runtime import database_checks, schema
 from console.runtime.errors import StartupError
 from console.runtime.supervisor import Supervisor, require_free_port
 from ledger import db
@@ -27,12 +27,12 @@ class Command(base.Command):
             require_free_port(host, smtp_port, "--smtp-port")
         with Supervisor(host, port, smtp_port) as supervisor:
             schema.migrate()
-            fitness.require()
+            database_checks.require()
             supervisor.begin_work()
             has_admin = User.objects.filter(is_superuser=True, is_active=True).exists()
             db.release()
             self.say(f"Onceward is at {supervisor.begin_web()}/")
             if not has_admin:
                 self.say("There is no admin yet. Make one with: onceward admin create USERNAME")
-            with fitness.watched():
+            with database_checks.watched():
                 supervisor.watch()

@@ -5,7 +5,7 @@ from typing import Any
 
 from console.doors import smtp, smtp_tls
 from console.management import base
-from console.runtime import fitness, lifeline, memory
+from console.runtime import database_checks, memory, parent_watch
 from console.runtime.supervisor import require_free_port
 
 
@@ -25,11 +25,11 @@ class Command(base.Command):
     def handle(self, *, host: str, port: int, self_signed: str | None, **_: Any) -> None:
         tls = smtp_tls.context(self_signed)
         memory.settle()
-        lifeline.follow_supervisor()
+        parent_watch.follow_supervisor()
         host, stopping = require_free_port(host, port), threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stopping.set())
-        with fitness.watched(), smtp.running(host, port, tls):
+        with database_checks.watched(), smtp.running(host, port, tls):
             self.say(f"SMTP is at {host}, port {port}")
             while not stopping.wait(1):
                 pass

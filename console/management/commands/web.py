@@ -12,7 +12,7 @@ from granian.constants import HTTPModes, Interfaces
 from granian.log import LogLevels
 
 from console.management import base
-from console.runtime import fitness, lifeline, memory
+from console.runtime import database_checks, memory, parent_watch
 from console.runtime.supervisor import require_free_port
 from ledger import db
 from ledger.models import Heartbeat
@@ -35,10 +35,10 @@ class Command(base.Command):
     def handle(self, *, host: str, port: int, processes: int, **options: Any) -> None:
         # Before the server forks, so that its processes share one copy.
         from console import urls  # noqa: F401
-        from console.web import rsgi
+        from console.web import rsgi  # noqa: F401
 
         memory.settle()
-        lifeline.follow_supervisor()
+        parent_watch.follow_supervisor()
         if options["wait_for_worker"]:
             _wait_for_worker()
         server = Granian(
@@ -55,13 +55,13 @@ class Command(base.Command):
             workers_kill_timeout=_LONGEST_STOP_SECONDS,
             log_level=LogLevels.error,
         )
-        with fitness.watched():
+        with database_checks.watched():
             server.serve(target_loader=_load, wrap_loader=False)
 
 
 def _load() -> Any:
-    lifeline.follow(os.getppid())
-    from console.web import rsgi
+    parent_watch.follow(os.getppid())
+    from console.web import rsgi  # noqa: F401
 
     # granian calls this once it has set its own handlers, which its loop still runs.
     vars(rsgi.application)["__rsgi_init__"] = lambda loop: _heed_signals()

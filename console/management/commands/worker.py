@@ -10,7 +10,7 @@ from django.core.management.base import CommandError
 
 from console.celery import app
 from console.management import base
-from console.runtime import fitness, lifeline, memory
+from console.runtime import database_checks, memory, parent_watch
 from ledger import db
 from ledger.sending import listener
 from ledger.workers import heartbeats, shutdown
@@ -40,8 +40,8 @@ class Command(base.Command):
             without_heartbeat=True,
         )
         memory.settle()
-        lifeline.follow_supervisor()
-        with fitness.watched(), ExitStack() as running:
+        parent_watch.follow_supervisor()
+        with database_checks.watched(), ExitStack() as running:
             # Not before, because until then SIGTERM would not wait for open calls.
             signals.worker_ready.connect(
                 lambda **_: running.enter_context(listener.running()), weak=False

@@ -23,7 +23,7 @@ from django_otp import user_has_device
 
 from console.accounts import leaving, time_zones
 from console.models import Verification
-from console.pages.common import errors, once
+from console.pages.common import double_submit, errors
 from ledger import db
 from ledger.access import roles
 from ledger.actors import Actor
@@ -65,7 +65,7 @@ def page(view: View) -> View:
                 messages.error(request, "That file is too large. Nothing was saved.")
             zone = time_zones.of(request.user, request.COOKIES.get("zone", ""))
             with set_actor(request.user), timezone.override(zone):
-                response = once.only(request, lambda: _answer(view, request, arguments))
+                response = double_submit.guard(request, lambda: _answer(view, request, arguments))
         except Refusal as refusal:
             response = errors.refused(request, refusal)
         except db.AWAY:

@@ -8,7 +8,7 @@ from django.utils import timezone
 
 from console import tokens
 from console.models import Token
-from console.pages.common import once, snippets
+from console.pages.common import double_submit, snippets
 from console.pages.common.frame import Request, admin_page
 from ledger.actors import ALERTS
 from ledger.models import Channel, Intent, Service
@@ -47,7 +47,7 @@ def show(request: Request) -> HttpResponse:
     }
     response = render(request, "manage/checklist.html", context)
     if secret:
-        response[once.DONE] = f"{reverse('checklist')}?channel={channel}"
+        response[double_submit.DONE_HEADER] = f"{reverse('checklist')}?channel={channel}"
     return response
 
 

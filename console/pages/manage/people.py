@@ -11,7 +11,7 @@ from django.urls import reverse
 from console.accounts import invitations, passwords, two_factor
 from console.config import people
 from console.config.specs import PersonSpec
-from console.pages.common import once
+from console.pages.common import double_submit
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form
 from console.pages.common.frame import Request, admin_page
@@ -84,7 +84,7 @@ def invite(request: Request, person_id: int) -> HttpResponse:
     path = invitations.make(person, actor=request.actor)
     link = settings.PUBLIC_URL + path if settings.PUBLIC_URL else request.build_absolute_uri(path)
     response = render(request, "accounts/invite.html", {**context, "link": link})
-    response[once.DONE] = reverse("people")
+    response[double_submit.DONE_HEADER] = reverse("people")
     return response
 
 

@@ -7,7 +7,7 @@ from django.urls import reverse
 from console import tokens
 from console.accounts import lending, own_tokens
 from console.models import Token
-from console.pages.common import once
+from console.pages.common import double_submit
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, MomentField
 from console.pages.common.frame import Request, admin_page
@@ -56,7 +56,7 @@ def index(request: Request) -> HttpResponse:
     }
     response = render(request, "manage/tokens.html", context, status=400 if form.errors else 200)
     if secret:
-        response[once.DONE] = reverse("tokens")
+        response[double_submit.DONE_HEADER] = reverse("tokens")
     return response
 
 

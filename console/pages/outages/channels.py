@@ -19,7 +19,7 @@ from ledger.formats import urls
 from ledger.intake.deduplication import repeats
 from ledger.models import Attempt, Channel, Event, Flow, History, Intent, LookAlikes
 from ledger.providers.kit.environment import NotConfigured
-from ledger.sending import channel_test, throttle
+from ledger.sending import channel_checks, throttle
 from ledger.states import State
 from reconciliation.comparisons import daily
 from reconciliation.models import Import
@@ -47,7 +47,7 @@ def show(request: Request, name: str) -> HttpResponse:
     if request.method == "POST":
         roles.require_member(request.actor, channel.service_id, or_admin=True)
         db.release()
-        found = channel_test.as_workers_see_it(channel)
+        found = channel_checks.as_workers_see_it(channel)
     role = steps.Role.of(request.actor, channel.service)
     is_member = role.is_member
     context = {

@@ -17,7 +17,7 @@ from console.pages.common import exports
 from console.pages.common.confirm import posted
 from console.pages.common.forms import Form, choices, words_field
 from console.pages.common.frame import Request, page
-from console.pages.outages import course
+from console.pages.outages import trend
 from console.queries import paging, visible
 from ledger.access import content, roles
 from ledger.models import Attempt
@@ -128,7 +128,7 @@ def _outage(request: Request, incident: Incident, *, is_review: bool) -> dict[st
     results = tally.plan_results
     return {
         "counted_at": kept and kept.at,
-        "course": course.of(incident),
+        "trend": trend.of(incident),
         "report": report.of(incident, tally.progress) if is_review else tally.progress,
         "money": figures.money(tally.amounts_in_doubt, request.actor),
         "timeline": journal.timeline(incident, results.keys())[:MOST_ENTRIES],

@@ -7,7 +7,7 @@ from console.pages.outages import (
     incidents,
     plans,
     probable,
-    testing,
+    trial_send,
 )
 
 urlpatterns = [
@@ -38,7 +38,7 @@ urlpatterns = [
     path("channels/<str:name>/", channels.show, name="channel"),
     path("channels/<str:name>/import/", importing.upload, name="new_import"),
     path("channels/<str:name>/look-alikes/", channels.look_alikes, name="look_alikes"),
-    path("channels/<str:name>/test/", testing.send, name="send_test"),
+    path("channels/<str:name>/test/", trial_send.send, name="send_test"),
     path("channels/<str:name>/pause/", channels.pause, name="pause"),
     path("channels/<str:name>/resume/", channels.resume, name="resume"),
 ]

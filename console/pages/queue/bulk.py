@@ -21,7 +21,7 @@ from reconciliation.cases import opening, owning
 from reconciliation.decisions import answering, approvals
 from reconciliation.models import Action, Case, PlanStep
 from reconciliation.plans import drafting
-from reconciliation.standing.limits import DISMISSABLE
+from reconciliation.standing.preconditions import DISMISSABLE
 from reconciliation.standing.steps import Role, may_see_amounts
 
 MAX_HANDED_OVER = 10_000

@@ -21,7 +21,7 @@ from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.states import STATE_TABLE
 from reconciliation.models import Case, PlanStep
-from reconciliation.standing.limits import DISMISSABLE
+from reconciliation.standing.preconditions import DISMISSABLE
 
 PAGE_SIZE = 50
 MAX_SAVED_VIEWS = 20

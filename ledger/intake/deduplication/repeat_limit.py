@@ -14,7 +14,7 @@ from uuid import UUID
 from ledger import db
 from ledger.actors import Actor
 from ledger.errors import RateLimited
-from ledger.intake.deduplication import rate_limited
+from ledger.intake.deduplication import rate_limit_log
 from ledger.intake.names import By
 from ledger.intake.submissions import Submission
 
@@ -65,7 +65,7 @@ def admit(submissions: Sequence[Submission], actor: Actor) -> None:
         if allowance >= cost:
             return
     for submission, intent_id in repeats:
-        rate_limited.add(submission.as_repeat(intent_id, RateLimited.code, actor))
+        rate_limit_log.add(submission.as_repeat(intent_id, RateLimited.code, actor))
     db.release()
     if _pausing.acquire(blocking=False):
         time.sleep(PAUSE_SECONDS)

@@ -13,7 +13,7 @@ from reconciliation import settling
 from reconciliation.errors import NotInDoubt, NotReopenable, NotReplaceable, TooEarly
 from reconciliation.evidence import attachments
 from reconciliation.models import ANSWERS, Action
-from reconciliation.standing import limits, steps
+from reconciliation.standing import preconditions, steps
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role
 
@@ -26,7 +26,7 @@ _BESIDE_THE_POINT = (NotInDoubt, NotReopenable, NotReplaceable)
 def to(request: Request, row: guidance.Row) -> dict[str, Any]:
     intent, role = row.intent, Role.of(request.actor, row.intent.service)
     may = steps.offers(row, role)
-    too_early = steps.obstacle(lambda: limits.denial(row))
+    too_early = steps.obstacle(lambda: preconditions.denial(row))
     offers: dict[str, Any] = {
         "may": may,
         "is_member": role.is_member,

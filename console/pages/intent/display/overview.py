@@ -55,7 +55,8 @@ def update(request: Request, intent: Intent) -> HttpResponse:
 def _mark(intent: Intent) -> str:
     """Differs whenever the page would."""
     entries = intent.history.exclude(event=Event.READ).aggregate(last=Max("id"))
-    return f"{intent.version}-{entries['last']}-{intent.evidence.count()}-{intent.notices.count()}"
+    counts = f"{intent.evidence.count()}-{intent.provider_events.count()}"
+    return f"{intent.version}-{entries['last']}-{counts}"
 
 
 def _context(request: Request, intent: Intent) -> dict[str, Any]:
@@ -67,7 +68,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
     row = guidance.Row(intent)
     # Addresses that were refused, or that events name, may be blind copies.
     delivery = list(provider_events.about(intent)[:100])
-    names_people = row.refused_recipients or any(notice.recipient for notice in delivery)
+    names_people = row.refused_recipients or any(event.recipient for event in delivery)
     may_read = not names_people or content.is_shown(request.actor, intent)
     outage = doubt.incident if (doubt := row.cases.get(CaseKind.UNKNOWN)) else None
     context: dict[str, Any] = {

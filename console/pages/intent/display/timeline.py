@@ -7,7 +7,7 @@ from datetime import datetime
 from ledger import history
 from ledger.models import Event, Intent
 from ledger.models.history import AnyEntry
-from reconciliation.models import Attachment, Decision, Notice
+from reconciliation.models import Attachment, Decision, ReceivedEvent
 
 SHOWN = 200
 
@@ -16,14 +16,14 @@ SHOWN = 200
 class Item:
     at: datetime
     entry: AnyEntry | None = None
-    notice: Notice | None = None
+    provider_event: ReceivedEvent | None = None
     decision: Decision | None = None
     attachment: Attachment | None = None
     # One act can write several entries with one reason.
     repeats_reason: bool = False
 
 
-def of(intent: Intent, notices: Sequence[Notice]) -> list[Item]:
+def of(intent: Intent, provider_events: Sequence[ReceivedEvent]) -> list[Item]:
     """Newest first."""
     decisions = {decision.id: decision for decision in intent.decisions.all()}
     files = intent.attachments.defer("data").in_bulk()
@@ -40,8 +40,10 @@ def of(intent: Intent, notices: Sequence[Notice]) -> list[Item]:
             )
         )
         said = words
-    for notice in notices:
+    for provider_event in provider_events:
         # History keeps its own order, which is surer than its clock.
-        place = next((n for n, i in enumerate(items) if i.at <= notice.occurred_at), len(items))
-        items.insert(place, Item(notice.occurred_at, notice=notice))
+        place = next(
+            (n for n, i in enumerate(items) if i.at <= provider_event.occurred_at), len(items)
+        )
+        items.insert(place, Item(provider_event.occurred_at, provider_event=provider_event))
     return items

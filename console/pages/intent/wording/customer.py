@@ -9,19 +9,19 @@ from ledger.models import Intent
 from ledger.providers.kit.email import view
 from ledger.providers.kit.events import Delivery
 from ledger.states import Awaits, ClosedReason, State
-from reconciliation.evidence import provider_events
-from reconciliation.models import DiscrepancyKind, Finding, Notice
+from reconciliation.evidence import events
+from reconciliation.models import DiscrepancyKind, Finding, ReceivedEvent
 
 PAYMENT_REQUIRED = 402
 
 
-def wording(row: Row, notices: Iterable[Notice], *, may_read: bool = True) -> str:
+def wording(row: Row, events: Iterable[ReceivedEvent], *, may_read: bool = True) -> str:
     intent = row.intent
     is_email = intent.channel.adapter.payload_kind == "email"
     it = ("our message" if is_email else "the request") + (
         f" about {intent.reference}" if intent.reference else ""
     )
-    own = partial(_own, row, it, list(notices), is_email=is_email, may_read=may_read)
+    own = partial(_own, row, it, list(events), is_email=is_email, may_read=may_read)
     if not hasattr(intent, "replaced_by"):
         return own()
     replaced = _replaced(intent.replaced_by.intent, it)
@@ -31,12 +31,12 @@ def wording(row: Row, notices: Iterable[Notice], *, may_read: bool = True) -> st
     return replaced
 
 
-def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: bool) -> str:
+def _own(row: Row, it: str, events: list[ReceivedEvent], *, is_email: bool, may_read: bool) -> str:
     intent = row.intent
     if differing := _in_the_providers_records(row, it):
         return differing
     if intent.state == State.ACCEPTED:
-        return _accepted(row, it, notices, is_email=is_email, may_read=may_read)
+        return _accepted(row, it, events, is_email=is_email, may_read=may_read)
     if row.is_found_accepted:
         return f"Our latest check suggests that {it} went through. We will not send it again."
     if intent.in_doubt:
@@ -45,7 +45,7 @@ def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: 
         return f"We are sending {it} now."
     if intent.awaits == Awaits.LOOK_ALIKE and intent.resembles:
         earlier = Intent.objects.get(id=intent.resembles)
-        first = wording(Row(earlier), provider_events.about(earlier)[:100], may_read=False)
+        first = wording(Row(earlier), events.about(earlier)[:100], may_read=False)
         then = "We are checking whether a second was meant." if intent.awaits_approval else ""
         if then or intent.closed_reason == ClosedReason.SAME_ACTION:
             return f"{first} {then}".strip()
@@ -59,7 +59,7 @@ def _own(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: 
         # Twins may differ, as a quote does from an invoice with the same reference.
         if twin.payload_sha256 != intent.payload_sha256:
             return f"{not_sent} as it first was. We are checking whether a later one replaced it."
-        return wording(Row(twin), provider_events.about(twin)[:100], may_read=False)
+        return wording(Row(twin), events.about(twin)[:100], may_read=False)
     if intent.state == State.CLOSED:
         return f"{not_sent}, and we will not be sending it."
     if _was_declined(intent):
@@ -88,7 +88,7 @@ def _in_the_providers_records(row: Row, it: str) -> str:
 def _replaced(replacement: Intent, it: str) -> str:
     while hasattr(replacement, "replaced_by") and not replacement.is_unresolved:
         replacement = replacement.replaced_by.intent
-    since = wording(Row(replacement), provider_events.about(replacement)[:100], may_read=False)
+    since = wording(Row(replacement), events.about(replacement)[:100], may_read=False)
     return f"We had the wrong address for {it}, and have corrected it. {since.replace(it, 'it')}"
 
 
@@ -123,7 +123,9 @@ def _in_doubt(row: Row, it: str) -> str:
     return f"{unsure} We are checking, so that it does not happen twice."
 
 
-def _accepted(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_read: bool) -> str:
+def _accepted(
+    row: Row, it: str, events: list[ReceivedEvent], *, is_email: bool, may_read: bool
+) -> str:
     if row.is_disputed:
         return f"We sent {it}, but a later check suggests that it did not go through."
     if row.is_undone:
@@ -132,14 +134,14 @@ def _accepted(row: Row, it: str, notices: list[Notice], *, is_email: bool, may_r
         return f"Our provider took {it}, but then reported that it failed{to_whom}.{then}"
     if not is_email:
         return f"Our provider has accepted {it}. It may take some time to take effect."
-    names_people = row.refused_recipients or any(notice.recipient for notice in notices)
+    names_people = row.refused_recipients or any(event.recipient for event in events)
     # What became of a blind copy is not the customer's to hear.
     blind = _blind_copies(row.intent) if names_people else set()
     refused = [name for name in row.refused_recipients if name.lower() not in (blind or ())]
     if refused:
         whom = ", ".join(refused) if may_read and blind is not None else "at least one recipient"
         return f"We sent {it}, but it was refused for {whom}."
-    deliveries = {n.delivery for n in notices if n.recipient.lower() not in (blind or ())}
+    deliveries = {e.delivery for e in events if e.recipient.lower() not in (blind or ())}
     is_to_several = row.intent.recipient.count(", ") > len(blind or ())
     to_whom = " for at least one recipient" if is_to_several else ""
     if Delivery.BOUNCED in deliveries:

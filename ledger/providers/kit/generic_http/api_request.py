@@ -18,7 +18,7 @@ from pydantic import (
 )
 
 from ledger.formats import documents, urlencoded
-from ledger.formats.forms import FORM
+from ledger.formats.form_bodies import FORM
 from ledger.providers.kit.fields import HeaderName, HeaderValue
 from ledger.providers.kit.generic_http import routes
 

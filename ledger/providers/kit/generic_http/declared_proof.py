@@ -15,7 +15,7 @@ from ledger.providers.kit.generic_http.endpoint import Remote
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.records import Found, Match, Query, Reader
-from ledger.providers.kit.transport import harmless, web
+from ledger.providers.kit.transport import redaction, web
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.verdict import Stage, Verdict
 
@@ -152,7 +152,7 @@ class DeclaredProof(Remote):
             if not (isinstance(status, str) and status.strip()):
                 return f"whose {name} is not a word"
             if status.strip().casefold() not in listed:
-                word = harmless.text(status, self.redactions())[:100]
+                word = redaction.text(status, self.redactions())[:100]
                 return f"whose {name} is {word}, and that is not among accepted_statuses"
         # A record need not have a reply's shape, so only the fields that it has can contradict.
         if conditions.hold(conditions.about(self.refused_when, record), record):

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validat
 from ledger.providers.kit.foreign_json import text
 from ledger.providers.kit.records import TAG
 from ledger.providers.kit.stripe import untagged
-from ledger.providers.kit.stripe.forms import flatten
+from ledger.providers.kit.stripe.form_encoding import flatten
 
 _MOVES_MONEY = ("charge", "payout", "refund", "topup")
 _REFUND_TAKEN = ("", "succeeded", "pending", "requires_action")

@@ -11,7 +11,7 @@ from typing import Any
 from urllib3.connection import HTTPConnection
 
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.transport.places import Place
+from ledger.providers.kit.transport.path_and_querys import Target
 
 # urllib3 would let a folded line or a control character through.
 _HEADER = re.compile(r"[!-9;-~]+: [\t -~\x80-\xff]*")
@@ -20,7 +20,7 @@ _HEADER = re.compile(r"[!-9;-~]+: [\t -~\x80-\xff]*")
 class Connection:
     """One request and its reply. The socket stays its owner's to close."""
 
-    def __init__(self, connected: socket.socket, to: Place, deadline: Deadline) -> None:
+    def __init__(self, connected: socket.socket, to: Target, deadline: Deadline) -> None:
         self._raw = _Timed(connected, deadline)
         self._to, self._socket = to, _Socket(self._raw)
         self._http = HTTPConnection(to.host, to.port)
@@ -36,7 +36,7 @@ class Connection:
         lines.pop("content-length", None)
         self._http.request(
             method,
-            self._to.target,
+            self._to.path_and_query,
             body if method == "GET" else body or b"",
             dict(lines.values()),
             preload_content=False,

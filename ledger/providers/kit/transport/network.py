@@ -6,10 +6,10 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from ledger.providers.kit.transport import names
+from ledger.providers.kit.transport import dns
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.transport.places import Place
 from ledger.providers.kit.transport.proxies import NoTunnel, Proxy, tunnel
+from ledger.providers.kit.transport.targets import Target
 
 
 @cache
@@ -19,7 +19,7 @@ def tls_context(ca_file: str | None) -> ssl.SSLContext:
 
 def dial(host: str, port: int, deadline: Deadline) -> socket.socket:
     """The name's look-up and all of its addresses share the one deadline."""
-    *others, last = names.resolve(host, port, deadline)
+    *others, last = dns.resolve(host, port, deadline)
     for address in others:
         with suppress(OSError):
             # One that never answers leaves time for the next.
@@ -41,7 +41,7 @@ def _open(address: tuple[Any, ...], seconds: float, deadline: Deadline) -> socke
 
 
 def connect(
-    to: Place, ca_file: str | None, deadline: Deadline, proxy: Proxy | None = None
+    to: Target, ca_file: str | None, deadline: Deadline, proxy: Proxy | None = None
 ) -> socket.socket:
     try:
         connection = dial((proxy or to).host, (proxy or to).port, deadline)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.transport.places import Place
+from ledger.providers.kit.transport.targets import Target
 
 VARIABLE, EXCEPTIONS = "ONCEWARD_PROXY", "ONCEWARD_NO_PROXY"
 MAX_HEAD_BYTES = 64 * 1024
@@ -50,7 +50,7 @@ def check_setting(url: str) -> str:
     return url
 
 
-def choose(setting: str | None, to: Place) -> Proxy | None:
+def choose(setting: str | None, to: Target) -> Proxy | None:
     """`setting` is the channel's: None follows the environment, and an empty one goes direct."""
     if setting is not None:
         return parse(setting) if setting else None
@@ -68,7 +68,7 @@ def is_excepted(host: str) -> bool:
     return any(f".{host.rstrip('.')}".endswith(f".{name.lstrip('*.')}") for name in names)
 
 
-def tunnel(connection: socket.socket, proxy: Proxy, to: Place, deadline: Deadline) -> None:
+def tunnel(connection: socket.socket, proxy: Proxy, to: Target, deadline: Deadline) -> None:
     authority = f"[{to.host}]:{to.port}" if ":" in to.host else f"{to.host}:{to.port}"
     lines = [f"CONNECT {authority} HTTP/1.1", f"Host: {authority}", "User-Agent: Onceward"]
     if proxy.credentials:

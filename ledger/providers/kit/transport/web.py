@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ledger.providers.kit import foreign_json
-from ledger.providers.kit.transport import harmless, network, places, proxies, rate_limits, reuse
+from ledger.providers.kit.transport import network, proxies, rate_limits, redaction, reuse, targets
 from ledger.providers.kit.transport.connection import Connection
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.kit.transport.network import describe
@@ -59,13 +59,13 @@ class Response:
         return rate_limits.wait_seconds(self.status, self.headers, self.body)
 
     def without(self, secrets: list[str]) -> "Response":
-        headers = {name: harmless.text(value, secrets) for name, value in self.headers.items()}
-        return replace(self, headers=headers, body=harmless.body(self.body, secrets))
+        headers = {name: redaction.text(value, secrets) for name, value in self.headers.items()}
+        return replace(self, headers=headers, body=redaction.body(self.body, secrets))
 
     def redacted(self, secrets: list[str]) -> "Response":
         """Fit to pass on: with only its harmless headers, and none of these secrets."""
-        headers = harmless.headers(self.headers, secrets)
-        return replace(self, headers=headers, body=harmless.body(self.body, secrets))
+        headers = redaction.headers(self.headers, secrets)
+        return replace(self, headers=headers, body=redaction.body(self.body, secrets))
 
     def accepted(self, provider_id: object = None, **facts: Any) -> Verdict:
         known_id = str(provider_id) if type(provider_id) in (str, int) else ""
@@ -88,13 +88,13 @@ class Response:
         return f"{self.status} {name[:80]}".strip()
 
     def _facts(self) -> dict[str, Any]:
-        is_text = harmless.is_text(self.body, is_whole=not self.truncated)
+        is_text = redaction.is_text(self.body, is_whole=not self.truncated)
         return {
             "status": self.status,
             "reply": self.body.decode(errors="replace"),
             "reply_base64": "" if is_text else base64.b64encode(self.body).decode(),
             "truncated": self.truncated,
-            "headers": harmless.headers(self.headers),
+            "headers": redaction.headers(self.headers),
         }
 
 
@@ -118,12 +118,12 @@ def send(request: Request, deadline: Deadline, judge: Callable[[Response], Verdi
 def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTES) -> Response:
     stage, kept, connected = Stage.CONNECTING, None, None
     try:
-        place = places.of(request.url)
-        proxy = proxies.choose(request.proxy, place)
-        pool = reuse.pool(place.is_tls, place.host, place.port, request.ca_file, proxy)
+        target = targets.of(request.url)
+        proxy = proxies.choose(request.proxy, target)
+        pool = reuse.pool(target.is_tls, target.host, target.port, request.ca_file, proxy)
         kept, may_keep = pool.take(), pool.is_on
-        connected = kept or network.connect(place, request.ca_file, deadline, proxy)
-        connection = Connection(connected, place, deadline)
+        connected = kept or network.connect(target, request.ca_file, deadline, proxy)
+        connection = Connection(connected, target, deadline)
         headers = {**request.headers, "Connection": "keep-alive" if may_keep else "close"}
         connection.compose(request.method, headers, request.body)
         # The last check before any byte of the request leaves.
@@ -149,8 +149,8 @@ def exchange(request: Request, deadline: Deadline, *, limit: int = MAX_READ_BYTE
 
 def connect_only(request: Request, deadline: Deadline) -> None:
     try:
-        place = places.of(request.url)
-        proxy = proxies.choose(request.proxy, place)
-        network.connect(place, request.ca_file, deadline, proxy).close()
+        target = targets.of(request.url)
+        proxy = proxies.choose(request.proxy, target)
+        network.connect(target, request.ca_file, deadline, proxy).close()
     except Exception as error:
         raise NoAnswer(Stage.CONNECTING, describe(error)) from None

@@ -13,13 +13,13 @@ BARS = 24
 STEPS = [timedelta(minutes=minutes) for minutes in (1, 5, 15, 60, 360, 1440, 10_080)]
 
 
-class Course(NamedTuple):
+class Trend(NamedTuple):
     chart: charts.Chart
     words: str
     is_worsening: bool
 
 
-def of(incident: Incident) -> Course:
+def of(incident: Incident) -> Trend:
     now, lately = timezone.now(), Incident.LATELY
     end = (incident.resolved_at or now).replace(second=0, microsecond=0) + STEPS[0]
     step = next((s for s in STEPS if s * (BARS - 1) >= end - incident.opened_at), STEPS[-1])
@@ -38,7 +38,7 @@ def of(incident: Incident) -> Course:
     spelled = "%H:%M" if step < STEPS[4] else "%d/%m"
     labels = [timezone.localtime(start).strftime(spelled) for start in starts]
     chart = charts.bars("New unknown rows", labels, {"Rows": [opened.get(s, 0) for s in starts]})
-    return Course(chart, _in_words(last, before), last > before)
+    return Trend(chart, _in_words(last, before), last > before)
 
 
 def _in_words(last: int, before: int) -> str:

@@ -19,7 +19,7 @@ from ledger.formats import documents
 from ledger.intake import recording, submissions
 
 
-class TestForm(Form):
+class TrialSendForm(Form):
     # Made with the form, so that sending it again is a repeat.
     key = forms.UUIDField(widget=forms.HiddenInput)
     payload = forms.CharField(max_length=20_000, widget=forms.Textarea(attrs={"rows": 9}))
@@ -32,7 +32,7 @@ def send(request: Request, name: str) -> HttpResponse:
     if channel.is_callers:
         raise Conflict("Onceward sends nothing on this channel. Its callers do.")
     sample = json.dumps(snippets.sample(channel, request.user.email), indent=2)
-    form = TestForm(posted(request), initial={"key": uuid4(), "payload": sample})
+    form = TrialSendForm(posted(request), initial={"key": uuid4(), "payload": sample})
     if form.is_valid():
         try:
             payload = documents.parse(form.cleaned_data["payload"].encode())

@@ -15,7 +15,7 @@ LIGHT_BYTES = 256 * 1024
 TIDY_AFTER_BYTES = 16 * MIB
 
 
-class Budget:
+class FairSemaphore:
     def __init__(self, total: int, *, most_waiting: int | None = None) -> None:
         self.total, self.held = total, 0
         self._most_waiting = most_waiting
@@ -66,7 +66,7 @@ class Budget:
             granted.set()
 
 
-class Bytes(Budget):
+class MemorySemaphore(FairSemaphore):
     """Payloads in memory. Each costs several times its size while it is parsed or rendered."""
 
     _used = 0

@@ -18,7 +18,7 @@ MOST_CONSIDERED = 200
 Progress = Callable[[str, int, int], None]
 
 
-class Owners:
+class Attribution:
     """By our tag, the provider's id, a key or reference, and last by recipient and time."""
 
     def __init__(self, channel: Channel, source: Source, progress: Progress) -> None:

@@ -5,12 +5,12 @@ from django.db.models.functions import Now
 from ledger.models import Channel, Intent
 
 
-class Notice(models.Model):
+class ReceivedEvent(models.Model):
     """An event that a provider sent. Delivery is a fact of its own, apart from acceptance."""
 
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False)
     event_id = models.CharField(max_length=255)
-    intent = models.ForeignKey(Intent, models.PROTECT, null=True, related_name="notices")
+    intent = models.ForeignKey(Intent, models.PROTECT, null=True, related_name="provider_events")
     kind = models.CharField(max_length=255)
     delivery = models.CharField(max_length=16)
     provider_id = models.CharField(max_length=255)
@@ -19,6 +19,7 @@ class Notice(models.Model):
     received_at = models.DateTimeField(db_default=Now())
 
     class Meta:
+        db_table = "reconciliation_notice"
         constraints = [models.UniqueConstraint(name="event_once", fields=["channel", "event_id"])]
         indexes = [
             models.Index(name="notice_unmatched", fields=["provider_id"], condition=Q(intent=None)),

@@ -37,7 +37,7 @@ def watched() -> Iterator[None]:
     """Another version's schema stops this process, as SIGTERM does. Other faults are waited out."""
     require(version.Mismatch, keyring.WrongKey)
     watch = _Watch()
-    threading.Thread(target=watch.run, name="fitness", daemon=True).start()
+    threading.Thread(target=watch.run, name="database-checks", daemon=True).start()
     try:
         yield
     finally:

@@ -9,7 +9,7 @@ from django.db.models import Exists, F, OuterRef, Q
 
 from ledger.providers.pagerduty import MAX_SUMMARY
 from ledger.states import State
-from reconciliation.models import Alert, Page
+from reconciliation.models import Alert, PagerDutyAlert
 from reconciliation.notifications import routes
 
 # The dedup key makes a repeat harmless, so a lost event is sent again.
@@ -35,32 +35,34 @@ def trigger(alert: Alert, dedup_key: UUID) -> dict[str, Any]:
 
 
 def follow(now: datetime) -> None:
-    # Symptoms that were folded into an alert have no page but its own.
+    # Symptoms that were folded into an alert have no PagerDuty alert but its own.
     its_own = Q(id=OuterRef("alert")) | Q(folded_into=OuterRef("alert"))
-    pages = Page.objects.annotate(stands=Exists(Alert.objects.filter(its_own, resolved_at=None)))
+    remote_alerts = PagerDutyAlert.objects.annotate(
+        stands=Exists(Alert.objects.filter(its_own, resolved_at=None))
+    )
     lost = Q(
         message__state__in=[State.FAILED, State.UNKNOWN],
         message__created_at__lte=now - REPEAT_AFTER,
         repeats__lt=MOST_REPEATS,
     )
     # One event at a time, or a resolve could overtake its trigger.
-    due = pages.filter(~Q(is_open=F("stands")) | lost).exclude(
+    due = remote_alerts.filter(~Q(is_open=F("stands")) | lost).exclude(
         message__state__in=[State.QUEUED, State.IN_FLIGHT]
     )
-    for page in due.select_related("alert__service", "alert__channel", "message__channel"):
-        _send(page, is_open=page.stands)
+    for remote in due.select_related("alert__service", "alert__channel", "message__channel"):
+        _send(remote, is_open=remote.stands)
 
 
-def _send(page: Page, *, is_open: bool) -> None:
-    alert, channel = page.alert, page.message.channel
-    resolve = {"event_action": "resolve", "dedup_key": str(page.dedup_key)}
+def _send(remote: PagerDutyAlert, *, is_open: bool) -> None:
+    alert, channel = remote.alert, remote.message.channel
+    resolve = {"event_action": "resolve", "dedup_key": str(remote.dedup_key)}
     if intent_id := routes.record(
         alert.service_id,
         channel,
-        trigger(alert, page.dedup_key) if is_open else resolve,
-        name=f"alert:{alert.id}:after:{page.message_id}",
+        trigger(alert, remote.dedup_key) if is_open else resolve,
+        name=f"alert:{alert.id}:after:{remote.message_id}",
         purpose=f"alert-{alert.kind}",
     ):
-        page.repeats = page.repeats + 1 if is_open == page.is_open else 0
-        page.is_open, page.message_id = is_open, intent_id
-        page.save()
+        remote.repeats = remote.repeats + 1 if is_open == remote.is_open else 0
+        remote.is_open, remote.message_id = is_open, intent_id
+        remote.save()

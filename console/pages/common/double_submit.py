@@ -14,16 +14,16 @@ from ledger import db
 from ledger.errors import Conflict
 
 # How long a second click waits for the first.
-PATIENCE_SECONDS = 10
+WAIT_SECONDS = 10
 # For a view that has acted and yet answers with a page: where a repeat should be sent.
-DONE = "Onceward-Done"
+DONE_HEADER = "Onceward-Done"
 
 
-def only(request: HttpRequest, respond: Callable[[], HttpResponseBase]) -> HttpResponseBase:
+def guard(request: HttpRequest, respond: Callable[[], HttpResponseBase]) -> HttpResponseBase:
     """A form is spent when its view redirects. One that was refused or previewed may come again."""
-    if not request.POST.get("once"):
+    if not request.POST.get("form_id"):
         return respond()
-    form_id, give_up_at = _identify(request), time.monotonic() + PATIENCE_SECONDS
+    form_id, give_up_at = _identify(request), time.monotonic() + WAIT_SECONDS
     while True:
         spent, is_first = SpentForm.objects.get_or_create(id=form_id)
         if is_first:
@@ -36,7 +36,7 @@ def only(request: HttpRequest, respond: Callable[[], HttpResponseBase]) -> HttpR
         db.release()
         time.sleep(0.05)
     response = respond()
-    if went_to := response.get("Location") or response.get(DONE):
+    if went_to := response.get("Location") or response.get(DONE_HEADER):
         SpentForm.objects.filter(id=form_id).update(went_to=went_to)
     # After a failure of ours, nobody knows whether it acted.
     elif response.status_code < 500:
