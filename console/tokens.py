@@ -99,8 +99,9 @@ def actor_for(secret: str) -> Actor | None:
         person = User.objects.get(id=token["person_id"])
         actor = Actor.of(person, token=token["name"], made_by=token["made_by"])
         return actor if person.is_active else None
-    return Actor(
-        f"token:{token['service']}/{token['name']}",
+    return Actor.token(
+        token["service"],
+        token["name"],
         service_id=token["service_id"],
         channel_ids=token["channel_ids"] and frozenset(token["channel_ids"]),
     )

@@ -14,7 +14,7 @@ from uuid import UUID
 from django.db.models import Max, Q
 from django.db.models.functions import Now
 
-from ledger import db
+from ledger import actors, db
 from ledger.access import payloads
 from ledger.formats import documents, form_bodies
 from ledger.formats.money import Amount
@@ -131,7 +131,7 @@ def use(channel: Channel, caller: str, per: timedelta) -> Use:
 def uses(channel: Channel) -> list[Use]:
     """Of each caller that has used the channel in its budget's period, the heaviest first."""
     per = channel.budget_per or A_DAY
-    rows = Intent.objects.filter(channel=channel).exclude(caller__startswith="system:")
+    rows = Intent.objects.filter(channel=channel).exclude(actors.names_the_system("caller"))
     callers = {
         caller
         for counted in (Q(counted_at__gt=Now() - per), Q(state=State.QUEUED))

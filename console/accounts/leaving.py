@@ -16,14 +16,12 @@ from console import tokens
 from console.accounts import sessions
 from console.models import Invitation
 from ledger.access import roles
-from ledger.actors import Actor
+from ledger.actors import ACCOUNTS, Actor
 from ledger.models import Service, ServiceRole
 from reconciliation.cases import owning
 from reconciliation.decisions import approvals
 from reconciliation.models import Case
 from reconciliation.standing import reviewers
-
-ACCOUNTS = Actor("system:accounts")
 
 
 def end_access(person: User) -> None:
@@ -55,9 +53,9 @@ def share_out_cases(actor: Actor) -> None:
 def unanswerable(service: Service) -> str:
     """Words for the waiting requests that none of the service's people may approve, if any."""
     requests = approvals.awaiting_in(service)
-    alike = {frozenset(request.author.hands): request for request in requests}
+    alike = {frozenset(request.author.possible_people): request for request in requests}
     stuck = {hands for hands, request in alike.items() if not reviewers.of(request)}
-    count = sum(frozenset(request.author.hands) in stuck for request in requests)
+    count = sum(frozenset(request.author.possible_people) in stuck for request in requests)
     if not count:
         return ""
     return f"In {service}, {_count(count, 'request')} waiting that nobody can approve."

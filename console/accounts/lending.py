@@ -16,7 +16,7 @@ def maker(actor: Actor, holder: Service | User | None) -> User:
     person = roles.require_person(actor)
     if not isinstance(holder, User):
         return person
-    others = actor.hands - {holder.username}
+    others = actor.possible_people - {holder.username}
     if len(others) > 1:
         raise Forbidden(
             f"Change your own password first. {actor.credential['made_by']} could know it, "

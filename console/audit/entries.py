@@ -8,12 +8,13 @@ from uuid import UUID
 from auditlog.models import LogEntry
 
 from console.audit import access, changes
+from ledger import actors
 from ledger.models import Intent, Service
 from ledger.models.history import AnyEntry
 from reconciliation.cases.rota import ROTA
 
 LEDGER, CHANGES = "ledger", "changes"
-COMMAND_LINE, ACCOUNTS = "system:command", "system:accounts"
+COMMAND_LINE, ACCOUNTS = actors.COMMAND_LINE.name, actors.ACCOUNTS.name
 _THINGS = {"user": "person", "servicerole": "role", "totpdevice": "second factor"}
 _LABELS = {
     **access.LABELS,

@@ -154,7 +154,7 @@ def _latest(wanted: Q, most: int, *, may_be_routine: bool) -> list[AnyEntry]:
 
 
 def _is_of_people(filters: Filters) -> bool:
-    return filters.kind == PEOPLE or bool(filters.actor and ":" not in filters.actor)
+    return filters.kind == PEOPLE or bool(filters.actor and Actor.parse(filters.actor).is_a_person)
 
 
 def _in_history(actor: Actor, filters: Filters, intents: QuerySet[Intent] | None) -> Q:

@@ -18,7 +18,7 @@ from ledger.models import Service
 from ledger.providers.kit.environment import BadSecret, secret
 
 MAX_BYTES = 5 * 1024 * 1024
-APPLY = Actor("system:apply")
+APPLY = Actor.system("apply")
 
 
 def read(path: Path) -> Configuration:

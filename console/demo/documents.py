@@ -14,7 +14,7 @@ def prepare(
 ) -> tuple[submissions.Submission, Actor]:
     channel = _channel(document["channel"])
     sent = submissions.read(documents.parse(documents.dump(document)))
-    actor = Actor(f"token:{channel.service}/{caller}", service_id=channel.service_id)
+    actor = Actor.token(channel.service.name, caller, service_id=channel.service_id)
     return submissions.prepare(sent, channel=channel, key=None), actor
 
 

@@ -83,7 +83,7 @@ def erase_pending() -> int:
     for intent_id, *request in due.values_list("intent", "name", "asked_by", "reason"):
         requests[tuple(request)].append(intent_id)
     return sum(
-        len(_erase_settled(ids, name, Actor(asked_by), reason))
+        len(_erase_settled(ids, name, Actor.parse(asked_by), reason))
         for (name, asked_by, reason), ids in requests.items()
     )
 

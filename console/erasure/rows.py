@@ -14,7 +14,7 @@ from reconciliation import retention
 from reconciliation.evidence import attachments
 from reconciliation.models import Decision, ReceivedEvent
 
-RETENTION = Actor("policy:content_retention")
+RETENTION = Actor.policy("content_retention")
 AT_ONCE = 500
 
 

@@ -11,6 +11,7 @@ from django.utils.html import format_html, format_html_join
 
 from console.templatetags.icons import icon
 from ledger import limits
+from ledger.actors import Actor, Kind
 from ledger.formats import durations, money, urls
 from ledger.models import Channel
 from ledger.states import State
@@ -77,14 +78,14 @@ def in_words(duration: timedelta | None) -> str:
 
 
 @register.filter
-def who(actor: object) -> str:
+def who(stored: object) -> str:
     """An actor as people say it. The audit trail keeps the exact name."""
-    kind, _, name = str(actor).partition(":")
-    if not name:
-        return kind
-    if kind == "token":
-        return f"the {name.rpartition('/')[2]}"
-    return "the provider" if kind == "provider" else "Onceward"
+    actor = Actor.parse(str(stored))
+    if actor.is_a_person:
+        return actor.name
+    if actor.kind == Kind.TOKEN:
+        return f"the {actor.token_name}"
+    return "the provider" if actor.kind == Kind.PROVIDER else "Onceward"
 
 
 @register.filter

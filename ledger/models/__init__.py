@@ -1,6 +1,6 @@
 """The ledger's tables. They hold no transition.
 
-They may import `states`, `db` and `providers`.
+They may import `states`, `actors`, `db` and `providers`.
 """
 
 from ledger.models.attempt import Attempt, Destination, Permit, Route

@@ -2,12 +2,13 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
 
+from ledger import actors
 from ledger.models.channel import Channel
 from ledger.models.fields import EncryptedText, salt
 from ledger.models.intent import Intent
 from ledger.models.service import Service
 
-BY_A_PERSON = ~Q(actor__contains=":")
+BY_A_PERSON = actors.names_a_person("actor")
 
 
 class Event(models.TextChoices):

@@ -20,7 +20,7 @@ from ledger.models import Channel, Event, Flow
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.workers import wakeups
 
-BREAKER = Actor("policy:pause_after")
+BREAKER = Actor.policy("pause_after")
 
 MOVED = "The database was restored or promoted. An admin must run `onceward recover`."
 

@@ -107,7 +107,7 @@ def _has_rows_at_stake(channel: Channel, cases: QuerySet[Case], paused_at: datet
 
 
 def _stopped(flow: Flow) -> str:
-    if Actor(flow.paused_by).is_a_person:
+    if Actor.parse(flow.paused_by).is_a_person:
         # Their reason is free text, which stays in the console.
         why = f"It is paused by {flow.paused_by}."
     else:

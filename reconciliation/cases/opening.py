@@ -11,7 +11,7 @@ from django.db.models.functions import Now
 
 from ledger import db, history, transitions
 from ledger.access import roles
-from ledger.actors import RESTORE, Actor
+from ledger.actors import RESTORE, Actor, names_a_person
 from ledger.models import Attempt, Channel, Event, Intent, OwedAnswer
 from ledger.providers.kit.verdict import Stage
 from ledger.states import State
@@ -218,7 +218,7 @@ def _close(cases: Sequence[Case]) -> None:
     if not cases:
         return
     decided = Decision.objects.filter(intent=OuterRef("intent"), status=Status.APPLIED)
-    by_a_person = decided.exclude(decided_by__contains=":").exclude(action=Action.HOLD)
+    by_a_person = decided.filter(names_a_person("decided_by")).exclude(action=Action.HOLD)
     Case.objects.filter(id__in=[case.id for case in cases]).update(
         closed_at=Now(), held_until=None, rejected_by="", needed_a_person=Exists(by_a_person)
     )

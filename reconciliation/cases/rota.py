@@ -16,7 +16,7 @@ from reconciliation import inbox
 from reconciliation.models import Case, CaseKind, Rota
 from reconciliation.standing import steps
 
-ROTA = Actor("system:rota")
+ROTA = Actor.system("rota")
 
 
 def share_out(service_id: int, cases: Sequence[Case]) -> None:

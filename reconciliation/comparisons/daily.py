@@ -30,7 +30,7 @@ from reconciliation.files import columns, tables
 from reconciliation.files.readings import Record
 from reconciliation.models import DailyComparison, Discrepancy, Import
 
-POLICY = Actor("policy:comparison")
+POLICY = Actor.policy("comparison")
 DAY = timedelta(days=1)
 AFTER_A_FAILURE = timedelta(minutes=15)
 LONGEST_SECONDS = 1800

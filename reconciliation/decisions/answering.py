@@ -84,7 +84,7 @@ def send_look_alike(repeat: Suppression, *, actor: Actor, reason: str) -> Intent
         follows=earlier.id,
     )
     submission = submissions.prepare(body, channel=earlier.channel, key=_key(repeat))
-    caller = Actor(repeat.caller, service_id=earlier.service_id)
+    caller = Actor.parse(repeat.caller, service_id=earlier.service_id)
     if not (new_id := recording.record_for_approval(submission, earlier, caller)):
         raise Conflict("Another row has the key that this one would have.")
     new = Intent.objects.get(id=new_id)

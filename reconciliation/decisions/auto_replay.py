@@ -12,7 +12,7 @@ from reconciliation.models import Action, Evidence, Finding, Origin
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role
 
-POLICY = Actor("policy:auto_replay")
+POLICY = Actor.policy("auto_replay")
 
 
 def may_yet_act(intent: Intent) -> bool:

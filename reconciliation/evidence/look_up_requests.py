@@ -59,7 +59,7 @@ def in_turn(
 
 
 def has_failed(found: Found | None) -> bool:
-    return found is not None and not found.matches and found.doubt.startswith(_FAILED)
+    return found is not None and found.has_failed
 
 
 def span(intent: Intent) -> tuple[datetime, datetime]:
@@ -97,4 +97,4 @@ def _ask(adapter: Provider, query: Query, reader: Reader) -> Found:
         why = "The provider's answer could not be understood."
     finally:
         db.release()
-    return Found(f"{adapter.label}'s records", doubt=f"{_FAILED} {why}")
+    return Found(f"{adapter.label}'s records", doubt=f"{_FAILED} {why}", has_failed=True)

@@ -24,7 +24,7 @@ from reconciliation.models import Evidence, Finding, LookUp, Origin
 from reconciliation.standing import steps
 from reconciliation.standing.known import Standing
 
-LOOK_UP = Actor("policy:look_up")
+LOOK_UP = Actor.policy("look_up")
 ROWS_PER_ROUND = 500
 ROUND_SECONDS = 20
 # A scan that has begun may run on for this long after its round should have ended.

@@ -95,7 +95,7 @@ def _take(channel: Channel, event: ProviderEvent) -> bool:
     )
     if is_new and intent and channel.adapter.is_proof(event, str(intent.id), body):
         source = f"{channel.adapter.label}'s {_short(event.kind)} event"
-        actor = Actor(f"provider:{channel.provider}")
+        actor = Actor.provider(channel.provider)
         proof.record(
             intent, [Match(provider_id, record)], origin=Origin.EVENT, source=source, actor=actor
         )

@@ -27,7 +27,7 @@ def record(intent: Intent, provider_events: Iterable[ReceivedEvent]) -> None:
     recorded = set(intent.history.filter(event__in=EVENTS.values()).values_list("detail__notice"))
     # A provider may tell of one failure in several events.
     told = {(n.delivery, n.recipient) for n in own if (n.id,) in recorded}
-    actor = Actor(f"provider:{intent.channel.provider}")
+    actor = Actor.provider(intent.channel.provider)
     for received in own:
         if (received.delivery, received.recipient) not in told:
             told.add((received.delivery, received.recipient))

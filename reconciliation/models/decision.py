@@ -100,7 +100,7 @@ class Decision(Reviewed):
 
     @property
     def author(self) -> Actor:
-        return Actor(self.decided_by, credential=self.credential)
+        return Actor.parse(self.decided_by, credential=self.credential)
 
     @property
     def asked_at(self) -> datetime:

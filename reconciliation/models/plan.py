@@ -70,7 +70,7 @@ class Plan(Reviewed):
 
     @property
     def author(self) -> Actor:
-        return Actor(self.created_by, credential=self.credential)
+        return Actor.parse(self.created_by, credential=self.credential)
 
     @property
     def asked_at(self) -> datetime:

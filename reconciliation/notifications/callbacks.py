@@ -17,7 +17,7 @@ from ledger.models.history import AcceptedEntry, AnyEntry
 from ledger.states import ClosedReason, State
 from reconciliation.models import Callback, PendingCallback
 
-CALLBACKS = Actor("system:callbacks")
+CALLBACKS = Actor.system("callbacks")
 AT_ONCE = 500
 
 

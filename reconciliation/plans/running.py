@@ -30,7 +30,7 @@ from reconciliation.standing import preconditions, reviewers
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role, obstacle
 
-RUNNER = Actor("system:plan")
+RUNNER = Actor.system("plan")
 ROWS_AT_ONCE = 500
 # Few resends wait in the queue at a time, so that pausing a plan really stops it.
 SENDS_OUTSTANDING = 32

@@ -20,7 +20,7 @@ def of(request: Request) -> list[User]:
     owners = roles.people(request.service_id, roles.OWNER)
     is_by_owner = any(owner.username == request.author.name for owner in owners)
     able = roles.people(request.service_id) if is_by_owner else owners
-    return [person for person in able if person.username not in request.author.hands]
+    return [person for person in able if person.username not in request.author.possible_people]
 
 
 def require_reviewer(request: Request, actor: Actor, *, to_approve: bool = True) -> None:
@@ -28,7 +28,7 @@ def require_reviewer(request: Request, actor: Actor, *, to_approve: bool = True)
     person, author = roles.require_member(actor, request.service_id), request.author
     if person.username == author.name:
         raise Forbidden("You asked for this, so someone else must answer.")
-    if shared := actor.hands & (author.hands if to_approve else {author.name}):
+    if shared := actor.possible_people & (author.possible_people if to_approve else {author.name}):
         raise Forbidden(
             f"This takes two people, and {min(shared)} could be both, through a token or password "
             "that they made. Answer with your own sign-in, or ask again with one."

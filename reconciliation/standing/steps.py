@@ -270,7 +270,7 @@ def _retry(known: Standing, role: Role, despite: UUID | None) -> None:
 
 
 def _not_their_own(known: Standing, role: Role) -> None:
-    if known.submitters & role.actor.hands:
+    if known.submitters & role.actor.possible_people:
         raise Forbidden("It is past a limit, and a token of yours submitted it. Ask another owner.")
 
 

@@ -133,7 +133,7 @@ def test_a_lent_admin_password_lets_nobody_else_in(team):
 
 def test_people_manage_their_own_tokens_and_no_others(team):
     secret, other = own_token(team.support), own_token(team.owner)
-    assert tokens.actor_for(secret).hands == {"support1"}
+    assert tokens.actor_for(secret).possible_people == {"support1"}
     own, others = Token.objects.order_by("id")
     browser = team.support.browser
     assert list(browser.get("/accounts/tokens/").context["tokens"]) == [own]

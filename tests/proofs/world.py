@@ -72,7 +72,7 @@ class World:
             cursor.execute(_emptying())
         self.team, self.channels, self.receiver = team, channels, receiver
         self.mail_server, self.judge = mail_server, Judge(counts_only=counts_only)
-        self.app, self.reach = Actor(APP, service_id=team.service.id), self.judge.reached.add
+        self.app, self.reach = Actor.parse(APP, service_id=team.service.id), self.judge.reached.add
         self.rows, self.names = [], count()
         # Attempts that are claimed, and those that are made but not yet reported.
         self.held, self.made = [], []

@@ -13,10 +13,8 @@ from console.config.specs import PersonSpec
 from console.management import base
 from console.runtime import schema
 from ledger.access import roles
-from ledger.actors import Actor
+from ledger.actors import COMMAND_LINE
 from ledger.errors import Invalid
-
-ADMIN = Actor("system:command")
 
 
 class Command(base.Command):
@@ -53,8 +51,8 @@ class Command(base.Command):
         if known := User.objects.filter(username=username).first():
             spec.email, spec.auditor = spec.email or known.email, roles.is_auditor(known)
         asked = people.Credentials(password, unlock=True, reset_two_factor=reset_two_factor)
-        with staffing.change(ADMIN):
-            saved = people.edit(spec, asked, actor=ADMIN)
+        with staffing.change(COMMAND_LINE):
+            saved = people.edit(spec, asked, actor=COMMAND_LINE)
         self.say(f"{username} is an admin.")
         if saved.id in two_factor.holders():
             self.say("Signing in still takes their two-factor code. --reset-two-factor clears it.")

@@ -61,7 +61,7 @@ class Command(base.Command):
 
 def _load() -> Any:
     parent_watch.follow(os.getppid())
-    from console.web import rsgi  # noqa: F401
+    from console.web import rsgi
 
     # granian calls this once it has set its own handlers, which its loop still runs.
     vars(rsgi.application)["__rsgi_init__"] = lambda loop: _heed_signals()

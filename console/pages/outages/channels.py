@@ -165,7 +165,7 @@ def _seen(request: Request, channel: Channel) -> Seen:
 
     def pause() -> Facts:
         flow = Flow.objects.get(channel=channel)
-        is_a_persons = flow.paused_at and Actor(flow.paused_by).is_a_person
+        is_a_persons = flow.paused_at and Actor.parse(flow.paused_by).is_a_person
         return {"The pause": f"{flow.paused_by}'s ({flow.pause_reason})" if is_a_persons else ""}
 
     return Seen(request, pause, lambda: throttle.lock(channel.id))

@@ -51,6 +51,8 @@ class Found:
     matches: list[Match] = field(default_factory=list)
     # Why an answer with no match is not simply empty: a lookalike, or a record that says little.
     doubt: str = ""
+    # The records could not be read at all.
+    has_failed: bool = False
 
 
 @dataclass(frozen=True)
