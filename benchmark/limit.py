@@ -28,16 +28,16 @@ _ANSWERS = f"""(
         SELECT intent_id, number, 'accepted' AS outcome, 'answered' AS stage, 200 AS status,
                intent_id AS provider_id, '' AS message_id, '{{}}' AS reply, '' AS error,
                jsonb_build_object('status', 200) AS result, false AS temporary,
-               false AS is_spared {_OPEN}) a)"""
+               false AS is_uncounted {_OPEN}) a)"""
 _COMMON = {
     **dict.fromkeys(("caller", "worker", "account", "address"), "'pgbench'"),
     "actor": "'system:worker'",
     "channel_id": ":client_id + 1",
-    "patience": "'15s'",
+    "idle_timeout": "'15s'",
     "now": "statement_timestamp()",
     "lease_until": "statement_timestamp() + interval '1 minute'",
     "most": ":size",
-    "light_bytes": str(semaphores.LIGHT_BYTES),
+    "small_bytes": str(semaphores.SMALL_PAYLOAD_BYTES),
     "most_bytes": str(semaphores.MIB),
     "permitted": "'{}'",
     "guarantee": "'{}'",
@@ -56,7 +56,7 @@ CLIENTS = 2
 def run(rig: Rig, *, rounds: int, actions: int) -> None:
     script = rig.folder / "pgbench.sql"
     steps = [_statement("record", rows=_NEW)]
-    claim = _statement("claim", ids=f"ARRAY(SELECT id FROM ({_statement('due')}) due)")
+    claim = _statement("claim", ids=f"ARRAY(SELECT id FROM ({_statement('queue_head')}) due)")
     steps += ["BEGIN", _statement("lock_flow"), claim, "COMMIT"]
     steps += [_statement("answer", rows=_ANSWERS)]
     script.write_text("".join(f"{step};\n" for step in steps))

@@ -81,7 +81,7 @@ def _run(arguments: list[str]) -> None:
         execute_from_command_line(["onceward", *arguments])
     except (OperationalError, psycopg.OperationalError) as error:
         fault = error.__cause__ if isinstance(error, OperationalError) else error
-        if isinstance(fault, db.Unfit):
+        if isinstance(fault, db.Unusable):
             raise StartupError(f"the database {fault}.") from None
         raise StartupError(f"cannot use the database: {' '.join(str(error).split())}") from None
     except ProgrammingError as error:

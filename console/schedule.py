@@ -1,6 +1,6 @@
 """Asking workers for their periodic jobs: often when there is work, and seldom when there is none.
 
-A message costs ten times as much as a look, so an idle system mostly just looks.
+A Celery message costs ten times as much as a query, so an idle system mostly just queries.
 """
 
 import logging

@@ -1,4 +1,4 @@
-"""The one way the ledger tells the layer above about doubt and failure, in the same transaction."""
+"""The hook by which `reconciliation` learns of doubt and failure, in the same transaction."""
 
 import enum
 from collections.abc import Callable, Sequence

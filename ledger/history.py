@@ -1,4 +1,4 @@
-"""Writing history, and reading a row's whole."""
+"""Writing history entries, and reading all of a row's."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -80,7 +80,7 @@ def recording_refusal(intent: Intent, event: Event, actor: Actor, reason: str) -
 
 
 def words(text: str, field: str = "reason", *, required: bool = True) -> str:
-    """A person's words, checked for the record."""
+    """Validate a reason or note that a person typed."""
     documents.check_text(text, field)
     text = text.strip()
     if required and not text:

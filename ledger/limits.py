@@ -40,7 +40,7 @@ def units(channel: Channel, payload: Any) -> Decimal | None:
     """A payload's amount, in its own unit. None if a limit cannot be compared with it."""
     if not channel.amount_pointer or other_currency(channel, payload):
         return None
-    value = documents.at(form_bodies.opened(payload), channel.amount_pointer)
+    value = documents.at(form_bodies.with_parsed_body(payload), channel.amount_pointer)
     # Many APIs take an amount as text, so that no digit is lost.
     text = value if isinstance(value, str) else documents.dump(value).decode()
     if not re.fullmatch(r"[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?", text):
@@ -54,7 +54,7 @@ def units(channel: Channel, payload: Any) -> Decimal | None:
 
 def other_currency(channel: Channel, payload: Any) -> str:
     """One that the payload names, anywhere in it, and that is not the channel's."""
-    named = _currencies(form_bodies.opened(payload)) if channel.currency else ()
+    named = _currencies(form_bodies.with_parsed_body(payload)) if channel.currency else ()
     return next((each[:20] for each in named if each.upper() != channel.currency), "")
 
 

@@ -1,4 +1,4 @@
-"""Leave for one more attempt on a row in doubt. Every caller holds the row lock."""
+"""Permits: each allows one more attempt on a row in doubt. Every caller holds the row lock."""
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 def periodic(job: Callable[[], None]) -> Callable[[], None]:
-    """A slow pass makes this process skip a beat instead of piling up more passes."""
+    """While one pass is running, this process skips the next instead of piling them up."""
     running = threading.Lock()
 
     @wraps(job)
@@ -25,7 +25,7 @@ def periodic(job: Callable[[], None]) -> Callable[[], None]:
         if not shutdown.stopping.is_set() and running.acquire(blocking=False):
             try:
                 job()
-            except db.AWAY as error:
+            except db.UNAVAILABLE as error:
                 logger.warning("%s is waiting for the database: %s", job.__name__, type(error))
             finally:
                 db.release()
@@ -37,7 +37,7 @@ def periodic(job: Callable[[], None]) -> Callable[[], None]:
 @shared_task(name="ledger.test_channel")
 def check_channel(test_id: int) -> None:
     try:
-        channel_checks.answer(test_id)
+        channel_checks.run_requested(test_id)
     finally:
         db.release()
 

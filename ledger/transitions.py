@@ -113,7 +113,7 @@ def check_retry(intent: Intent, now: datetime) -> None:
 
 
 def hand_refusal(intent: Intent, *, actor: Actor) -> None:
-    """A door is telling its caller that this failed. What follows is the caller's business."""
+    """Record that a door passed this refusal to its caller, so that no person retries it."""
     if not intent.refusal_was_handed:
         intent.refusal_was_handed = True
         Intent.objects.filter(id=intent.id).update(refusal_was_handed=True)
@@ -322,4 +322,4 @@ def move(
     doubt_hook.moved([intent.id for intent in intents], by=actor.name)
     if to == State.QUEUED:
         for channel_id in {intent.channel_id for intent in intents}:
-            wakeups.after_commit(channel_id)
+            wakeups.notify_after_commit(channel_id)

@@ -26,7 +26,9 @@ def nothing_was_lost(*, actor: Actor, reason: str) -> None:
     """Someone vouches that every commit survived, so sending goes on where it stopped."""
     for channel in Channel.objects.order_by("id"):
         with transaction.atomic():
-            throttle.adopt(throttle.lock(channel.id), actor=actor, reason=reason, is_whole=True)
+            throttle.adopt_database(
+                throttle.lock(channel.id), actor=actor, reason=reason, is_whole=True
+            )
 
 
 def commits_were_lost(*, actor: Actor, reason: str) -> int:
@@ -35,7 +37,7 @@ def commits_were_lost(*, actor: Actor, reason: str) -> int:
     daily.after_a_restore(channels)
     for channel in channels:
         with transaction.atomic():
-            throttle.disown(throttle.lock(channel.id))
+            throttle.forget_database(throttle.lock(channel.id))
     return sum(_recover(channel, actor, reason) for channel in channels)
 
 
@@ -59,7 +61,7 @@ def _recover(channel: Channel, actor: Actor, reason: str) -> int:
         ]
         _put_in_doubt(channel, rows)
         count += len(rows)
-    throttle.adopt(channel_flow, actor=actor, reason=reason, is_whole=False)
+    throttle.adopt_database(channel_flow, actor=actor, reason=reason, is_whole=False)
     return count
 
 
@@ -67,7 +69,9 @@ def _put_in_doubt(channel: Channel, intents: Sequence[Intent]) -> None:
     ids = [intent.id for intent in intents]
     failed = [intent for intent in intents if intent.state == State.FAILED]
     transitions.move(failed, State.QUEUED, Event.PRESUMED, RESTORE, WHY, lambda _: {})
-    _presume_an_attempt(channel, [i for i in intents if i.state == State.QUEUED and not i.in_doubt])
+    _open_presumed_attempt(
+        channel, [i for i in intents if i.state == State.QUEUED and not i.in_doubt]
+    )
     Attempt.objects.filter(intent__in=ids, ended_at=None).update(
         ended_at=Now(), outcome=Outcome.UNKNOWN, stage=Stage.UNREPORTED, error=WHY
     )
@@ -87,10 +91,10 @@ def _put_in_doubt(channel: Channel, intents: Sequence[Intent]) -> None:
     )
 
 
-def _presume_an_attempt(channel: Channel, intents: Sequence[Intent]) -> None:
+def _open_presumed_attempt(channel: Channel, intents: Sequence[Intent]) -> None:
     account, address = channel.destination()
     db.run(
-        "presume",
+        "open_presumed_attempt",
         size=len(intents),
         ids=db.array(intent.id for intent in intents),
         actor=RESTORE.name,

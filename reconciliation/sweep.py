@@ -1,4 +1,4 @@
-"""One pass over what time has changed for cases, requests, callbacks and the inbox's mail."""
+"""The periodic sweep of cases, requests for approval, callbacks and the inbox's mail."""
 
 from django.db.models.functions import Now
 

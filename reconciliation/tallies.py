@@ -1,4 +1,4 @@
-"""An outage's figures, which take a reading of all its rows. Workers count the large ones ahead."""
+"""An outage's figures. They take a scan of all its rows, so workers precompute the large ones."""
 
 from datetime import datetime, timedelta
 

@@ -64,11 +64,11 @@ def django_db_setup(django_db_blocker):
 def ledger(django_db_setup, monkeypatch):
     """An empty ledger with real commits. Wake-ups are lost unless a test asks for `worker`."""
     database.empty()
-    monkeypatch.setattr(row_cache, "MOMENT_SECONDS", 1e-9)
+    monkeypatch.setattr(row_cache, "TTL_SECONDS", 1e-9)
     monkeypatch.setattr(repeat_limit, "_seen", OrderedDict())
     for batcher in (wakeups._channels, wakeups._jobs):
         monkeypatch.setattr(batcher, "add", lambda item: None)
-    monkeypatch.setattr(wakeups, "now", lambda channel_id: wakeups._channels.add(channel_id))
+    monkeypatch.setattr(wakeups, "notify_now", lambda channel_id: wakeups._channels.add(channel_id))
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def test_one_module_reads_payloads():
         r"payload(\.|__)body|Payload\.objects\.get|Payload.*values.*body|FROM ledger_payload"
     )
     files = sources(*PACKAGES) + sources("ledger", pattern="*.sql")
-    readers = {"bodies.sql", "payload_size.sql", "wrote_to.sql"}
+    readers = {"bodies.sql", "payload_size.sql", "caller_wrote_to.sql"}
     assert {f.name for f in files if reads.search(f.read_text())} == readers
 
 

@@ -1,4 +1,4 @@
-"""Whoever makes a credential has seen it, so an approval must know whose hands it was in."""
+"""Who made a credential. They have seen it, so they cannot be its holder's second person."""
 
 from django.contrib.auth.models import User
 

@@ -9,12 +9,12 @@ from django.conf import settings
 from django.contrib.auth.models import User
 from guardian.shortcuts import assign_perm
 
-from console.accounts.leaving import ACCOUNTS
 from console.accounts.sso_claims import Claims
 from console.config import save, staffing
 from console.config.specs import PersonSpec
 from console.models import Identity
 from ledger.access import roles
+from ledger.actors import ACCOUNTS
 from ledger.errors import Forbidden
 from ledger.models import Service
 

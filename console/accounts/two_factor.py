@@ -29,7 +29,7 @@ def enrol(app: TOTPDevice, code: str) -> bool:
     clock = TOTP(app.bin_key, app.step, app.t0, app.digits)
     if not (code.isdecimal() and clock.verify(int(code), app.tolerance)):
         return False
-    _take_turn(app.user)
+    _lock(app.user)
     TOTPDevice.objects.filter(user=app.user).delete()
     app.confirmed, app.last_t = True, clock.t()
     app.save()
@@ -38,7 +38,7 @@ def enrol(app: TOTPDevice, code: str) -> bool:
 
 @transaction.atomic
 def renew_recovery_codes(person: User) -> list[str]:
-    _take_turn(person)
+    _lock(person)
     StaticDevice.objects.filter(user=person).delete()
     recovery = StaticDevice.objects.create(user=person, name="recovery")
     codes = [StaticToken.random_token() for _ in range(RECOVERY_CODES)]
@@ -59,5 +59,5 @@ def remove(person: User) -> None:
         model.objects.filter(user=person).delete()
 
 
-def _take_turn(person: User) -> None:
+def _lock(person: User) -> None:
     User.objects.select_for_update(no_key=True).get(id=person.id)

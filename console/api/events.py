@@ -38,7 +38,7 @@ def receive(request: HttpRequest, name: str) -> HttpResponse:
         # SNS sends its password only after being asked.
         response["WWW-Authenticate"] = 'Basic realm="events"'
         return response
-    except (NotConfigured, NoAnswer, *db.AWAY) as error:
+    except (NotConfigured, NoAnswer, *db.UNAVAILABLE) as error:
         why = error if isinstance(error, NotConfigured | NoAnswer) else type(error).__name__
         logger.warning("An event could not be taken: %s", why)
         return problems.respond(503, "unavailable", "The event was not stored. Send it again.")

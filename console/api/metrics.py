@@ -74,7 +74,7 @@ class _Figures(Collector):
         reconciled = figures.reconciled_by_channel(cases, now - PERIOD)
         waiting = Intent.objects.filter(channel__in=self.channels, state=State.QUEUED)
         queued = figures.tally(waiting, "channel")
-        stalled = {stall.channel_id for stall in stalls.standing()}
+        stalled = {stall.channel_id for stall in stalls.current()}
         for channel in self.channels:
             labels = [channel.service.name, channel.name]
             backlog, settled = backlogs[channel.id], reconciled[channel.id]

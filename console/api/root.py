@@ -47,7 +47,7 @@ def _unreadable(request: HttpRequest, error: HttpError) -> HttpResponse:
     return problems.respond(error.status_code, Invalid.code, str(error))
 
 
-def _database_away(request: HttpRequest, error: object) -> HttpResponse:
+def _database_unavailable(request: HttpRequest, error: object) -> HttpResponse:
     detail = "The database is not answering. It is safe to repeat a submission with the same key."
     response = problems.respond(503, "unavailable", detail)
     response["Retry-After"] = "2"
@@ -57,12 +57,12 @@ def _database_away(request: HttpRequest, error: object) -> HttpResponse:
 @api.exception_handler(pydantic.ValidationError)
 def _unwritable(request: HttpRequest, error: pydantic.ValidationError) -> HttpResponse:
     # An answer reads related rows as it is written, and pydantic keeps only the error's text.
-    names = tuple(away.__name__ for away in db.AWAY)
+    names = tuple(unavailable.__name__ for unavailable in db.UNAVAILABLE)
     failed_reads = (each for each in error.errors() if each["type"] == "get_attribute_error")
     if any(each["ctx"]["error"].startswith(names) for each in failed_reads):
-        return _database_away(request, error)
+        return _database_unavailable(request, error)
     raise error
 
 
-for away in db.AWAY:
-    api.add_exception_handler(away, _database_away)
+for unavailable in db.UNAVAILABLE:
+    api.add_exception_handler(unavailable, _database_unavailable)

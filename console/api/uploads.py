@@ -13,7 +13,7 @@ from ledger.workers import semaphores
 
 PIECE_BYTES = 64 * 1024
 # A sender has this long for each piece, and this much grace on the slowest rate over all.
-PATIENCE_SECONDS = 10.0
+TIMEOUT_SECONDS = 10.0
 SLOWEST_BYTES_A_SECOND = 128 * 1024
 # Only so many may keep a thread for longer than a moment. The rest are turned away at once.
 MOMENT_SECONDS = 1.0
@@ -41,28 +41,28 @@ class Upload:
     def read(self, limit: int, room: semaphores.MemorySemaphore) -> bytes:
         """Stops one byte past `limit`."""
         body = io.BytesIO()
-        if self._stated and self._stated > semaphores.LIGHT_BYTES:
+        if self._stated and self._stated > semaphores.SMALL_PAYLOAD_BYTES:
             self._hold(room, self._stated)
         for piece in self._pieces(limit + 1):
             body.write(piece)
-            if not self._held and semaphores.LIGHT_BYTES < body.tell() <= limit:
+            if not self._held and semaphores.SMALL_PAYLOAD_BYTES < body.tell() <= limit:
                 self._hold(room, limit)
         if self._received < (self._stated or 0):
             raise Invalid.about("body", "ended before its stated length")
         if self._received <= limit:
             values = min(documents.most_values(body.getvalue()), documents.MAX_VALUES)
-            self._weigh(room, max(self._received, values * BYTES_A_VALUE))
+            self._resize_reservation(room, max(self._received, values * BYTES_A_VALUE))
         return body.getvalue()
 
-    def _weigh(self, room: semaphores.MemorySemaphore, weight: int) -> None:
-        if weight <= self._held:
-            room.give(self._held - weight)
-            self._held = weight
-        elif weight > semaphores.LIGHT_BYTES:
+    def _resize_reservation(self, room: semaphores.MemorySemaphore, needed: int) -> None:
+        if needed <= self._held:
+            room.release(self._held - needed)
+            self._held = needed
+        elif needed > semaphores.SMALL_PAYLOAD_BYTES:
             # Two that each kept their room while they waited for more would wait for each other.
-            room.give(self._held)
+            room.release(self._held)
             self._held = 0
-            self._hold(room, weight)
+            self._hold(room, needed)
 
     def discard(self, most: int) -> None:
         with suppress(Invalid, TooSlow):
@@ -72,12 +72,12 @@ class Upload:
     def close(self) -> None:
         if self._held:
             used = min(self._held, self._received)
-            self._room.give(self._held - used)
-            self._room.finish(used)
+            self._room.release(self._held - used)
+            self._room.release_used(used)
             self._held = 0
 
     def _hold(self, room: semaphores.MemorySemaphore, amount: int) -> None:
-        if not room.take(amount, seconds=ROOM_SECONDS):
+        if not room.acquire(amount, seconds=ROOM_SECONDS):
             # Or a client that is still writing would see a reset instead of the refusal.
             self.discard(amount)
             raise Busy("Too many large requests are open. Nothing was recorded: send it again.")
@@ -109,7 +109,7 @@ class Upload:
             if not _slow.acquire(blocking=False):
                 raise TimeoutError
             try:
-                return reading.result(started + PATIENCE_SECONDS - behind - time.monotonic())
+                return reading.result(started + TIMEOUT_SECONDS - behind - time.monotonic())
             finally:
                 _slow.release()
         finally:

@@ -23,7 +23,7 @@ from console.models import Token
 from console.queries import paging, searching
 from ledger.access import roles
 from ledger.actors import Actor
-from ledger.intake.submissions import listing, normalise
+from ledger.intake.submissions import normalise, recipient_pattern
 from ledger.models import Channel, Event, History, Intent, Service
 from ledger.models.history import BY_A_PERSON, ROUTINE, AnyEntry
 from reconciliation.cases.rota import ROTA
@@ -136,7 +136,7 @@ def _intents(filters: Filters) -> QuerySet[Intent] | None:
     if reference := filters.reference:
         wanted &= searching.anything(reference) & Q(reference__iexact=reference)
     for customer in normalise([filters.customer]):
-        wanted &= searching.anything(customer) & Q(recipient__iregex=listing(customer))
+        wanted &= searching.anything(customer) & Q(recipient__iregex=recipient_pattern(customer))
     return Intent.objects.filter(wanted) if wanted else None
 
 

@@ -77,7 +77,7 @@ class Typed:
     @contextmanager
     def stored(self) -> Iterator[None]:
         """The channel is checked against the new values, which are stored only if it passes."""
-        with environment.steady(dict(self._values)):
+        with environment.cached(dict(self._values)):
             yield
         for name, value in self._values.items():
             secret_store.put(name, value)

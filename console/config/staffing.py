@@ -58,7 +58,7 @@ class Team:
 
 
 def lock() -> None:
-    """Changes to people, services and channels take turns, from a file or from the browser."""
+    """Serialise changes to people, services and channels, from a file or from the browser."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_advisory_xact_lock(hashtext('onceward apply'))")
 

@@ -10,7 +10,7 @@ PIECE_BYTES = 64 * 1024
 ROOM = semaphores.MemorySemaphore(108 * semaphores.MIB)
 ROOM_SECONDS = 60.0
 # Whoever holds room has this long for each piece, and this much grace on the slowest rate over all.
-PATIENCE_SECONDS = 10.0
+TIMEOUT_SECONDS = 10.0
 SLOWEST_BYTES_A_SECOND = 64 * 1024
 
 _END = b"\r\n.\r\n"
@@ -43,7 +43,7 @@ class Arrival:
             await self._keep()
         except BaseException as error:
             self._data.clear()
-            ROOM.give(self._held)
+            ROOM.release(self._held)
             self._held = 0
             # The client listens only once it has written everything.
             while isinstance(error, TooLarge | NoRoom) and self._tail != _END:
@@ -58,7 +58,7 @@ class Arrival:
     def close(self) -> None:
         """It may block, so it is not for the event loop."""
         if self._held:
-            ROOM.finish(self._held)
+            ROOM.release_used(self._held)
             self._held = 0
 
     async def _keep(self) -> None:
@@ -67,17 +67,17 @@ class Arrival:
             self._data += piece.removesuffix(b".\r\n") if self._tail == _END else piece
             if len(self._data) > self._limit:
                 raise TooLarge
-            if not self._held and len(self._data) > semaphores.LIGHT_BYTES:
+            if not self._held and len(self._data) > semaphores.SMALL_PAYLOAD_BYTES:
                 await self._hold(len(self._data) if self._tail == _END else self._limit)
         if self._held:
-            ROOM.give(self._held - len(self._data))
+            ROOM.release(self._held - len(self._data))
             self._held = len(self._data)
 
     async def _hold(self, amount: int) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(ROOM_SECONDS), self._line:
-                # Waiting inside `take` would stop the event loop.
-                while not ROOM.take(amount, seconds=0):
+                # Waiting inside `acquire` would stop the event loop.
+                while not ROOM.acquire(amount, seconds=0):
                     await asyncio.sleep(0.02)
                 self._held, self._held_since = amount, asyncio.get_running_loop().time()
         if not self._held:
@@ -96,4 +96,4 @@ class Arrival:
         if not self._held:
             return None
         earned = self._held_since + len(self._data) / SLOWEST_BYTES_A_SECOND
-        return min(asyncio.get_running_loop().time(), earned) + PATIENCE_SECONDS
+        return min(asyncio.get_running_loop().time(), earned) + TIMEOUT_SECONDS

@@ -41,7 +41,7 @@ def reply_to(error: Exception) -> str:
         is_barred = isinstance(error, Forbidden | NotFound | Retired)
         status = "550 5.7.1" if is_barred else "554 5.6.0"
         return f"{status} {in_words(error)}"
-    if isinstance(error, db.AWAY):
+    if isinstance(error, db.UNAVAILABLE):
         return "451 4.3.0 The ledger cannot be reached. Try again later"
     if not isinstance(error, TLSSetupException | ConnectionError):
         logger.error("An SMTP command failed.", exc_info=error)

@@ -166,7 +166,7 @@ class Connection(SMTP):
         try:
             await self.ask(smtp_intake.most_recipients, login)
             return AuthResult(success=True, auth_data=login)
-        except db.AWAY:
+        except db.UNAVAILABLE:
             reply = "454 4.7.0 The ledger cannot be reached. Try again later"
         except NoLiveToken:
             reply = "535 5.7.8 The password must be a live Onceward token"

@@ -37,7 +37,7 @@ def receive(request: Request, name: str, path: str = "") -> HttpResponse:
         return _receive(request, name, path)
     except Refusal as refusal:
         return problems.of(refusal)
-    except db.AWAY:
+    except db.UNAVAILABLE:
         return _unavailable("Onceward's database is not answering.")
 
 
@@ -74,7 +74,7 @@ def _receive(request: Request, name: str, path: str) -> HttpResponse:
         door = request.build_absolute_uri(f"{PREFIX}{channel.name}")
         with suppress(NotConfigured):
             base = provider.full_url() if isinstance(provider, Api) else provider.address()
-            through_addresses.lead_back(response, base=base.rstrip("/"), door=door, path=asked.path)
+            through_addresses.rewrite(response, base=base.rstrip("/"), door=door, path=asked.path)
     return response
 
 

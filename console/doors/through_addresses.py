@@ -13,7 +13,7 @@ _FOLLOWED = ("Location", "Content-Location", "Operation-Location")
 _FOR_PEOPLE = re.compile(rb"(?i)html|web|avatar|browser|permalink|clone|to_repo|hosted|receipt")
 
 
-def lead_back(response: HttpResponse, *, base: str, door: str, path: str) -> None:
+def rewrite(response: HttpResponse, *, base: str, door: str, path: str) -> None:
     """`path` is what was asked of `base`. Neither address ends in a slash."""
     base_path = urlsplit(base).path
 

@@ -86,7 +86,7 @@ def _body(asked: Asked, provider: Api) -> dict[str, Any]:
         return {"body": body}
     if not asked.content_type:
         raise Invalid.about("Content-Type", "is required with a body")
-    content_type, content = _with_a_steady_boundary(asked.content_type, asked.body)
+    content_type, content = _with_a_fixed_boundary(asked.content_type, asked.body)
     if len(raw := base64.b64encode(content)) > documents.MAX_BYTES:
         raise TooLarge(f"body: is larger than {documents.MAX_BYTES >> 20} MiB in base64")
     return {"content_type": content_type, "raw": raw.decode()}
@@ -104,7 +104,7 @@ def _fields(form: bytes) -> dict[str, Any] | None:
     return None
 
 
-def _with_a_steady_boundary(content_type: str, body: bytes) -> tuple[str, bytes]:
+def _with_a_fixed_boundary(content_type: str, body: bytes) -> tuple[str, bytes]:
     """SDKs choose a new boundary for each call, which would make each repeat new content."""
     header = form_bodies.media_type(content_type)
     boundary = header.get_boundary()

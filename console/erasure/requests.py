@@ -67,7 +67,7 @@ def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
     found = text.find(names, None if names.is_distinctive else ids)
     text.erase(found, names, actor=actor, reason=reason)
     # A replacement that was asked for and never made leaves the address on another person's row.
-    asked = Decision.objects.filter(replace_to__iregex=submissions.listing(name))
+    asked = Decision.objects.filter(replace_to__iregex=submissions.recipient_pattern(name))
     ended = asked.exclude(status__in=[Status.AWAITING_APPROVAL, Status.APPLIED])
     ended.filter(intent__service__legal_hold=False).update(replace_to="")
     later = set(Intent.objects.filter(id__in=wanted, erased_at=None).values_list("id", flat=True))
@@ -104,7 +104,7 @@ def _erase_settled(ids: Sequence[UUID], name: str, actor: Actor, reason: str) ->
 
 
 def _theirs(name: str) -> tuple[Names, set[UUID]]:
-    listed = Intent.objects.filter(recipient__regex=submissions.listing(name))
+    listed = Intent.objects.filter(recipient__regex=submissions.recipient_pattern(name))
     names, ids = _with_references(name, listed), set(listed.values_list("id", flat=True))
     if names.is_distinctive:
         labelled = Intent.objects.exclude(**dict.fromkeys(_LABELS, "")).values_list("id", *_LABELS)

@@ -53,7 +53,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 return connection
             connection.close()
             self.pool.putconn(connection)
-            session.doubt_the_pooler()
+            session.recheck_pooler()
 
     def _check(self, connection: Any) -> None:
         connection.autocommit = True

@@ -52,7 +52,7 @@ def connect() -> Iterator[Connection]:
 
 
 def check(connection: Connection, *, session_only: bool = False) -> None:
-    """Raises `db.Unfit`. It is repeated, since a server's settings can change while it runs.
+    """Raises `db.Unusable`. It is repeated, since a server's settings can change while it runs.
 
     `session_only` leaves out the schema and the keys, which are the same for every connection.
     """
@@ -61,18 +61,18 @@ def check(connection: Connection, *, session_only: bool = False) -> None:
     name, fsync = _row(connection, _STATE)
     if name != _names[connection]:
         connection.close()
-        doubt_the_pooler()
-        raise db.Unfit(_POOLED)
+        recheck_pooler()
+        raise db.Unusable(_POOLED)
     connection.execute(DURABLE_COMMITS)
     if serving.is_set():
         if not session_only:
             version.require_same(connection)
             keyring.load(connection)
         if fsync != "on" and not settings.ALLOW_FSYNC_OFF:
-            raise db.Unfit(_NOT_DURABLE)
+            raise db.Unusable(_NOT_DURABLE)
 
 
-def doubt_the_pooler() -> None:
+def recheck_pooler() -> None:
     """After a lost connection, since what answers next may be set up in another way."""
     _sessions_are_kept.clear()
 
@@ -93,7 +93,7 @@ def _set_up(connection: Connection) -> None:
     no_migration = f"SELECT pg_try_advisory_xact_lock_shared({version.MIGRATING}, 0)"
     if serving.is_set() and not _row(connection, no_migration)[0]:
         connection.close()
-        raise db.Unfit("is being migrated")
+        raise db.Unusable("is being migrated")
     _names[connection] = name
 
 
@@ -110,7 +110,7 @@ def _require_own_session(connection: Connection) -> None:
         # Twice each, which defeats both taking the latest server process and taking them in turn.
         for each in (connection, other, other, connection) * 3:
             if (process(each) == ours) != (each is connection):
-                raise db.Unfit(_POOLED)
+                raise db.Unusable(_POOLED)
 
 
 def _row(connection: Connection, sql: str) -> tuple[Any, ...]:

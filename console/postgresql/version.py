@@ -18,7 +18,7 @@ CONNECTED, MIGRATING = 0x6F6E6301, 0x6F6E6302
 _OWN_APPS = ["console", "ledger", "reconciliation"]
 
 
-class Mismatch(db.Unfit):
+class Mismatch(db.Unusable):
     """The schema is another version's. Waiting does not mend that."""
 
 

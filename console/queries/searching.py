@@ -11,7 +11,7 @@ from django.db.models import F, Lookup, Q, QuerySet
 from ledger.access import content
 from ledger.actors import Actor
 from ledger.formats import search_text
-from ledger.intake.submissions import listing, search_term
+from ledger.intake.submissions import recipient_pattern, search_term
 from ledger.models import Attempt, Channel, Event, History, Payload, SearchText
 from ledger.models.search import TRIGRAMS
 from ledger.providers.kit import keys
@@ -50,7 +50,10 @@ class HasTrigramsOf(Lookup):
 
     def as_sql(self, compiler: Any, connection: Any) -> Any:
         column, params = self.process_lhs(compiler, connection)
-        return f"{column} @@ %s::tsquery", [*params, " & ".join(map(_quoted, _telling(self.rhs)))]
+        return f"{column} @@ %s::tsquery", [
+            *params,
+            " & ".join(map(_quoted, _selective_trigrams(self.rhs))),
+        ]
 
 
 class IsAmong(Lookup):
@@ -137,7 +140,7 @@ def reference(text: str) -> Q:
 
 
 def recipient(text: str) -> Q:
-    return _among(_with_term(text)) & Q(recipient__regex=listing(text))
+    return _among(_with_term(text)) & Q(recipient__regex=recipient_pattern(text))
 
 
 def _with_id(text: str) -> QuerySet[Any]:
@@ -199,7 +202,7 @@ def _fills_the_newest(*tables: QuerySet[Any]) -> bool:
         return bool(cursor.fetchone()[0])
 
 
-def _telling(part: str) -> list[str]:
+def _selective_trigrams(part: str) -> list[str]:
     """The trigrams to look up: those with digits, which are rare, then some that do not overlap."""
     starts = sorted(
         range(len(part) - 2),

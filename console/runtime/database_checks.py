@@ -1,4 +1,4 @@
-"""A process that records or sends does so only on a fit database, and only on its own schema."""
+"""Checking the database's settings, schema and keys, at a server's start and while it runs."""
 
 import logging
 import os
@@ -15,20 +15,20 @@ from ledger.encryption import keyring
 
 logger = logging.getLogger(__name__)
 
-LOOK_SECONDS = 2.0
+CHECK_SECONDS = 2.0
 
 
-def require(*faults: type[db.Unfit]) -> None:
-    """Raises a fault of these kinds, or of any.
+def require(*faults: type[db.Unusable]) -> None:
+    """Raise if the database is unusable in one of these ways, or by default in any.
 
-    From now on, this process counts an unfit database as away.
+    From now on, this process treats an unusable database as unavailable.
     """
     session.serving.set()
     try:
         with session.connect():
             pass
     except psycopg.Error as error:
-        if isinstance(error, faults or db.Unfit):
+        if isinstance(error, faults or db.Unusable):
             raise
 
 
@@ -53,20 +53,20 @@ class _Watch:
 
     def run(self) -> None:
         logged = ""
-        while not self.ended.wait(LOOK_SECONDS):
+        while not self.ended.wait(CHECK_SECONDS):
             try:
                 # It stays connected, so that whoever would migrate sees even an idle process.
                 with session.connect() as own:
                     logged = ""
-                    while not self.ended.wait(LOOK_SECONDS):
+                    while not self.ended.wait(CHECK_SECONDS):
                         session.check(own)
             except version.Mismatch as mismatch:
                 self.mismatch = mismatch
                 os.kill(os.getpid(), signal.SIGTERM)
                 return
-            except db.Unfit as fault:
+            except db.Unusable as fault:
                 if logged != (logged := str(fault)):
                     logger.error("Nothing is recorded or sent, because the database %s.", fault)
             except psycopg.Error:
-                # Whatever needs the database says that it is away.
+                # Whatever needs the database says that it is unavailable.
                 continue

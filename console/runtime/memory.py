@@ -11,7 +11,7 @@ def collect_seldom() -> None:
     gc.set_threshold(20_000)
 
 
-def settle() -> None:
+def freeze() -> None:
     """Call once everything is imported, so that no request waits while all of that is collected."""
     gc.collect()
     gc.freeze()

@@ -7,7 +7,7 @@ from console.postgresql import session, version
 from ledger.errors import Conflict
 
 # A process that has just been stopped, or a short command, is gone within this.
-PATIENCE_SECONDS = 3.0
+TIMEOUT_SECONDS = 3.0
 
 # Releases up to 0.2.0 take no lock and give no name, so they are known by their last statement:
 # one that names their tables, or one of the few others that they make.
@@ -39,7 +39,7 @@ _CONNECTED = """
 
 
 def require_none(own: session.Connection) -> None:
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
+    give_up_at = time.monotonic() + TIMEOUT_SECONDS
     while found := connections(own):
         if time.monotonic() >= give_up_at:
             places = "; ".join(f"{n} {place}" for place, n in Counter(found.values()).items())

@@ -9,15 +9,15 @@ import time
 VARIABLE = "ONCEWARD_SUPERVISOR"
 
 
-def follow_supervisor() -> None:
+def wait_for_supervisor() -> None:
     """Returns when the supervisor, if there is one, says to begin."""
     if supervisor := os.environ.get(VARIABLE):
-        follow(int(supervisor))
+        exit_with(int(supervisor))
         # It closes our input once the database is up to date.
         sys.stdin.read()
 
 
-def follow(parent: int) -> None:
+def exit_with(parent: int) -> None:
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(0.5)

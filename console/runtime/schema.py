@@ -19,8 +19,8 @@ _TURN = 0x6F6E6365
 
 
 def migrate() -> None:
-    """Safe when several processes start at once: they take turns."""
-    with turn() as own:
+    """Safe when several processes start at once: a lock serialises them."""
+    with migration_lock() as own:
         executor = MigrationExecutor(connection)
         if not executor.loader.applied_migrations:
             with alone(own):
@@ -41,7 +41,7 @@ def require_content_key(own: session.Connection) -> None:
 
 
 @contextmanager
-def turn() -> Iterator[session.Connection]:
+def migration_lock() -> Iterator[session.Connection]:
     with session.connect() as own:
         # It holds its locks while it is idle, for as long as the migrations take.
         own.execute(f"SET idle_session_timeout = 0; SELECT pg_advisory_lock({_TURN})")

@@ -62,8 +62,8 @@ class RequestChecks:
             response = self._back_to_its_form(request, refusal)
         except Refusal as refusal:
             response = problems.of(refusal) if is_api else errors.refused(request, refusal)
-        except db.AWAY:
-            response = errors.database_away()
+        except db.UNAVAILABLE:
+            response = errors.database_unavailable()
         else:
             response = self.get_response(request)
         if is_api:
@@ -137,7 +137,7 @@ def _read_form(request: HttpRequest) -> None:
     request.COOKIES = {
         name: value for name, value in request.COOKIES.items() if "\x00" not in value
     }
-    length, limit = bodies.stated_length(request), semaphores.LIGHT_BYTES
+    length, limit = bodies.stated_length(request), semaphores.SMALL_PAYLOAD_BYTES
     if length is None or length > limit:
         session = SessionStore(request.COOKIES.get(settings.SESSION_COOKIE_NAME))
         if SESSION_KEY in session:

@@ -48,7 +48,7 @@ class _Arriving:
         return asyncio.run_coroutine_threadsafe(self._read(size), self._loop)
 
     def read(self, size: int) -> bytes:
-        return self.start_read(size).result(uploads.PATIENCE_SECONDS)
+        return self.start_read(size).result(uploads.TIMEOUT_SECONDS)
 
     readline = read
 
@@ -82,7 +82,7 @@ async def _body(environ: dict[str, Any], protocol: Any, loop: asyncio.AbstractEv
     if length > uploads.PIECE_BYTES or "HTTP_TRANSFER_ENCODING" in environ:
         return _Arriving(protocol, loop)
     try:
-        async with asyncio.timeout(uploads.PATIENCE_SECONDS):
+        async with asyncio.timeout(uploads.TIMEOUT_SECONDS):
             return io.BytesIO(await protocol() if length else b"")
     except TimeoutError:
         return _Stalled()

@@ -124,6 +124,6 @@ def require_caller(actor: Actor, service_id: int) -> None:
 
 
 def require_open(channel: Channel) -> None:
-    """Whatever goes on a callback channel is signed as Onceward's own word."""
+    """Refuse a callback channel: whatever goes on one is signed as Onceward's own."""
     if channel.is_reserved:
         raise Forbidden(f"channel: '{channel}' carries Onceward's callbacks, and nothing else.")

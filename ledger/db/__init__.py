@@ -14,12 +14,12 @@ from psycopg.rows import dict_row
 from ledger.db import plan_cache, wal_timeline
 from ledger.db.statements import text_of
 
-AWAY = (OperationalError, InterfaceError)
-MOST_ROWS_FOR_A_KEPT_PLAN = 100
+UNAVAILABLE = (OperationalError, InterfaceError)
+MOST_ROWS_TO_PREPARE = 100
 
 
-class Unfit(psycopg.OperationalError):
-    """The database answers, but must not be used. It counts as away.
+class Unusable(psycopg.OperationalError):
+    """The database answers, but must not be used. It is handled like one that is unavailable.
 
     Its message continues "the database ...", and anyone may be shown it.
     """
@@ -32,6 +32,7 @@ def now() -> datetime:
 
 
 def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
+    """Run the statement of this name in `sql/`."""
     text = text_of(statement)
     if text_of("timeline") in text:
         text = text.replace(text_of("timeline"), wal_timeline.expression())
@@ -39,15 +40,15 @@ def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]
 
 
 def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
-    """`size` is about how many rows it is given. A few use a kept plan, and many a fresh one."""
+    """`size` is about how many rows it is given. Only a small statement is prepared."""
     # Once, because each use of Django's `connection` looks it up again.
-    own = connections["default"]
-    own.ensure_connection()
-    own.validate_no_broken_transaction()
-    with own.wrap_database_errors:
-        cursor = psycopg.Cursor(own.connection, row_factory=dict_row)
-        plan_cache.renew(cursor, size)
-        cursor.execute(sql, params, prepare=size <= MOST_ROWS_FOR_A_KEPT_PLAN)
+    wrapper = connections["default"]
+    wrapper.ensure_connection()
+    wrapper.validate_no_broken_transaction()
+    with wrapper.wrap_database_errors:
+        cursor = psycopg.Cursor(wrapper.connection, row_factory=dict_row)
+        plan_cache.discard_if_stale(cursor, size)
+        cursor.execute(sql, params, prepare=size <= MOST_ROWS_TO_PREPARE)
         return cursor.fetchall() if cursor.rownumber is not None else []
 
 
@@ -58,11 +59,11 @@ def array(values: Iterable[object]) -> str:
 
 def identity() -> str:
     """Names this database, as far as PostgreSQL can tell it from a copy or a restored one."""
-    return str(run("identity")[0]["identity"])
+    return str(run("database_identity")[0]["identity"])
 
 
 def try_lock(name: str) -> bool:
-    """Whether this transaction is the only one, in any process, doing the job of this name."""
+    """Take an advisory lock until the commit. False if another transaction holds it."""
     with connection.cursor() as cursor:
         cursor.execute("SELECT pg_try_advisory_xact_lock(hashtext(%s))", [f"onceward {name}"])
         return bool(cursor.fetchone()[0])

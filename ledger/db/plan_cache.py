@@ -1,4 +1,4 @@
-"""Renewing the plans that a connection keeps."""
+"""Discarding a connection's cached query plans, before they go stale."""
 
 import time
 from typing import Any
@@ -12,7 +12,7 @@ PLAN_ROWS, PLAN_SECONDS = 300, 1.0
 _plans: WeakKeyDictionary[psycopg.Connection[Any], tuple[int, float]] = WeakKeyDictionary()
 
 
-def renew(cursor: psycopg.Cursor[Any], size: int) -> None:
+def discard_if_stale(cursor: psycopg.Cursor[Any], size: int) -> None:
     """A plan made while a table was tiny reads all of it, so no plan is kept through a burst."""
     now = time.monotonic()
     rows, made_at = _plans.get(cursor.connection, (0, now))

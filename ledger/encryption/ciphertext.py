@@ -22,7 +22,7 @@ _HEADER = re.compile(rb"siv:(\d{1,9}):(\d{1,12}):")
 
 
 def encrypt(plain: bytes) -> bytes:
-    """Nothing stays nothing, so that SQL can tell what is empty or erased."""
+    """Empty content stays empty, so that SQL can tell what is empty or erased."""
     if not plain:
         return b""
     number, key = keyring.newest()

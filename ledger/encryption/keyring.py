@@ -14,8 +14,8 @@ from ledger.encryption import store_keys
 _ring: dict[int, AESSIV] = {}
 
 
-class WrongKey(db.Unfit):
-    """It counts as away, so no row fails for it."""
+class WrongKey(db.Unusable):
+    """The database then counts as unavailable, so no row fails for it."""
 
     def __init__(self) -> None:
         super().__init__(
@@ -29,7 +29,7 @@ def load(connection: psycopg.Connection[Any]) -> None:
     global _ring
     stored = connection.execute("SELECT number, wrapped FROM ledger_contentkey").fetchall()
     if not stored:
-        raise db.Unfit("is not up to date. Run `onceward prepare`")
+        raise db.Unusable("is not up to date. Run `onceward prepare`")
     _ring = {number: unwrap(wrapped) for number, wrapped in stored}
 
 

@@ -40,7 +40,7 @@ def fields(form: bytes) -> dict[str, Any]:
     return tree
 
 
-def opened(payload: Any) -> Any:
+def with_parsed_body(payload: Any) -> Any:
     """An `api` payload with its `raw` JSON or form as `body`. Any other is given back as it is."""
     if not isinstance(payload, dict) or payload.get("body") is not None:
         return payload

@@ -1,6 +1,6 @@
-"""Doing for many threads at once what each would otherwise do alone.
+"""Group commit: one thread runs the work of all the threads that arrived together.
 
-A thread that comes alone goes at once. Those that come while a group is at work form the next.
+A thread that arrives alone runs at once. Those that arrive while a group is running form the next.
 """
 
 import threading
@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from ledger import db
 
 # A group that is stuck, say behind a lock, holds up the next for no longer than this.
-PATIENCE_SECONDS = 0.25
+TIMEOUT_SECONDS = 0.25
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -32,36 +32,39 @@ class GroupCommit(Generic[Item, Result]):
         self._latest: dict[Hashable, _Group[Item, Result]] = {}
 
     def join(
-        self, kind: Hashable, item: Item, do: Callable[[list[Item]], Sequence[Result]]
+        self, key: Hashable, item: Item, run_all: Callable[[list[Item]], Sequence[Result]]
     ) -> Result:
-        """The first thread of a group calls its `do` for all. They share any error."""
+        """Add an item to the open group for `key`, and return its result.
+
+        The group's first thread calls its `run_all` for every item. They share any error.
+        """
         with self._lock:
-            group = self._open.get(kind) or self._open.setdefault(kind, _Group())
-            place, ahead = len(group.items), self._latest.get(kind)
+            group = self._open.get(key) or self._open.setdefault(key, _Group())
+            index, ahead = len(group.items), self._latest.get(key)
             group.items.append(item)
-        if place:
+        if index:
             db.release()
             group.done.wait()
         else:
             try:
-                self._await_turn(kind, ahead)
-                group.results = do(group.items)
+                self._wait_then_close(key, ahead)
+                group.results = run_all(group.items)
             except BaseException as error:
                 group.error = error
             with self._lock:
-                if self._latest.get(kind) is group:
-                    del self._latest[kind]
+                if self._latest.get(key) is group:
+                    del self._latest[key]
             group.done.set()
         if group.error:
             raise group.error
-        return group.results[place]
+        return group.results[index]
 
-    def _await_turn(self, kind: Hashable, ahead: _Group[Item, Result] | None) -> None:
-        """Let others join until it is this group's turn."""
+    def _wait_then_close(self, key: Hashable, ahead: _Group[Item, Result] | None) -> None:
+        """Keep the group open to others until the one ahead of it has finished."""
         try:
             if ahead:
                 db.release()
-                ahead.done.wait(PATIENCE_SECONDS)
+                ahead.done.wait(TIMEOUT_SECONDS)
         finally:
             with self._lock:
-                self._latest[kind] = self._open.pop(kind)
+                self._latest[key] = self._open.pop(key)

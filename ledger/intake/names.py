@@ -25,6 +25,8 @@ _MISSING: tuple[object, ...] = (None, "", [], {})
 
 
 class By(enum.StrEnum):
+    """Where a name came from, which decides how far it is trusted."""
+
     # The caller's own: a new one means a new action.
     KEY = enum.auto()
     KEY_FROM = enum.auto()
@@ -64,7 +66,7 @@ def of_reference(identity: str) -> Name:
 
 def of_values(payload: Any, pointers: Sequence[str]) -> Name:
     found = values(payload, pointers)
-    key, exact = (_sha256(_plain(found, texts_too)) for texts_too in (True, False))
+    key, exact = (_sha256(_canonical(found, texts_too)) for texts_too in (True, False))
     return Name(By.KEY_FROM, f"v2:{key}", "" if exact == key else f"v2:{exact}")
 
 
@@ -119,7 +121,7 @@ def unquote_key(header: str) -> str:
 
 def values(payload: Any, pointers: Sequence[str]) -> list[Any]:
     if any(pointer.startswith("/body") for pointer in pointers):
-        payload = form_bodies.opened(payload)
+        payload = form_bodies.with_parsed_body(payload)
     found = [documents.at(payload, pointer) for pointer in pointers]
     for pointer, value in zip(pointers, found, strict=True):
         if (value.strip() if isinstance(value, str) else value) in _MISSING:
@@ -130,7 +132,10 @@ def values(payload: Any, pointers: Sequence[str]) -> list[Any]:
 
 
 def has_other_text(one: Any, other: Any) -> bool:
-    """For two values with one key. "2024.1" and "2024.10" may be one amount, or two invoices."""
+    """Whether two values with one key differ in a string.
+
+    "2024.1" and "2024.10" may be one amount, or two invoices.
+    """
     if isinstance(one, dict) and isinstance(other, dict):
         return any(has_other_text(item, other.get(name)) for name, item in one.items())
     if isinstance(one, list) and isinstance(other, list):
@@ -138,12 +143,12 @@ def has_other_text(one: Any, other: Any) -> bool:
     return isinstance(one, str) and isinstance(other, str) and one.strip() != other.strip()
 
 
-def _plain(value: Any, texts_too: bool) -> Any:
+def _canonical(value: Any, texts_too: bool) -> Any:
     """47500, 47500.00 and "47500" are one value, so that respelling it cannot make a new key."""
     if isinstance(value, dict):
-        return {name: _plain(item, texts_too) for name, item in value.items()}
+        return {name: _canonical(item, texts_too) for name, item in value.items()}
     if isinstance(value, list):
-        return [_plain(item, texts_too) for item in value]
+        return [_canonical(item, texts_too) for item in value]
     text = value.strip() if isinstance(value, str) else documents.dump(value).decode()
     is_number = _NUMBER.fullmatch(text) and (texts_too or not isinstance(value, str))
     return str(Decimal(text).as_integer_ratio()) if is_number else text

@@ -1,7 +1,8 @@
-"""Answering a caller that takes the provider's outcome for its answer, as an SDK does.
+"""Submitting for a caller that expects the provider's own reply, as an SDK does, not a receipt.
 
-One that does not get it comes back with the same content, perhaps under a new key. So the answer is
-owed from the row's own commit until it is about to leave for a caller that is still there.
+A caller that misses the reply retries with the same content, perhaps under a new key. So an
+`OwedAnswer` marks the row from its commit until the reply is about to go to a caller that is still
+connected.
 """
 
 from collections.abc import Callable
@@ -22,14 +23,14 @@ from ledger.models import OwedAnswer
 from ledger.states import State
 
 # Beyond a caller's wait, for its process to finish with it.
-SLACK = timedelta(seconds=waiting.GRACE_SECONDS + 1)
+WAIT_MARGIN = timedelta(seconds=waiting.GRACE_SECONDS + 1)
 
 
 def submit(
     submission: Submission, *, actor: Actor, commit: Commit, has_hung_up: Callable[[], bool]
 ) -> tuple[Receipt, bool]:
     """Record one request and wait. Returns the receipt to answer from, and whether it repeats."""
-    submission = replace(submission, owed_for=submission.channel.timeout + SLACK)
+    submission = replace(submission, owed_for=submission.channel.timeout + WAIT_MARGIN)
     recording.check_caller(submission, actor)
     while True:
         recorded, receipt = recording.record_and_wait(
@@ -40,10 +41,10 @@ def submit(
         if has_hung_up() or not is_outcome(receipt):
             _stop_awaiting(recorded)
             break
-        if _give(submission, recorded):
+        if _give_answer(submission, recorded):
             break
     # An error now would bring its caller back, to a row that owes no answer.
-    with suppress(*db.AWAY):
+    with suppress(*db.UNAVAILABLE):
         recording.log_repeats([(submission, recorded, receipt)], actor=actor)
     return receipt, recorded.is_repeat
 
@@ -58,24 +59,24 @@ def hand_refusal(intent_id: UUID, actor: Actor) -> Receipt:
 
 
 def is_outcome(receipt: Receipt) -> bool:
-    """An acceptance whose reply cannot be given reaches its caller as an error."""
+    """Whether the receipt is a final answer. An acceptance whose reply was lost is not."""
     result = receipt["result"] or {}
     if receipt["state"] == State.ACCEPTED:
         return not (result.get("truncated") or result.get("erased"))
     return receipt["next_action"] not in ("wait", "do_not_resend")
 
 
-def _give(submission: Submission, recorded: Recorded) -> bool:
+def _give_answer(submission: Submission, recorded: Recorded) -> bool:
     try:
         return recording.give_answer(submission, recorded)
-    except db.AWAY:
+    except db.UNAVAILABLE:
         return True
 
 
 def _stop_awaiting(recorded: Recorded) -> None:
-    """A refusal is now somebody's case. If this fails, the wait runs out by itself."""
+    """Note that the caller has gone, so that a refusal opens a case. Otherwise it times out."""
     if recorded.may_start:
-        with suppress(*db.AWAY), transaction.atomic():
+        with suppress(*db.UNAVAILABLE), transaction.atomic():
             transitions.lock(recorded.intent_id)
             OwedAnswer.objects.filter(intent=recorded.intent_id).update(awaited_until=None)
             doubt_hook.moved([recorded.intent_id])

@@ -44,7 +44,7 @@ def of(intent: Intent) -> Receipt:
     receipt = _receipt(
         intent.id, intent.key, intent.channel.name, intent.state, intent.in_doubt, intent.result
     )
-    return _with_its_wait(receipt, intent.awaits, intent.resembles)
+    return _with_awaits_approval(receipt, intent.awaits, intent.resembles)
 
 
 def is_pending(receipt: Receipt) -> bool:
@@ -53,7 +53,7 @@ def is_pending(receipt: Receipt) -> bool:
 
 
 def listed(intent: Intent, actor: Actor) -> Receipt:
-    """A person reads a reply only on its own row, where that is checked and logged."""
+    """A receipt for a list. A person gets no reply there, since each reading must be logged."""
     receipt = of(intent)
     if actor.person and intent.result:
         receipt["result"] = without_content(receipt["result"] or {})
@@ -104,7 +104,7 @@ def returned(repeat: Suppression) -> dict[str, Any]:
 
 def of_new(row: dict[str, Any], channel: str) -> Receipt:
     receipt = _receipt(row["id"], row["key"], channel, State.QUEUED, False, None)
-    return _with_its_wait(receipt, row["awaits"], row.get("resembles"))
+    return _with_awaits_approval(receipt, row["awaits"], row.get("resembles"))
 
 
 def of_accepted(intent_id: UUID, key: str, channel: str, result: str) -> Receipt:
@@ -116,11 +116,11 @@ def fetch(intent_id: UUID) -> Progress:
     [row] = db.run("receipt", id=intent_id)
     result = Result.read(row["result"])
     receipt = _receipt(row["id"], row["key"], row["channel"], row["state"], row["in_doubt"], result)
-    receipt = _with_its_wait(receipt, row["awaits"], row["resembles"])
+    receipt = _with_awaits_approval(receipt, row["awaits"], row["resembles"])
     return Progress(receipt, row["outcome_is_near"])
 
 
-def _with_its_wait(receipt: Receipt, awaits: str, resembles: UUID | None) -> Receipt:
+def _with_awaits_approval(receipt: Receipt, awaits: str, resembles: UUID | None) -> Receipt:
     if awaits and receipt["state"] == State.QUEUED:
         earlier = str(resembles) if awaits == Awaits.LOOK_ALIKE else None
         receipt["awaits_approval"] = {"why": str(awaits), "intent": earlier}

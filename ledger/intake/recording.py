@@ -29,10 +29,10 @@ from ledger.workers import wakeups
 
 # A larger payload is written by itself, so that it holds up nobody.
 LARGEST_IN_A_GROUP = 64 * 1024
-# Contents share these, so that a batch takes no more locks than this for a channel.
+# Content hashes are striped over this many locks, which bounds how many a batch takes.
 LOCKS_FOR_A_CHANNEL = 64
 
-_COLUMNS = (
+_COPIED_COLUMNS = (
     *("reference", "purpose", "recipient", "run_id", "expires_at", "follows"),
     *("summary", "amount", "currency", "gist_is_content"),
     *("search_terms", "search_labels", "search_content", "traceparent"),
@@ -65,7 +65,7 @@ class Commit(Protocol):
     def __call__(self, submission: Submission, record: Callable[[], Outcome]) -> Outcome: ...
 
 
-_singles: GroupCommit[Submission, Outcome] = GroupCommit()
+_group_commit: GroupCommit[Submission, Outcome] = GroupCommit()
 
 
 def submit(
@@ -97,7 +97,7 @@ def record_and_wait(
         raise recorded
     receipt = recorded.receipt
     if recorded.may_start and receipt["state"] == State.QUEUED:
-        (wakeups.now if wait else wakeups.after_commit)(submission.channel.id)
+        (wakeups.notify_now if wait else wakeups.notify_after_commit)(submission.channel.id)
     if wait and receipts.is_pending(receipt):
         receipt = waiting.outcome(recorded.intent_id, submission.channel)
     return recorded, receipts.readable(actor, receipt)
@@ -121,7 +121,7 @@ def record(
         for submission, outcome in zip(submissions, outcomes, strict=True)
         if isinstance(outcome, Recorded) and outcome.may_start and not submission.channel.is_callers
     }:
-        wakeups.after_commit(channel_id)
+        wakeups.notify_after_commit(channel_id)
     return outcomes
 
 
@@ -147,11 +147,14 @@ def log_repeats(answered: Sequence[tuple[Submission, Recorded, Receipt]], *, act
                 }
             )
     if rows:
-        db.run("suppress", rows=orjson.dumps(rows).decode())
+        db.run("log_repeats", rows=orjson.dumps(rows).decode())
 
 
 def give_answer(submission: Submission, recorded: Recorded, *, is_outcome: bool = True) -> bool:
-    """False if another key was given it first. The request must then be decided afresh."""
+    """Record that this caller is given the row's answer.
+
+    False if another key was given it first. The request must then be decided afresh.
+    """
     ruling, name = recorded.ruling, submission.name
     has_an_alias = ruling.is_look_alike and name.by != By.NOTHING
     [given] = db.run(
@@ -169,14 +172,14 @@ def _record_in_a_group(submission: Submission, actor: Actor) -> Outcome:
     """Those that one caller sends to one channel at the same moment share a commit."""
     if connection.in_atomic_block or len(submission.body) > LARGEST_IN_A_GROUP:
         return record_one(submission, actor)
-    kind = (submission.channel.id, actor.name, *actor.credential.values())
-    return _singles.join(kind, submission, lambda all_of_them: _record(all_of_them, actor))
+    group = (submission.channel.id, actor.name, *actor.credential.values())
+    return _group_commit.join(group, submission, lambda all_of_them: _record(all_of_them, actor))
 
 
 def _record(
     submissions: Sequence[Submission], actor: Actor, *, settles_a_row: bool = False
 ) -> list[Outcome]:
-    """Most are new, and one statement records all those on which no earlier row bears."""
+    """Insert in one statement those on which no earlier row bears. Decide the rest one by one."""
     channels = {submission.channel for submission in submissions}
     retired = {
         c.id: "" if settles_a_row else retirement.what_is_retired(c, actor) for c in channels
@@ -186,21 +189,22 @@ def _record(
     with transaction.atomic(savepoint=False) if compared or limited else nullcontext():
         _lock(compared, limited)
         firsts = {s.content_hash: s for s in reversed(compared)}
-        plain = {
+        optimistic = {
             number: (s, None)
             for number, s in enumerate(submissions)
             if not (retired[s.channel.id] or s.follows or len(s.body) > LARGEST_IN_A_GROUP)
-            # Each must see what the one before it has used.
+            # Under a budget, each row must count the one before it.
             and not s.channel.budget_per
             and (not s.is_compared or firsts[s.content_hash] is s)
         }
-        new = dict(zip(plain, _insert(list(plain.values()), actor), strict=True))
-        held = Holders([s for number, s in enumerate(submissions) if not new.get(number)])
+        new = dict(zip(optimistic, _insert(list(optimistic.values()), actor), strict=True))
+        key_holders = Holders([s for number, s in enumerate(submissions) if not new.get(number)])
         outcomes: list[Outcome] = []
         for number, s in enumerate(submissions):
             try:
                 outcomes.append(
-                    new.get(number) or _by_the_rule(s, actor, held, retired[s.channel.id])
+                    new.get(number)
+                    or _decide_and_record(s, actor, key_holders, retired[s.channel.id])
                 )
             except Refusal as refusal:
                 outcomes.append(refusal)
@@ -208,7 +212,7 @@ def _record(
 
 
 def _lock(compared: Sequence[Submission], limited: set[Channel]) -> None:
-    slots = {
+    stripes = {
         s.channel.id * LOCKS_FOR_A_CHANNEL + int(s.content_hash[:4], 16) % LOCKS_FOR_A_CHANNEL
         for s in compared
     }
@@ -216,21 +220,23 @@ def _lock(compared: Sequence[Submission], limited: set[Channel]) -> None:
         db.run(
             "lock_content",
             services=db.array(sorted({channel.service_id for channel in channels})),
-            slots=db.array(sorted(slots)),
+            slots=db.array(sorted(stripes)),
             budgeted=db.array(sorted(channel.id for channel in limited if channel.budget_per)),
         )
 
 
-def _by_the_rule(submission: Submission, actor: Actor, held: Holders, retired: str) -> Recorded:
-    """Each further round follows a lost race for a key."""
+def _decide_and_record(
+    submission: Submission, actor: Actor, key_holders: Holders, retired: str
+) -> Recorded:
+    """Apply the rule for repeats. It loops only after losing a race for the key."""
     while True:
-        ruling = repeats.decide(submission, actor, held)
+        ruling = repeats.decide(submission, actor, key_holders)
         if ruling.earlier and ruling.kind == Is.KEY_REUSED:
             raise _key_reused(ruling.earlier, submission, actor)
         if ruling.earlier and ruling.kind == Is.REPEAT:
             recorded = _repeat(ruling.earlier, ruling)
             if ruling.is_look_alike:
-                held.free(submission, submission.name.longer_key or submission.key, actor)
+                key_holders.free(submission, submission.name.longer_key or submission.key, actor)
             # Where a receipt is the answer, it is given now.
             if ruling.is_look_alike and submission.owed_for is None:
                 give_answer(submission, recorded, is_outcome=False)
@@ -238,10 +244,10 @@ def _by_the_rule(submission: Submission, actor: Actor, held: Holders, retired: s
         if retired:
             raise retirement.refusal(retired)
         _check_twins(submission)
-        held.free(submission, ruling.key, actor)
+        key_holders.free(submission, ruling.key, actor)
         if new := _insert([(submission, ruling)], actor)[0]:
             return new
-        held.forget()
+        key_holders.clear_cache()
 
 
 def _repeat(row: Intent, ruling: Ruling) -> Recorded:
@@ -276,7 +282,7 @@ def _check_twins(submission: Submission) -> None:
 def _insert(
     submissions: Sequence[tuple[Submission, Ruling | None]], actor: Actor
 ) -> list[Recorded | None]:
-    """One with no ruling is recorded only if there is nothing to rule on."""
+    """None for each that was skipped. One with no ruling is skipped if any row bears on it."""
     if not submissions:
         return []
     rows = [
@@ -307,7 +313,7 @@ def _row(
     submission: Submission, ruling: Ruling | None, position: int, actor: Actor
 ) -> dict[str, Any]:
     channel, content_hash, owed = submission.channel, submission.content_hash, submission.owed_for
-    row: dict[str, Any] = {name: getattr(submission, name) for name in _COLUMNS} | {
+    row: dict[str, Any] = {name: getattr(submission, name) for name in _COPIED_COLUMNS} | {
         "id": uuid7(),
         "position": position,
         "body": ciphertext.encrypt_text(submission.body),

@@ -119,7 +119,7 @@ class Submission:
     # For Onceward's own message about one service, on a channel that may be another's.
     service_id: int | None = None
     traceparent: str = field(default_factory=tracing.callers_traceparent)
-    # Its caller takes the outcome for its answer, and not a receipt. It waits this long at a door.
+    # Set if the caller expects the provider's reply and not a receipt: how long it waits for that.
     owed_for: timedelta | None = None
     # It may be the rest of a mail, for recipients that an earlier transaction left out.
     may_continue: bool = False
@@ -189,7 +189,7 @@ def prepare(
         labelled = content if channel.key_from else [identity, content]
         return _sha256(documents.dump(labelled, canonical=True))
 
-    likeness = adapter.likeness(compared(sent, sent.payload))
+    likeness = adapter.likeness(without_may_differ(sent, sent.payload))
     fingerprint = digest(adapter.essence(sent.payload))
     content_hash = fingerprint if likeness.content is None else digest(likeness.content)
     units = limits.units(channel, sent.payload) if channel.has_limits else None
@@ -205,7 +205,9 @@ def prepare(
         if key is not None:
             return names.of_key(key, key_field)
         if by == "call":
-            return names.of_call(adapter.essence(compared(sent, sent.payload)), content_hash)
+            return names.of_call(
+                adapter.essence(without_may_differ(sent, sent.payload)), content_hash
+            )
         if by == "arguments":
             return names.of_arguments(value)
         if reference:
@@ -242,12 +244,14 @@ def prepare(
         expires_at=sent.expires_at,
         follows=sent.follows,
         units=units,
-        **_for_people(sent, channel, recipients, own_recipients, limits.money(channel, units)),
+        **_display_and_search_fields(
+            sent, channel, recipients, own_recipients, limits.money(channel, units)
+        ),
     )
 
 
-def compared(sent: SubmissionBody, payload: Any) -> Any:
-    """Without what may differ."""
+def without_may_differ(sent: SubmissionBody, payload: Any) -> Any:
+    """The payload as it is compared: without the fields that the caller says may differ."""
     return reduce(documents.without, sent.may_differ, payload)
 
 
@@ -261,7 +265,7 @@ def _check_options(sent: SubmissionBody, channel: Channel) -> None:
             raise Invalid.about(option, "is only for a `caller` channel")
 
 
-def _for_people(
+def _display_and_search_fields(
     sent: SubmissionBody,
     channel: Channel,
     recipients: list[str],
@@ -303,7 +307,7 @@ def normalise(recipients: Iterable[str]) -> list[str]:
     return sorted(normal - {""})
 
 
-def listing(recipient: str) -> str:
+def recipient_pattern(recipient: str) -> str:
     """A pattern for a stored list of recipients that holds this one."""
     return f"(^|, ){re.escape(recipient)}(,|$)"
 

@@ -24,7 +24,7 @@ IDS_IN_A_NOTIFICATION = 200
 
 
 def outcome(intent_id: UUID, channel: Channel) -> Receipt:
-    """The receipt once an attempt has ended, or as it stands when there is no time or no room."""
+    """Wait for an attempt to end. With no time left or no free slot, the receipt as it stands."""
     deadline = time.monotonic() + channel.timeout.total_seconds() + GRACE_SECONDS
     with slot(intent_id, channel) as changed:
         progress = receipts.fetch(intent_id)
@@ -32,8 +32,8 @@ def outcome(intent_id: UUID, channel: Channel) -> Receipt:
             db.release()
             changed.wait(min(left, POLL_SECONDS))
             changed.clear()
-            # The row is committed: while the database is away, the last receipt is still true.
-            with suppress(*db.AWAY):
+            # The row is committed, so without the database the last receipt is still true.
+            with suppress(*db.UNAVAILABLE):
                 progress = receipts.fetch(intent_id)
     return progress.receipt
 

@@ -19,7 +19,7 @@ class Route(models.TextChoices):
 
 
 class Permit(models.Model):
-    """Leave for one more attempt on an intent in doubt."""
+    """Allows one more attempt on an intent in doubt. It is used once, and it expires."""
 
     intent = models.ForeignKey(Intent, models.PROTECT, related_name="permits")
     route = models.CharField(max_length=8, choices=Route)

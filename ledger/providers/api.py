@@ -144,7 +144,7 @@ class Api(DeclaredProof):
         ApiRequest.read(body, self._limits)
         if not self.recipient_at:
             return []
-        named = documents.at(form_bodies.opened(documents.load(body)), self.recipient_at)
+        named = documents.at(form_bodies.with_parsed_body(documents.load(body)), self.recipient_at)
         return [
             each[:320]
             for each in (named if isinstance(named, list) else [named])
@@ -152,7 +152,7 @@ class Api(DeclaredProof):
         ][:100]
 
     def likeness(self, payload: Any) -> Likeness:
-        opened = form_bodies.opened(payload)
+        opened = form_bodies.with_parsed_body(payload)
         return Likeness(
             None if opened is payload else opened,
             is_idempotent=payload["method"] in routes.IDEMPOTENT,

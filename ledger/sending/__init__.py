@@ -1,4 +1,4 @@
-"""Taking an action out: claim, call, answer, and the sweep for what never answered.
+"""Sending an intent: claim, call, answer, and the sweep for attempts that never answered.
 
 It may import anything else in `ledger` but its tasks.
 """

@@ -26,8 +26,10 @@ from ledger.states import State
 LONGEST_BACKOFF = timedelta(hours=1)
 LONGEST_RETRY_AFTER = timedelta(hours=24)
 
-_SILENCE = Verdict.unknown(Stage.UNREPORTED, error="The sender did not report within its lease.")
-_NO_REPORT = _SILENCE.but(error="The caller did not report within its lease.")
+_WORKER_TIMED_OUT = Verdict.unknown(
+    Stage.UNREPORTED, error="The sender did not report within its lease."
+)
+_CALLER_TIMED_OUT = _WORKER_TIMED_OUT.but(error="The caller did not report within its lease.")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Answer:
     is_probe: bool = False
     retry_in_seconds: float | None = None
     # The refusal was the channel's fault, so it does not count to `max_attempts`.
-    is_spared: bool = False
+    is_uncounted: bool = False
 
     @classmethod
     def to(cls, claim: Claim, verdict: Verdict) -> "Answer":
@@ -50,13 +52,13 @@ class Answer:
             backoff(claim.channel, claim.tries, verdict),
         )
 
-    def spared(self) -> "Answer":
-        """To the back of the queue, so that each probe tries another row."""
-        return replace(self, is_spared=True, retry_in_seconds=self.retry_in_seconds or 0)
+    def uncounted(self) -> "Answer":
+        """Not counted to `max_attempts`. It goes to the back, so each probe tries another row."""
+        return replace(self, is_uncounted=True, retry_in_seconds=self.retry_in_seconds or 0)
 
 
 def write(channel_id: int, answers: Sequence[Answer], *, actor: Actor = WORKER) -> None:
-    """Record workers' or callers' answers. Safe to repeat, since a commit can succeed unheard."""
+    """Record answers, and notify waiting callers. Safe to repeat after an unconfirmed commit."""
     store(channel_id, answers, actor=actor)
     waiting.notify([answer.intent_id for answer in answers])
 
@@ -76,7 +78,7 @@ def store(
 ) -> list[dict[str, Any]]:
     """As `write`, without telling callers who wait. Returns the rows of routine acceptances."""
     moved = _end_routine_claims(channel_id, answers, actor)
-    if left := _not_among(moved, answers):
+    if left := _unwritten(moved, answers):
         with transaction.atomic():
             for answer in _end_claims(channel_id, left, actor=actor):
                 _write_late(answer, actor)
@@ -86,33 +88,36 @@ def store(
 def expire_leases(channel_id: int, *, limit: int = 500) -> int:
     with transaction.atomic():
         flow = throttle.lock(channel_id)
-        paused_at, silent = flow.paused_at, _NO_REPORT if flow.channel.is_callers else _SILENCE
+        paused_at, verdict = (
+            flow.paused_at,
+            _CALLER_TIMED_OUT if flow.channel.is_callers else _WORKER_TIMED_OUT,
+        )
         expired = Attempt.objects.filter(channel=channel_id, ended_at=None, lease_until__lte=Now())
-        silences = [
-            Answer(a.intent_id, a.number, silent, bool(paused_at and a.claimed_at > paused_at))
+        timeouts = [
+            Answer(a.intent_id, a.number, verdict, bool(paused_at and a.claimed_at > paused_at))
             for a in expired[:limit]
         ]
-        for silence in _end_claims(channel_id, silences, actor=SWEEP):
+        for timeout in _end_claims(channel_id, timeouts, actor=SWEEP):
             # Proof settled the row while this call was open, so only the attempt is left to end.
-            expired.filter(intent=silence.intent_id, number=silence.number).update(
-                ended_at=Now(), **_columns(silent)
+            expired.filter(intent=timeout.intent_id, number=timeout.number).update(
+                ended_at=Now(), **_columns(verdict)
             )
-    return len(silences)
+    return len(timeouts)
 
 
 def _end_routine_claims(
     channel_id: int, answers: Sequence[Answer], actor: Actor
 ) -> list[dict[str, Any]]:
-    """Acceptances that change no case and no flow need not wait for its lock."""
+    """The fast path: acceptances that change no case and no flow skip the flow's lock."""
     if any(
         a.is_probe or a.verdict.outcome != Outcome.ACCEPTED or a.verdict.refused_recipients
         for a in answers
     ):
         return []
-    return _move(channel_id, answers, actor, routine_only=True)
+    return _run_answer_sql(channel_id, answers, actor, routine_only=True)
 
 
-def _not_among(moved: list[dict[str, Any]], answers: Sequence[Answer]) -> list[Answer]:
+def _unwritten(moved: list[dict[str, Any]], answers: Sequence[Answer]) -> list[Answer]:
     held = {(row["id"], row["number"]) for row in moved}
     return [answer for answer in answers if (answer.intent_id, answer.number) not in held]
 
@@ -120,24 +125,31 @@ def _not_among(moved: list[dict[str, Any]], answers: Sequence[Answer]) -> list[A
 def _end_claims(channel_id: int, answers: Sequence[Answer], *, actor: Actor) -> list[Answer]:
     """Returns the answers whose attempts no longer hold the claim."""
     channel_flow = throttle.lock(channel_id)
-    spared = throttle.spares(channel_flow, [answer.verdict for answer in answers])
-    judged = [a.spared() if is_spared else a for a, is_spared in zip(answers, spared, strict=True)]
-    moved = _move(channel_id, judged, actor, routine_only=False)
+    uncounted = throttle.uncounted(channel_flow, [answer.verdict for answer in answers])
+    judged = [
+        a.uncounted() if is_uncounted else a
+        for a, is_uncounted in zip(answers, uncounted, strict=True)
+    ]
+    moved = _run_answer_sql(channel_id, judged, actor, routine_only=False)
     held = {(row["id"], row["number"]) for row in moved}
-    throttle.observe(
+    throttle.update_breaker(
         channel_flow, [(a.verdict, a.is_probe) for a in answers if (a.intent_id, a.number) in held]
     )
-    partly = {answer.intent_id for answer in answers if answer.verdict.refused_recipients}
-    needing = (State.UNKNOWN, State.FAILED)
+    partly_refused = {answer.intent_id for answer in answers if answer.verdict.refused_recipients}
+    needs_a_case = (State.UNKNOWN, State.FAILED)
     doubt_hook.moved(
-        [r["id"] for r in moved if r["was_in_doubt"] or r["state"] in needing or r["id"] in partly]
+        [
+            r["id"]
+            for r in moved
+            if r["was_in_doubt"] or r["state"] in needs_a_case or r["id"] in partly_refused
+        ]
     )
     unknown = [row["id"] for row in moved if row["state"] == State.UNKNOWN]
     doubt_hook.announce(doubt_hook.Change(doubt_hook.Kind.BECAME_UNKNOWN, unknown))
-    return _not_among(moved, answers)
+    return _unwritten(moved, answers)
 
 
-def _move(
+def _run_answer_sql(
     channel_id: int, answers: Sequence[Answer], actor: Actor, *, routine_only: bool
 ) -> list[dict[str, Any]]:
     rows = [
@@ -146,7 +158,7 @@ def _move(
             "number": answer.number,
             "retry_in_seconds": answer.retry_in_seconds,
             "temporary": answer.verdict.temporary,
-            "is_spared": answer.is_spared,
+            "is_uncounted": answer.is_uncounted,
             "result": Result.stored(answer.verdict.result()),
             **(answer.verdict.amount.model_dump() if answer.verdict.amount else {}),
             **_columns(answer.verdict),

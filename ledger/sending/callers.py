@@ -39,14 +39,14 @@ class Lease(NamedTuple):
     seconds: float
 
 
-class Turn(NamedTuple):
+class ClaimResult(NamedTuple):
     receipt: Receipt
     is_repeat: bool
     # Only for the claim that holds the attempt.
     lease: Lease | None
 
 
-def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Turn:
+def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> ClaimResult:
     """Record an action and claim it in one commit. Any other claim is answered as a repeat."""
     channel = submission.channel
     roles.require_caller(actor, channel.service_id)
@@ -55,15 +55,17 @@ def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Tu
     if submission.is_compared:
         submission = replace(submission, owed_for=timedelta())
     while True:
-        with stalls.noting(channel.id), transaction.atomic(durable=True):
+        with stalls.recording_failures(channel.id), transaction.atomic(durable=True):
             flow = throttle.lock(channel.id)
-            recorded = _as_recorded(submission, recording.record_one(submission, actor))
+            recorded = _require_approved_arguments(
+                submission, recording.record_one(submission, actor)
+            )
             if not isinstance(recorded, Refusal):
-                lease = _take(flow, recorded, _digest(claim), actor)
+                lease = _claim_or_find_lease(flow, recorded, _digest(claim), actor)
         if isinstance(recorded, Refusal):
             raise recorded
         if lease and not recorded.is_repeat:
-            return Turn({**recorded.receipt, "state": str(State.IN_FLIGHT)}, False, lease)
+            return ClaimResult({**recorded.receipt, "state": str(State.IN_FLIGHT)}, False, lease)
         receipt = receipts.fetch(recorded.intent_id).receipt
         if lease is None and wait and receipt["state"] == State.IN_FLIGHT:
             receipt = waiting.outcome(recorded.intent_id, channel)
@@ -74,7 +76,7 @@ def claim(submission: Submission, *, claim: str, actor: Actor, wait: bool) -> Tu
     # A claim on a row that waits for one is no repeat of the action, only a question.
     if lease is None and not (receipt["state"] == State.QUEUED and receipts.is_pending(receipt)):
         recording.log_repeats([(submission, recorded, receipt)], actor=actor)
-    return Turn(receipt, recorded.is_repeat and lease is None, lease)
+    return ClaimResult(receipt, recorded.is_repeat and lease is None, lease)
 
 
 @transaction.atomic
@@ -103,12 +105,12 @@ def report(
     is_handed: bool = False,
     is_heard: bool = True,
 ) -> Receipt:
-    """The first report stands. After the lease it is a late answer.
+    """Record a caller's outcome. The first report stands, and after the lease it is late.
 
     `is_handed` says that the reporter is a door, which passes a refusal on to its own caller.
-    That caller has not stopped waiting, unless `is_heard` is false.
+    `is_heard` says whether that caller is still there.
     """
-    found = db.run("own_attempt", id=intent_id, digest=_digest(claim))
+    found = db.run("callers_attempt", id=intent_id, digest=_digest(claim))
     channel = channel_cache.parse(found[0]["channel"]) if found else None
     if not (channel and roles.can_see(actor, channel)):
         raise NotFound.intent()
@@ -125,7 +127,7 @@ def report(
                 transitions.hand_refusal(intent, actor=actor)
     answer = answers.Answer(intent_id, attempt["number"], verdict, attempt["is_probe"])
     if verdict == PAUSED:
-        answer = answer.spared()
+        answer = answer.uncounted()
     else:
         answer = replace(
             answer, retry_in_seconds=answers.backoff(channel, attempt["tries"], verdict)
@@ -157,7 +159,7 @@ def verdict_of(
         truncated=is_lost,
         error=error,
     )
-    return calls.fit_to_store(said, [])
+    return calls.sanitise(said, [])
 
 
 def require_callers(channel: Channel) -> None:
@@ -166,7 +168,9 @@ def require_callers(channel: Channel) -> None:
         raise Invalid.about("channel", problem)
 
 
-def _as_recorded(submission: Submission, outcome: recording.Outcome) -> recording.Outcome:
+def _require_approved_arguments(
+    submission: Submission, outcome: recording.Outcome
+) -> recording.Outcome:
     """A caller performs its own arguments, so under limits they must be the ones that passed."""
     if isinstance(outcome, Refusal) or not (submission.channel.has_limits and outcome.is_repeat):
         return outcome
@@ -180,7 +184,9 @@ def _as_recorded(submission: Submission, outcome: recording.Outcome) -> recordin
     )
 
 
-def _take(flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor) -> Lease | None:
+def _claim_or_find_lease(
+    flow: Flow, recorded: recording.Recorded, digest: str, actor: Actor
+) -> Lease | None:
     intent_id, state, attempt = recorded.intent_id, recorded.receipt["state"], None
     # A person may have called it the same action as a twin on another channel.
     if recorded.receipt["channel"] != flow.channel.name:

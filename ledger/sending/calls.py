@@ -24,7 +24,7 @@ MAX_REPLY_BYTES = 256 * 1024
 
 
 def make(claim: Claim) -> Verdict:
-    with environment.steady(claim.secrets), reuse.allowed(bool(claim.channel.reuse_connections)):
+    with environment.cached(claim.secrets), reuse.allowed(bool(claim.channel.reuse_connections)):
         return _make(claim)
 
 
@@ -42,7 +42,7 @@ def _make(claim: Claim) -> Verdict:
             "onceward.provider": claim.channel.provider,
         }
         verdict = tracing.attempt(claim.traceparent, facts, partial(_send, claim))
-        return fit_to_store(verdict, secrets)
+        return sanitise(verdict, secrets)
     except Exception as error:
         # The exception's own text may quote the payload, so only its kind is kept.
         kind = type(error).__name__
@@ -74,14 +74,14 @@ def _send(claim: Claim, traceparent: str) -> Verdict:
 
 
 def scrub(text: str, secrets: list[str], limit: int = MAX_REPLY) -> str:
-    """A provider's text, fit to store. Some quote a bad credential back in their error."""
+    """A provider's text, without secrets and cut short. Some quote a bad credential back."""
     for secret in secrets:
         if len(secret) >= redaction.SHORTEST_SECRET:
             text = text.replace(secret, "[secret]")
     return documents.storable(text[:limit])
 
 
-def fit_to_store(verdict: Verdict, secrets: list[str]) -> Verdict:
+def sanitise(verdict: Verdict, secrets: list[str]) -> Verdict:
     """Without secrets, within the limits, and marked `truncated` if its reply had to be cut."""
     binary = base64.b64decode(verdict.reply_base64)
     # Secrets go first, or the cut could leave the start of one behind.

@@ -17,7 +17,7 @@ SECONDS = 10
 WAIT_SECONDS = SECONDS + 5
 
 
-@environment.steady()
+@environment.cached()
 def run(channel: Channel) -> list[Check]:
     """With this process's variables, files and network."""
     try:
@@ -34,7 +34,7 @@ def run(channel: Channel) -> list[Check]:
     ]
 
 
-def as_workers_see_it(channel: Channel) -> list[Check]:
+def run_on_a_worker(channel: Channel) -> list[Check]:
     """Workers do the sending, and may have other variables, files and firewalls than the asker."""
     if channel.is_callers:
         return run(channel)
@@ -45,8 +45,8 @@ def as_workers_see_it(channel: Channel) -> list[Check]:
     return [*run(channel), Check("warning", here)]
 
 
-def answer(test_id: int) -> None:
-    """A worker's part."""
+def run_requested(test_id: int) -> None:
+    """In a worker: run the test that `run_on_a_worker` waits for, and store its result."""
     asked = ChannelTest.objects.filter(id=test_id, checks__isnull=True)
     if test := asked.select_related("channel").first():
         db.release()

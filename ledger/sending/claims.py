@@ -20,11 +20,11 @@ from ledger.workers import semaphores
 
 # Small enough that workers share a busy channel: one calls while another is in the database.
 AT_ONCE = 32
-ANY_BYTES = 2**62
-# When a claim can take nothing, it puts off up to this many of the rows that are in its way.
-PUT_OFF_AT_ONCE = 256
+UNLIMITED_BYTES = 2**62
+# When a claim can take nothing, it postpones up to this many rows that block the queue.
+POSTPONE_AT_ONCE = 256
 # A row is brought back when its twin moves on. The longest wait is for one that was locked then.
-PUT_OFF_LONGEST, PUT_OFF_BRIEFLY = timedelta(minutes=15), timedelta(seconds=1)
+POSTPONE_LONGEST, POSTPONE_BRIEFLY = timedelta(minutes=15), timedelta(seconds=1)
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ class Claim:
     can_wait: bool = False
     traceparent: str = ""
     # As they were when the attempt's account was recorded.
-    secrets: environment.Readings = field(default_factory=environment.readings, repr=False)
-    # The size of a large payload, and 0 for any other.
-    weight: int = 0
+    secrets: environment.CachedValues = field(default_factory=environment.cached_values, repr=False)
+    # What it holds of the memory limit: a large payload's size, and 0 for any other.
+    large_bytes: int = 0
     key_since: int = 1
 
 
@@ -59,8 +59,8 @@ class Claimed:
     needs_bytes: int = 0
 
 
-@environment.steady()
-def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claimed:
+@environment.cached()
+def claim(channel_id: int, *, worker: str, most_bytes: int = UNLIMITED_BYTES) -> Claimed:
     """Claim as many due rows as the channel may start now. Only large ones count as bytes.
 
     It looks only at the head of the queue, so its locks and reads do not grow with what waits.
@@ -74,23 +74,25 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
         now, next_due_at = backlog["now"], backlog["next_due_at"]
         if next_due_at is None or next_due_at > now:
             return Claimed([], _seconds(now, next_due_at))
-        if throttle.stop_if_moved(channel_flow, backlog["database"]):
+        if throttle.pause_if_restored(channel_flow, backlog["database"]):
             return Claimed([], None)
-        room, again_at = throttle.room(channel_flow, open_calls=backlog["open_calls"], now=now)
-        if not room:
+        capacity, again_at = throttle.capacity(
+            channel_flow, open_calls=backlog["open_calls"], now=now
+        )
+        if not capacity:
             return Claimed([], _seconds(now, again_at))
-        due = db.run("due", channel_id=channel_id, now=now, most=min(room, AT_ONCE))
+        due = db.run("queue_head", channel_id=channel_id, now=now, most=min(capacity, AT_ONCE))
         ids, in_doubt = [row["id"] for row in due], [row["id"] for row in due if row["in_doubt"]]
         permitted = _permitted(channel_flow.channel, in_doubt, now)
-        terms = _terms(channel_flow.channel, ids, permitted, now, most_bytes)
-        rows = db.run("claim", **_who(worker), **terms)
+        params = _claim_params(channel_flow.channel, ids, permitted, now, most_bytes)
+        rows = db.run("claim", **_claimant(worker), **params)
         if rows and rows[0]["intent_id"] is None:
-            return Claimed([], 0, needs_bytes=rows[0]["first_weight"])
+            return Claimed([], 0, needs_bytes=rows[0]["first_large_bytes"])
         bodies = payloads.bodies(row["intent_id"] for row in rows) if rows else {}
         claims = _claims(channel_flow, rows, bodies, started)
-        _count(channel_flow, len(claims), now)
+        _after_claiming(channel_flow, len(claims), now)
         passed_over = set(ids) - {each.intent_id for each in claims}
-        most = len(passed_over) if claims else PUT_OFF_AT_ONCE
+        most = len(passed_over) if claims else POSTPONE_AT_ONCE
         has_moved = bool(passed_over) and _clear_head(channel_id, passed_over, most, now)
     if not claims:
         # What is left at the head is locked, or its twin is being claimed.
@@ -99,7 +101,7 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = ANY_BYTES) -> Claim
     return Claimed(claims, None if is_full else 0)
 
 
-@environment.steady()
+@environment.cached()
 def claim_new(submission: Submission, intent_id: UUID, *, worker: str) -> Claim | None:
     """A row that this transaction recorded, if it may start now and would overtake nothing."""
     flow = throttle.lock_if_free(submission.channel.id)
@@ -107,7 +109,7 @@ def claim_new(submission: Submission, intent_id: UUID, *, worker: str) -> Claim 
     if not flow or flow.channel.is_callers or not flow.channel.destination()[0]:
         return None
     lease_ends = deadline.now() + flow.channel.lease.total_seconds()
-    if not (row := _claim_new(flow, intent_id, _who(worker), may_overtake=False)):
+    if not (row := _claim_new(flow, intent_id, _claimant(worker), may_overtake=False)):
         return None
     return Claim(
         channel=flow.channel,
@@ -132,21 +134,21 @@ def claim_for_caller(
 
     `is_new` says that this transaction recorded it.
     """
-    who = _who(actor.name, actor, claim_sha256)
-    if is_new and (row := _claim_new(flow, intent_id, who, may_overtake=True)):
+    claimant = _claimant(actor.name, actor, claim_sha256)
+    if is_new and (row := _claim_new(flow, intent_id, claimant, may_overtake=True)):
         return row["claimed_at"] + flow.channel.lease
     [backlog] = db.run("backlog", channel_id=flow.channel_id)
-    is_won = _claim_one(flow, intent_id, backlog, **who)
+    is_won = _claim_one(flow, intent_id, backlog, **claimant)
     return backlog["now"] + flow.channel.lease if is_won else None
 
 
 def _claim_new(
-    flow: Flow, intent_id: UUID, who: dict[str, Any], *, may_overtake: bool
+    flow: Flow, intent_id: UUID, claimant: dict[str, Any], *, may_overtake: bool
 ) -> dict[str, datetime] | None:
     """The usual case, in one statement. Whatever it leaves is for the full checks."""
     if not (most_open := throttle.most_open(flow)):
         return None
-    terms: dict[str, Any] = who | _destination(flow.channel)
+    params: dict[str, Any] = claimant | _destination(flow.channel)
     rows = db.run(
         "claim_new",
         id=intent_id,
@@ -154,63 +156,63 @@ def _claim_new(
         most_open=most_open,
         may_overtake=may_overtake,
         lease=flow.channel.lease,
-        **terms,
+        **params,
     )
     if not rows:
         return None
-    _count(flow, 1, rows[0]["claimed_at"])
+    _after_claiming(flow, 1, rows[0]["claimed_at"])
     return rows[0]
 
 
 def _claim_one(
-    flow: Flow, intent_id: UUID, backlog: dict[str, Any], **who: Any
+    flow: Flow, intent_id: UUID, backlog: dict[str, Any], **claimant: Any
 ) -> list[dict[str, Any]]:
     """The same checks and statement as a worker's claim."""
     now = backlog["now"]
-    if throttle.stop_if_moved(flow, backlog["database"]):
+    if throttle.pause_if_restored(flow, backlog["database"]):
         return []
-    if not throttle.room(flow, open_calls=backlog["open_calls"], now=now)[0]:
+    if not throttle.capacity(flow, open_calls=backlog["open_calls"], now=now)[0]:
         return []
     permitted = _permitted(flow.channel, [intent_id], now)
-    terms: dict[str, Any] = who | _terms(flow.channel, [intent_id], permitted, now)
-    rows = db.run("claim", **terms)
+    params: dict[str, Any] = claimant | _claim_params(flow.channel, [intent_id], permitted, now)
+    rows = db.run("claim", **params)
     if not rows:
         transitions.stop_overtaken(Intent.objects.filter(id=intent_id), actor=WORKER)
-    _count(flow, len(rows), now)
+    _after_claiming(flow, len(rows), now)
     return rows
 
 
-def _who(worker: str, actor: Actor = WORKER, claim_sha256: str = "") -> dict[str, Any]:
+def _claimant(worker: str, actor: Actor = WORKER, claim_sha256: str = "") -> dict[str, Any]:
     names = {"worker": worker, "actor": actor.name}
     return names | {"claim_sha256": claim_sha256, "is_routine": actor.is_routine}
 
 
-def _count(flow: Flow, calls: int, now: datetime) -> None:
+def _after_claiming(flow: Flow, calls: int, now: datetime) -> None:
     if calls:
-        throttle.spend(flow, calls=calls, now=now)
-        stalls.end(flow)
+        throttle.consume_rate(flow, calls=calls, now=now)
+        stalls.clear(flow)
 
 
 def _clear_head(channel_id: int, passed_over: set[UUID], most: int, now: datetime) -> bool:
-    """Stop or put off what cannot go, so that the next claim does not read it. True if any."""
+    """Stop or postpone what cannot go, so that the next claim does not read it. True if any."""
     stopped = transitions.stop_overtaken(Intent.objects.filter(id__in=passed_over), actor=WORKER)
-    put_off = db.run(
-        "put_off",
+    postponed = db.run(
+        "postpone_blocked",
         channel_id=channel_id,
         most=most,
         now=now,
-        longest=PUT_OFF_LONGEST,
-        briefly=PUT_OFF_BRIEFLY,
+        longest=POSTPONE_LONGEST,
+        briefly=POSTPONE_BRIEFLY,
     )
-    return bool(put_off or stopped)
+    return bool(postponed or stopped)
 
 
-def _terms(
+def _claim_params(
     channel: Channel,
     ids: list[UUID],
     permitted: list[UUID],
     now: datetime,
-    most_bytes: int = ANY_BYTES,
+    most_bytes: int = UNLIMITED_BYTES,
 ) -> dict[str, Any]:
     return {
         **_destination(channel),
@@ -218,7 +220,7 @@ def _terms(
         "permitted": db.array(permitted),
         "now": now,
         "most_bytes": most_bytes,
-        "light_bytes": semaphores.LIGHT_BYTES,
+        "small_bytes": semaphores.SMALL_PAYLOAD_BYTES,
         "lease_until": now + channel.lease,
     }
 
@@ -257,5 +259,5 @@ def _claims(
     is_probe = channel_flow.paused_at is not None
     common: dict[str, Any] = {"channel": channel, "lease_ends": lease_ends, "is_probe": is_probe}
     for row in rows:
-        del row["first_weight"]
+        del row["first_large_bytes"]
     return [Claim(body=bodies[row["intent_id"]], **common | row) for row in rows]

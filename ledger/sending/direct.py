@@ -30,8 +30,8 @@ _open_calls = 0
 
 def may_send(submission: Submission) -> bool:
     """Large payloads are left to workers, which count them against their memory."""
-    is_light = len(submission.body) <= semaphores.LIGHT_BYTES
-    return settings.SEND_FROM_WEB and is_light and not submission.channel.is_callers
+    is_small = len(submission.body) <= semaphores.SMALL_PAYLOAD_BYTES
+    return settings.SEND_FROM_WEB and is_small and not submission.channel.is_callers
 
 
 def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
@@ -46,7 +46,7 @@ def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
                     and outcome.may_start
                     and may_send(submission)
                     and held.enter_context(waiting.slot(None, submission.channel))
-                    and held.enter_context(_counted())
+                    and held.enter_context(_open_call())
                     and not shutdown.stopping.is_set()
                 ):
                     is_claiming = True
@@ -62,7 +62,7 @@ def commit(submission: Submission, record: Callable[[], Outcome]) -> Outcome:
             return outcome
         assert isinstance(outcome, Recorded)
         db.release()
-        receipt = _write(claim, Answer.to(claim, calls.make(claim)))
+        receipt = _write_answer(claim, Answer.to(claim, calls.make(claim)))
         return replace(outcome, receipt=receipt or outcome.receipt)
 
 
@@ -73,7 +73,7 @@ def join() -> None:
 
 
 @contextmanager
-def _counted() -> Iterator[bool]:
+def _open_call() -> Iterator[bool]:
     global _open_calls
     with _changed:
         _open_calls += 1
@@ -85,25 +85,27 @@ def _counted() -> Iterator[bool]:
             _changed.notify_all()
 
 
-def _write(claim: Claim, answer: Answer) -> Receipt | None:
-    """None if the database is away. The answer is then kept, and its caller need not stay."""
+def _write_answer(claim: Claim, answer: Answer) -> Receipt | None:
+    """None if the database is unavailable. A thread then retries, and the caller need not wait."""
     try:
         return answers.write_one(claim.channel, answer)
-    except db.AWAY:
+    except db.UNAVAILABLE:
         kept = ExitStack()
-        kept.enter_context(_counted())
-        threading.Thread(target=_keep, args=(claim.channel.id, answer, kept), name="answer").start()
+        kept.enter_context(_open_call())
+        threading.Thread(
+            target=_retry_write, args=(claim.channel.id, answer, kept), name="answer"
+        ).start()
         return None
 
 
-def _keep(channel_id: int, answer: Answer, counted: ExitStack) -> None:
+def _retry_write(channel_id: int, answer: Answer, open_call: ExitStack) -> None:
     give_up_at = math.inf
-    with counted:
+    with open_call:
         while time.monotonic() < give_up_at:
             time.sleep(dispatch.DATABASE_RETRY_SECONDS)
             try:
                 return dispatch.write_answers(channel_id, [answer])
-            except db.AWAY:
+            except db.UNAVAILABLE:
                 if shutdown.stopping.is_set():
                     give_up_at = min(give_up_at, time.monotonic() + dispatch.LAST_WRITE_SECONDS)
             finally:

@@ -31,11 +31,11 @@ LAST_WRITE_SECONDS = 30.0
 # may, so that a hanging provider leaves room for others.
 CHANNEL_BYTES = 26 * semaphores.MIB
 CLAIM_BYTES = 8 * semaphores.MIB
-ROOM_SECONDS, ROOM_RETRY_SECONDS = 5.0, 0.25
+MEMORY_WAIT_SECONDS, MEMORY_RETRY_SECONDS = 5.0, 0.25
 
-payload_room = semaphores.MemorySemaphore(2 * CHANNEL_BYTES)
-# Channels take turns at the database, and leave the rest of the pool to sweeps and heartbeats.
-turns = semaphores.FairSemaphore(12)
+payload_memory = semaphores.MemorySemaphore(2 * CHANNEL_BYTES)
+# Channels share this many connections, and leave the rest of the pool to sweeps and heartbeats.
+database_slots = semaphores.FairSemaphore(12)
 
 _lock = threading.RLock()
 _loops: set[threading.Thread] = set()
@@ -69,7 +69,7 @@ def drain(channel_id: int, *, delay: float = 0) -> int | None:
 
 
 def start(channel_id: int) -> None:
-    """Drain in a thread of its own. In a pool, slow channels would take every place."""
+    """Drain in a thread of its own. In a pool, slow channels would take every thread."""
 
     def run() -> None:
         try:
@@ -106,10 +106,10 @@ def _wake(channel_id: int) -> bool:
 
 
 def write_answers(channel_id: int, batch: list[Answer]) -> None:
-    """Raises only if the database is away."""
+    """Raises only if the database is unavailable."""
     try:
         answers.write(channel_id, batch)
-    except db.AWAY:
+    except db.UNAVAILABLE:
         raise
     except Exception as error:
         ids = ", ".join(str(answer.intent_id) for answer in batch)
@@ -120,6 +120,8 @@ def write_answers(channel_id: int, batch: list[Answer]) -> None:
 
 
 class Drain:
+    """One channel's loop. Its thread does all the database work, and sending threads the calls."""
+
     def __init__(self, channel_id: int) -> None:
         self.channel_id = channel_id
         self.calls_started = 0
@@ -130,7 +132,7 @@ class Drain:
         self._arrived: queue.SimpleQueue[tuple[Answer, int]] = queue.SimpleQueue()
         self._unwritten: list[Answer] = []
         self._open_calls = 0
-        self._open_bytes = self._needs_bytes = self._spare_bytes = 0
+        self._open_bytes = self._needs_bytes = self._reserved_bytes = 0
         self._give_up_at: float | None = None
 
     def wake(self) -> None:
@@ -138,36 +140,38 @@ class Drain:
 
     def run(self) -> None:
         try:
-            while not self._is_done(again_in := self._turn()):
+            while not self._is_done(again_in := self._step()):
                 self._woken.wait(1 if again_in is None else min(again_in, 1))
         finally:
             for _ in range(self._senders):
                 self._to_call.put(None)
 
-    def _turn(self) -> float | None:
-        """Returns when to take the next, if nothing happens first."""
+    def _step(self) -> float | None:
+        """One pass. Returns the seconds until the next, if nothing wakes the loop first."""
         self._collect_answers()
-        self._spare_bytes = self._take_room()
+        self._reserved_bytes = self._reserve_memory()
         try:
-            with turns.turn():
-                return self._use_turn()
+            with database_slots.slot():
+                return self._write_and_claim()
         finally:
-            if self._spare_bytes:
-                payload_room.give(self._spare_bytes)
+            if self._reserved_bytes:
+                payload_memory.release(self._reserved_bytes)
 
-    def _take_room(self) -> int:
+    def _reserve_memory(self) -> int:
         """Before the claim, so that no lease runs while its payload waits for memory."""
         share = CHANNEL_BYTES - self._open_bytes
         if not self._needs_bytes or (self._open_bytes and self._needs_bytes > share):
             return 0
         amount = max(self._needs_bytes, min(CLAIM_BYTES, share))
         may_wait = not (self._open_calls or self._unwritten or shutdown.stopping.is_set())
-        return amount if payload_room.take(amount, seconds=ROOM_SECONDS * may_wait) else 0
+        return (
+            amount if payload_memory.acquire(amount, seconds=MEMORY_WAIT_SECONDS * may_wait) else 0
+        )
 
-    def _use_turn(self) -> float | None:
+    def _write_and_claim(self) -> float | None:
         try:
             # Answers that cannot be written hold up the claim too.
-            with stalls.noting(self.channel_id):
+            with stalls.recording_failures(self.channel_id):
                 if self._unwritten:
                     write_answers(self.channel_id, self._unwritten)
                     self._unwritten = []
@@ -181,31 +185,33 @@ class Drain:
             db.release()
 
     def _start_calls(self) -> float | None:
-        was_denied = self._needs_bytes and not self._spare_bytes
-        claimed = claims.claim(self.channel_id, worker=self._worker, most_bytes=self._spare_bytes)
+        was_denied = self._needs_bytes and not self._reserved_bytes
+        claimed = claims.claim(
+            self.channel_id, worker=self._worker, most_bytes=self._reserved_bytes
+        )
         self._needs_bytes = claimed.needs_bytes
         if was_denied and claimed.needs_bytes:
-            # The end of a call of its own brings the next turn sooner.
-            return ROOM_RETRY_SECONDS
+            # The end of a call of its own wakes the loop sooner.
+            return MEMORY_RETRY_SECONDS
         for claim in claimed.claims:
             if self._senders == self._open_calls:
                 threading.Thread(target=self._send, name="send", daemon=True).start()
                 self._senders += 1
             self._to_call.put(claim)
             self._open_calls += 1
-            self._open_bytes += claim.weight
-            self._spare_bytes -= claim.weight
+            self._open_bytes += claim.large_bytes
+            self._reserved_bytes -= claim.large_bytes
         self.calls_started += len(claimed.claims)
         return claimed.again_in_seconds
 
     def _send(self) -> None:
         while claim := self._to_call.get():
-            answer, weight = Answer.to(claim, calls.make(claim)), claim.weight
+            answer, large_bytes = Answer.to(claim, calls.make(claim)), claim.large_bytes
             # An idle thread would otherwise hold on to the payload.
             del claim
-            if weight:
-                payload_room.finish(weight)
-            self._arrived.put((answer, weight))
+            if large_bytes:
+                payload_memory.release_used(large_bytes)
+            self._arrived.put((answer, large_bytes))
             del answer
             if not self._woken.is_set():
                 self._woken.set()
@@ -213,9 +219,9 @@ class Drain:
     def _collect_answers(self) -> None:
         self._woken.clear()
         while not self._arrived.empty():
-            answer, weight = self._arrived.get()
+            answer, large_bytes = self._arrived.get()
             self._unwritten.append(answer)
-            self._open_bytes -= weight
+            self._open_bytes -= large_bytes
             self._open_calls -= 1
 
     def _is_done(self, again_in: float | None) -> bool:

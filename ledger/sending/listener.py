@@ -16,8 +16,8 @@ POLL_SECONDS = 1.0
 
 @contextmanager
 def running() -> Iterator[None]:
-    """It ends when the calls that it began have."""
-    # Apart, so that a listener whose connection hangs stops no poll.
+    """Listen and poll in the background. On exit, wait for the calls that are open."""
+    # Separate threads, so that a listener whose connection hangs stops no poll.
     for loop in (_listen, _keep_polling):
         threading.Thread(target=loop, name="listener", daemon=True).start()
     try:
@@ -38,7 +38,7 @@ def _listen() -> None:
 def _keep_polling() -> None:
     while not shutdown.stopping.is_set():
         try:
-            for channel in db.run("survey"):
+            for channel in db.run("poll_channels"):
                 if channel["has_work"]:
                     dispatch.start(channel["channel_id"])
         except Exception as error:

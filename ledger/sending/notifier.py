@@ -15,7 +15,7 @@ def after_reply(intent_id: UUID, channel: Channel) -> None:
 def _notify(answered: set[tuple[UUID, int | None]]) -> None:
     waiting.notify([intent_id for intent_id, _ in answered])
     for channel_id in {channel_id for _, channel_id in answered if channel_id}:
-        wakeups.if_queued(channel_id)
+        wakeups.notify_if_queued(channel_id)
 
 
 # Long enough for the reply to leave.

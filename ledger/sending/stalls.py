@@ -22,38 +22,38 @@ FAILURES_IN_A_ROW = 3
 QUIET = timedelta(minutes=1)
 
 
-def standing() -> QuerySet[Stall]:
+def current() -> QuerySet[Stall]:
     stalls = Stall.objects.filter(failures__gte=FAILURES_IN_A_ROW, last_at__gt=Now() - QUIET)
     return stalls.select_related("channel").order_by("channel__name")
 
 
 @contextmanager
-def noting(channel_id: int) -> Iterator[None]:
+def recording_failures(channel_id: int) -> Iterator[None]:
     """Around a claim's whole transaction, so that its failure is recorded after the rollback."""
     try:
         yield
     except Refusal:
         raise
     except Exception as error:
-        _note(channel_id, error)
+        _record(channel_id, error)
         raise
 
 
-def end(flow: Flow) -> None:
+def clear(flow: Flow) -> None:
     """In the transaction of a claim that took a row."""
     if flow.has_stalled:
         Stall.objects.filter(channel=flow.channel_id).delete()
 
 
-def _note(channel_id: int, error: Exception) -> None:
+def _record(channel_id: int, error: Exception) -> None:
     # The error's own text may quote a payload, so only its kind is kept.
     cause = type(error).__name__
     if isinstance(origin := error.__cause__, psycopg.Error) and origin.sqlstate:
         cause = f"PostgreSQL's error {origin.sqlstate}, {type(origin).__name__}"
-    elif isinstance(error, db.AWAY):
+    elif isinstance(error, db.UNAVAILABLE):
         # With no connection nothing can be written, and the health check says so.
         return
     try:
-        db.run("stall", channel_id=channel_id, cause=cause, quiet=QUIET)
+        db.run("count_failed_claim", channel_id=channel_id, cause=cause, quiet=QUIET)
     except Error as another:
         logger.warning("A failed claim could not be recorded: %s", type(another).__name__)

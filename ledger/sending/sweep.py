@@ -1,4 +1,4 @@
-"""One pass over what time has changed. Any number of sweeps may run at once."""
+"""The sweep: ending expired leases, and expiring queued rows and permits. Many may run at once."""
 
 from uuid import UUID
 
@@ -12,23 +12,23 @@ from ledger.workers import heartbeats
 
 
 def is_needed() -> bool:
-    return bool(_with_expired_leases() or db.run("stale"))
+    return bool(_with_expired_leases() or db.run("expired_queued"))
 
 
 def sweep() -> None:
     for channel_id in _with_expired_leases():
         answers.expire_leases(channel_id)
-    for row in db.run("stale"):
-        _stop_waiting(row["id"])
+    for row in db.run("expired_queued"):
+        _expire(row["id"])
     heartbeats.beat(heartbeats.SWEEP)
 
 
 def _with_expired_leases() -> list[int]:
-    return [row["channel_id"] for row in db.run("survey") if row["has_expired_leases"]]
+    return [row["channel_id"] for row in db.run("poll_channels") if row["has_expired_leases"]]
 
 
 @transaction.atomic
-def _stop_waiting(intent_id: UUID) -> None:
+def _expire(intent_id: UUID) -> None:
     intent, now = transitions.lock(intent_id), db.now()
     if intent.state != State.QUEUED:
         return

@@ -1,6 +1,7 @@
-"""How much a channel may start: pauses, probes, the climb after a pause, rate and concurrency.
+"""How many calls a channel may start: concurrency, rate, pauses, and the ramp-up after one.
 
-Whoever locks both a flow and intents it must wait for takes the flow first.
+A circuit breaker pauses the channel, and probes it with single calls. The state is the channel's
+`Flow` row. To avoid deadlocks, lock the flow before any intent that must be waited for.
 """
 
 import math
@@ -22,15 +23,15 @@ from ledger.workers import wakeups
 
 BREAKER = Actor.policy("pause_after")
 
-MOVED = "The database was restored or promoted. An admin must run `onceward recover`."
+RESTORED = "The database was restored or promoted. An admin must run `onceward recover`."
 
-FROZEN_AFTER = "15s"
+IDLE_LOCK_TIMEOUT = "15s"
 SHORTEST_PROBE_GAP = timedelta(seconds=1)
 LONGEST_PROBE_GAP = timedelta(minutes=5)
 # After a pause a channel starts with one call at a time and this rate, and doubles both each step.
-CLIMB_RATE = 10
-CLIMB_STEP = timedelta(seconds=2)
-CLIMB_STEPS = 8
+RAMP_RATE = 10
+RAMP_STEP = timedelta(seconds=2)
+RAMP_STEPS = 8
 # A worker that wakes late may catch up on this much of the rate at once.
 BURST = timedelta(milliseconds=50)
 
@@ -38,20 +39,20 @@ _COLUMNS = [field.attname for field in Flow._meta.fields if field.name != "pause
 
 
 def lock(channel_id: int) -> Flow:
-    [row] = db.run("lock_flow", channel_id=channel_id, patience=FROZEN_AFTER)
+    [row] = db.run("lock_flow", channel_id=channel_id, idle_timeout=IDLE_LOCK_TIMEOUT)
     return _read(row)
 
 
 def lock_if_free(channel_id: int) -> Flow | None:
     """It never waits, so it may be taken after intents."""
     statement = f"{text_of('lock_flow')} SKIP LOCKED"
-    rows = db.query(statement, channel_id=channel_id, patience=FROZEN_AFTER)
+    rows = db.query(statement, channel_id=channel_id, idle_timeout=IDLE_LOCK_TIMEOUT)
     return _read(rows[0]) if rows else None
 
 
 def _read(row: dict[str, Any]) -> Flow:
     flow = Flow.from_db("default", _COLUMNS, [row[name] for name in _COLUMNS])
-    # Not by assignment, which would also hang this flow on the shared channel.
+    # Not by assignment, which would also cache this flow on the shared channel instance.
     Flow.channel.field.set_cached_value(flow, channel_cache.parse(row["channel"]))
     flow.asked_at, flow.has_stalled = row["asked_at"], row["has_stalled"]
     return flow
@@ -59,12 +60,12 @@ def _read(row: dict[str, Any]) -> Flow:
 
 def most_open(flow: Flow) -> int:
     """One more call may start only while fewer than this are open. A probe is not counted on."""
-    if flow.paused_at or not room(flow, open_calls=0, now=flow.asked_at)[0]:
+    if flow.paused_at or not capacity(flow, open_calls=0, now=flow.asked_at)[0]:
         return 0
     return _limits(flow, flow.asked_at)[0]
 
 
-def room(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime | None]:
+def capacity(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime | None]:
     """How many calls may start now and, if none, when the clock alone will change that."""
     if flow.paused_at:
         if flow.next_probe_at is None or open_calls:
@@ -80,30 +81,30 @@ def room(flow: Flow, *, open_calls: int, now: datetime) -> tuple[int, datetime |
     return min(free, 1 + math.floor((now - slot).total_seconds() * rate)), None
 
 
-def spend(flow: Flow, *, calls: int, now: datetime) -> None:
+def consume_rate(flow: Flow, *, calls: int, now: datetime) -> None:
     _, rate = _limits(flow, now)
     if rate:
         flow.next_slot_at = _next_slot(flow, now) + timedelta(seconds=calls / rate)
         flow.save(update_fields=["next_slot_at"])
 
 
-def spares(flow: Flow, verdicts: Iterable[Verdict]) -> list[bool]:
+def uncounted(flow: Flow, verdicts: Iterable[Verdict]) -> list[bool]:
     """Which of these leave their rows waiting, with no attempt counted against them.
 
     Once `pause_after` rows have met bad credentials, the fault is known to be the channel's. That
     covers the calls that were already open, and every probe.
     """
-    limit, count, spared = flow.channel.pause_after, flow.refusals_in_a_row, []
+    limit, count, flags = flow.channel.pause_after, flow.refusals_in_a_row, []
     has_stopped = flow.paused_at is not None
     for verdict in verdicts:
         has_stopped = has_stopped or count >= limit
-        spared.append(bool(limit) and has_stopped and verdict.blames_credentials)
+        flags.append(bool(limit) and has_stopped and verdict.blames_credentials)
         count = _refusals_after(count, verdict)
-    return spared
+    return flags
 
 
-def observe(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
-    """Count unknowns, and refusals of the credentials. Each verdict says if it was a probe's."""
+def update_breaker(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
+    """Count unknowns and refused credentials, and pause or resume. The flag marks a probe."""
     before = flow.unknowns_in_a_row, flow.refusals_in_a_row
     for verdict, is_probe in verdicts:
         flow.refusals_in_a_row = _refusals_after(flow.refusals_in_a_row, verdict)
@@ -126,7 +127,7 @@ def observe(flow: Flow, verdicts: Iterable[tuple[Verdict, bool]]) -> None:
 
 
 def _refusals_after(count: int, verdict: Verdict) -> int:
-    """Only the provider's answer ends a run. A resume does not, so a hasty one fails no more."""
+    """Only the provider's answer resets the count, so a hasty resume fails no more rows."""
     if verdict.blames_credentials:
         return count + 1
     was_let_in = verdict.outcome == Outcome.REFUSED and verdict.status and not verdict.temporary
@@ -158,37 +159,37 @@ def resume(channel: Channel, *, actor: Actor, reason: str) -> Flow:
     reason = history.words(reason)
     flow = lock(channel.id)
     if flow.known_database != db.identity():
-        raise Conflict(MOVED)
+        raise Conflict(RESTORED)
     if flow.paused_at:
         _resume(flow, actor, reason)
     return flow
 
 
-def stop_if_moved(flow: Flow, site: str) -> bool:
+def pause_if_restored(flow: Flow, identity: str) -> bool:
     """In a database that may have lost commits, a queued row may already have been sent.
 
-    `site` is this database's identity.
+    `identity` is this database's identity.
     """
-    has_moved = flow.known_database != site
-    if has_moved and (flow.paused_at is None or flow.next_probe_at):
-        _pause(flow, RESTORE, MOVED)
-    return has_moved
+    is_restored = flow.known_database != identity
+    if is_restored and (flow.paused_at is None or flow.next_probe_at):
+        _pause(flow, RESTORE, RESTORED)
+    return is_restored
 
 
-def disown(flow: Flow) -> None:
-    """Stop the channel until `adopt`, even where PostgreSQL shows no sign of a restore."""
+def forget_database(flow: Flow) -> None:
+    """Stop the channel until `adopt_database`, even where PostgreSQL shows no sign of a restore."""
     flow.known_database = ""
     flow.save(update_fields=["known_database"])
 
 
-def adopt(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> None:
+def adopt_database(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> None:
     """Take this database for the channel's own. `is_whole` says that it lost no commit."""
     flow.known_database = db.identity()
     flow.save(update_fields=["known_database"])
     history.record_for_channel(flow.channel, Event.RECOVERED, actor, reason, is_whole=is_whole)
     if not is_whole:
         _pause(flow, actor, "The database was restored. Keys newer than the backup are forgotten.")
-    elif (flow.paused_by, flow.pause_reason) == (RESTORE.name, MOVED):
+    elif (flow.paused_by, flow.pause_reason) == (RESTORE.name, RESTORED):
         _resume(flow, actor, reason)
 
 
@@ -206,7 +207,7 @@ def _resume(flow: Flow, actor: Actor, reason: str) -> None:
     flow.unknowns_in_a_row, flow.resumed_at = 0, db.now()
     flow.save()
     history.record_for_channel(flow.channel, Event.RESUMED, actor, reason)
-    wakeups.after_commit(flow.channel_id)
+    wakeups.notify_after_commit(flow.channel_id)
 
 
 def _schedule_probe(flow: Flow) -> None:
@@ -217,10 +218,10 @@ def _schedule_probe(flow: Flow) -> None:
 
 def _limits(flow: Flow, now: datetime) -> tuple[int, float | None]:
     concurrency, rate = flow.channel.concurrency, flow.channel.rate_limit
-    steps = max(0, (now - flow.resumed_at) // CLIMB_STEP) if flow.resumed_at else CLIMB_STEPS
-    if steps >= CLIMB_STEPS:
+    steps = max(0, (now - flow.resumed_at) // RAMP_STEP) if flow.resumed_at else RAMP_STEPS
+    if steps >= RAMP_STEPS:
         return concurrency, rate
-    return min(concurrency, 2**steps), min(rate or math.inf, CLIMB_RATE * 2**steps)
+    return min(concurrency, 2**steps), min(rate or math.inf, RAMP_RATE * 2**steps)
 
 
 def _next_slot(flow: Flow, now: datetime) -> datetime:

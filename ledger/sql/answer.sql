@@ -1,14 +1,14 @@
--- Write what came of attempts that still hold their claim: the attempt's number is the fence.
+-- Write the outcomes of attempts that still hold their claim. The attempt's number is the fencing token.
 -- An answer missing from the result came too late, was written before, or is not routine.
 WITH answers AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS a(
         intent_id uuid, number int, outcome text, stage text, status int, provider_id text,
         message_id text, reply text, error text, result jsonb, retry_in_seconds float8,
-        temporary bool, is_spared bool, refused_recipients jsonb, value numeric, currency text)
+        temporary bool, is_uncounted bool, refused_recipients jsonb, value numeric, currency text)
 ), held AS MATERIALIZED (
     SELECT a.*, i.version, i.in_doubt AS was_in_doubt,
            a.value IS NOT NULL AND NOT i.is_sensitive
-               AND (i.amount IS NULL OR i.gist_is_content) AS tells_the_amount,
+               AND (i.amount IS NULL OR i.gist_is_content) AS has_the_amount,
            CASE WHEN a.outcome = 'accepted' THEN 'accepted'
                 -- A refusal speaks for its own attempt only.
                 WHEN a.outcome = 'unknown' OR i.in_doubt THEN 'unknown'
@@ -39,10 +39,10 @@ WITH answers AS (
     UPDATE ledger_intent i
     SET state = h.next_state, version = i.version + 1, in_doubt = h.next_state = 'unknown',
         bars_twins = i.bars_twins AND h.next_state <> 'failed',
-        amount = CASE WHEN tells_the_amount THEN h.value ELSE i.amount END,
-        currency = CASE WHEN tells_the_amount THEN h.currency ELSE i.currency END,
-        gist_is_content = i.gist_is_content OR tells_the_amount,
-        retried_after = i.retried_after + h.is_spared::int,
+        amount = CASE WHEN has_the_amount THEN h.value ELSE i.amount END,
+        currency = CASE WHEN has_the_amount THEN h.currency ELSE i.currency END,
+        gist_is_content = i.gist_is_content OR has_the_amount,
+        retried_after = i.retried_after + h.is_uncounted::int,
         result = CASE WHEN h.next_state IN ('accepted', 'failed') THEN h.result END,
         settled_at = CASE WHEN h.next_state IN ('accepted', 'failed') THEN statement_timestamp() END,
         due_at = CASE WHEN h.next_state = 'queued'
@@ -53,7 +53,7 @@ WITH answers AS (
     RETURNING i.id, i.service_id, i.channel_id, i.version, i.state, h.was_in_doubt, h.number,
               h.outcome, h.status, h.error, h.temporary, i.key,
               CASE WHEN %(is_alone)s THEN i.result END AS result
-), noted AS (
+), logged AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, reason,
         detail)

@@ -3,7 +3,7 @@
 -- Rows are taken in order while the large ones fit in `most_bytes`. If the first does not, the
 -- answer is one row with no intent, which says what it needs.
 WITH given AS MATERIALIZED (
-    SELECT id, service_id, twin_hash, due_at, resembles, i AS whole FROM ledger_intent i
+    SELECT id, service_id, twin_hash, due_at, resembles, i AS intent_row FROM ledger_intent i
     WHERE id = ANY(%(ids)s::uuid[])
       -- In a CASE, so that the planner is not offered the queue's index.
       AND CASE WHEN state = 'queued' AND due_at <= %(now)s
@@ -15,14 +15,14 @@ WITH given AS MATERIALIZED (
     SELECT id, twin_hash, due_at FROM given
     WHERE CASE WHEN twin_hash = '' AND resembles IS NULL THEN true
                WHEN twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash)
-               THEN ledger_waited_behind(whole) IS NULL END
-), weighed AS MATERIALIZED (
-    SELECT id, twin_hash, due_at, weight, sum(weight) OVER (ORDER BY due_at, id) AS so_far
+               THEN ledger_waited_behind(intent_row) IS NULL END
+), measured AS MATERIALIZED (
+    SELECT id, twin_hash, due_at, large_bytes, sum(large_bytes) OVER (ORDER BY due_at, id) AS so_far
     FROM due, LATERAL (
-        SELECT CASE WHEN size > %(light_bytes)s THEN size ELSE 0 END AS weight
+        SELECT CASE WHEN size > %(small_bytes)s THEN size ELSE 0 END AS large_bytes
         FROM (SELECT {payload_size} AS size OFFSET 0) sized) w
 ), picked AS (
-    SELECT DISTINCT ON (coalesce(nullif(twin_hash, ''), uuid_send(id))) id FROM weighed
+    SELECT DISTINCT ON (coalesce(nullif(twin_hash, ''), uuid_send(id))) id FROM measured
     WHERE so_far <= %(most_bytes)s::bigint
     ORDER BY coalesce(nullif(twin_hash, ''), uuid_send(id)), due_at
 ), claimed AS (
@@ -47,7 +47,7 @@ WITH given AS MATERIALIZED (
            CASE WHEN c.version = 2 AND %(is_routine)s THEN nextval('ledger_history_id_seq') END
     FROM claimed c LEFT JOIN used ON used.intent_id = c.id
     RETURNING intent_id, key_since
-), noted AS (
+), logged AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
     SELECT service_id, channel_id, id, version, 'claimed', 'queued', 'in_flight', %(actor)s,
@@ -57,9 +57,9 @@ WITH given AS MATERIALIZED (
 SELECT id AS intent_id, attempt_count AS number, attempt_count - retried_after AS tries,
        reference, created_at, encode(payload_sha256, 'hex') AS payload_sha256,
        NOT in_doubt AND expires_at IS NULL AS can_wait,
-       (SELECT weight FROM weighed WHERE id = claimed.id) AS weight,
+       (SELECT large_bytes FROM measured WHERE id = claimed.id) AS large_bytes,
        (SELECT key_since FROM opened WHERE intent_id = claimed.id) AS key_since,
-       traceparent, first_weight
-FROM (SELECT weight AS first_weight FROM weighed ORDER BY due_at, id LIMIT 1) head
+       traceparent, first_large_bytes
+FROM (SELECT large_bytes AS first_large_bytes FROM measured ORDER BY due_at, id LIMIT 1) head
 LEFT JOIN claimed ON true
 ORDER BY due_at

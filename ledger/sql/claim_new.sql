@@ -5,7 +5,7 @@ WITH claimed AS (
     SET state = 'in_flight', attempt_count = 1, version = version + 1
     WHERE id = %(id)s AND CASE WHEN state = 'queued' AND attempt_count = 0 AND awaits = ''
         AND (expires_at IS NULL OR expires_at > statement_timestamp())
-        AND {identity} = %(known_database)s
+        AND {database_identity} = %(known_database)s
         AND (SELECT count(*) FROM ledger_attempt
              WHERE channel_id = %(channel_id)s AND ended_at IS NULL) < %(most_open)s
         AND (%(may_overtake)s OR id = (
@@ -24,7 +24,7 @@ WITH claimed AS (
            %(claim_sha256)s,
            CASE WHEN version = 2 AND %(is_routine)s THEN nextval('ledger_history_id_seq') END
     FROM claimed
-), noted AS (
+), logged AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, detail)
     SELECT service_id, channel_id, id, version, 'claimed', 'queued', 'in_flight', %(actor)s,

@@ -13,7 +13,7 @@ WITH moved AS (
         withdrawn_through int, awaits text, resembles uuid, is_second bool)
     WHERE i.id = ANY(%(ids)s::uuid[]) AND i.id = m.id AND i.version = m.version
     RETURNING i.id, i.service_id, i.channel_id, i.version, i.settled_at, m.state AS from_state
-), noted AS (
+), logged AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, from_state, to_state, actor, reason,
         detail)

@@ -1,7 +1,7 @@
 -- Record new intents with their payloads, and with history unless it is routine.
--- A key that is already held, or a twin in
--- the way, leaves its submission out of the answer. So does any row that `repeats.decide` must
--- weigh first: one with its `longer_key`, its key as an alias, or one of its `contents`.
+-- A submission is skipped, and missing from the result, if its key is held or a twin bars it. So is
+-- one that `repeats.decide` must look at first, because an earlier row has its `longer_key`, its key
+-- as an alias, or one of its `contents`.
 WITH submitted AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS s(
         id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
@@ -57,7 +57,7 @@ WITH submitted AS (
     INSERT INTO ledger_owedanswer (intent_id, awaited_until)
     SELECT id, statement_timestamp() + nullif(owed_seconds, 0) * interval '1 second'
     FROM submitted JOIN recorded USING (id) WHERE owed_seconds IS NOT NULL
-), noted AS (
+), logged AS (
     INSERT INTO ledger_history (
         service_id, channel_id, intent_id, version, event, to_state, actor, detail)
     SELECT service_id, channel_id, id, 1, 'recorded', 'queued', %(caller)s, %(detail)s::jsonb

@@ -1,3 +1,4 @@
+-- Notify the workers, unless the channel's queue is empty or only waits for approval.
 SELECT pg_notify(%(topic)s, channel_id::text) FROM (
     SELECT channel_id, awaits FROM ledger_intent
     WHERE channel_id = %(channel_id)s AND state = 'queued'

@@ -1,4 +1,4 @@
-"""How processes wake each other, share their memory, show that they are well, and stop.
+"""What processes share: notifications, memory limits, heartbeats, health and shutdown.
 
 Nothing here carries work, so any message may be lost. It may import only `models` and `db`.
 """

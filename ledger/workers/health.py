@@ -23,13 +23,13 @@ _REASONS = {
 
 
 def fault() -> str | None:
-    """In our own words, since anyone may ask and PostgreSQL's would name paths and hosts."""
+    """Why it could not, in our own words: anyone may ask, and PostgreSQL's name paths and hosts."""
     try:
         with connection.cursor() as cursor:
             # Statements that are sent together share a transaction, which ends the settings.
             cursor.execute(f"{_MAY_WRITE}; {_HAS_SPACE}")
     except Error as error:
-        if isinstance(error.__cause__, db.Unfit):
+        if isinstance(error.__cause__, db.Unusable):
             return f"it {error.__cause__}"
         return _REASONS.get(getattr(error.__cause__, "sqlstate", ""), "it is not answering")
     return None

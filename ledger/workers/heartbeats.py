@@ -1,4 +1,4 @@
-"""Whether workers and the sweep are alive, so that a dead one cannot look like a quiet day."""
+"""Heartbeats of the workers and the sweep, so that a dead one is not mistaken for an idle one."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -15,29 +15,29 @@ MISSED_AFTER = timedelta(seconds=7)
 
 
 @dataclass(frozen=True)
-class Pulse:
+class Liveness:
     worker_at: datetime | None
     sweep_at: datetime | None
     silent: list[str]
 
 
 def beat(name: str) -> None:
-    db.run("beat", name=name)
+    db.run("heartbeat", name=name)
 
 
 def is_anyone_working() -> bool:
-    """Whether a message would be read soon. Without the database, it is worth a try."""
+    """Whether a Celery message would be read soon. True if the database cannot say."""
     try:
         return Heartbeat.objects.filter(
             name__in=[WORKER, SWEEP], at__gte=Now() - MISSED_AFTER
         ).exists()
-    except db.AWAY:
+    except db.UNAVAILABLE:
         return True
     finally:
         db.release()
 
 
-def read() -> Pulse:
+def read() -> Liveness:
     seen, since = dict(Heartbeat.objects.values_list("name", "at")), db.now() - SILENT_AFTER
     silent = [name for name in (WORKER, SWEEP) if name not in seen or seen[name] < since]
-    return Pulse(seen.get(WORKER), seen.get(SWEEP), silent)
+    return Liveness(seen.get(WORKER), seen.get(SWEEP), silent)

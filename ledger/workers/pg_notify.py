@@ -25,12 +25,17 @@ def receive(topic: str, *, quiet_seconds: float) -> Iterator[str | None]:
     """
     while True:
         try:
-            with psycopg.connect(**connection.get_connection_params(), autocommit=True) as own:
+            with psycopg.connect(
+                **connection.get_connection_params(), autocommit=True
+            ) as listening:
                 while True:
-                    # Said again each time, which finds out a connection that has gone dead.
-                    own.execute(f"LISTEN {topic}")
+                    # Repeated, since running a statement detects a dead connection.
+                    listening.execute(f"LISTEN {topic}")
                     yield None
-                    yield from (notice.payload for notice in own.notifies(timeout=quiet_seconds))
+                    yield from (
+                        notification.payload
+                        for notification in listening.notifies(timeout=quiet_seconds)
+                    )
         except psycopg.Error as error:
             logger.warning("Cannot listen to %s: %s", topic, type(error).__name__)
             time.sleep(1)

@@ -1,4 +1,4 @@
-"""Sharing a fixed amount among a process's threads, in the order in which they asked."""
+"""Weighted semaphores, which grant a process's threads their amounts in the order asked."""
 
 import ctypes
 import gc
@@ -11,8 +11,8 @@ from django.db import connection
 
 MIB = 1024 * 1024
 # A body up to this size is not counted, so ordinary work never waits behind large mail.
-LIGHT_BYTES = 256 * 1024
-TIDY_AFTER_BYTES = 16 * MIB
+SMALL_PAYLOAD_BYTES = 256 * 1024
+FREE_MEMORY_AFTER_BYTES = 16 * MIB
 
 
 class FairSemaphore:
@@ -20,48 +20,48 @@ class FairSemaphore:
         self.total, self.held = total, 0
         self._most_waiting = most_waiting
         self._lock = threading.Lock()
-        self._line: deque[tuple[int, threading.Event]] = deque()
+        self._waiters: deque[tuple[int, threading.Event]] = deque()
 
     @property
     def waiting(self) -> int:
-        return len(self._line)
+        return len(self._waiters)
 
-    def take(self, amount: int, *, seconds: float | None) -> bool:
+    def acquire(self, amount: int, *, seconds: float | None) -> bool:
         """Waits this long at most. More than the total is granted when nothing else is held."""
         with self._lock:
-            if not self._line and self._fits(amount):
+            if not self._waiters and self._fits(amount):
                 self.held += amount
                 return True
             if seconds == 0 or self.waiting == self._most_waiting:
                 return False
             granted = threading.Event()
-            self._line.append((amount, granted))
+            self._waiters.append((amount, granted))
         granted.wait(seconds)
         with self._lock:
             if not granted.is_set():
-                self._line.remove((amount, granted))
+                self._waiters.remove((amount, granted))
                 self._grant()
             return granted.is_set()
 
-    def give(self, amount: int) -> None:
+    def release(self, amount: int) -> None:
         with self._lock:
             self.held -= amount
             self._grant()
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        self.take(1, seconds=None)
+    def slot(self) -> Iterator[None]:
+        self.acquire(1, seconds=None)
         try:
             yield
         finally:
-            self.give(1)
+            self.release(1)
 
     def _fits(self, amount: int) -> bool:
         return not self.held or self.held + amount <= self.total
 
     def _grant(self) -> None:
-        while self._line and self._fits(self._line[0][0]):
-            amount, granted = self._line.popleft()
+        while self._waiters and self._fits(self._waiters[0][0]):
+            amount, granted = self._waiters.popleft()
             self.held += amount
             granted.set()
 
@@ -71,20 +71,20 @@ class MemorySemaphore(FairSemaphore):
 
     _used = 0
 
-    def finish(self, amount: int) -> None:
-        """Give back bytes that were used, and now and then the memory that they left behind."""
+    def release_used(self, amount: int) -> None:
+        """Release bytes that were used, and now and then return freed memory to the system."""
         with self._lock:
             self._used += amount
-            if is_due := self._used >= TIDY_AFTER_BYTES:
+            if is_due := self._used >= FREE_MEMORY_AFTER_BYTES:
                 self._used = 0
         try:
             if is_due:
-                _tidy()
+                _free_memory()
         finally:
-            self.give(amount)
+            self.release(amount)
 
 
-def _tidy() -> None:
+def _free_memory() -> None:
     gc.collect()
     # Both ends of a connection keep buffers as large as the largest statement that it carried.
     if pool := connection.pool:  # type: ignore[attr-defined]

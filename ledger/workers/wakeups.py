@@ -19,22 +19,22 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-def after_commit(channel_id: int) -> None:
+def notify_after_commit(channel_id: int) -> None:
     _channels.after_commit(channel_id)
 
 
-def now(channel_id: int) -> None:
+def notify_now(channel_id: int) -> None:
     """For a committed row whose caller is waiting."""
-    with suppress(*db.AWAY):
+    with suppress(*db.UNAVAILABLE):
         pg_notify.send(pg_notify.WORK, str(channel_id))
 
 
-def if_queued(channel_id: int) -> None:
+def notify_if_queued(channel_id: int) -> None:
     db.run("wake_if_queued", channel_id=channel_id, topic=pg_notify.WORK)
 
 
 def job_after_commit(task: str, argument: int) -> None:
-    """Ask Celery for a long job. A dead broker holds up nobody."""
+    """Publish a Celery task from a background thread, so that a dead broker blocks no request."""
     _jobs.after_commit((task, argument))
 
 
@@ -76,7 +76,7 @@ class Batcher(Generic[T]):
 
 def _notify_workers(channel_ids: set[int]) -> None:
     for channel_id in channel_ids:
-        if_queued(channel_id)
+        notify_if_queued(channel_id)
 
 
 def _publish(jobs: set[tuple[str, int]]) -> None:

@@ -30,7 +30,7 @@ BY_ITSELF = "by itself"
 
 
 def other_than_incidents(now: datetime) -> list[Alert]:
-    """Unsaved alerts, the most telling first."""
+    """Unsaved alerts, the most important first."""
     channels = Channel.objects.select_related("flow", "service__alerting").in_bulk()
     cases = Case.objects.exclude(intent__caller=ALERTS.name)
     past_a_limit = Q(kind=CaseKind.APPROVAL, intent__awaits__in=[Awaits.AMOUNT, Awaits.BUDGET])
@@ -164,7 +164,7 @@ def _cases(channels: dict[int, Channel], cases: QuerySet[Case], now: datetime) -
 
 
 def _sending(channels: dict[int, Channel], now: datetime) -> Iterator[Alert]:
-    for stall in stalls.standing():
+    for stall in stalls.current():
         summary = f"it cannot send. {stall} Its rows wait in queued."
         yield on(stall.channel, Kind.STALLED, summary, stall.channel.get_absolute_url())
     gave_up = History.objects.filter(event=Event.EXHAUSTED, at__gte=now - LATELY)

@@ -34,7 +34,7 @@ def trigger(alert: Alert, dedup_key: UUID) -> dict[str, Any]:
     }
 
 
-def follow(now: datetime) -> None:
+def sync(now: datetime) -> None:
     # Symptoms that were folded into an alert have no PagerDuty alert but its own.
     its_own = Q(id=OuterRef("alert")) | Q(folded_into=OuterRef("alert"))
     remote_alerts = PagerDutyAlert.objects.annotate(

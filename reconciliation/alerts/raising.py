@@ -55,7 +55,7 @@ def check() -> None:
         standing: list[Alert] = []
         for found in (*conditions.incidents(now), *others):
             key = (found.service_id, found.kind, found.about)
-            alert = known.get(key) or _enough_already(found, known.values(), now)
+            alert = known.get(key) or _throttling_alert(found, known.values(), now)
             alert = alert or known.setdefault(key, found)
             if alert.id is None:
                 alert.opened_at, alert.folded_into = now, _already_told(alert, known.values(), now)
@@ -76,10 +76,10 @@ def check() -> None:
         untold = live.filter(Q(message=None) | lost | slow, folded_into=None)
         for alert in untold.select_related("service__alerting", "channel"):
             messages.send(alert)
-        pagerduty_sync.follow(now)
+        pagerduty_sync.sync(now)
 
 
-def _enough_already(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
+def _throttling_alert(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
     """The open alert that stands for this one, while they come too fast to tell singly."""
     if new.kind not in (Kind.DUPLICATE, Kind.CRITICAL, Kind.APPROVALS) or not new.channel_id:
         return None
@@ -96,12 +96,12 @@ def _already_told(new: Alert, others: Iterable[Alert], now: datetime) -> Alert |
         if other is new or other.folded_into_id or other.resolved_at:
             continue
         is_alike = other.channel_id == new.channel_id and other.kind in _SYMPTOMS
-        if is_alike and _speaks_for(other, new, now):
+        if is_alike and _covers(other, new, now):
             return other
     return None
 
 
-def _speaks_for(other: Alert, new: Alert, now: datetime) -> bool:
+def _covers(other: Alert, new: Alert, now: datetime) -> bool:
     if new.kind == Kind.INCIDENT:
         is_its_own = other.kind in (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG)
         return is_its_own and now - other.opened_at < SAME_OUTAGE

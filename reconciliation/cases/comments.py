@@ -24,7 +24,7 @@ def add(intent: Intent, *, actor: Actor, text: str) -> History:
     transitions.raise_version([intent])
     people = [person for person in mentioned(intent, text).values() if person]
     names = sorted({person.username for person in people})
-    inbox.tell(people, kind=inbox.Kind.MENTIONED, by=actor, text=text, intent=intent)
+    inbox.notify(people, kind=inbox.Kind.MENTIONED, by=actor, text=text, intent=intent)
     entry = history.entry(intent, Event.COMMENTED, actor, text, mentioned=names)
     return History.objects.create(**entry)
 

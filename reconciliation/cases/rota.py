@@ -23,7 +23,7 @@ def share_out(service_id: int, cases: Sequence[Case]) -> None:
     """Give each its next owner, unsaved. What only an owner can answer goes to one."""
     for role, theirs in groupby(sorted(cases, key=_role), _role):
         share = list(theirs)
-        for case, owner in zip(share, _take_turns(service_id, role, len(share)), strict=True):
+        for case, owner in zip(share, _next_in_rota(service_id, role, len(share)), strict=True):
             case.owner = owner
             if (
                 role == roles.OWNER
@@ -41,7 +41,7 @@ def _role(case: Case) -> str:
     return roles.OWNER if is_an_owners else roles.SUPPORT
 
 
-def _take_turns(service_id: int, role: str, count: int) -> Sequence[User | None]:
+def _next_in_rota(service_id: int, role: str, count: int) -> Sequence[User | None]:
     team = roles.people(service_id, role) or roles.people(service_id)
     if not team:
         return [None] * count
@@ -86,7 +86,7 @@ def announce(
     )
     kind = inbox.Kind.ESCALATED if event == Event.ESCALATED else inbox.Kind.ASSIGNED
     for owner, share in shares.items() if tell else ():
-        inbox.tell([owner], kind=kind, by=actor, text=reason, cases=share)
+        inbox.notify([owner], kind=kind, by=actor, text=reason, cases=share)
 
 
 def entry(case: Case, event: Event, actor: Actor, reason: str, **detail: Any) -> history.Entry:

@@ -100,8 +100,8 @@ def _first(channel: Channel) -> DailyComparison:
 
 def _compare(channel: Channel, actor: Actor) -> tuple[Import, comparing.Comparison]:
     own = DailyComparison.objects.filter(channel=channel)
-    with look_up_schedule.turn(channel) as turn:
-        if not turn.is_ours:
+    with look_up_schedule.lease(channel) as lease:
+        if not lease.is_ours:
             raise Conflict("The provider's records are being read already. Try again in a moment.")
         daily, now = own.get(), db.now()
         # A little more than a day, so that a run that starts late leaves no sliver for another.
@@ -114,7 +114,7 @@ def _compare(channel: Channel, actor: Actor) -> tuple[Import, comparing.Comparis
             problem = str(failure)
             if isinstance(failure, RateLimited):
                 seconds = min(failure.seconds, look_ups.LONGEST_WAIT_SECONDS)
-                problem, turn.then_wait = "It asked Onceward to wait.", timedelta(seconds=seconds)
+                problem, lease.then_wait = "It asked Onceward to wait.", timedelta(seconds=seconds)
             own.update(problem=problem, next_at=Now() + AFTER_A_FAILURE)
             raise Conflict(f"The provider's records could not be read. {problem}") from None
     kinds = set(channel.adapter.listed_kinds)

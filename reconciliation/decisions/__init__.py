@@ -1,4 +1,4 @@
-"""Acting on evidence. `gate` says what is allowed, and `deciding` is the one way through it.
+"""Acting on evidence. Every decision is made in `deciding`, which asks `standing` what is allowed.
 
 It may import `incidents` and `cases`. It reads evidence, and never records any.
 """

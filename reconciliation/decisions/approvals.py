@@ -53,7 +53,7 @@ def awaiting_in(service: Service) -> list[Decision | Plan]:
 
 def ask(request: Request) -> None:
     """Tell those who may answer."""
-    _tell(
+    _notify(
         reviewers.of(request),
         inbox.Kind.APPROVAL_REQUESTED,
         request,
@@ -131,7 +131,7 @@ def end_wait(request: Request, status: Status, *, actor: Actor, reason: str) -> 
     # Only its author withdraws one, unless they have left.
     if status != Status.WITHDRAWN:
         author = list(User.objects.filter(username=request.author.name))
-        _tell(author, inbox.Kind(event), request, actor, reason)
+        _notify(author, inbox.Kind(event), request, actor, reason)
     return request
 
 
@@ -148,11 +148,11 @@ def _end_all(requests: QuerySet[Request], status: Status, actor: Actor, reason: 
                 end_wait(request, status, actor=actor, reason=reason)
 
 
-def _tell(people: list[User], kind: inbox.Kind, request: Request, by: Actor, text: str) -> None:
+def _notify(people: list[User], kind: inbox.Kind, request: Request, by: Actor, text: str) -> None:
     if isinstance(request, Plan):
-        inbox.tell(people, kind=kind, by=by, text=text, plan=request)
+        inbox.notify(people, kind=kind, by=by, text=text, plan=request)
         return
-    inbox.tell(
+    inbox.notify(
         people,
         kind=kind,
         by=by,

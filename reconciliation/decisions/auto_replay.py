@@ -32,14 +32,16 @@ def consider(intent: Intent) -> None:
         return
     known = Standing(intent, db.now())
     evidence = known.evidence
-    if evidence is None or (evidence.is_conclusive and not _was_put_off(intent, evidence)):
+    if evidence is None or (
+        evidence.is_conclusive and not _was_refused_temporarily(intent, evidence)
+    ):
         return
     reason = "The look-up did not settle it, and the provider's key still covers a replay."
     role = Role(POLICY, is_member=True, is_unattended=True)
     deciding.make([known], deciding.Choice(Action.REPLAY, reason, role))
 
 
-def _was_put_off(intent: Intent, evidence: Evidence) -> bool:
+def _was_refused_temporarily(intent: Intent, evidence: Evidence) -> bool:
     """A late answer that nothing left, or a late 429. In time, either would have been retried."""
     is_late_no = (evidence.origin, evidence.finding) == (Origin.LATE_ANSWER, Finding.NOT_ACCEPTED)
     latest = intent.attempts.filter(Q(status=None) | Q(status=429), number=intent.attempt_count)

@@ -1,4 +1,4 @@
-"""Finding out what happened: people's findings, look-ups, and providers' events.
+"""Finding out what happened: people's findings and attachments, look-ups, and providers' events.
 
-New evidence unsettles what was decided, so it may import `decisions`, `incidents` and `cases`.
+New evidence voids pending decisions, so it may import `decisions`, `incidents` and `cases`.
 """

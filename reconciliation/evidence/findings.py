@@ -97,7 +97,7 @@ def add_look_up(intent: Intent, step: Evidence, *, actor: Actor, is_empty: bool 
 def add(steps: Sequence[Evidence], *, actor: Actor) -> None:
     """Save steps under their rows' locks. Whatever was decided without them no longer stands."""
     save(steps, actor=actor)
-    unsettle([step.intent for step in steps], actor=actor, reason=_NEWS)
+    void_pending_decisions([step.intent for step in steps], actor=actor, reason=_NEWS)
     for step in steps:
         if step.finding == Finding.ACCEPTED or step.several_matches:
             transitions.stop_retry(step.intent, actor=actor, reason=_NEWS)
@@ -107,8 +107,8 @@ def add(steps: Sequence[Evidence], *, actor: Actor) -> None:
     opening.sync([step.intent_id for step in steps if step.intent.state == State.ACCEPTED])
 
 
-def unsettle(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
-    """The picture has changed, so requests lapse and waiting resends stop."""
+def void_pending_decisions(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
+    """After new evidence: requests for approval lapse, and resends that are waiting stop."""
     approvals.lapse([intent.id for intent in intents], actor=actor, reason=reason)
     for intent in intents:
         permits.revoke(intent, actor=actor, reason=reason)

@@ -1,4 +1,4 @@
-"""Putting a round's questions to a provider, a few at a time. Nothing here changes a row."""
+"""Making a round's look-ups at the provider, a few at a time. Nothing here changes a row."""
 
 import logging
 import math
@@ -24,7 +24,7 @@ CLOCK_SLACK = timedelta(minutes=5)
 _FAILED, _NOT_OFFERED = NO_NEWS = "The look-up failed.", "The provider offers no look-up."
 
 
-def in_turn(
+def ask_all(
     rows: Iterable[tuple[Intent, bool]], reader: Reader
 ) -> Generator[tuple[Intent, Found | None]]:
     """Each row with what was found, or with None if it was not to be asked about.

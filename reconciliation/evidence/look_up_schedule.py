@@ -1,4 +1,4 @@
-"""When rows are looked up, and whose turn it is to ask a provider."""
+"""When rows are looked up, and the lease that lets one worker at a time ask a provider."""
 
 import threading
 from collections.abc import Iterator, Sequence
@@ -22,8 +22,8 @@ LONGEST_GAP = timedelta(hours=2)
 MAX_LOOK_UPS = 36
 # While a provider's records cannot be read, one row asks this often, for this long.
 PROBE_GAP, PROBED_FOR = timedelta(minutes=5), timedelta(days=2)
-# If a worker dies in its turn, this is how long the channel waits.
-TURN = timedelta(seconds=10)
+# If a worker dies holding the lease, this is how long the channel waits.
+LEASE = timedelta(seconds=10)
 
 
 def is_automatic(channel: Channel) -> bool:
@@ -66,7 +66,7 @@ def channels_due() -> list[int]:
     return list(free.filter(Exists(due)).values_list("id", flat=True))
 
 
-def in_line(channel: Channel) -> QuerySet[LookUp]:
+def due_in_order(channel: Channel) -> QuerySet[LookUp]:
     """The least asked first, so that a new row does not wait behind those that were not found."""
     due = LookUp.objects.filter(channel=channel, due_at__lte=Now())
     return due.order_by("-was_asked_for", "done", "due_at")
@@ -98,18 +98,18 @@ def start_again(channel: Channel) -> None:
 
 
 @dataclass
-class Turn:
+class Lease:
     is_ours: bool
     then_wait: timedelta
 
 
 @contextmanager
-def turn(channel: Channel) -> Iterator[Turn]:
+def lease(channel: Channel) -> Iterator[Lease]:
     LookUpTurn.objects.get_or_create(channel=channel, defaults={"free_at": Now()})
     turns = LookUpTurn.objects.filter(channel=channel)
-    ends_at, is_over = db.now() + TURN, threading.Event()
+    ends_at, is_over = db.now() + LEASE, threading.Event()
     is_ours = bool(turns.filter(free_at__lte=Now()).update(free_at=ends_at))
-    taken = Turn(is_ours, timedelta(seconds=1 / channel.adapter.look_ups_per_second))
+    taken = Lease(is_ours, timedelta(seconds=1 / channel.adapter.look_ups_per_second))
     if is_ours:
         threading.Thread(target=_renew, args=(channel, ends_at, is_over), daemon=True).start()
     try:
@@ -121,10 +121,10 @@ def turn(channel: Channel) -> Iterator[Turn]:
 
 
 def _renew(channel: Channel, ends_at: datetime, is_over: threading.Event) -> None:
-    """A round may be long, and a turn is short so that a dead worker's soon passes on."""
-    while not is_over.wait(TURN.total_seconds() / 3):
-        with suppress(*db.AWAY):
-            later = db.now() + TURN
+    """A round may be long, and the lease is short so that a dead worker's soon expires."""
+    while not is_over.wait(LEASE.total_seconds() / 3):
+        with suppress(*db.UNAVAILABLE):
+            later = db.now() + LEASE
             if LookUpTurn.objects.filter(channel=channel, free_at=ends_at).update(free_at=later):
                 ends_at = later
         db.release()

@@ -48,22 +48,22 @@ def work_through(channel_id: int) -> None:
 def run_due(channel_id: int) -> float | None:
     """One round. If it left rows that are due, returns the seconds until the next may begin."""
     channel = Channel.objects.get(id=channel_id)
-    with schedule.turn(channel) as turn:
-        if not turn.is_ours:
+    with schedule.lease(channel) as lease:
+        if not lease.is_ours:
             return None
-        ids = list(schedule.in_line(channel).values_list("pk", flat=True)[:ROWS_PER_ROUND])
+        ids = list(schedule.due_in_order(channel).values_list("pk", flat=True)[:ROWS_PER_ROUND])
         ends = Deadline.after(ROUND_SECONDS + SCAN_SECONDS)
-        is_whole = _round(channel, ids, turn, LOOK_UP, ends)
-    return None if is_whole and len(ids) < ROWS_PER_ROUND else turn.then_wait.total_seconds()
+        is_whole = _round(channel, ids, lease, LOOK_UP, ends)
+    return None if is_whole and len(ids) < ROWS_PER_ROUND else lease.then_wait.total_seconds()
 
 
 def check_now(intent: Intent, *, actor: Actor) -> bool:
     """Returns False if the provider cannot be asked just now. The row is then next in line."""
     roles.require_member(actor, intent.service_id)
     steps.require(Standing(intent), steps.Step.LOOK_UP, steps.Role.of(actor, intent.service))
-    with schedule.turn(intent.channel) as turn:
+    with schedule.lease(intent.channel) as lease:
         ends = Deadline.after(PERSON_WAITS_SECONDS)
-        if turn.is_ours and _round(intent.channel, [intent.id], turn, actor, ends):
+        if lease.is_ours and _round(intent.channel, [intent.id], lease, actor, ends):
             return True
     first_in_line = {"channel": intent.channel, "due_at": intent.created_at, "was_asked_for": True}
     LookUp.objects.update_or_create(intent=intent, defaults=first_in_line)
@@ -71,7 +71,7 @@ def check_now(intent: Intent, *, actor: Actor) -> bool:
 
 
 def _round(
-    channel: Channel, ids: Sequence[UUID], turn: schedule.Turn, actor: Actor, ends: Deadline
+    channel: Channel, ids: Sequence[UUID], lease: schedule.Lease, actor: Actor, ends: Deadline
 ) -> bool:
     """Returns whether every row was looked up."""
     # Read before any page is: a result says nothing about an attempt that ended after it.
@@ -95,14 +95,14 @@ def _round(
     )
     done, any_failed, any_recovered = 0, False, False
     try:
-        with closing(look_up_requests.in_turn(wanted, reader)) as answers:
+        with closing(look_up_requests.ask_all(wanted, reader)) as answers:
             for intent, found in answers:
                 _record(intent, found, actor=actor, started=started)
                 done += 1
                 any_failed |= look_up_requests.has_failed(found)
                 any_recovered |= _has_recovered(intent, found)
     except RateLimited as limit:
-        turn.then_wait = timedelta(seconds=min(limit.seconds, LONGEST_WAIT_SECONDS))
+        lease.then_wait = timedelta(seconds=min(limit.seconds, LONGEST_WAIT_SECONDS))
     if any_recovered and not any_failed:
         schedule.start_again(channel)
     elif any_failed:

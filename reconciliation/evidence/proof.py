@@ -33,7 +33,7 @@ def record(
         step.intent, step.provider_id = intent, provider_id
         findings.save([step], actor=actor)
         approvals.lapse([intent.id], actor=actor, reason="The row was accepted.")
-        result = calls.fit_to_store(
+        result = calls.sanitise(
             Verdict.accepted(provider_id=provider_id, reply=match.reply), secrets
         ).result()
         transitions.accept(

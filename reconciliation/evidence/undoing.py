@@ -15,15 +15,11 @@ from reconciliation.models import ReceivedEvent
 EVENTS: dict[str, Event] = {Delivery.FAILED: Event.UNDONE, Delivery.BOUNCED: Event.BOUNCED}
 
 
-def record(intent: Intent, provider_events: Iterable[ReceivedEvent]) -> None:
+def record(intent: Intent, events: Iterable[ReceivedEvent]) -> None:
     """Write history, which cases, callbacks and the queue read. The caller holds the row lock."""
     if intent.state != State.ACCEPTED:
         return
-    own = [
-        e
-        for e in provider_events
-        if e.delivery in EVENTS and _is_about_what_was_accepted(e, intent)
-    ]
+    own = [e for e in events if e.delivery in EVENTS and _is_about_what_was_accepted(e, intent)]
     recorded = set(intent.history.filter(event__in=EVENTS.values()).values_list("detail__notice"))
     # A provider may tell of one failure in several events.
     told = {(n.delivery, n.recipient) for n in own if (n.id,) in recorded}

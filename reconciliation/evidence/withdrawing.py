@@ -59,7 +59,7 @@ def withdraw_all(steps: Sequence[Evidence], *, actor: Actor, reason: str) -> int
         )
         for step in steps
     )
-    findings.unsettle(intents, actor=actor, reason="Evidence was withdrawn.")
+    findings.void_pending_decisions(intents, actor=actor, reason="Evidence was withdrawn.")
     unproven = _doubt_again(unfailed, actor, reason)
     transitions.back_to_unknown(unclosed, event=Event.PROOF_WITHDRAWN, actor=actor, reason=reason)
     reopening = Standing.of_many(transitions.lock_all(unaccepted), db.now())

@@ -1,4 +1,4 @@
-"""What it means that no line is a row's. The file may have had no way to show it."""
+"""Judging a row that no line of the file names. The file may have had no way to show it."""
 
 from ledger import replay_cover
 from ledger.models import Channel, Intent

@@ -1,4 +1,4 @@
-"""Writing entries, in the transaction of the act that they tell of.
+"""Writing inbox entries, in the transaction of the change that they are about.
 
 Workers call this while they hold the ledger's locks, so it never waits for an entry's lock.
 """
@@ -20,7 +20,7 @@ GAP = timedelta(minutes=15)
 
 
 @transaction.atomic(savepoint=False)
-def tell(
+def notify(
     people: Iterable[User | None],
     *,
     kind: str,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from django.db import models
-from django.db.models import Count, Exists, F, Func, OuterRef, Q, QuerySet, Subquery, Value, When
+from django.db.models import Exists, F, Func, OuterRef, Q, QuerySet, Subquery, Value, When
 from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact
 
@@ -75,10 +75,6 @@ def bucket_of(incident: Incident) -> models.Case:
 def rows(incident: Incident) -> QuerySet[Intent]:
     """The incident's rows, each with its `bucket`."""
     return own(incident).annotate(bucket=bucket_of(incident))
-
-
-def count(incident: Incident) -> list[Counted]:
-    return listed(incident, dict(rows(incident).values_list("bucket").annotate(Count("id"))))  # type: ignore[misc]
 
 
 def listed(incident: Incident, counts: Mapping[str, int]) -> list[Counted]:

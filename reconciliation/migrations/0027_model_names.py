@@ -19,7 +19,7 @@ class Migration(migrations.Migration):
             field=models.ForeignKey(
                 null=True,
                 on_delete=models.PROTECT,
-                related_name="provider_events",
+                related_name="received_events",
                 to="ledger.intent",
             ),
         ),

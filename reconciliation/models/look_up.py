@@ -23,7 +23,7 @@ class LookUp(models.Model):
 
 
 class LookUpTurn(models.Model):
-    """One round of look-ups at a time for a channel, and none while its provider says wait."""
+    """A channel's lease for look-ups: one round at a time, and none while it is rate-limited."""
 
     channel = models.OneToOneField(Channel, models.CASCADE, primary_key=True)
     free_at = models.DateTimeField()

@@ -10,7 +10,7 @@ class ReceivedEvent(models.Model):
 
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False)
     event_id = models.CharField(max_length=255)
-    intent = models.ForeignKey(Intent, models.PROTECT, null=True, related_name="provider_events")
+    intent = models.ForeignKey(Intent, models.PROTECT, null=True, related_name="received_events")
     kind = models.CharField(max_length=255)
     delivery = models.CharField(max_length=16)
     provider_id = models.CharField(max_length=255)

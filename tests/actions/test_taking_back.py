@@ -7,7 +7,7 @@ from ledger.models import Intent
 from ledger.sending import claims, dispatch
 from reconciliation.evidence import look_ups
 from reconciliation.imports import uploads
-from reconciliation.incidents import buckets, outages
+from reconciliation.incidents import outages, report
 from reconciliation.models import Incident, Plan
 from reconciliation.plans import drafting
 from tests.actions.test_proof import imported
@@ -45,7 +45,11 @@ def test_no_plan_acts_on_a_contradiction_until_the_wrong_import_is_withdrawn(
 ):
     wrong = imported(team, *export, **WRONG)
     imported(team, *export, **RIGHT)
-    counts = {each.bucket: each.rows for each in buckets.count(Incident.objects.get()) if each.rows}
+    counts = {
+        each.bucket: each.rows
+        for each in report.progress(Incident.objects.get()).buckets
+        if each.rows
+    }
     assert counts == {"found_accepted": 6, "contradicted": 4}
     disputed = Intent.objects.latest("id")
     assert problem(team.support.decide(disputed, "mark_failed"))[1] == "proof_required"

@@ -100,7 +100,7 @@ def test_a_plan_is_one_entry_however_it_ends(team):
 def test_marking_read_from_a_stale_tab_leaves_what_came_since(team):
     intent, me = team.unknown(), team.support
     tab = Tab(me, "/inbox/")
-    inbox.tell([me.holder], kind="mentioned", intent=intent, by=team.owner.actor, text="Seen?")
+    inbox.notify([me.holder], kind="mentioned", intent=intent, by=team.owner.actor, text="Seen?")
     update = me.browser.get("/inbox/", {"through": tab.fields["through"]}, headers=HTMX)
     assert "1 new: refresh" in update.text
     for _ in range(2):
@@ -137,7 +137,9 @@ def test_the_tidy_forgets_only_entries_that_were_read_long_ago(team, monkeypatch
     mailing.choose(person.holder, by_email=True)
 
     def tell(text):
-        inbox.tell([person.holder], kind="mentioned", by=team.owner.actor, text=text, intent=intent)
+        inbox.notify(
+            [person.holder], kind="mentioned", by=team.owner.actor, text=text, intent=intent
+        )
 
     tell("old"), tell("old too")
     reading.mark_read(person.actor, through=None)

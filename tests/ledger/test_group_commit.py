@@ -12,7 +12,7 @@ from tests.support.waiting import eventually, together
 
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
-    monkeypatch.setattr("ledger.intake.group_commit.PATIENCE_SECONDS", 60)
+    monkeypatch.setattr("ledger.intake.group_commit.TIMEOUT_SECONDS", 60)
 
 
 def crowd(do):
@@ -47,7 +47,7 @@ def test_an_error_reaches_its_own_group_only():
 
 
 def test_a_group_that_is_stuck_does_not_hold_up_the_next(monkeypatch):
-    monkeypatch.setattr("ledger.intake.group_commit.PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr("ledger.intake.group_commit.TIMEOUT_SECONDS", 0.01)
     commits, stuck, freed = GroupCommit(), threading.Event(), threading.Event()
 
     def join(number):
@@ -74,7 +74,7 @@ def test_firsts_repeats_and_refusals_in_one_crowd(team, monkeypatch, largest):
 
 
 def test_a_new_channel_works_at_once_and_a_revoked_token_stops(team, monkeypatch):
-    monkeypatch.setattr(row_cache, "MOMENT_SECONDS", 0.05)
+    monkeypatch.setattr(row_cache, "TTL_SECONDS", 0.05)
     assert team.app.submit("crm").status_code == 404
     team.channel()
     assert team.app.submit("crm").status_code == 202

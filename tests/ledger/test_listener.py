@@ -40,7 +40,7 @@ def test_a_poll_alone_gets_a_row_sent_even_after_one_has_failed(team, provider, 
     run, failures = db.run, [OperationalError]
 
     def fail_once(statement, **params):
-        if statement == "survey" and failures:
+        if statement == "poll_channels" and failures:
             raise failures.pop()
         return run(statement, **params)
 

@@ -106,7 +106,7 @@ def test_a_frozen_worker_does_not_hold_its_channel_for_ever(team, monkeypatch):
     def act(index):
         if index:
             holding.wait()
-            monkeypatch.setattr(throttle, "FROZEN_AFTER", "15s")
+            monkeypatch.setattr(throttle, "IDLE_LOCK_TIMEOUT", "15s")
             dispatch.drain(intent.channel_id)
             return thawed.set()
         with suppress(DatabaseError), transaction.atomic():
@@ -114,7 +114,7 @@ def test_a_frozen_worker_does_not_hold_its_channel_for_ever(team, monkeypatch):
             holding.set()
             thawed.wait()
 
-    monkeypatch.setattr(throttle, "FROZEN_AFTER", "500ms")
+    monkeypatch.setattr(throttle, "IDLE_LOCK_TIMEOUT", "500ms")
     together(2, act)
     assert team.app.state(intent) == "accepted"
 

@@ -61,7 +61,7 @@ def test_a_claim_costs_no_more_for_the_rows_that_cannot_go(team, provider, monke
         costs.append((locks - before[-1][0], rows - before[-1][1]))
         return moved
 
-    monkeypatch.setattr(claims, "PUT_OFF_AT_ONCE", 8)
+    monkeypatch.setattr(claims, "POSTPONE_AT_ONCE", 8)
     monkeypatch.setattr(claims, "_clear_head", measured)
     monkeypatch.setattr(claims.throttle, "lock", lambda i: before.append(cost()) or lock(i))
     dispatch.drain(channel.id)
@@ -151,7 +151,7 @@ def test_a_channel_that_cannot_claim_shows_until_it_can(team, provider, settings
         dispatch.drain(channel.id)
         assert where_it_shows(team) == {"ready", "banner", "metrics", "alert"}
         assert "cannot send" not in team.outsider.browser.get("/channels/").text
-        assert stalls.standing().get().cause == "PostgreSQL's error 23514, CheckViolation"
+        assert stalls.current().get().cause == "PostgreSQL's error 23514, CheckViolation"
     dispatch.drain(channel.id)
     assert (where_it_shows(team), provider.copies) == (set(), {str(row.id): 1})
 
@@ -172,7 +172,7 @@ def test_failures_of_any_kind_count_and_old_ones_are_forgotten(team, monkeypatch
     monkeypatch.setattr(claims.payloads, "bodies", lambda ids: {}["a payload's words"])
     for _ in range(3):
         dispatch.drain(channel.id)
-    assert stalls.standing().get().cause == "KeyError"
+    assert stalls.current().get().cause == "KeyError"
     pass_time(minutes=2)
     dispatch.drain(channel.id)
-    assert not stalls.standing()
+    assert not stalls.current()

@@ -22,7 +22,7 @@ from tests.support.processes import ROOT
 from tests.support.team import problem
 from tests.support.waiting import eventually
 
-HEAVY = semaphores.LIGHT_BYTES + 1000
+HEAVY = semaphores.SMALL_PAYLOAD_BYTES + 1000
 STATIC = min((ROOT / "static").glob("*.*"))
 
 
@@ -72,7 +72,7 @@ def test_a_stranger_is_refused_before_any_of_the_body_is_read(team, path, status
 def test_a_stranger_may_send_a_page_only_a_small_form(team):
     stream = Endless()
     assert post("/accounts/login/", stream)[0] == 413
-    assert stream.taken <= 4 * semaphores.LIGHT_BYTES
+    assert stream.taken <= 4 * semaphores.SMALL_PAYLOAD_BYTES
 
 
 def test_an_upload_whose_session_has_ended_leads_to_the_sign_in_page(team):
@@ -82,7 +82,7 @@ def test_an_upload_whose_session_has_ended_leads_to_the_sign_in_page(team):
 
 def test_events_are_cut_off_at_their_own_limit_and_take_no_room_from_callers(team, monkeypatch):
     monkeypatch.setattr(type(team.channel().adapter), "takes_events", True)
-    monkeypatch.setattr(uploads.KNOWN, "take", None)
+    monkeypatch.setattr(uploads.KNOWN, "acquire", None)
     stream = Endless()
     assert post("/events/crm", stream)[0] == 413
     assert (stream.taken, uploads.STRANGERS.held) == (4 * events.MAX_BYTES, 0)
@@ -91,7 +91,7 @@ def test_events_are_cut_off_at_their_own_limit_and_take_no_room_from_callers(tea
 @pytest.mark.parametrize("path", ["/api/v1/intents", "/accounts/login/"])
 def test_a_sender_that_stalls_is_told_so_and_its_room_is_given_back(team, monkeypatch, path):
     monkeypatch.setattr(uploads, "MOMENT_SECONDS", 0.01)
-    monkeypatch.setattr(uploads, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(uploads, "TIMEOUT_SECONDS", 0.05)
     stream, length = Stalled(), HEAVY if "api" in path else 100
     status, _ = post(path, stream, token=team.app.token, length=length)
     assert (status, uploads.KNOWN.held) == (408, 0)
@@ -102,7 +102,7 @@ def test_large_bodies_wait_for_room_and_small_ones_do_not(team, monkeypatch, sta
     team.channel()
     room, token = uploads.KNOWN, team.app.token
     monkeypatch.setattr(room, "_most_waiting", 2)
-    assert room.take(room.total, seconds=0)
+    assert room.acquire(room.total, seconds=0)
     with ThreadPoolExecutor() as pool:
         try:
             large = [pool.submit(submit, token, key, HEAVY, stated=stated) for key in "ab"]
@@ -111,15 +111,15 @@ def test_large_bodies_wait_for_room_and_small_ones_do_not(team, monkeypatch, sta
             assert submit(token, "d", 10, stated=stated) == 202
             assert Intent.objects.count() == 1
         finally:
-            room.give(room.total)
+            room.release(room.total)
     assert ([each.result() for each in large], room.held) == ([202, 202], 0)
 
 
 def test_connections_that_carried_large_payloads_are_replaced(ledger):
     carrier = db.query("SELECT pg_backend_pid() AS pid")[0]["pid"]
     room = semaphores.MemorySemaphore(1)
-    assert room.take(semaphores.TIDY_AFTER_BYTES, seconds=0)
-    room.finish(semaphores.TIDY_AFTER_BYTES)
+    assert room.acquire(semaphores.FREE_MEMORY_AFTER_BYTES, seconds=0)
+    room.release_used(semaphores.FREE_MEMORY_AFTER_BYTES)
     db.release()
     eventually(lambda: not db.query("SELECT FROM pg_stat_activity WHERE pid = %(p)s", p=carrier))
 

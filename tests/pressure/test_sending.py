@@ -11,7 +11,7 @@ from ledger.workers import heartbeats, semaphores, shutdown
 from tests.support.database import pass_time
 from tests.support.waiting import eventually
 
-HEAVY = semaphores.LIGHT_BYTES + 1000
+HEAVY = semaphores.SMALL_PAYLOAD_BYTES + 1000
 
 
 def heavy(team, channel):
@@ -46,7 +46,7 @@ def test_a_worker_holds_no_more_than_its_bytes_and_a_hanging_channel_only_its_sh
     team, provider, monkeypatch, loops
 ):
     room, answer, make = semaphores.MemorySemaphore(2 * HEAVY + 100), threading.Event(), calls.make
-    monkeypatch.setattr(dispatch, "payload_room", room)
+    monkeypatch.setattr(dispatch, "payload_memory", room)
     monkeypatch.setattr(dispatch, "CHANNEL_BYTES", room.total // 2)
     monkeypatch.setattr(calls, "make", lambda claim: answer.wait(60) and make(claim))
     channels, light = [team.channel(name) for name in "abc"], team.channel("light")
@@ -88,10 +88,10 @@ def test_turns_are_given_in_the_order_asked():
     turns, order, threads = semaphores.FairSemaphore(1), [], []
 
     def take(number):
-        with turns.turn():
+        with turns.slot():
             order.append(number)
 
-    with turns.turn():
+    with turns.slot():
         for number in range(5):
             threads.append(threading.Thread(target=take, args=[number]))
             threads[-1].start()
@@ -104,9 +104,9 @@ def test_turns_are_given_in_the_order_asked():
 def test_a_channel_whose_next_slot_is_far_off_is_not_woken(team):
     team.queue(team.channel(rate_limit=0.01))
     Flow.objects.update(next_slot_at=db.now() + timedelta(seconds=100))
-    assert db.run("survey") == []
+    assert db.run("poll_channels") == []
     pass_time(seconds=99)
-    assert [row["has_work"] for row in db.run("survey")] == [True]
+    assert [row["has_work"] for row in db.run("poll_channels")] == [True]
 
 
 def test_the_schedule_asks_seldom_while_no_worker_is_there(ledger):

@@ -32,7 +32,7 @@ def connect(door):  # noqa: F811
 def room(monkeypatch):
     """For one mail of the largest size."""
     monkeypatch.setattr(smtp_session, "MAX_MAIL_BYTES", LIMIT)
-    monkeypatch.setattr(smtp_data, "PATIENCE_SECONDS", 60)
+    monkeypatch.setattr(smtp_data, "TIMEOUT_SECONDS", 60)
     monkeypatch.setattr(smtp_data, "ROOM", room := semaphores.MemorySemaphore(LIMIT))
     yield room
     eventually(lambda: room.held == 0)
@@ -60,8 +60,8 @@ def test_large_mails_take_turns_and_their_memory_is_given_back(connect, room, mo
     monkeypatch.setattr(
         smtp_intake, "record", lambda *mail: held.append(room.held) or record(*mail)
     )
-    monkeypatch.setattr(semaphores, "TIDY_AFTER_BYTES", LIMIT)
-    monkeypatch.setattr(semaphores, "_tidy", lambda: tidied.append(True))
+    monkeypatch.setattr(semaphores, "FREE_MEMORY_AFTER_BYTES", LIMIT)
+    monkeypatch.setattr(semaphores, "_free_memory", lambda: tidied.append(True))
     sessions = [connect() for _ in range(6)]
     assert together(6, lambda n: send(sessions[n], large(n))[:3]) == ["250"] * 6
     assert (Intent.objects.count(), len(tidied)) == (6, 2)
@@ -94,13 +94,13 @@ def test_a_sender_that_stalls_or_leaves_loses_its_room(connect, room, monkeypatc
     eventually(lambda: room.held)
     leaving.close()
     eventually(lambda: not room.held)
-    monkeypatch.setattr(smtp_data, "PATIENCE_SECONDS", 0.05)
+    monkeypatch.setattr(smtp_data, "TIMEOUT_SECONDS", 0.05)
     assert begin(connect(), large(2)).getreply()[0] == 421
     assert (room.held, Intent.objects.count()) == (0, 0)
 
 
 def test_a_sender_that_trickles_loses_its_room(connect, room, monkeypatch):
-    monkeypatch.setattr(smtp_data, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(smtp_data, "TIMEOUT_SECONDS", 0.3)
     monkeypatch.setattr(smtp_data, "SLOWEST_BYTES_A_SECOND", 10**9)
     session, done = begin(connect(), large(1)), threading.Event()
 

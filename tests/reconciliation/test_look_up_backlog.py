@@ -86,7 +86,7 @@ def test_a_new_row_goes_before_those_that_were_not_found(team, channel, monkeypa
 def test_a_round_is_chosen_along_an_index(channel):
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL enable_sort = off")
-        plan = schedule.in_line(channel)[: look_ups.ROWS_PER_ROUND].explain()
+        plan = schedule.due_in_order(channel)[: look_ups.ROWS_PER_ROUND].explain()
     assert "look_up_in_line" in plan
     assert "Sort" not in plan
 

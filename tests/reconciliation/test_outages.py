@@ -7,7 +7,7 @@ from django.utils.html import strip_tags
 from ledger import db
 from ledger.models import Intent
 from reconciliation import tallies, tasks
-from reconciliation.incidents import buckets, outages, report
+from reconciliation.incidents import outages, report
 from reconciliation.models import Incident, KeptTally
 from reconciliation.plans import control, drafting, running
 from reconciliation.standing.known import Standing
@@ -71,7 +71,7 @@ def test_buckets_add_up_agree_with_the_gate_and_lead_to_their_rows(team):
     pass_time(minutes=6)
     outages.group()
     incident = Incident.objects.get()
-    counts = {each.bucket: each.rows for each in buckets.count(incident) if each.rows}
+    counts = {each.bucket: each.rows for each in report.progress(incident).buckets if each.rows}
     assert counts == dict.fromkeys(expected.values(), 1)
     for intent, bucket in expected.items():
         page = team.support.browser.get(f"/?incident={incident.id}&bucket={bucket}")

@@ -20,7 +20,7 @@ from ledger.models import History, Intent
 from ledger.sending import dispatch
 from reconciliation.files import readings, tables
 from reconciliation.imports import confirming
-from reconciliation.incidents import buckets, outages
+from reconciliation.incidents import outages, report
 from reconciliation.models import Evidence, Import, Incident, Plan, PlanStep
 from reconciliation.plans import drafting
 from reconciliation.standing.known import Standing
@@ -55,7 +55,11 @@ def outcomes(channel, text):
 
 
 def in_buckets():
-    return {each.bucket: each.rows for each in buckets.count(Incident.objects.get()) if each.rows}
+    return {
+        each.bucket: each.rows
+        for each in report.progress(Incident.objects.get()).buckets
+        if each.rows
+    }
 
 
 @on("resend", "ses", "sendgrid")

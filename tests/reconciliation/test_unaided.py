@@ -33,14 +33,14 @@ def test_a_late_refusal_is_replayed_only_if_it_was_for_now(
 def test_a_dead_workers_turn_at_look_ups_passes_on_within_seconds(team, provider):
     settings = {"url": provider.url, "status_url": f"{provider.url}/status/{{key}}"}
     intent = team.unknown(team.channel(settings=settings))
-    with schedule.turn(intent.channel):
+    with schedule.lease(intent.channel):
         pass_time(seconds=11)
         look_ups.run_due(intent.channel_id)
     assert team.app.state(intent) == "accepted"
 
 
 def test_a_living_worker_keeps_its_turn(team, monkeypatch):
-    monkeypatch.setattr(schedule, "TURN", timedelta(seconds=0.3))
-    with schedule.turn(team.channel()):
+    monkeypatch.setattr(schedule, "LEASE", timedelta(seconds=0.3))
+    with schedule.lease(team.channel()):
         first = LookUpTurn.objects.get().free_at
-        eventually(lambda: LookUpTurn.objects.get().free_at > first + schedule.TURN)
+        eventually(lambda: LookUpTurn.objects.get().free_at > first + schedule.LEASE)

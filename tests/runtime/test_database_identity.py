@@ -1,4 +1,4 @@
-"""What PostgreSQL's own tools do to a database shows in the name that `identity.sql` gives it."""
+"""What PostgreSQL's own tools do to a database shows in the result of `database_identity.sql`."""
 
 import subprocess
 
@@ -10,7 +10,7 @@ from tests.support.cluster import PASSWORD, Cluster
 from tests.support.processes import Installation
 from tests.support.waiting import eventually
 
-IDENTITY = text_of("identity")
+IDENTITY = text_of("database_identity")
 
 
 def identity(cluster):

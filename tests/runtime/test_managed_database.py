@@ -36,9 +36,9 @@ def test_the_identity_does_without_functions_that_are_refused(ledger, refused):
         for function in ("pg_current_wal_lsn", "pg_control_checkpoint")[:refused]:
             cursor.execute(f"REVOKE EXECUTE ON FUNCTION {function} FROM PUBLIC")
         cursor.execute("SET LOCAL ROLE pg_read_all_data")
-        db.timeline._timelines.clear()
+        db.wal_timeline._timelines.clear()
         found = db.run("backlog", channel_id=0)[0]["database"], db.identity()
-        db.timeline._timelines.clear()
+        db.wal_timeline._timelines.clear()
         transaction.set_rollback(True)
     assert set(found) == {"/".join(whole if refused == 1 else [whole[0], *whole[2:]])}
 

@@ -52,6 +52,6 @@ def test_a_check_after_a_lock_sees_what_was_committed_meanwhile(ledger):
 def test_a_session_that_is_no_longer_ours_is_not_used(ledger):
     with session.connect() as own:
         own.execute("DISCARD ALL")
-        with pytest.raises(db.Unfit, match="pooler"):
+        with pytest.raises(db.Unusable, match="pooler"):
             session.check(own)
         assert own.closed

@@ -36,7 +36,7 @@ def connected(*statements, **options):
 @pytest.fixture
 def seen(ledger, monkeypatch):
     """Whether a connection is named as another version's. Earlier tests may have left their own."""
-    monkeypatch.setattr(other_versions, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(other_versions, "TIMEOUT_SECONDS", 0)
 
     def look(other, role="NONE"):
         with session.connect() as own:
@@ -102,7 +102,7 @@ def test_nothing_starts_serving_during_a_migration(ledger, monkeypatch):
     monkeypatch.setattr(session.serving, "is_set", lambda: True)
     with (
         connected(f"SELECT pg_advisory_lock({version.MIGRATING}, 0)"),
-        pytest.raises(db.Unfit, match="being migrated"),
+        pytest.raises(db.Unusable, match="being migrated"),
         session.connect(),
     ):
         pass

@@ -120,7 +120,7 @@ class GuardedTools:
             self._calls.remove(call)
             await self._relay.to_server(call.request, tool)
             return None
-        if problem := _misfit(tool, arguments):
+        if problem := _validation_error(tool, arguments):
             return mcp_answers.said("not_done", f"Nothing was done. {problem}")
         try:
             return await self._guarded(tool, call, arguments)
@@ -212,7 +212,7 @@ class GuardedTools:
             params = {**params, "cursor": page["nextCursor"]}
 
 
-def _misfit(tool: Message, arguments: Any) -> str | None:
+def _validation_error(tool: Message, arguments: Any) -> str | None:
     """Caught here, a model's slip costs nothing. As the tool's error, it would open a case."""
     if not isinstance(arguments, dict):
         return "Its arguments are not an object."

@@ -17,7 +17,7 @@ class Command(base.Command):
 
     def handle(self, *, name: str, **_: Any) -> None:
         schema.migrate()
-        found = channel_checks.as_workers_see_it(base.named(Channel, name))
+        found = channel_checks.run_on_a_worker(base.named(Channel, name))
         for check in found:
             self.say(f"{check.result}: {check.words}")
         if any(check.result == "failed" for check in found):

@@ -15,7 +15,7 @@ class Command(migrate.Command):
     def handle(self, *args: Any, **options: Any) -> None:
         only_looks = options["plan"] or options["check_unapplied"]
         try:
-            with schema.turn() as own, nullcontext() if only_looks else schema.alone(own):
+            with schema.migration_lock() as own, nullcontext() if only_looks else schema.alone(own):
                 super().handle(*args, **options)
                 if not (only_looks or version.require_not_newer(own)):
                     schema.require_content_key(own)

@@ -24,6 +24,6 @@ class Command(base.Command):
             raise CommandError(f"no sweep has finished in the last {SILENCE.seconds} seconds.")
         if Flow.objects.exclude(known_database=db.identity()).exists():
             raise CommandError("the database was restored or promoted. Run `onceward recover`.")
-        if stalled := [f"the channel {s.channel} cannot send. {s}" for s in stalls.standing()]:
+        if stalled := [f"the channel {s.channel} cannot send. {s}" for s in stalls.current()]:
             raise CommandError("\n".join(stalled))
         self.say("ready")

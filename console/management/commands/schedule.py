@@ -12,7 +12,7 @@ class Command(base.Command):
     help = "Ask workers to sweep, on a timer, and alert if none does. Any number of these may run."
 
     def handle(self, **_: Any) -> None:
-        parent_watch.follow_supervisor()
+        parent_watch.wait_for_supervisor()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: shutdown.stopping.set())
         with database_checks.watched():

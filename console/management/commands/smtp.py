@@ -24,8 +24,8 @@ class Command(base.Command):
 
     def handle(self, *, host: str, port: int, self_signed: str | None, **_: Any) -> None:
         tls = smtp_tls.context(self_signed)
-        memory.settle()
-        parent_watch.follow_supervisor()
+        memory.freeze()
+        parent_watch.wait_for_supervisor()
         host, stopping = require_free_port(host, port), threading.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: stopping.set())

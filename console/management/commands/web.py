@@ -37,8 +37,8 @@ class Command(base.Command):
         from console import urls  # noqa: F401
         from console.web import rsgi  # noqa: F401
 
-        memory.settle()
-        parent_watch.follow_supervisor()
+        memory.freeze()
+        parent_watch.wait_for_supervisor()
         if options["wait_for_worker"]:
             _wait_for_worker()
         server = Granian(
@@ -60,21 +60,21 @@ class Command(base.Command):
 
 
 def _load() -> Any:
-    parent_watch.follow(os.getppid())
+    parent_watch.exit_with(os.getppid())
     from console.web import rsgi
 
     # granian calls this once it has set its own handlers, which its loop still runs.
-    vars(rsgi.application)["__rsgi_init__"] = lambda loop: _heed_signals()
+    vars(rsgi.application)["__rsgi_init__"] = lambda loop: _handle_signals()
     return rsgi.application
 
 
-def _heed_signals() -> None:
+def _handle_signals() -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: shutdown.stopping.set())
-    threading.Thread(target=_leave_when_done, name="stopping", daemon=True).start()
+    threading.Thread(target=_exit_after_open_calls, name="stopping", daemon=True).start()
 
 
-def _leave_when_done() -> None:
+def _exit_after_open_calls() -> None:
     """granian waits for every request. Only a call to a provider is worth more than a moment."""
     shutdown.stopping.wait()
     time.sleep(REQUEST_GRACE_SECONDS)

@@ -39,8 +39,8 @@ class Command(base.Command):
             without_mingle=True,
             without_heartbeat=True,
         )
-        memory.settle()
-        parent_watch.follow_supervisor()
+        memory.freeze()
+        parent_watch.wait_for_supervisor()
         with database_checks.watched(), ExitStack() as running:
             # Not before, because until then SIGTERM would not wait for open calls.
             signals.worker_ready.connect(
@@ -55,7 +55,7 @@ class Command(base.Command):
 def _start_heartbeat(**_: Any) -> None:
     def beat() -> None:
         while True:
-            with suppress(*db.AWAY):
+            with suppress(*db.UNAVAILABLE):
                 heartbeats.beat(heartbeats.WORKER)
             db.release()
             if shutdown.stopping.wait(HEARTBEAT_SECONDS):

@@ -1,4 +1,4 @@
-"""Sending one form twice does it once. `page` puts every POST through here."""
+"""The guard against submitting one form twice. `frame.page` puts every POST through here."""
 
 import hashlib
 import time

@@ -48,6 +48,6 @@ def server_error(request: HttpRequest) -> HttpResponse:
     return _page(500, "Something went wrong", message)
 
 
-def database_away() -> HttpResponse:
+def database_unavailable() -> HttpResponse:
     message = "Nothing that was recorded is lost. Reload in a moment."
     return _page(503, "The database is not answering", message)

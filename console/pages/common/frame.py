@@ -56,7 +56,7 @@ def page(view: View) -> View:
                 # A background update must not take away a page with someone's note on it.
                 if request.htmx:
                     return HttpResponse(status=401)
-                return redirect_to_login(_way_back(request))
+                return redirect_to_login(_return_address(request))
             if _lacks_second_factor(request):
                 messages.warning(request, "Turn on two-factor sign-in before you go on.")
                 return redirect("account")
@@ -68,8 +68,8 @@ def page(view: View) -> View:
                 response = double_submit.guard(request, lambda: _answer(view, request, arguments))
         except Refusal as refusal:
             response = errors.refused(request, refusal)
-        except db.AWAY:
-            response = errors.database_away()
+        except db.UNAVAILABLE:
+            response = errors.database_unavailable()
         add_never_cache_headers(response)
         patch_vary_headers(response, ["HX-Request"])
         return response
@@ -77,7 +77,7 @@ def page(view: View) -> View:
     return guarded
 
 
-def _way_back(request: Request) -> str:
+def _return_address(request: Request) -> str:
     """After signing in, a form's sender needs the page that had the form, and their draft."""
     came_from = urlsplit(request.headers.get("Referer", ""))
     if request.method == "POST" and came_from.netloc == request.get_host():
@@ -136,7 +136,7 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "is_auditor": lambda: roles.sees_everything(person),
         "ownerless": leaving.ownerless if person.is_superuser else [],
         "verification": Verification.objects.order_by("id").last,
-        "stalls": stalls.standing().filter(channel__service__in=services),
+        "stalls": stalls.current().filter(channel__service__in=services),
         "pulse": heartbeats.read(),
     }
 

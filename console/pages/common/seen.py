@@ -1,4 +1,4 @@
-"""A person acts on what they saw. A form carries the facts that it showed, and they are read again.
+"""Optimistic locking for forms: each carries the facts that it showed, which are checked again.
 
 The template's `{% guard seen %}` writes them into the form.
 """
@@ -27,7 +27,7 @@ class Moved(StaleVersion):
 
 
 class Mark(str):
-    """A version or a hash, which tells a person nothing. Its fact's name is a whole sentence."""
+    """A fact that is a version or a hash, and so is never shown. Its name is a whole sentence."""
 
 
 class Seen:

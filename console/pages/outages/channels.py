@@ -47,7 +47,7 @@ def show(request: Request, name: str) -> HttpResponse:
     if request.method == "POST":
         roles.require_member(request.actor, channel.service_id, or_admin=True)
         db.release()
-        found = channel_checks.as_workers_see_it(channel)
+        found = channel_checks.run_on_a_worker(channel)
     role = steps.Role.of(request.actor, channel.service)
     is_member = role.is_member
     context = {

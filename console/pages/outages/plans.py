@@ -77,7 +77,7 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         update = {"is_update": True, "items": listed, **_progress(plan)}
         return render(request, "plans/update.html", update)
     if (answer := request.POST.get("answer")) in ("pause", "go_on", "discard"):
-        return _steer(request, plan, answer)
+        return _apply_control(request, plan, answer)
     closes = plan.items.filter(step=PlanStep.CLOSE).exists()
     is_submitting = answer == "submit" or (plan.status == Plan.Status.DRAFT and not answer)
     submit_form = ClosingForm if closes else SubmitForm
@@ -164,7 +164,7 @@ def _seen(request: Request, plan: Plan) -> Seen:
     )
 
 
-def _steer(request: Request, plan: Plan, answer: str) -> HttpResponse:
+def _apply_control(request: Request, plan: Plan, answer: str) -> HttpResponse:
     try:
         if answer == "pause":
             control.pause(plan, actor=request.actor)

@@ -1,4 +1,4 @@
-"""Sending a real request from a channel's page, as a person."""
+"""Sending a real request from a channel's page, as a person, to try the channel."""
 
 import json
 from uuid import uuid4

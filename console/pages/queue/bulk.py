@@ -69,7 +69,7 @@ def _chosen(request: Request) -> tuple[selections.Selection, QuerySet[Intent]]:
 
 
 @page
-@posting.only
+@posting.post_only
 def hand_over(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
     found = _listed(request, chosen, Case.objects.open(), "open cases")
@@ -102,7 +102,7 @@ def hand_over(request: Request) -> HttpResponse:
 
 
 @page
-@posting.only
+@posting.post_only
 def dismiss(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
     cases = Case.objects.open().filter(kind__in=DISMISSABLE)
@@ -125,7 +125,7 @@ def dismiss(request: Request) -> HttpResponse:
 
 
 @page
-@posting.only
+@posting.post_only
 def answer(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
     cases = approvals.awaiting_rows()
@@ -208,7 +208,7 @@ def _many(count: int, noun: str) -> str:
 
 
 @page
-@posting.only
+@posting.post_only
 def plan(request: Request) -> HttpResponse:
     selection, chosen = _chosen(request)
     step = request.POST.get("step")

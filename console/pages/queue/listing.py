@@ -102,7 +102,7 @@ def queue(request: Request) -> HttpResponseBase:
 
 
 @page
-@posting.only
+@posting.post_only
 def save_view(request: Request) -> HttpResponse:
     selection, own = selections.Selection.read(request.actor, request.GET), request.user.saved_views
     name = history.words(request.POST.get("name", ""), "name")[:40]

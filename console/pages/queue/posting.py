@@ -1,4 +1,4 @@
-"""The queue's forms post. Signing in comes back to their addresses without them."""
+"""A decorator for the queue's POST-only views. After signing in, a browser returns with a GET."""
 
 from functools import wraps
 
@@ -10,7 +10,7 @@ from django.urls import reverse
 from console.pages.common.frame import Request, View
 
 
-def only(view: View) -> View:
+def post_only(view: View) -> View:
     @wraps(view)
     def guarded(request: Request) -> HttpResponseBase:
         if request.method == "POST":

@@ -1,4 +1,4 @@
-"""The rows that keys name now, and freeing a key for a new row."""
+"""Which intent holds each key now, and releasing a key so that a new intent can take it."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -20,10 +20,10 @@ from ledger.states import ClosedReason, State
 
 
 class Holders:
-    """Each key is read once, and those of a whole batch together."""
+    """A cache of keys' holders for one call. A whole batch's are fetched together."""
 
     def __init__(self, submissions: Sequence[Submission]) -> None:
-        self._read: dict[tuple[int, str], Intent | None] = {}
+        self._cache: dict[tuple[int, str], Intent | None] = {}
         self._fetch([(s, key) for s in submissions for key in (s.key, s.name.longer_key) if key])
 
     def of(self, submission: Submission, key: str) -> Intent | None:
@@ -37,19 +37,19 @@ class Holders:
 
     def free(self, submission: Submission, key: str, actor: Actor) -> None:
         """Before a key that `of` found free is used again."""
-        holder = self._read.pop((submission.channel.id, key), None)
+        holder = self._cache.pop((submission.channel.id, key), None)
         if holder and holder.key != key:
             Alias.objects.filter(channel=holder.channel_id, key=key, intent=holder.id).delete()
         elif holder:
             _release_key(holder, submission, actor)
 
-    def forget(self) -> None:
-        self._read.clear()
+    def clear_cache(self) -> None:
+        self._cache.clear()
 
     def _holder(self, submission: Submission, key: str) -> Intent | None:
-        if (submission.channel.id, key) not in self._read:
+        if (submission.channel.id, key) not in self._cache:
             self._fetch([(submission, key)])
-        return self._read[submission.channel.id, key]
+        return self._cache[submission.channel.id, key]
 
     def _fetch(self, wanted: Sequence[tuple[Submission, str]]) -> None:
         if not wanted:
@@ -59,11 +59,11 @@ class Holders:
             {"channel_id": s.channel.id, "key": key, "may_be_alias": s.is_compared}
             for s, key in wanted
         ]
-        self._read |= dict.fromkeys((s.channel.id, key) for s, key in wanted)
-        for row in db.run("holders", size=len(keys), wanted=orjson.dumps(keys).decode()):
+        self._cache |= dict.fromkeys((s.channel.id, key) for s, key in wanted)
+        for row in db.run("key_holders", size=len(keys), wanted=orjson.dumps(keys).decode()):
             key, holder = row.pop("wanted_key"), row_of(row)
             holder.channel = channels[holder.channel_id]
-            self._read[holder.channel_id, key] = holder
+            self._cache[holder.channel_id, key] = holder
 
 
 def row_of(columns: dict[str, Any]) -> Intent:
@@ -76,7 +76,7 @@ def row_of(columns: dict[str, Any]) -> Intent:
 def _release_key(holder: Intent, submission: Submission, actor: Actor) -> None:
     holder = Intent.objects.select_for_update(no_key=True).get(id=holder.id)
     if holder.holds_key and (why := _why_free(holder, submission, db.now())):
-        within = _shortened_to(submission)
+        within = _repeat_within(submission)
         seconds = within and within.total_seconds()
         history.record(holder, Event.KEY_RELEASED, actor, why, repeat_within=seconds)
         Intent.objects.filter(id=holder.id).update(holds_key=False)
@@ -88,7 +88,7 @@ def _why_free(holder: Intent, submission: Submission, now: datetime) -> str:
         return "The duplicate window has passed."
     if holder.in_doubt or holder.settled_at is None:
         return ""
-    if (within := _shortened_to(submission)) and holder.settled_at + within <= now:
+    if (within := _repeat_within(submission)) and holder.settled_at + within <= now:
         return f"The same content is a repeat for {durations.in_words(within)} only."
     by = submission.name.by
     cannot_vary = by in (By.KEY_FROM, By.CLIENTS_HASH) or submission.channel.is_callers
@@ -102,7 +102,8 @@ def _why_free(holder: Intent, submission: Submission, now: datetime) -> str:
     return ""
 
 
-def _shortened_to(submission: Submission) -> timedelta | None:
+def _repeat_within(submission: Submission) -> timedelta | None:
+    """The period that replaces the duplicate window for this submission's key, if any."""
     by = submission.name.by
     # Where the caller cannot choose the key, it cannot shorten the key's life either.
     if by == By.KEY_FROM:

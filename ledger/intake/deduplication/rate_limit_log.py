@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 # A caller's runs end when it has had no 429 for the first of these, or have lasted the second.
 QUIET, LONGEST = timedelta(seconds=2), timedelta(minutes=1)
 MOST_RUNS_OF_A_CALLER = 20_000
-LOOK_SECONDS = 0.25
+FLUSH_SECONDS = 0.25
 
 _lock = threading.Lock()
 _runs: defaultdict[str, dict[tuple[Any, ...], Suppression]] = defaultdict(dict)
@@ -30,7 +30,7 @@ def add(columns: dict[str, Any]) -> None:
     now, identity = timezone.now(), tuple(columns.values())
     with _lock:
         if not _runs:
-            threading.Timer(LOOK_SECONDS, _write_ended).start()
+            threading.Timer(FLUSH_SECONDS, _write_ended).start()
         theirs = _runs[columns["caller"]]
         if run := theirs.get(identity):
             run.count, run.last_at = run.count + 1, now
@@ -44,10 +44,10 @@ def write(*, only_ended: bool = False) -> None:
         callers = [c for c in _runs if not only_ended or _has_ended(list(_runs[c].values()), now)]
         ended = [run for caller in callers for run in _runs.pop(caller).values()]
         if _runs:
-            threading.Timer(LOOK_SECONDS, _write_ended).start()
+            threading.Timer(FLUSH_SECONDS, _write_ended).start()
     try:
         Suppression.objects.bulk_create(ended)
-    except db.AWAY:
+    except db.UNAVAILABLE:
         logger.warning("%s rate-limited repeats could not be logged", sum(r.count for r in ended))
     finally:
         db.release()

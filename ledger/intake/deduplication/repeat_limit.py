@@ -1,7 +1,7 @@
-"""Slowing a caller that repeats the same keys without end. Each web process counts for itself.
+"""A token-bucket rate limit on a caller's repeats. Each web process counts for itself.
 
-Only a key that this process has already answered several times can be refused, so a storm never
-costs its caller a new action.
+Only a key that this process has already answered several times can be refused, so the limit never
+refuses a new action.
 """
 
 import threading
@@ -35,16 +35,16 @@ class _Seen:
 
 
 _lock = threading.Lock()
-_pausing = threading.Semaphore(16)
+_sleepers = threading.Semaphore(16)
 _seen: OrderedDict[tuple[str, int, str], _Seen] = OrderedDict()
-_allowances: dict[str, tuple[float, float]] = {}
+_buckets: dict[str, tuple[float, float]] = {}
 
 
 def note_repeat(submission: Submission, intent_id: UUID, actor: Actor) -> None:
-    name = _name(submission, actor)
+    key = _cache_key(submission, actor)
     with _lock:
-        earlier = _seen.pop(name, None)
-        _seen[name] = _Seen(intent_id, earlier.repeats + 1 if earlier else 1, time.monotonic())
+        earlier = _seen.pop(key, None)
+        _seen[key] = _Seen(intent_id, earlier.repeats + 1 if earlier else 1, time.monotonic())
         if len(_seen) > KEYS_REMEMBERED:
             _seen.popitem(last=False)
 
@@ -54,29 +54,29 @@ def admit(submissions: Sequence[Submission], actor: Actor) -> None:
     with _lock:
         now, repeats = time.monotonic(), []
         for submission in submissions:
-            seen = _seen.get(_name(submission, actor))
+            seen = _seen.get(_cache_key(submission, actor))
             if seen is None or seen.repeats < FREE_REPEATS_OF_A_KEY or now - seen.at > 60:
                 return
             repeats.append((submission, seen.intent_id))
         cost = min(len(repeats), BURST)
-        allowance, since = _allowances.get(actor.name, (BURST, now))
-        allowance = min(BURST, allowance + (now - since) * PER_SECOND)
-        _allowances[actor.name] = (allowance - cost * (allowance >= cost), now)
-        if allowance >= cost:
+        tokens, since = _buckets.get(actor.name, (BURST, now))
+        tokens = min(BURST, tokens + (now - since) * PER_SECOND)
+        _buckets[actor.name] = (tokens - cost * (tokens >= cost), now)
+        if tokens >= cost:
             return
     for submission, intent_id in repeats:
         rate_limit_log.add(submission.as_repeat(intent_id, RateLimited.code, actor))
     db.release()
-    if _pausing.acquire(blocking=False):
+    if _sleepers.acquire(blocking=False):
         time.sleep(PAUSE_SECONDS)
-        _pausing.release()
+        _sleepers.release()
     raise RateLimited(
         f"This token keeps repeating its keys. This one names intent {intent_id}: read that.",
         intent=str(intent_id),
     )
 
 
-def _name(submission: Submission, actor: Actor) -> tuple[str, int, str]:
+def _cache_key(submission: Submission, actor: Actor) -> tuple[str, int, str]:
     is_unnamed = submission.name.by == By.NOTHING and not submission.likeness.is_idempotent
     key = submission.content_hash if is_unnamed else submission.name.longer_key or submission.key
     return actor.name, submission.channel.id, key

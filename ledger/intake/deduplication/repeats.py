@@ -66,15 +66,15 @@ class Earlier(NamedTuple):
     has_a_further_key: bool
 
 
-def decide(submission: Submission, actor: Actor, held: Holders) -> Ruling:
+def decide(submission: Submission, actor: Actor, key_holders: Holders) -> Ruling:
     name = submission.name
-    key, holder = name.longer_key, held.of(submission, name.longer_key)
+    key, holder = name.longer_key, key_holders.of(submission, name.longer_key)
     if holder is None:
-        key, holder = name.key, held.of(submission, name.key)
+        key, holder = name.key, key_holders.of(submission, name.key)
     if holder and sameness.is_same(holder, submission):
         return Ruling(Is.REPEAT, holder)
     if holder:
-        ruling = _under_a_taken_name(submission, holder, key, held)
+        ruling = _decide_for_a_held_key(submission, holder, key, key_holders)
         if ruling.kind != Is.NEW:
             return ruling
         key = ruling.key
@@ -88,7 +88,9 @@ def decide(submission: Submission, actor: Actor, held: Holders) -> Ruling:
     return replace(ruling, key=key)
 
 
-def _under_a_taken_name(submission: Submission, holder: Intent, key: str, held: Holders) -> Ruling:
+def _decide_for_a_held_key(
+    submission: Submission, holder: Intent, key: str, key_holders: Holders
+) -> Ruling:
     by, longer_key = submission.name.by, submission.name.longer_key
     if longer_key and key != longer_key:
         if by in (By.CALL, By.MESSAGE_ID):
@@ -96,14 +98,16 @@ def _under_a_taken_name(submission: Submission, holder: Intent, key: str, held: 
         if by == By.TASK or sameness.has_other_text(holder, submission):
             return Ruling(Is.ASKED_ABOUT, holder, longer_key)
     if submission.may_continue and by == By.KEY and sameness.is_same_mail(holder, submission):
-        return _rest_of_a_mail(submission, holder, held)
+        return _decide_for_more_recipients(submission, holder, key_holders)
     return Ruling(Is.KEY_REUSED, holder)
 
 
-def _rest_of_a_mail(submission: Submission, first: Intent, held: Holders) -> Ruling:
+def _decide_for_more_recipients(
+    submission: Submission, first: Intent, key_holders: Holders
+) -> Ruling:
     parts = dict.fromkeys(first.recipient.split(", "), first)
     for number in count(2):
-        if not (part := held.of(submission, key := names.of_part(submission.key, number))):
+        if not (part := key_holders.of(submission, key := names.of_part(submission.key, number))):
             break
         if not part.recipient:
             return Ruling(Is.KEY_REUSED, first)
@@ -116,7 +120,7 @@ def _rest_of_a_mail(submission: Submission, first: Intent, held: Holders) -> Rul
 
 
 def _look_alike(submission: Submission, actor: Actor, *, or_open: bool = True) -> Ruling:
-    if not (earlier := _earlier(submission, or_open)):
+    if not (earlier := _newest_with_its_content(submission, or_open)):
         return Ruling(Is.NEW)
     row, by = earlier.row, submission.name.by
     # Such a name is the caller's own, unless another client may have spelled it differently.
@@ -125,14 +129,14 @@ def _look_alike(submission: Submission, actor: Actor, *, or_open: bool = True) -
         return Ruling(Is.NEW)
     if submission.follows and submission.follows in (row.id, Ruling(Is.NEW, row).resembles):
         return Ruling(Is.NEW)
-    ruling = _by_the_table(submission, earlier, actor)
+    ruling = _apply_look_alike_table(submission, earlier, actor)
     is_certain = submission.likeness.is_certain or row.fingerprint == submission.fingerprint
     if ruling.kind == Is.REPEAT and not (is_certain and row.channel_id == submission.channel.id):
         return Ruling(Is.ASKED_ABOUT, row)
     return replace(ruling, is_look_alike=ruling.kind == Is.REPEAT)
 
 
-def _by_the_table(submission: Submission, earlier: Earlier, actor: Actor) -> Ruling:
+def _apply_look_alike_table(submission: Submission, earlier: Earlier, actor: Actor) -> Ruling:
     row, channel, is_twin = earlier.row, submission.channel, bool(submission.twin_hash)
     age, window = earlier.now - earlier.since, channel.duplicate_window or timedelta.max
     is_recent = age < (
@@ -179,7 +183,7 @@ def _by_the_table(submission: Submission, earlier: Earlier, actor: Actor) -> Rul
     return by_setting.get(channel.look_alikes, asked)
 
 
-def _earlier(submission: Submission, or_open: bool) -> Earlier | None:
+def _newest_with_its_content(submission: Submission, or_open: bool) -> Earlier | None:
     channel = submission.channel
     found = db.run(
         "look_alike",
@@ -201,7 +205,7 @@ def _earlier(submission: Submission, or_open: bool) -> Earlier | None:
 def _wrote_in_between(submission: Submission, earlier: Intent, actor: Actor) -> bool:
     recipients = list(filter(None, submission.recipient.split(", ")))
     [found] = db.run(
-        "wrote_to" if recipients else "wrote",
+        "caller_wrote_to" if recipients else "caller_wrote",
         service_id=submission.channel.service_id,
         channel_id=submission.channel.id,
         after=earlier.id,

@@ -25,7 +25,10 @@ def is_same(holder: Intent, submission: Submission) -> bool:
         getattr(holder, label) != getattr(submission, label) for label in labels
     ):
         return False
-    both = [submissions.compared(submission.sent, p) for p in (stored, submission.sent.payload)]
+    both = [
+        submissions.without_may_differ(submission.sent, p)
+        for p in (stored, submission.sent.payload)
+    ]
     for name in QUALIFIERS:
         if any(documents.at(payload, f"/{name}") is None for payload in both):
             both = [documents.without(payload, f"/{name}") for payload in both]

@@ -28,9 +28,9 @@ class BadSecret(NotConfigured):
 
 
 # By name: its value, or why it has none.
-Readings = dict[str, str | BadSecret]
+CachedValues = dict[str, str | BadSecret]
 
-_readings: ContextVar[Readings | None] = ContextVar("secrets", default=None)
+_readings: ContextVar[CachedValues | None] = ContextVar("secrets", default=None)
 # The store needs the database, so it is handed in from above.
 _stores: list[Callable[[str], str]] = []
 
@@ -40,7 +40,7 @@ def use_store(read: Callable[[str], str]) -> None:
 
 
 def secret(variable: str) -> str:
-    known = readings()
+    known = cached_values()
     if variable not in known:
         try:
             known[variable] = usable(variable, _read(variable))
@@ -69,7 +69,7 @@ def usable(name: str, value: str) -> str:
 
 
 @contextmanager
-def steady(known: Readings | None = None) -> Iterator[None]:
+def cached(known: CachedValues | None = None) -> Iterator[None]:
     """Within this, each secret is read once.
 
     A call must use the account that its claim recorded, or a replay could go to another one.
@@ -81,8 +81,8 @@ def steady(known: Readings | None = None) -> Iterator[None]:
         _readings.reset(token)
 
 
-def readings() -> Readings:
-    """What has been read within `steady`."""
+def cached_values() -> CachedValues:
+    """What has been read within `cached`."""
     known = _readings.get()
     return {} if known is None else known
 

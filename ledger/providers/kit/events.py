@@ -1,4 +1,4 @@
-"""What a provider tells us unasked, and the checks that every such request must pass."""
+"""Providers' webhook events, and the checks that every such request must pass."""
 
 import base64
 import enum

@@ -56,7 +56,7 @@ class Verdict:
     refused_recipients: dict[str, str] = field(default_factory=dict, repr=False)
     # The reply is only the start of what the provider said, or meant to say.
     truncated: bool = False
-    # The reply's harmless headers, by their names in lower case.
+    # The reply's allowed headers, by their names in lower case.
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     # The reply's own bytes, when they are not text that can be stored.
     reply_base64: str = field(default="", repr=False)

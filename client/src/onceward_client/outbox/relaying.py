@@ -39,7 +39,7 @@ def relay(onceward: Client, aliases: Sequence[str] = ()) -> Counter[str]:
             for ids in _waiting(alias):
                 counts += _hand_over(onceward, alias, ids)
         except DatabaseError as error:
-            # One database that is away must not hold up the others.
+            # One database that is unavailable must not hold up the others.
             failure = OncewardError(f"The outbox in {alias!r} met {type(error).__name__}.")
             connections[alias].close()
     if failure:

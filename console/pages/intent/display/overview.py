@@ -42,7 +42,7 @@ def draw(request: Request, intent: Intent, status: int = 200, **forms: Any) -> H
 
 def update(request: Request, intent: Intent) -> HttpResponse:
     """The browser leaves out any part that the person is using."""
-    if request.GET.get("mark") == _mark(intent):
+    if request.GET.get("mark") == _change_marker(intent):
         here = {"others": presence.others(intent, request.user)}
         return render(request, "intent/update.html", here)
     context = _context(request, intent) | {
@@ -52,15 +52,15 @@ def update(request: Request, intent: Intent) -> HttpResponse:
     return render(request, "intent/update.html", context)
 
 
-def _mark(intent: Intent) -> str:
+def _change_marker(intent: Intent) -> str:
     """Differs whenever the page would."""
     entries = intent.history.exclude(event=Event.READ).aggregate(last=Max("id"))
-    counts = f"{intent.evidence.count()}-{intent.provider_events.count()}"
+    counts = f"{intent.evidence.count()}-{intent.received_events.count()}"
     return f"{intent.version}-{entries['last']}-{counts}"
 
 
 def _context(request: Request, intent: Intent) -> dict[str, Any]:
-    mark = _mark(intent)
+    mark = _change_marker(intent)
     prefetch_related_objects(
         [intent], "attempts__permit", "evidence", "decisions__evidence", "cases"
     )

@@ -1,4 +1,4 @@
-"""Who else has a row open. An open page asks for updates, and that is all that is known."""
+"""Who else has a row open, as far as their pages' polls for updates show."""
 
 from datetime import timedelta
 

@@ -16,14 +16,14 @@ SHOWN = 200
 class Item:
     at: datetime
     entry: AnyEntry | None = None
-    provider_event: ReceivedEvent | None = None
+    received: ReceivedEvent | None = None
     decision: Decision | None = None
     attachment: Attachment | None = None
     # One act can write several entries with one reason.
     repeats_reason: bool = False
 
 
-def of(intent: Intent, provider_events: Sequence[ReceivedEvent]) -> list[Item]:
+def of(intent: Intent, events: Sequence[ReceivedEvent]) -> list[Item]:
     """Newest first."""
     decisions = {decision.id: decision for decision in intent.decisions.all()}
     files = intent.attachments.defer("data").in_bulk()
@@ -40,10 +40,8 @@ def of(intent: Intent, provider_events: Sequence[ReceivedEvent]) -> list[Item]:
             )
         )
         said = words
-    for provider_event in provider_events:
+    for received in events:
         # History keeps its own order, which is surer than its clock.
-        place = next(
-            (n for n, i in enumerate(items) if i.at <= provider_event.occurred_at), len(items)
-        )
-        items.insert(place, Item(provider_event.occurred_at, provider_event=provider_event))
+        place = next((n for n, i in enumerate(items) if i.at <= received.occurred_at), len(items))
+        items.insert(place, Item(received.occurred_at, received=received))
     return items

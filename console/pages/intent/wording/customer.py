@@ -9,7 +9,7 @@ from ledger.models import Intent
 from ledger.providers.kit.email import view
 from ledger.providers.kit.events import Delivery
 from ledger.states import Awaits, ClosedReason, State
-from reconciliation.evidence import events
+from reconciliation.evidence import provider_events
 from reconciliation.models import DiscrepancyKind, Finding, ReceivedEvent
 
 PAYMENT_REQUIRED = 402
@@ -45,7 +45,7 @@ def _own(row: Row, it: str, events: list[ReceivedEvent], *, is_email: bool, may_
         return f"We are sending {it} now."
     if intent.awaits == Awaits.LOOK_ALIKE and intent.resembles:
         earlier = Intent.objects.get(id=intent.resembles)
-        first = wording(Row(earlier), events.about(earlier)[:100], may_read=False)
+        first = wording(Row(earlier), provider_events.about(earlier)[:100], may_read=False)
         then = "We are checking whether a second was meant." if intent.awaits_approval else ""
         if then or intent.closed_reason == ClosedReason.SAME_ACTION:
             return f"{first} {then}".strip()
@@ -59,7 +59,7 @@ def _own(row: Row, it: str, events: list[ReceivedEvent], *, is_email: bool, may_
         # Twins may differ, as a quote does from an invoice with the same reference.
         if twin.payload_sha256 != intent.payload_sha256:
             return f"{not_sent} as it first was. We are checking whether a later one replaced it."
-        return wording(Row(twin), events.about(twin)[:100], may_read=False)
+        return wording(Row(twin), provider_events.about(twin)[:100], may_read=False)
     if intent.state == State.CLOSED:
         return f"{not_sent}, and we will not be sending it."
     if _was_declined(intent):
@@ -88,7 +88,7 @@ def _in_the_providers_records(row: Row, it: str) -> str:
 def _replaced(replacement: Intent, it: str) -> str:
     while hasattr(replacement, "replaced_by") and not replacement.is_unresolved:
         replacement = replacement.replaced_by.intent
-    since = wording(Row(replacement), events.about(replacement)[:100], may_read=False)
+    since = wording(Row(replacement), provider_events.about(replacement)[:100], may_read=False)
     return f"We had the wrong address for {it}, and have corrected it. {since.replace(it, 'it')}"
 
 

@@ -31,11 +31,11 @@ def params_from_form(body: bytes) -> dict[str, Any]:
     """
     tree: dict[str, Any] = {}
     for name, value in urlencoded.pairs(body, strict=False):
-        _place(tree, name, value)
+        _set_field(tree, name, value)
     return {name: _typed(name, value) for name, value in tree.items()}
 
 
-def _place(tree: dict[str, Any], name: str, value: str) -> None:
+def _set_field(tree: dict[str, Any], name: str, value: str) -> None:
     if not (found := _NAME.fullmatch(name)):
         raise ValueError(f"has the field {name[:80]!a}, which is not named as a[b][0][c] is")
     steps = [found[1], *re.findall(r"\[([^\]]+)\]", found[2])]

@@ -11,7 +11,7 @@ from typing import Any
 from urllib3.connection import HTTPConnection
 
 from ledger.providers.kit.transport.deadline import Deadline
-from ledger.providers.kit.transport.path_and_querys import Target
+from ledger.providers.kit.transport.targets import Target
 
 # urllib3 would let a folded line or a control character through.
 _HEADER = re.compile(r"[!-9;-~]+: [\t -~\x80-\xff]*")

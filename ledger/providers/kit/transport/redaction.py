@@ -1,4 +1,4 @@
-"""The part of a reply that may be stored and passed on."""
+"""Redacting a reply before it is stored or passed on: listed headers only, and no secrets."""
 
 import codecs
 from collections.abc import Mapping, Sequence

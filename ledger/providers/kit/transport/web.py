@@ -63,7 +63,7 @@ class Response:
         return replace(self, headers=headers, body=redaction.body(self.body, secrets))
 
     def redacted(self, secrets: list[str]) -> "Response":
-        """Fit to pass on: with only its harmless headers, and none of these secrets."""
+        """A copy to pass on: with only the allowed headers, and none of these secrets."""
         headers = redaction.headers(self.headers, secrets)
         return replace(self, headers=headers, body=redaction.body(self.body, secrets))
 

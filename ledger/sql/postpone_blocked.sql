@@ -1,7 +1,7 @@
 -- Move rows that no claim can take from the head of the queue: those that have expired, which the
 -- sweep closes, and those with a twin that is in flight or has an open case.
 -- That twin is locked, so whoever moves it on sees this commit, and `ledger_release_twins` brings
--- the row back. If the twin is being changed now, the row is put off only for a moment.
+-- the row back. If the twin is being changed now, the row is postponed only briefly.
 WITH head AS MATERIALIZED (
     SELECT i.id, i.expires_at <= %(now)s AS has_expired, (
         SELECT (array_agg(t.id) FILTER (
@@ -9,7 +9,7 @@ WITH head AS MATERIALIZED (
         FROM ledger_intent t
         WHERE t.twin_hash = i.twin_hash AND t.twin_hash <> ''
           AND (t.state = 'in_flight' OR t.in_doubt)) AS twin
-    FROM ledger_intent i WHERE i.id = ANY(ARRAY(SELECT id FROM {due} due))
+    FROM ledger_intent i WHERE i.id = ANY(ARRAY(SELECT id FROM {queue_head} due))
 ), held AS MATERIALIZED (
     SELECT id FROM ledger_intent
     WHERE id = ANY(ARRAY(SELECT twin FROM head))

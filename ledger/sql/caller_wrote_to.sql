@@ -1,4 +1,4 @@
--- As wrote.sql, for any of these recipients. Their rows are found by the search index, so that a job
+-- As caller_wrote.sql, for any of these recipients. Their rows are found by the search index, so that a job
 -- which runs twice does not read all of its first run for each mail.
 WITH theirs AS MATERIALIZED (
     SELECT intent_id FROM unnest(%(terms)s::text[]) term, LATERAL (

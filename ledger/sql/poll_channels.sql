@@ -1,4 +1,4 @@
--- Which channels need the sweep's attention. Cheap enough to run every second on an idle system.
+-- The channels with due rows or expired leases. Cheap enough to run every second on an idle system.
 SELECT * FROM (
     SELECT f.channel_id,
            (SELECT lease_until FROM ledger_attempt
