@@ -18,7 +18,7 @@ def tally() -> None:
     """Count the incident, as a worker would."""
     from reconciliation import tallies
 
-    tallies.count_ahead()
+    tallies.precompute()
 
 
 def plan() -> None:
@@ -35,7 +35,7 @@ def plan() -> None:
     control.submit(drafted, actor=owner, reason="The file shows them.", sends_per_second=10)
     while (now := Plan.objects.get(id=drafted.id)).status != Plan.Status.DONE:
         if now.status == Plan.Status.PAUSED:
-            control.go_on(now, actor=owner, seen_through=now.run_through)
+            control.resume(now, actor=owner, seen_through=now.run_through)
         time.sleep(0.05)
     if left := Intent.objects.filter(**unknown).count():
         sys.exit(f"{left} rows are still unknown.")

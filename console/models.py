@@ -1,3 +1,5 @@
+"""The console's tables: credentials, what pages remember, and the hash chain over history."""
+
 from django.contrib.auth.models import User
 from django.contrib.postgres.fields import ArrayField
 from django.db import models

@@ -1,3 +1,5 @@
+"""The console's Celery tasks: tidying, retention, and sealing and verifying history."""
+
 from datetime import timedelta
 
 from celery import shared_task

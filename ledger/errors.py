@@ -8,6 +8,8 @@ from pydantic import ValidationError
 
 
 class Refusal(Exception):
+    """A request that Onceward turns down. Its message is for the caller or the person."""
+
     code = "refused"
 
     def __init__(self, message: str, **facts: Any) -> None:

@@ -79,7 +79,7 @@ def recording_refusal(intent: Intent, event: Event, actor: Actor, reason: str) -
         raise
 
 
-def words(text: str, field: str = "reason", *, required: bool = True) -> str:
+def validate_text(text: str, field: str = "reason", *, required: bool = True) -> str:
     """Validate a reason or note that a person typed."""
     documents.check_text(text, field)
     text = text.strip()

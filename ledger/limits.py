@@ -88,7 +88,7 @@ def is_misstated(intent: Intent) -> bool:
     return abs(intent.amount) not in (intent.units, in_whole_units(intent.units, intent.currency))
 
 
-def passed(channel: Channel, caller: str, amount: Decimal | None, own: UUID) -> str:
+def exceeded(channel: Channel, caller: str, amount: Decimal | None, own: UUID) -> str:
     """Which limit the row `own` must wait for, as `Awaits` names it, or nothing.
 
     The channel's budgets stay locked until the commit.

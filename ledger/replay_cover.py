@@ -131,7 +131,7 @@ def _went_in_its_place(intent: Intent) -> UUID | None:
     )
 
 
-def surely_holds(channel: Channel, now: datetime) -> Q:
+def certainly_covered(channel: Channel, now: datetime) -> Q:
     """For counting many rows: those covered under terms that have not changed since they left.
 
     `require` alone decides a replay, and may allow a few that this leaves out, or refuse one

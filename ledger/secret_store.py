@@ -22,7 +22,7 @@ def read(name: str) -> str:
         # Whoever gave their connection back is about to wait for a provider.
         if not was_connected:
             db.release()
-    return _open(name, row["sealed"]) if row else ""
+    return _decrypt(name, row["sealed"]) if row else ""
 
 
 def put(name: str, value: str) -> None:
@@ -33,13 +33,13 @@ def put(name: str, value: str) -> None:
         raise Invalid.about("name", str(error)) from None
     except BadSecret as error:
         raise Invalid.about("value", error.problem if value.strip() else "is empty") from None
-    columns = {"sealed": _seal(name, value), "changed_at": timezone.now()}
+    columns = {"sealed": _encrypt(name, value), "changed_at": timezone.now()}
     Secret.objects.update_or_create(name=name, defaults=columns)
 
 
 def opens(stored: Secret) -> bool:
     try:
-        return bool(_open(stored.name, stored.sealed))
+        return bool(_decrypt(stored.name, stored.sealed))
     except BadSecret:
         return False
 
@@ -61,12 +61,12 @@ def rekey() -> int:
     return len(stored)
 
 
-def _seal(name: str, value: str) -> str:
+def _encrypt(name: str, value: str) -> str:
     # With its name, so that whoever can edit the table cannot pass one off as another.
     return store_keys.cipher().encrypt(f"{name}={value}".encode()).decode()
 
 
-def _open(name: str, sealed: str) -> str:
+def _decrypt(name: str, sealed: str) -> str:
     try:
         sealed_as, _, value = store_keys.cipher().decrypt(sealed.encode()).decode().partition("=")
     except InvalidToken:

@@ -65,8 +65,8 @@ def require_version(intent: Intent, version: int) -> None:
 def cancel(intent: Intent, *, actor: Actor, reason: str) -> Intent:
     roles.require_caller(actor, intent.service_id)
     if actor.person is None:
-        roles.require_open(intent.channel)
-    reason = history.words(reason)
+        roles.refuse_reserved(intent.channel)
+    reason = history.validate_text(reason)
     with transaction.atomic():
         intent = lock(intent.id)
         if intent.closed_reason == ClosedReason.CANCELLED:
@@ -208,7 +208,7 @@ def release(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:
     limited = [i for i in intents if i.awaits == Awaits.LOOK_ALIKE and i.channel.has_limits]
     move([i for i in intents if i not in limited], State.QUEUED, Event.RELEASED, actor, reason, go)
     for intent in sorted(limited, key=attrgetter("channel_id")):
-        if awaits := limits.passed(intent.channel, intent.caller, intent.units, intent.id):
+        if awaits := limits.exceeded(intent.channel, intent.caller, intent.units, intent.id):
             _ask_about_a_limit(intent, Awaits(awaits), actor)
         else:
             move([intent], State.QUEUED, Event.RELEASED, actor, reason, go)
@@ -279,6 +279,7 @@ def bar_twins(intent: Intent, *, barred: bool) -> None:
 
 
 def raise_version(intents: Sequence[Intent]) -> None:
+    """Make any decision or form that saw the earlier version stale."""
     Intent.objects.filter(id__in=[intent.id for intent in intents]).update(version=F("version") + 1)
     for intent in intents:
         intent.version += 1
@@ -293,6 +294,7 @@ def move(
     changes: Callable[[Intent], dict[str, Any]],
     **detail: Any,
 ) -> None:
+    """Write a transition and its history, for rows whose locks are held."""
     if not intents:
         return
     were_failed = [intent.id for intent in intents if intent.state == State.FAILED]

@@ -1,3 +1,5 @@
+"""Named refusals, beside those of `ledger.errors`. Each `code` is public."""
+
 from ledger.errors import Conflict
 
 

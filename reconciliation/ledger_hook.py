@@ -1,4 +1,4 @@
-"""What reconciliation does when the ledger reports a change, in the ledger's own transaction."""
+"""Reconciliation's handler for `ledger.doubt_hook`. It runs in the ledger's transaction."""
 
 from ledger import doubt_hook
 from ledger.actors import WORKER

@@ -86,7 +86,7 @@ def settle(
     intent: Intent, saw: Saw, *, actor: Actor, reason: str, version: int, result: Any = None
 ) -> Consequence:
     roles.require_member(actor, intent.service_id)
-    reason, role = history.words(reason), Role.of(actor, intent.service)
+    reason, role = history.validate_text(reason), Role.of(actor, intent.service)
     refusals = history.recording_refusal(intent, Event.DECISION_REFUSED, actor, reason)
     with refusals, transaction.atomic():
         row = transitions.lock(intent.id)

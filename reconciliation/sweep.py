@@ -25,7 +25,7 @@ def sweep() -> None:
     provider_events.record_early_undoings()
     opening.open_missed()
     if Case.objects.open().filter(owner=None).exists():
-        owning.hand_back(actor=ROTA)
+        owning.reassign_orphans(actor=ROTA)
     owning.escalate_overdue()
     approvals.lapse_old()
     callbacks.record()

@@ -46,14 +46,14 @@ def count(incident: Incident) -> Tally:
     return Tally(
         at=at,
         # Before the rows are read, so that whatever they miss is missing from this too.
-        people_did=_people_did(incident, at),
+        people_did=_count_peoples_changes(incident, at),
         progress=report.progress(incident),
         amounts_in_doubt=figures.subtotals(buckets.own(incident).filter(report.OPEN_CASE)),
         plan_results={p.id: plans.in_all(plans.count(p)) for p in journal.plans(incident)},
     )
 
 
-def kept(incident: Incident) -> Tally | None:
+def precomputed(incident: Incident) -> Tally | None:
     """None once someone has acted, since they expect to see what they did."""
     recent = KeptTally.objects.filter(
         incident=incident, incident__resolved_at=None, at__gte=Now() - KEPT_FOR
@@ -62,10 +62,10 @@ def kept(incident: Incident) -> Tally | None:
     if found is None:
         return None
     tally = Tally.model_validate_json(found)
-    return tally if tally.people_did == _people_did(incident, tally.at) else None
+    return tally if tally.people_did == _count_peoples_changes(incident, tally.at) else None
 
 
-def count_ahead() -> None:
+def precompute() -> None:
     KeptTally.objects.filter(at__lt=Now() - KEPT_FOR).delete()
     for incident in Incident.objects.filter(kind=Incident.Kind.OUTAGE, resolved_at=None):
         if incident.cases.all()[MOST_COUNTED_ON_SIGHT:].exists():
@@ -74,7 +74,7 @@ def count_ahead() -> None:
             KeptTally.objects.update_or_create(incident=incident, defaults=columns)
 
 
-def _people_did(incident: Incident, around: datetime) -> int:
+def _count_peoples_changes(incident: Incident, around: datetime) -> int:
     """A count and not a time, because an entry is committed some while after it is dated."""
     on_its_channel = Q(event__in=ON_ONE_ROW, channel=incident.channel_id) & BY_A_PERSON
     recent = History.objects.filter(service=incident.service_id, at__gte=around - KEPT_FOR)

@@ -1,3 +1,5 @@
+"""Celery tasks for cases, alerts, look-ups, plans and comparisons."""
+
 from celery import shared_task
 
 from ledger import db
@@ -28,7 +30,7 @@ def check_alerts() -> None:
 @shared_task(name="reconciliation.look_up")
 def look_up(channel_id: int) -> None:
     try:
-        look_ups.work_through(channel_id)
+        look_ups.run_rounds(channel_id)
     finally:
         db.release()
 
@@ -44,7 +46,7 @@ def run_plan(plan_id: int) -> None:
 @shared_task(name="reconciliation.tallies")
 @periodic
 def count_outages() -> None:
-    tallies.count_ahead()
+    tallies.precompute()
 
 
 @shared_task(name="reconciliation.compare")

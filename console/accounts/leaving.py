@@ -47,7 +47,7 @@ def release_work(service: Service, *, staying: set[str]) -> Iterator[str]:
 
 def share_out_cases(actor: Actor) -> None:
     """After the commit, so that access ends first, and no new case goes to a leaver afterwards."""
-    transaction.on_commit(partial(owning.hand_back, actor=actor))
+    transaction.on_commit(partial(owning.reassign_orphans, actor=actor))
 
 
 def unanswerable(service: Service) -> str:

@@ -69,7 +69,7 @@ def begin(request: HttpRequest) -> HttpResponse:
     try:
         response: HttpResponse = client.authorize_redirect(request, callback)
     except Exception as error:
-        return _turn_away(request, "The identity provider cannot be reached.", error)
+        return _refuse(request, "The identity provider cannot be reached.", error)
     return response
 
 
@@ -79,11 +79,11 @@ def finish(request: HttpRequest) -> HttpResponse:
         token = client.authorize_access_token(request)
         claims = Claims(token["userinfo"], lambda: _userinfo(client, token))
     except Exception as error:
-        return _turn_away(request, _UNCONFIRMED, error)
+        return _refuse(request, _UNCONFIRMED, error)
     try:
         person = sso_people.admit(claims)
     except Refusal as refusal:
-        return _turn_away(request, refusal.message)
+        return _refuse(request, refusal.message)
     onward, last_visit = request.session.pop("after_sso", ""), person.last_login
     login(request, person, "django.contrib.auth.backends.ModelBackend")
     request.session.update({"by_sso": True, "last_visit": last_visit and last_visit.isoformat()})
@@ -103,7 +103,7 @@ def _userinfo(client: Any, token: dict[str, Any]) -> dict[str, Any]:
         raise Forbidden(_UNCONFIRMED) from None
 
 
-def _turn_away(request: HttpRequest, words: str, error: Exception | None = None) -> HttpResponse:
+def _refuse(request: HttpRequest, words: str, error: Exception | None = None) -> HttpResponse:
     if error:
         logger.warning("Single sign-on failed: %s", type(error).__name__)
     messages.error(request, words)

@@ -1,3 +1,5 @@
+"""The API's routers, and the problem that each exception becomes."""
+
 import pydantic
 from django.http import HttpRequest, HttpResponse
 from ninja import NinjaAPI

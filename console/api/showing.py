@@ -1,4 +1,4 @@
-"""Rows and repeats as an actor may see them. Showing a person a reply is checked and logged."""
+"""Serialising rows and repeats for an actor. Showing a person a reply is checked and logged."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
         receipt = receipts.with_reply_for(actor, intent, receipt)
         for attempt in attempts:
             attempt.reply = content.reply_for(actor, intent, attempt.reply)
-    content.screen(actor, [intent])
+    content.blank_unreadable(actor, [intent])
     return {
         **vars(intent),
         **receipt,

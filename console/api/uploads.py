@@ -1,4 +1,4 @@
-"""Taking a body off the wire by a deadline, and only when there is memory for it."""
+"""Reading a request's body by a deadline, and only when there is memory for it."""
 
 import io
 import threading

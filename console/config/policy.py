@@ -22,6 +22,6 @@ def require_owner(actor: Actor, channel: Channel) -> None:
 @transaction.atomic
 def set_look_alikes(channel: Channel, to: LookAlikes, *, actor: Actor, reason: str) -> None:
     require_owner(actor, channel)
-    reason, channel.look_alikes = history.words(reason), to
+    reason, channel.look_alikes = history.validate_text(reason), to
     channel.save(update_fields=["look_alikes"])
     history.record_for_channel(channel, Event.POLICY, actor, reason, look_alikes=to)

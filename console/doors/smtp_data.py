@@ -1,4 +1,4 @@
-"""Taking a mail off the wire, and a large one only when there is memory for it."""
+"""Reading a mail's DATA, and a large one only when there is memory for it."""
 
 import asyncio
 from contextlib import suppress
@@ -20,11 +20,11 @@ class TooLarge(Exception):
     pass
 
 
-class NoRoom(Exception):
+class NoMemory(Exception):
     pass
 
 
-class Arrival:
+class IncomingMail:
     """One mail, from DATA until it is recorded."""
 
     def __init__(self, reader: asyncio.StreamReader, limit: int, line: asyncio.Lock) -> None:
@@ -46,7 +46,7 @@ class Arrival:
             ROOM.release(self._held)
             self._held = 0
             # The client listens only once it has written everything.
-            while isinstance(error, TooLarge | NoRoom) and self._tail != _END:
+            while isinstance(error, TooLarge | NoMemory) and self._tail != _END:
                 await self._next()
             raise
 
@@ -81,7 +81,7 @@ class Arrival:
                     await asyncio.sleep(0.02)
                 self._held, self._held_since = amount, asyncio.get_running_loop().time()
         if not self._held:
-            raise NoRoom
+            raise NoMemory
 
     async def _next(self) -> bytes:
         async with asyncio.timeout_at(self._deadline()):

@@ -61,7 +61,7 @@ def _admit(login: Login) -> tuple[Actor, Channel, MailProvider]:
         # Not quoted, since a token is sometimes typed as the username.
         raise NotFound("The username must be the name of one of this token's channels.") from None
     roles.require_caller(actor, channel.service_id)
-    roles.require_open(channel)
+    roles.refuse_reserved(channel)
     if not isinstance(adapter := channel.adapter, MailProvider):
         raise Forbidden(f"The channel '{channel}' does not send email.")
     return actor, channel, adapter

@@ -31,7 +31,7 @@ def reply_for(receipt: Receipt) -> str:
 def reply_to(error: Exception) -> str:
     if isinstance(error, smtp_data.TooLarge):
         return TOO_LARGE
-    if isinstance(error, smtp_data.NoRoom):
+    if isinstance(error, smtp_data.NoMemory):
         return "452 4.3.1 Too many large mails are arriving. Nothing was recorded: send it again"
     if isinstance(error, NoLiveToken):
         return "530 5.7.0 The token has been revoked, or has expired"

@@ -136,7 +136,7 @@ class Connection(SMTP):
             return
         self._set_post_data_state()  # type: ignore[no-untyped-call]
         await self.push("354 End data with <CR><LF>.<CR><LF>")
-        arrival = smtp_data.Arrival(self._reader, MAX_MAIL_BYTES, door.line_for_room)
+        arrival = smtp_data.IncomingMail(self._reader, MAX_MAIL_BYTES, door.line_for_room)
         try:
             await arrival.read()
         except TimeoutError:
@@ -207,7 +207,7 @@ class _Commands:
         return reply_to(error)
 
 
-def _record(login: Login, envelope: Envelope, arrival: smtp_data.Arrival) -> str:
+def _record(login: Login, envelope: Envelope, arrival: smtp_data.IncomingMail) -> str:
     """The reply. A mail keeps its room until this is over, even if its sender has gone."""
     try:
         sender, recipients = envelope.mail_from or "", envelope.rcpt_tos

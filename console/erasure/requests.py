@@ -53,7 +53,7 @@ def find(recipient: str, *, actor: Actor) -> Request:
 def erase_person(recipient: str, *, actor: Actor, reason: str) -> Request:
     """The unsettled, with any that was busy at its turn, are left to `erase_pending`."""
     roles.require_admin(actor)
-    reason, name = history.words(reason), _name(recipient)
+    reason, name = history.validate_text(reason), _name(recipient)
     spellings = (name.lower(), recipient.strip().lower())
     if any(each in reason.lower() for each in spellings) or Names(name).are_in(reason):
         raise Invalid.about("reason", "must not name the person: it stays on record for ever")
@@ -163,7 +163,7 @@ def _note(ids: Sequence[UUID], name: str, actor: Actor, reason: str) -> None:
 
 
 def _name(recipient: str) -> str:
-    [name] = submissions.normalise([history.words(recipient, "recipient")[:320]])
+    [name] = submissions.normalise([history.validate_text(recipient, "recipient")[:320]])
     if len(name) < 3:
         raise Invalid.about("recipient", "must be a whole address or customer id")
     return name

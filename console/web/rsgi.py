@@ -35,7 +35,7 @@ async def application(scope: Any, protocol: Any) -> None:
         hang_up.cancel()
 
 
-class _Arriving:
+class _LazyBody:
     """A body of which nothing is read until a view asks."""
 
     def __init__(self, protocol: Any, loop: asyncio.AbstractEventLoop) -> None:
@@ -80,7 +80,7 @@ async def _body(environ: dict[str, Any], protocol: Any, loop: asyncio.AbstractEv
     """A small one is read before its request gets a thread, so its sender can hold none."""
     length = int(environ.get("CONTENT_LENGTH", 0))
     if length > uploads.PIECE_BYTES or "HTTP_TRANSFER_ENCODING" in environ:
-        return _Arriving(protocol, loop)
+        return _LazyBody(protocol, loop)
     try:
         async with asyncio.timeout(uploads.TIMEOUT_SECONDS):
             return io.BytesIO(await protocol() if length else b"")

@@ -33,7 +33,7 @@ def readable_services(actor: Actor) -> list[int]:
     return list(Service.objects.filter(members | readers).values_list("id", flat=True))
 
 
-def screen(actor: Actor, intents: Iterable[Intent]) -> None:
+def blank_unreadable(actor: Actor, intents: Iterable[Intent]) -> None:
     """Blank, in memory, each summary and amount that would show content to one who may not read."""
     if derived := [intent for intent in intents if intent.gist_is_content]:
         readable = readable_services(actor)

@@ -123,7 +123,7 @@ def require_caller(actor: Actor, service_id: int) -> None:
         require_member(actor, service_id)
 
 
-def require_open(channel: Channel) -> None:
+def refuse_reserved(channel: Channel) -> None:
     """Refuse a callback channel: whatever goes on one is signed as Onceward's own."""
     if channel.is_reserved:
         raise Forbidden(f"channel: '{channel}' carries Onceward's callbacks, and nothing else.")

@@ -71,7 +71,7 @@ def _prepare(item: Any, channels: Mapping[str, Channel]) -> Submission | Refusal
         sent = submissions.read({name: value for name, value in item.items() if name != "key"})
         if sent.channel not in channels:
             raise NotFound.channel(sent.channel)
-        roles.require_open(channels[sent.channel])
+        roles.refuse_reserved(channels[sent.channel])
         return submissions.prepare(sent, channel=channels[sent.channel], key=key, key_field="key")
     except Refusal as refusal:
         return refusal

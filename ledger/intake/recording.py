@@ -80,7 +80,7 @@ def submit(
 
 def check_caller(submission: Submission, actor: Actor) -> None:
     roles.require_caller(actor, submission.channel.service_id)
-    roles.require_open(submission.channel)
+    roles.refuse_reserved(submission.channel)
     repeat_limit.admit([submission], actor)
 
 
@@ -330,7 +330,7 @@ def _row(
     }
     if channel.has_limits:
         units = submission.units
-        row["awaits"] = row["awaits"] or limits.passed(channel, actor.name, units, row["id"])
+        row["awaits"] = row["awaits"] or limits.exceeded(channel, actor.name, units, row["id"])
         row |= {"is_limited": True, "units": None if units is None else str(units)}
     if ruling:
         terms = [search_term(ruling.key or submission.key), *submission.search_terms]

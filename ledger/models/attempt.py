@@ -1,3 +1,5 @@
+"""Attempts, with the permits that allow them and the destinations that they went to."""
+
 from functools import lru_cache
 from typing import Any
 

@@ -1,3 +1,5 @@
+"""Channels, and each one's sending state."""
+
 from datetime import datetime, timedelta
 from functools import cached_property
 

@@ -1,3 +1,5 @@
+"""History, the log of repeats, and heartbeats."""
+
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now

@@ -1,3 +1,5 @@
+"""What the rule for look-alikes remembers about a row's answer."""
+
 from django.db import models
 from django.db.models import Q
 

@@ -149,14 +149,14 @@ def pause(channel: Channel, *, actor: Actor, reason: str) -> Flow:
     """A person's pause sends no probes, and lasts until a person resumes."""
     roles.require_member(actor, channel.service_id, or_admin=True)
     flow = lock(channel.id)
-    _pause(flow, actor, history.words(reason))
+    _pause(flow, actor, history.validate_text(reason))
     return flow
 
 
 @transaction.atomic
 def resume(channel: Channel, *, actor: Actor, reason: str) -> Flow:
     roles.require_member(actor, channel.service_id, or_admin=True)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     flow = lock(channel.id)
     if flow.known_database != db.identity():
         raise Conflict(RESTORED)

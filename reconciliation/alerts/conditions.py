@@ -41,7 +41,7 @@ def other_than_incidents(now: datetime) -> list[Alert]:
         *_cases(channels, cases, now),
         *_sending(channels, now),
         *_approvals(now),
-        *repeat_rates.departures(now),
+        *repeat_rates.above_baseline(now),
         *_silence(),
     ]
 

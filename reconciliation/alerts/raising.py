@@ -1,4 +1,4 @@
-"""Opening and resolving alerts: one message for one piece of trouble."""
+"""Opening and resolving alerts. Related ones are folded together, and share one message."""
 
 from collections.abc import Iterable
 from datetime import datetime, timedelta

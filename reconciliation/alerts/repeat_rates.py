@@ -18,7 +18,7 @@ FEWEST_REPEATS = FEWEST_IN_A_BASELINE = 20
 TIMES, MARGIN = 3, 0.1
 
 
-def departures(now: datetime) -> Iterator[Alert]:
+def above_baseline(now: datetime) -> Iterator[Alert]:
     # A baseline counts a week of rows, so it is made once an hour.
     hour = (now - LATELY).replace(minute=0, second=0, microsecond=0)
     recent = Suppression.objects.filter(at__gte=now - LATELY).values_list("service", "caller")

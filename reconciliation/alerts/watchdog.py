@@ -22,7 +22,7 @@ def start() -> threading.Thread:
     return thread
 
 
-def look() -> None:
+def check() -> None:
     if heartbeats.read().silent:
         raising.check()
         unsent = Alert.objects.filter(resolved_at=None, message__state=State.QUEUED)
@@ -39,7 +39,7 @@ def _watch() -> None:
     while not shutdown.stopping.wait(wait):
         wait = EVERY_SECONDS
         try:
-            look()
+            check()
         except Exception as error:
             logger.warning("The watchdog could not look: %s", type(error).__name__)
         db.release()

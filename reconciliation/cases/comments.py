@@ -18,7 +18,7 @@ _MENTION = re.compile(r"(?<![\w.@+-])@([\w.@+-]*\w)")
 @transaction.atomic
 def add(intent: Intent, *, actor: Actor, text: str) -> History:
     roles.require_member(actor, intent.service_id, or_admin=True)
-    text = history.words(text, "text")
+    text = history.validate_text(text, "text")
     # So that a decision made without reading it is stale.
     intent = transitions.lock(intent.id)
     transitions.raise_version([intent])

@@ -82,7 +82,7 @@ def sync_discrepancies(discrepancies: Sequence[Discrepancy]) -> None:
         _open(channel.service_id, cases, "")
 
 
-def start_afresh(intents: Sequence[Intent]) -> None:
+def restart(intents: Sequence[Intent]) -> None:
     """For rows that still need their kind of case, but for another reason and another person."""
     _close(list(Case.objects.open().filter(intent__in=intents)))
     sync([intent.id for intent in intents])
@@ -123,7 +123,7 @@ def dismiss(intent: Intent, *, actor: Actor, reason: str, version: int | None = 
 @transaction.atomic
 def dismiss_all(intent_ids: Sequence[UUID], *, actor: Actor, reason: str) -> int:
     """Returns how many could be. A hold or a rejection outlasts the case."""
-    reason, rows = history.words(reason), Standing.of_many(transitions.lock_all(intent_ids))
+    reason, rows = history.validate_text(reason), Standing.of_many(transitions.lock_all(intent_ids))
     role = {}
     for known in {known.intent.service_id: known for known in rows}.values():
         roles.require_member(actor, known.intent.service_id)
@@ -140,7 +140,7 @@ def dismiss_all(intent_ids: Sequence[UUID], *, actor: Actor, reason: str) -> int
 @transaction.atomic
 def explain(cases: QuerySet[Case], *, actor: Actor, reason: str) -> int:
     """End those that are open discrepancies, with or without a row. Returns how many."""
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     for service_id in cases.values_list("service", flat=True).distinct():
         roles.require_member(actor, service_id)
     ended = lock(cases.filter(kind=CaseKind.DISCREPANCY, closed_at=None))
@@ -186,7 +186,7 @@ def _dismiss(cases: Sequence[Case], actor: Actor, reason: str) -> None:
     sync([case.intent_id for case in cases if case.intent_id])
 
 
-def lift(intents: Sequence[Intent]) -> None:
+def lift_holds(intents: Sequence[Intent]) -> None:
     """Someone who may overrule these rows' holds and rejections has chosen to send them."""
     barred = Case.objects.filter(intent__in=intents).exclude(held_until=None, rejected_by="")
     barred.update(held_until=None, rejected_by="")

@@ -36,7 +36,7 @@ def change(
 ) -> Case:
     """Reassign a case, move its deadline, or both."""
     roles.require_member(actor, intent.service_id, or_admin=True)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     if owner is None and due_at is None:
         raise Invalid.about("owner", "give a new owner, a new due_at or both")
     case = _lock(intent, steps.Step.REASSIGN, actor)
@@ -53,14 +53,14 @@ def change(
 @transaction.atomic
 def hand_over(wanted: QuerySet[Case], *, actor: Actor, owner: str, reason: str) -> int:
     """Reassign many cases with one note. Deadlines stay. Returns how many were still open."""
-    reason, found = history.words(reason), opening.lock(wanted.filter(closed_at=None))
+    reason, found = history.validate_text(reason), opening.lock(wanted.filter(closed_at=None))
     for service_id, cases in rota.by_service(found):
         roles.require_member(actor, service_id, or_admin=True)
         _hand(cases, rota.member(service_id, owner), actor, reason)
     return len(found)
 
 
-def hand_back(*, actor: Actor) -> None:
+def reassign_orphans(*, actor: Actor) -> None:
     """Share out the open cases that have no owner on their service's team."""
     for service_id, owner_id in Case.objects.open().values_list("service", "owner").distinct():
         team = [person.id for person in roles.people(service_id)]
@@ -80,7 +80,7 @@ def hand_back(*, actor: Actor) -> None:
 def escalate(intent: Intent, *, actor: Actor, reason: str) -> Case:
     """Hand a case to one of the service's owners. Asked again, it goes to the next one."""
     roles.require_member(actor, intent.service_id, or_admin=True)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     return _escalate(_lock(intent, steps.Step.ESCALATE, actor), actor, reason)
 
 

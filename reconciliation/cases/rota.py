@@ -1,4 +1,4 @@
-"""Whom a case may go to, whose turn it is, and telling them."""
+"""Assigning cases round-robin among those who may take them, and notifying the new owners."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Which row each of the provider's sends belongs to."""
+"""Attributing each of the provider's sends to a row."""
 
 from bisect import bisect_left
 from collections import defaultdict

@@ -30,7 +30,7 @@ def answer_all(
     if action not in ANSWERS:
         raise Invalid.about("action", f"must be one of {', '.join(ANSWERS)}")
     reason, rows = (
-        history.words(reason),
+        history.validate_text(reason),
         Standing.of_many(transitions.lock_all(intent_ids), db.now()),
     )
     outcomes: dict[UUID, Decision | Refusal] = {}
@@ -64,7 +64,7 @@ def send_look_alike(repeat: Suppression, *, actor: Actor, reason: str) -> Intent
     """As a new row of its caller's, which this person releases. Asked again, it gives that row."""
     earlier = repeat.intent = transitions.lock(repeat.intent_id)
     roles.require_member(actor, earlier.service_id)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     require_sendable(repeat, Role.of(actor, earlier.service))
     if sent := sent_for(repeat):
         return sent

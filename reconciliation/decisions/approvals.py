@@ -75,7 +75,7 @@ def reject(request: Request, *, actor: Actor, reason: str) -> Request:
     """From now on it takes an owner to send the rows that it would have sent."""
     request = _lock(request)
     reviewers.require_reviewer(request, actor, to_approve=False)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     reviewers.require_waiting(request, db.now())
     if isinstance(request, Plan):
         sending = request.items.filter(step__in=[*SENDING_STEPS, PlanStep.MARK_FAILED])
@@ -90,7 +90,7 @@ def reject(request: Request, *, actor: Actor, reason: str) -> Request:
 @transaction.atomic
 def withdraw(request: Request, *, actor: Actor, reason: str) -> Request:
     reviewers.require_author(request, actor)
-    reason, request = history.words(reason), _lock(request)
+    reason, request = history.validate_text(reason), _lock(request)
     reviewers.require_waiting(request, db.now())
     return end_wait(request, Status.WITHDRAWN, actor=actor, reason=reason)
 

@@ -43,7 +43,7 @@ def apply(decisions: Sequence[Decision], *, reply: str = "") -> None:
             rows.filter(state=State.QUEUED, awaits="").update(due_at=choice.hold_until)
         case Action.RELEASE:
             transitions.release(intents, actor=actor, reason=reason)
-            opening.start_afresh([intent for intent in intents if intent.awaits])
+            opening.restart([intent for intent in intents if intent.awaits])
         case Action.DECLINE:
             transitions.close(intents, why=ClosedReason.DECLINED, actor=actor, reason=reason)
         case Action.SAME_ACTION:
@@ -61,7 +61,7 @@ def apply(decisions: Sequence[Decision], *, reply: str = "") -> None:
             for decision in decisions:
                 replacements.send(decision, actor=actor)
     if choice.action in SENDS:
-        opening.lift(intents)
+        opening.lift_holds(intents)
 
 
 def note(decisions: Sequence[Decision], event: Event) -> None:

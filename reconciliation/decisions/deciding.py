@@ -58,7 +58,7 @@ def decide(
     roles.require_member(actor, intent.service_id)
     choice = Choice(
         action,
-        history.words(reason),
+        history.validate_text(reason),
         Role.of(actor, intent.service),
         hold_until=_hold_until(hold_until) if action == Action.HOLD else None,
         closed_reason=_closed_reason(closed_reason) if action == Action.CLOSE else "",
@@ -107,7 +107,7 @@ def approve(
 ) -> Decision:
     """Apply a waiting decision, if it is still allowed. `version` is the row's, as it was read."""
     roles.require_member(actor, decision.service_id)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     refusals = history.recording_refusal(decision.intent, Event.DECISION_REFUSED, actor, reason)
     with refusals, transaction.atomic():
         decision = approvals.lock_to_approve(decision, actor)

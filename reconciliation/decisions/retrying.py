@@ -21,7 +21,7 @@ def retry(
 ) -> Intent:
     """`despite` names the twin that the person knows may stand in for it."""
     roles.require_member(actor, intent.service_id)
-    reason, role = history.words(reason), Role.of(actor, intent.service)
+    reason, role = history.validate_text(reason), Role.of(actor, intent.service)
     refusals = history.recording_refusal(intent, Event.RETRY_REFUSED, actor, reason)
     with refusals, transaction.atomic():
         intent = transitions.lock(intent.id)
@@ -30,7 +30,7 @@ def retry(
         if version is not None:
             transitions.require_version(intent, version)
         transitions.requeue([intent], actor=actor, reason=reason, despite=despite)
-        opening.lift([intent])
+        opening.lift_holds([intent])
     return intent
 
 
@@ -56,5 +56,5 @@ def retry_all(intent_ids: Sequence[UUID], *, role: Role, reason: str) -> dict[UU
 
 
 def _requeue(intents: Sequence[Intent], role: Role, reason: str) -> None:
-    opening.lift(intents)
+    opening.lift_holds(intents)
     transitions.requeue(intents, actor=role.actor, reason=reason)

@@ -35,8 +35,8 @@ def record(
 ) -> Evidence:
     """Record what a person checked. `after_attempt` is the latest attempt that they knew of."""
     roles.require_member(actor, intent.service_id)
-    source = history.words(source, "source")
-    note = history.words(note, "note", required=False)
+    source = history.validate_text(source, "source")
+    note = history.validate_text(note, "note", required=False)
     intent = transitions.lock(intent.id)
     if after_attempt not in (None, intent.attempt_count):
         raise StaleVersion(
@@ -49,7 +49,7 @@ def record(
     if finding == Finding.NOT_ACCEPTED:
         preconditions.denial(known)
     step = Evidence(intent=intent, finding=finding, origin=Origin.PERSON, source=source, note=note)
-    step.provider_id = history.words(provider_id, "provider_id", required=False)[:255]
+    step.provider_id = history.validate_text(provider_id, "provider_id", required=False)[:255]
     add([step], actor=actor)
     return step
 

@@ -36,7 +36,7 @@ LONGEST_WAIT_SECONDS = 3600
 STINT_SECONDS, LONGEST_PAUSE_SECONDS = 60, 2
 
 
-def work_through(channel_id: int) -> None:
+def run_rounds(channel_id: int) -> None:
     """Round after round. Waiting for the sweep between two would waste what the provider allows."""
     ends = Deadline.after(STINT_SECONDS)
     while (pause := run_due(channel_id)) is not None and not ends.has_passed:

@@ -23,7 +23,7 @@ from reconciliation.standing.steps import Role, require_withdrawal
 def withdraw(step: Evidence, *, actor: Actor, reason: str) -> Evidence:
     """Safe to repeat. The first reason stays."""
     roles.require_member(actor, step.intent.service_id)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     withdraw_all([step], actor=actor, reason=reason)
     return Evidence.objects.get(id=step.id)
 

@@ -71,7 +71,7 @@ def plain(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def familiarity(row: Sequence[str]) -> int:
+def header_score(row: Sequence[str]) -> int:
     """How many roles a row's cells would fill if it were the header."""
     names = set(map(plain, row))
     return sum(bool(names.intersection(ranks)) for ranks in _RANKS.values())

@@ -55,7 +55,7 @@ def read(raw: bytes) -> Table:
     tables = [_with_header(lines) for lines in sheets if lines]
     if not any(table.lines for table in tables):
         raise Invalid.about("file", "has no rows")
-    return max(tables, key=lambda table: (bool(table.lines), columns.familiarity(table.header)))
+    return max(tables, key=lambda table: (bool(table.lines), columns.header_score(table.header)))
 
 
 def _delimited(raw: bytes) -> list[Line]:
@@ -87,7 +87,7 @@ def _fit(sample: str, separator: str) -> tuple[int, int]:
     except csv.Error:
         return 0, 0
     widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(map(columns.familiarity, rows), default=0), max(widths.values(), default=0)
+    return max(map(columns.header_score, rows), default=0), max(widths.values(), default=0)
 
 
 def _workbook(raw: bytes) -> list[list[Line]]:
@@ -157,8 +157,8 @@ def _with_header(lines: list[Line]) -> Table:
     start = [cells for _, cells in lines[:HEADER_WITHIN]]
     width = max(len(cells) for _, cells in lines)
     # The row with most names that we know, and otherwise the first of the fullest.
-    at = max(range(len(start)), key=lambda i: (columns.familiarity(start[i]), len(start[i]), -i))
-    if not columns.familiarity(start[at]) and any(map(columns.INTENT_ID.search, start[at])):
+    at = max(range(len(start)), key=lambda i: (columns.header_score(start[i]), len(start[i]), -i))
+    if not columns.header_score(start[at]) and any(map(columns.INTENT_ID.search, start[at])):
         header, body = [], lines
     else:
         header, body = start[at], [line for line in lines[at + 1 :] if line[1] != start[at]]

@@ -46,7 +46,7 @@ def lock(file: Import) -> None:
 def confirm(file: Import, *, actor: Actor, reason: str) -> Confirmed:
     """Like any person's finding, it changes no state. It is withdrawn with the import."""
     roles.require_member(actor, file.channel.service_id)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     lock(file)
     matches = list(waiting(file))
     if not matches:

@@ -108,7 +108,7 @@ def recorded_before(file: Import) -> Import | None:
 def withdraw(file: Import, *, actor: Actor, reason: str) -> int:
     """With its confirmed matches, all or none. Returns how many rows are in doubt again."""
     roles.require_member(actor, file.channel.service_id)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     file = Import.objects.select_for_update().get(id=file.id)
     if file.is_listed:
         raise NotWithdrawable("This is the provider's own word, so nobody can withdraw it.")

@@ -61,7 +61,7 @@ def bucket_of(incident: Incident) -> models.Case:
     now = db.now()
     by_time = models.Case(
         When(expires_at__lte=now, then=Value(Bucket.NO_LONGER_USEFUL)),
-        When(replay_cover.surely_holds(incident.channel, now), then=Value(Bucket.REPLAYABLE)),
+        When(replay_cover.certainly_covered(incident.channel, now), then=Value(Bucket.REPLAYABLE)),
         default=Value(Bucket.UNDECIDABLE),
     )
     return models.Case(

@@ -94,7 +94,7 @@ def subtotals(rows: QuerySet[Intent]) -> list[Subtotal]:
 
 
 def money(parts: list[Subtotal], actor: Actor) -> Money:
-    """By currency. It counts only the amounts that `content.screen` would leave."""
+    """By currency. It counts only the amounts that `content.blank_unreadable` would leave."""
     channels = Channel.objects.filter(service__in=content.readable_services(actor), sensitive=False)
     readable = set(channels.values_list("id", flat=True))
     totals, left_out = defaultdict[str, Decimal](Decimal), sum(part.rows for part in parts)

@@ -27,7 +27,7 @@ def acknowledge(incident: Incident, *, actor: Actor) -> None:
 
 def add_note(incident: Incident, *, actor: Actor, note: str) -> None:
     roles.require_member(actor, incident.service_id)
-    _record(incident, Event.NOTE, actor, history.words(note, "note"))
+    _record(incident, Event.NOTE, actor, history.validate_text(note, "note"))
 
 
 def notes(incident_id: int) -> QuerySet[History]:

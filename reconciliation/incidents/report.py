@@ -171,7 +171,7 @@ def _other_choices(incident: Incident) -> list[dict[str, Any]]:
 
 def _first_cover_end(incident: Incident) -> datetime | None:
     unknown = buckets.own(incident).filter(state=State.UNKNOWN, attempts__number=1)
-    covered = unknown.filter(replay_cover.surely_holds(incident.channel, db.now()))
+    covered = unknown.filter(replay_cover.certainly_covered(incident.channel, db.now()))
     first = covered.order_by("attempts__claimed_at").first()
     try:
         return replay_cover.of(first).ends_at if first else None

@@ -34,7 +34,7 @@ def submit(
     if closed_reason and closed_reason not in deciding.CLOSED_REASONS:
         raise Invalid.about("closed_reason", f"must be {' or '.join(deciding.CLOSED_REASONS)}")
     plan.closed_reason = closed_reason or ClosedReason.ABANDONED
-    plan.reason, plan.sends_per_second = history.words(reason), sends_per_second
+    plan.reason, plan.sends_per_second = history.validate_text(reason), sends_per_second
     plan.credential = actor.credential
     change(plan, Status.AWAITING_APPROVAL, actor, plan.reason, "submitted")
     if not plan.needs_second_person:
@@ -57,7 +57,7 @@ def approve(plan: Plan, *, actor: Actor, reason: str) -> Plan:
     """Each row is checked again when the plan reaches it."""
     plan = approvals.lock_to_approve(plan, actor)
     return approvals.end_wait(
-        plan, models.Status.APPLIED, actor=actor, reason=history.words(reason)
+        plan, models.Status.APPLIED, actor=actor, reason=history.validate_text(reason)
     )
 
 
@@ -68,7 +68,7 @@ def pause(plan: Plan, *, actor: Actor) -> Plan:
 
 
 @transaction.atomic
-def go_on(plan: Plan, *, actor: Actor, seen_through: int) -> Plan:
+def resume(plan: Plan, *, actor: Actor, seen_through: int) -> Plan:
     """`seen_through` is the stage that the person saw, so that a second click skips no trial."""
     plan = _lock(plan, actor, Status.PAUSED)
     if seen_through != plan.run_through:
@@ -83,7 +83,7 @@ def go_on(plan: Plan, *, actor: Actor, seen_through: int) -> Plan:
 def cancel(plan: Plan, *, actor: Actor, reason: str) -> Plan:
     """Rows not yet reached are left alone, and its unused permits are revoked."""
     plan = _lock(plan, actor, Status.DRAFT, Status.AWAITING_APPROVAL, Status.RUNNING, Status.PAUSED)
-    reason = history.words(reason)
+    reason = history.validate_text(reason)
     inbox.no_longer_asked(plan)
     own = plan.decisions.values("id")
     queued = sent(plan).filter(state=State.QUEUED, in_doubt=True).values_list("id", flat=True)

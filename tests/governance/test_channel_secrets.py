@@ -141,7 +141,7 @@ def test_replay_cover_notices_a_change_in_the_hidden_part(team, monkeypatch, pro
         return team.channel(provider="resend", settings={"base_url": url, "api_key_env": "KEY"})
 
     def is_counted(channel):
-        return Intent.objects.filter(replay_cover.surely_holds(channel, db.now())).exists()
+        return Intent.objects.filter(replay_cover.certainly_covered(channel, db.now())).exists()
 
     monkeypatch.setenv("KEY", "re_0123456789")
     intent = team.unknown(channel := channel_at("/first"), payload=email())

@@ -151,7 +151,7 @@ def test_a_retry_past_the_budget_takes_an_owner(team):
 def test_the_gate_holds_when_the_code_forgets(team, monkeypatch):
     channel = team.channel(approve_above=500, budget={"amount": 600}, **CENTS)
     _, second = spend(team, channel, 400, 400, reference="R-1")
-    monkeypatch.setattr(limits, "passed", lambda *_: "")
+    monkeypatch.setattr(limits, "exceeded", lambda *_: "")
     for forgets in (
         lambda: team.app.submit("crm", {"cents": 501}),
         lambda: team.app.submit("crm", {"cents": 201}),

@@ -115,7 +115,7 @@ def test_replay_cover_runs_from_the_first_use_of_the_new_key(hosted, team):
     covered = []
     for hours in (21, 1, -1):
         pass_time(hours=hours)
-        surely = Intent.objects.filter(replay_cover.surely_holds(hosted.channel, db.now()))
+        surely = Intent.objects.filter(replay_cover.certainly_covered(hosted.channel, db.now()))
         covered.append((replay_cover.of(intent).ends_at > db.now(), surely.exists()))
     assert covered == [(True, True), (False, False), (True, True)]
     team.support.find(intent, "nothing_found")

@@ -110,11 +110,11 @@ def test_no_alert_is_about_an_alert(team, provider, pager):
 def test_the_schedule_reports_a_silent_worker_and_sends_the_message_itself(team, pager):
     route(team, {"channel": "pager", "format": "slack"})
     check(pager)
-    watchdog.look()
+    watchdog.check()
     assert pager.effects == []
     pass_time(seconds=31)
     for _ in range(2):
-        watchdog.look()
+        watchdog.check()
     [message] = pager.effects
     assert list(message.json) == ["text"]
     assert message.json["text"].startswith("*Onceward: Silent worker*")

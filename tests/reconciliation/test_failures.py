@@ -127,7 +127,7 @@ def test_many_are_reassigned_and_dismissed_at_once_but_not_later_arrivals(team):
 def test_a_leavers_failed_rows_are_shared_out(team):
     [intent] = failed(team)
     roles.set_people(team.service, roles.SUPPORT, [team.support2.holder])
-    owning.hand_back(actor=team.admin.actor)
+    owning.reassign_orphans(actor=team.admin.actor)
     assert shown(team.support2, "mine") == [intent]
 
 

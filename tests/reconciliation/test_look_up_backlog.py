@@ -68,7 +68,7 @@ def test_a_worker_goes_from_round_to_round_without_the_sweep(team, channel, monk
     for _ in range(5):
         team.unknown(channel)
     pass_time(minutes=1)
-    look_ups.work_through(channel.id)
+    look_ups.run_rounds(channel.id)
     assert unknown() == 0
 
 

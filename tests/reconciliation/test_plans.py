@@ -43,7 +43,7 @@ def run_stage(plan):
 
 
 def go_on(team, plan):
-    control.go_on(plan, actor=team.support.actor, seen_through=plan.run_through)
+    control.resume(plan, actor=team.support.actor, seen_through=plan.run_through)
 
 
 def finish(team, plan):
@@ -90,7 +90,7 @@ def test_ten_then_a_hundred_then_the_rest_and_a_double_click_skips_no_trial(team
         run_stage(plan)
         assert (plan.status, len(provider.effects)) == ("paused", expected)
         with pytest.raises(PlanMovedOn):
-            control.go_on(plan, actor=team.support.actor, seen_through=plan.run_through - 100)
+            control.resume(plan, actor=team.support.actor, seen_through=plan.run_through - 100)
         go_on(team, plan)
         with pytest.raises(PlanMovedOn):
             go_on(team, plan)

@@ -1,4 +1,4 @@
-"""One call to Onceward: the same request, until an answer comes that is to it."""
+"""One call to Onceward: the same request is retried until its own response arrives."""
 
 import random
 import time

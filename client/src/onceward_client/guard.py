@@ -1,4 +1,4 @@
-"""What a call to a guarded function means: which action it is, and what came of it."""
+"""The logic of `once`: which action a call is, and what came of it."""
 
 import inspect
 import os

@@ -1,4 +1,4 @@
-"""What a request is about, to be compared with what an answer is about."""
+"""Checking that a response is about the row, lease or batch that its request was."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

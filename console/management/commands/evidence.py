@@ -90,7 +90,7 @@ class Command(base.Command):
     ) -> tuple[Import, Comparison]:
         reason = options.get("confirm_probable")
         if reason is not None:
-            reason = history.words(reason, "--confirm-probable")
+            reason = history.validate_text(reason, "--confirm-probable")
             if not apply:
                 raise Invalid.about("--confirm-probable", "needs --apply")
         try:

@@ -21,7 +21,7 @@ class Command(base.Command):
 
     def handle(self, *, restored: bool, reason: str, person: str | None, **_: Any) -> None:
         schema.migrate()
-        actor, reason = RESTORE, history.words(reason)
+        actor, reason = RESTORE, history.validate_text(reason)
         if person:
             roles.require_admin(actor := Actor.of(base.person(person)))
         if restored:

@@ -71,7 +71,7 @@ def confirm(
     """`act` takes the form's fields, and returns what to tell the person."""
     status, intent, changes = 200, page.intent, []
     form.fields["reason"].widget.attrs["data-focus"] = True
-    content.screen(request.actor, [intent] if intent else [])
+    content.blank_unreadable(request.actor, [intent] if intent else [])
     seen = page.seen or (Seen.on(request, intent, of_a_row) if intent else None)
     if form.is_bound and not form.is_valid():
         status = 400

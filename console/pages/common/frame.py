@@ -1,4 +1,4 @@
-"""What surrounds every page: who is signed in, the navigation, and whether work is getting done."""
+"""The decorators that every view goes through, and the context of the base template."""
 
 from collections.abc import Callable
 from contextlib import nullcontext

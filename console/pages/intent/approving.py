@@ -54,7 +54,7 @@ def waiting(request: Request) -> HttpResponseBase:
     first = [case.intent for case in limited.order_by("due_at", "id")[:MOST_ROWS] if case.intent]
     shown = paging.page(pending, ["id"], request.GET.get("cursor"), 50)
     asked_about = [decision.intent for decision in shown.items]
-    content.screen(request.actor, [*asked_about, *first])
+    content.blank_unreadable(request.actor, [*asked_about, *first])
     live = ["awaiting_approval", "running", "paused"]
     plans = list(visible.plans(request.actor).filter(status__in=live).order_by("id"))
     drawn = {"row": [d.id for d in shown.items], "plan": [p.id for p in plans], "newest": newest}

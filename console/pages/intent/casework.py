@@ -1,4 +1,4 @@
-"""What people do on a row's own page. Each route shows that page again if it is refused."""
+"""The views behind a row's own page. Each shows that page again if it is refused."""
 
 from functools import partial
 from uuid import UUID
@@ -39,7 +39,7 @@ def show(request: Request, intent_id: UUID) -> HttpResponse:
     if request.htmx:
         return overview.update(request, intent)
     if request.method != "POST":
-        return overview.draw(request, intent)
+        return overview.render_page(request, intent)
     form, status = EvidenceForm(request.POST), 400
     seen = Seen.on(request, intent, offers.latest_attempt)
     if form.is_valid():
@@ -51,7 +51,7 @@ def show(request: Request, intent_id: UUID) -> HttpResponse:
             if isinstance(refusal, Moved):
                 refusal.message += " Check again, so that your finding speaks for it too."
             status = _refuse(form, refusal)
-    return overview.draw(request, intent, status, form=form, seen=seen)
+    return overview.render_page(request, intent, status, form=form, seen=seen)
 
 
 @page
@@ -73,7 +73,7 @@ def settle(request: Request, intent_id: UUID) -> HttpResponse:
             return redirect(f"{intent.get_absolute_url()}#next")
         except Refusal as refusal:
             status = _refuse_decision(request, intent, form, refusal)
-    return overview.draw(request, intent, status, settle_form=form, settle_seen=seen)
+    return overview.render_page(request, intent, status, settle_form=form, settle_seen=seen)
 
 
 @page
@@ -94,7 +94,7 @@ def answer(request: Request, intent_id: UUID) -> HttpResponse:
             return redirect(f"{intent.get_absolute_url()}#next")
         except Refusal as refusal:
             status = _refuse_decision(request, intent, form, refusal)
-    return overview.draw(request, intent, status, answer_form=form, answer_seen=seen)
+    return overview.render_page(request, intent, status, answer_form=form, answer_seen=seen)
 
 
 def _refuse_decision(request: Request, intent: Intent, form: Form, refusal: Refusal) -> int:
@@ -136,7 +136,7 @@ def comment(request: Request, intent_id: UUID) -> HttpResponse:
     intent = visible.intent(request.actor, intent_id)
     roles.require_member(request.actor, intent.service_id, or_admin=True)
     if request.method != "POST":
-        return overview.draw(request, intent)
+        return overview.render_page(request, intent)
     form, status = CommentForm(request.POST, request.FILES, auto_id="comment_%s"), 400
     if form.is_valid():
         text, file = form.cleaned_data["text"], form.cleaned_data["file"]
@@ -155,7 +155,7 @@ def comment(request: Request, intent_id: UUID) -> HttpResponse:
                 messages.warning(request, f"Saved. Not on this service, so not told: {absent}.")
                 return redirect(intent)
             return redirect(f"{intent.get_absolute_url()}#timeline")
-    return overview.draw(request, intent, status, comment_form=form)
+    return overview.render_page(request, intent, status, comment_form=form)
 
 
 @page

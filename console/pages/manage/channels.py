@@ -1,3 +1,5 @@
+"""The page that adds or edits a channel."""
+
 from typing import Any
 
 from django.http import HttpResponse

@@ -1,3 +1,5 @@
+"""The page that erases one person's data, after a dry run."""
+
 import json
 from typing import Any
 

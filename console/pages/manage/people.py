@@ -1,3 +1,5 @@
+"""The pages that list, edit and invite people."""
+
 from typing import Any
 
 from django import forms

@@ -1,3 +1,5 @@
+"""The pages that store and remove secrets."""
+
 from django import forms
 from django.contrib import messages
 from django.http import HttpResponse

@@ -1,3 +1,5 @@
+"""The pages that list and edit services."""
+
 from collections.abc import Iterable
 from typing import Any
 

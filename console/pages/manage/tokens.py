@@ -1,3 +1,5 @@
+"""The pages that make, rotate and revoke services' tokens."""
+
 from django import forms
 from django.contrib.auth.models import User
 from django.http import HttpResponse

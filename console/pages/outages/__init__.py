@@ -1,4 +1,4 @@
-"""The worst day: channels, incidents, imports and plans.
+"""Pages for handling an outage: channels, incidents, imports, comparisons and plans.
 
 It may import `common`, and `intent` for a decision's words.
 """

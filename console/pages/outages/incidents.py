@@ -70,7 +70,7 @@ def index(request: Request) -> HttpResponseBase:
     if exports.is_wanted(request):
         return exports.respond("incidents", COLUMNS, lambda *at: paging.in_parts(parts, *at))
     found = paging.in_parts(parts, request.GET.get("cursor"), 50)
-    content.screen(request.actor, [each.intent for each in found.items if each.intent])
+    content.blank_unreadable(request.actor, [each.intent for each in found.items if each.intent])
     sizes = figures.tally(Case.objects.filter(incident__in=found.items), "incident")
     context = {
         "form": form,
@@ -104,7 +104,7 @@ def show(request: Request, incident_id: int, template: str = PAGE) -> HttpRespon
         journal.add_note(incident, actor=request.actor, note=form.cleaned_data["note"])
         return redirect(incident)
     if incident.intent:
-        content.screen(request.actor, [incident.intent])
+        content.blank_unreadable(request.actor, [incident.intent])
     context = {
         "incident": incident,
         "form": form,
@@ -123,7 +123,7 @@ def show(request: Request, incident_id: int, template: str = PAGE) -> HttpRespon
 
 def _outage(request: Request, incident: Incident, *, is_review: bool) -> dict[str, Any]:
     """A review is printed and filed, so it is always counted afresh."""
-    kept = None if is_review or "afresh" in request.GET else tallies.kept(incident)
+    kept = None if is_review or "afresh" in request.GET else tallies.precomputed(incident)
     tally = kept or tallies.count(incident)
     results = tally.plan_results
     return {

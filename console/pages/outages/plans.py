@@ -95,7 +95,7 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         return f"The plan is {changed.get_status_display().lower()}."
 
     is_risky = plan.items.filter(step=PlanStep.RESEND_AT_RISK).exists()
-    content.screen(request.actor, [item.intent for item in listed.items])
+    content.blank_unreadable(request.actor, [item.intent for item in listed.items])
     with_a_step = Intent.objects.filter(id__in=plan.items.exclude(step="").values("intent"))
     extra = {
         "items": listed,
@@ -172,7 +172,7 @@ def _apply_control(request: Request, plan: Plan, answer: str) -> HttpResponse:
             control.discard(plan, actor=request.actor)
         else:
             seen = request.POST.get("seen_through", "")
-            control.go_on(
+            control.resume(
                 plan, actor=request.actor, seen_through=int(seen[:10]) if seen.isdecimal() else 0
             )
     except PlanMovedOn as refusal:

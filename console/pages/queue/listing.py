@@ -105,7 +105,7 @@ def queue(request: Request) -> HttpResponseBase:
 @posting.post_only
 def save_view(request: Request) -> HttpResponse:
     selection, own = selections.Selection.read(request.actor, request.GET), request.user.saved_views
-    name = history.words(request.POST.get("name", ""), "name")[:40]
+    name = history.validate_text(request.POST.get("name", ""), "name")[:40]
     if "forget" in request.POST:
         own.filter(name=name).delete()
     elif own.exclude(name=name).count() >= MAX_SAVED_VIEWS:

@@ -105,7 +105,7 @@ class Selection:
     def page(self, cursor: str | None, limit: int) -> paging.Page[guidance.Row]:
         found = paging.in_parts(self._parts(), cursor, limit)
         shown = guidance.Row.of_many(found.items)
-        content.screen(self.actor, found.items)
+        content.blank_unreadable(self.actor, found.items)
         return paging.Page(shown, found.next_cursor)
 
     def rowless_cases(self) -> QuerySet[Case]:
@@ -159,7 +159,7 @@ class Selection:
         return [(rows, _NEWEST_FIRST)]
 
     def _shows_its_amount(self) -> Q:
-        """As `content.screen` decides. The order, and the cursor, would give away any other."""
+        """As `content.blank_unreadable` decides. The order or cursor would give away any other."""
         readable = content.readable_services(self.actor)
         open_to_read = [c for c in self.channels if c.service_id in readable and not c.sensitive]
         return Q(amount__isnull=False) & (Q(gist_is_content=False) | Q(channel__in=open_to_read))

@@ -18,7 +18,7 @@ def load(body: bytes, **options: Any) -> Any:
 
 
 def dig(document: object, *path: str | int) -> Any:
-    """A value deep in someone else's JSON, or None wherever its shape is not as documented."""
+    """A nested value in a provider's JSON, or None wherever its shape is not as documented."""
     for step in path:
         try:
             document = document[step]  # type: ignore[index]

@@ -31,7 +31,7 @@ def shown(request: Request, row: guidance.Row, role: Role) -> dict[str, Any]:
     sides = [Side("This request", row, message.preview(request, intent))]
     if intent.awaits == Awaits.LOOK_ALIKE:
         earlier = visible.intent(request.actor, str(intent.resembles))
-        content.screen(request.actor, [earlier])
+        content.blank_unreadable(request.actor, [earlier])
         sides.insert(0, Side("The earlier one", guidance.Row(earlier), _preview(request, earlier)))
     latest = intent.suppressions.order_by("id").last()
     return {

@@ -28,7 +28,7 @@ from reconciliation.standing.steps import Role, may_see_amounts
 COMMENTS_UP_FRONT = 2
 
 
-def draw(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
+def render_page(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
     """`forms` are those that were sent and refused, with what they had seen."""
     # What was refused may have been refused because the row has moved.
     intent = visible.intent(request.actor, intent.id) if forms else intent
@@ -64,7 +64,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
     prefetch_related_objects(
         [intent], "attempts__permit", "evidence", "decisions__evidence", "cases"
     )
-    content.screen(request.actor, [intent])
+    content.blank_unreadable(request.actor, [intent])
     row = guidance.Row(intent)
     # Addresses that were refused, or that events name, may be blind copies.
     delivery = list(provider_events.about(intent)[:100])

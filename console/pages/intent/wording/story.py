@@ -1,4 +1,4 @@
-"""What someone who has just opened a row needs first: what happened, and where to look."""
+"""The summary at the top of a row's page: what happened, and where to look."""
 
 import re
 from urllib.parse import quote

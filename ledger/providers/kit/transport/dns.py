@@ -1,4 +1,4 @@
-"""Looking up a host name within a deadline. The system's resolver takes no timeout."""
+"""Resolving a host name within a deadline. The system's resolver takes no timeout."""
 
 import socket
 import threading
