@@ -92,13 +92,13 @@ def test_an_incident_is_live_and_says_which_way_it_is_going(team):
     def alert():
         return next(conditions.incidents(timezone.now())).summary
 
-    assert (update()["course"].is_worsening, update()["report"].open) == (True, 5)
-    assert sum(int(values[0]) for _, values in update()["course"].chart.rows) == 5
+    assert (update()["trend"].is_worsening, update()["report"].open) == (True, 5)
+    assert sum(int(values[0]) for _, values in update()["trend"].chart.rows) == 5
     assert "becoming unknown" in alert()
     team.support.find(first, "accepted")
     team.support.decide(first, "mark_accepted")
     pass_time(minutes=6)
-    assert (update()["course"].is_worsening, update()["report"].open) == (False, 4)
+    assert (update()["trend"].is_worsening, update()["report"].open) == (False, 4)
     assert "becoming unknown" not in alert()
 
 
