@@ -26,7 +26,7 @@ def test_a_repeat_and_a_lost_reply_each_reach_the_provider_once(tmp_path):
         text = re.sub("|".join(ports), lambda port: ports[port[0]], page(name))
         return blocks(text, language)
 
-    setup = examples("configuration.md", "toml")[0] + examples("through.md", "toml")[0]
+    setup = examples("setup.md", "toml")[0] + examples("through.md", "toml")[0]
     (tmp_path / "onceward.toml").write_text(setup)
     through, mail = examples("through.md", "sh")[0], examples("smtp.md", "sh")[0]
     lost_mail = mail.replace("3001", "3002").replace("Your quote", "lose-reply")

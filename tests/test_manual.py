@@ -70,7 +70,7 @@ def arrows(picture):
     return [(state_at(points[0]), state_at(points[-1])) for points in lines]
 
 
-def test_troubleshooting_quotes_the_products_messages_and_codes():
+def test_troubleshooting_quotes_the_products_messages():
     files = [
         p for top in ("console", "ledger", "reconciliation") for p in ROOT.glob(f"{top}/**/*.py")
     ]
@@ -81,14 +81,19 @@ def test_troubleshooting_quotes_the_products_messages_and_codes():
     quoted = [part for quote in re.findall(r'"(.*?)"', symptoms) for part in quote.split("…")]
     assert quoted
     assert [part for part in quoted if part.strip() not in source] == []
-    codes = {code: int(status) for status, code in re.findall(r"(\d{3}) `(\w+)`", symptoms)}
+
+
+def test_each_error_code_has_the_products_status():
+    rows = re.findall(r"(?m)^\| (\d{3}) \| (.*?) \|", page("api.md"))
+    codes = {code: int(status) for status, cell in rows for code in re.findall(r"`(\w+)`", cell)}
     assert codes.pop("unauthenticated") == problems.unauthenticated().status_code
     assert codes == {code: problems.status_of_code(code) for code in codes}
 
 
 def test_the_configuration_example_and_every_field():
     text = page("configuration.md")
-    assert Configuration.model_validate(tomllib.loads(blocks(text, "toml")[0])).channels
+    example = tomllib.loads(blocks(page("setup.md"), "toml")[0])
+    assert Configuration.model_validate(example).channels
     assert [name for name in ChannelSpec.model_fields if name not in text] == []
     assert Email.model_validate_json(blocks(page("providers.md"), "json")[0]).attachments
 
@@ -105,7 +110,7 @@ def test_every_route_and_error_code(ledger):
 
 def test_the_alerts_example_and_the_conformance_table():
     assert Configuration.model_validate(
-        tomllib.loads(blocks(page("outages.md"), "toml")[0])
+        tomllib.loads(blocks(page("alerts.md"), "toml")[0])
     ).services
     named = re.findall(r"`(tests/\S+)::(\w+)`", page("governance.md"))
     assert len(named) >= 7
