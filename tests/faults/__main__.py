@@ -15,7 +15,7 @@ import django
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.faults", description=__doc__)
     parser.add_argument("--actions", type=int, default=100_000, help="over all parts")
-    parser.add_argument("--faults", type=int, default=200, help="over all parts")
+    parser.add_argument("--faults", type=int, default=200, help="over all parts. 0: a calm run")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", choices=["onceward", "celery", "celery-late"], action="append")
     parser.add_argument("--parts", type=int, default=1, help="each has a database of its own")
@@ -24,8 +24,10 @@ def main():
     parser.add_argument("--out", type=Path, help="the folder for the scores. Default: a new one")
     parser.add_argument("--sum", type=Path, metavar="FOLDER", help="only print its scorecard")
     options = vars(parser.parse_args())
-    if not 1 <= options["parts"] <= options["faults"] <= options["actions"]:
-        parser.error("--faults must be between --parts and --actions")
+    if options["faults"] and not options["parts"] <= options["faults"] <= options["actions"] / 100:
+        parser.error("--faults must be 0, or between --parts and a hundredth of --actions")
+    if options["actions"] < 2000 * options["parts"]:
+        parser.error("each part needs 2,000 actions, so that every way in has some")
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
     from tests.faults import parts, scorecard

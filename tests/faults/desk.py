@@ -10,15 +10,16 @@ from contextlib import ExitStack, suppress
 import httpx
 import psycopg
 
-from tests.faults import mix
-from tests.faults.people import OWNERS, SUPPORT, Person, Refused
+from tests.faults import mix, records
+from tests.faults.people import OWNERS, REJECTS, SUPPORT, Person, Refused
+from tests.support import stored
 
 # How often two people take one row, a failed row is retried, and a plan resends at risk.
 RACES, RETRIES, HASTY_PLANS = 0.25, 0.7, 0.3
 LOOK_SECONDS, PLAN_SECONDS = 0.5, 15
 # More than a plan's trial of ten.
 PLAN_ROWS = 14
-# On a channel with records but no keys, a person steps in after this many look-ups.
+# On a channel with records and no automatic replay, a person steps in after this many look-ups.
 LOOK_UPS_FIRST = 3
 
 UNKNOWN = """
@@ -37,11 +38,18 @@ UNKNOWN = """
     WHERE NOT h.is_reserved
 """
 FAILED = """
-    SELECT i.id::text, h.name, i.version FROM ledger_channel h
-    JOIN ledger_intent i ON i.channel_id = h.id AND i.state = 'failed' WHERE NOT h.is_reserved
+    SELECT i.id::text, h.name, i.version FROM reconciliation_case c
+    JOIN ledger_intent i ON i.id = c.intent_id JOIN ledger_channel h ON h.id = i.channel_id
+    WHERE c.kind = 'failed' AND c.closed_at IS NULL AND NOT h.is_reserved
 """
-LOOK_ALIKES = """
-    SELECT intent_id::text FROM reconciliation_case WHERE kind = 'approval' AND closed_at IS NULL
+WAITING = f"""
+    SELECT i.id::text, i.awaits, {records.CONTENT}, extract(epoch FROM i.created_at)::float8,
+        ARRAY(SELECT extract(epoch FROM o.created_at)::float8 FROM ledger_intent o
+            WHERE o.service_id = i.service_id
+              AND substring(coalesce(o.content_hash, o.fingerprint), 1, 8)
+                = substring(coalesce(i.content_hash, i.fingerprint), 1, 8))
+    FROM reconciliation_case c JOIN ledger_intent i ON i.id = c.intent_id
+    JOIN ledger_payload p ON p.intent_id = i.id WHERE c.kind = 'approval' AND c.closed_at IS NULL
 """
 PLANS = """
     SELECT id, status, run_through, ARRAY(
@@ -52,11 +60,12 @@ PLANS = """
 
 
 class Desk(ExitStack):
-    def __init__(self, seed, cluster, url, tokens, inboxes):
+    def __init__(self, seed, cluster, installed, tokens, inboxes, meanings):
         super().__init__()
         self.cluster, self.dice = cluster, random.Random(seed)
+        self.installed, self.meanings = installed, meanings
         self.people = {
-            name: Person(name, url, tokens[name], inboxes=inboxes, dice=self.dice)
+            name: Person(name, installed.url, tokens[name], inboxes=inboxes, dice=self.dice)
             for name in (*SUPPORT, *OWNERS)
         }
         for person in self.people.values():
@@ -68,6 +77,8 @@ class Desk(ExitStack):
         # Support asks for each plan and an owner approves it, so these two need sessions.
         self.people["support1"].sign_in()
         self.people["owner1"].sign_in()
+        with self.cluster.sql() as sql:
+            self._decrypted = stored.decrypter(sql, self.installed.store_key)
         self._hands = self.enter_context(ThreadPoolExecutor(6))
         self._watching = self.enter_context(ThreadPoolExecutor(1)).submit(self._watch)
         self.callback(self.stopping.set)
@@ -110,21 +121,29 @@ class Desk(ExitStack):
         for row, _ in unknown:
             if row not in taken:
                 self._give(row, *[(self._work, person, row) for person in self._somebody()])
-        for [row] in sql.execute(LOOK_ALIKES):
+        for row, *facts in sql.execute(WAITING):
             if row not in self._jobs:
-                self._give(row, *[(person.answer, row) for person in self._somebody()])
+                action = self._answer(*facts)
+                self._give(row, *[(person.answer, row, action) for person in self._somebody()])
         for row, _, version in failed:
             if row not in taken:
                 self._give(row, *[(person.retry, row, version) for person in self._somebody()])
+
+    def _answer(self, awaits, text, *times):
+        """About a look-alike, people ask its caller what was meant."""
+        if awaits != "look_alike":
+            return "decline" if self.dice.random() < REJECTS else "release"
+        content = records.content(text, self._decrypted)
+        return "release" if self.meanings.is_a_second_action(content, *times) else "same_action"
 
     def _ready(self, sql):
         """Rows past their settle time, for which the automatic ways can do no more."""
         for row, name, is_owned, has_settled, look_ups, is_known in sql.execute(UNKNOWN):
             if not is_owned:
                 self.unowned.add(row)
-            channel = mix.CHANNELS[name]
+            replays = mix.CHANNELS[name].policy == mix.AUTO_REPLAY
             is_spent = look_ups is None or is_known
-            if has_settled and (is_spent or (not channel.has_keys and look_ups >= LOOK_UPS_FIRST)):
+            if has_settled and (is_spent or (not replays and look_ups >= LOOK_UPS_FIRST)):
                 yield row, name
 
     def _start_plan(self, rows):

@@ -1,17 +1,21 @@
-"""Sets what the providers saw against what the ledger says, one action at a time."""
+"""Sets what the providers did against what the callers meant, one content at a time.
+
+A content is known by the number of the first action that has it. A caller who repeats on purpose
+means one content twice.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tests.faults.mix import SETTLE_SECONDS
-
-DUPLICATE = "Duplicates that nobody authorised"
-LOST = "Acknowledged, and then lost"
+DUPLICATE = "Effects that nobody meant or authorised"
+LOST = "Meant, with no effect, no owner and no refusal"
 FALSE_FAILURE = "Failed, with an effect"
 FALSE_ACCEPTANCE = "Accepted, with no effect"
-UNOWNED = "Unknown, with no owner"
+UNOWNED = "Cases with no owner"
 UNCLAIMED = "Requests with no attempt of their own"
+PAST_A_LIMIT = "Sent past a limit with no owner's release"
 UNFINISHED = "Never finished"
+DISAGREED = "Differences between the comparison and the judge"
 UNVERIFIED = "Parts whose history failed `audit verify`"
 BROKEN_PROMISES = (
     DUPLICATE,
@@ -20,23 +24,23 @@ BROKEN_PROMISES = (
     FALSE_ACCEPTANCE,
     UNOWNED,
     UNCLAIMED,
+    PAST_A_LIMIT,
     UNFINISHED,
+    DISAGREED,
     UNVERIFIED,
 )
 DROPPED = "Of those lost, held by the broker when it was emptied or stopped"
 
-AT_RISK = "Second effects, each with its resend at risk"
-TOO_LATE = "Effects that came after the lease and the settle time"
-EXCUSES = (AT_RISK, TOO_LATE)
-
-# An action is in the first of these that any of its rows is in.
-STATES = {"unknown": "Unknown", "accepted": "Accepted", "closed": "Closed", "failed": "Failed"}
+MEANT = "Actions that callers meant"
+DONE = "Done"
+OWNED = "Not done, and owned or dropped by a person"
+REFUSED = "Not done, and its caller saw the refusal"
+AT_RISK = "Second effects, each by a person's resend at risk"
 
 
 @dataclass(frozen=True)
 class Attempt:
     claimed_at: float
-    lease_until: float
     # The decision behind its permit, if that is a resend at risk: who asked, and who approved.
     signatures: tuple[str, ...] = ()
 
@@ -48,62 +52,72 @@ class Row:
     # None where the subject keeps no record of them.
     attempts: list[Attempt] | None = None
     is_critical: bool = False
-    is_owned: bool = True
-    was_closed_by_a_person: bool = False
+    # It has an open case with an owner, or a person closed or declined it.
+    is_owned: bool = False
+    had_a_case_with_no_owner: bool = False
+    is_past_a_limit: bool = False
 
 
 @dataclass(frozen=True)
 class Witness:
     """What the run itself knows, without asking the ledger."""
 
+    # By content, how many times it was meant.
+    meant: dict[int, int]
     owners: tuple[str, ...] = ()
     risked_rows: set[str] = field(default_factory=set)
+    refused_rows: set[str] = field(default_factory=set)
 
 
-def judge(actions, rows, log, witness):
-    """`rows` is by action. Returns the actions on each line, once for each time it applies."""
+def judge(rows, log, witness):
+    """`rows` is by content. Returns the contents on each line, once for each time it applies."""
     lines, requests = defaultdict(list), defaultdict(list)
     for seen in sorted(log, key=lambda seen: seen.at):
         requests[seen.action].append(seen)
-    for action in actions:
-        for line in _lines(action, rows.get(action, []), requests[action], witness):
-            lines[line].append(action)
+    for content in {*witness.meant, *rows, *requests}:
+        meant = witness.meant.get(content, 0)
+        for line in _lines(meant, rows.get(content, []), requests[content], witness):
+            lines[line].append(content)
     return lines
 
 
-def _lines(action, rows, requests, witness):
+def _lines(meant, rows, requests, witness):
+    yield from [MEANT] * meant
     effects = []
     for seen, row, attempt in _matched(rows, requests):
         if row is None or (attempt is None and row.attempts is not None):
             yield UNCLAIMED
-        if seen.had_effect:
+        if seen.effect and seen.changed_something:
             effects.append((seen, row, attempt))
+    # A resend can overtake the request that it repeats.
     effects.sort(key=lambda effect: effect[2].claimed_at if effect[2] else effect[0].at)
-    late = {row.id for seen, row, attempt in effects if _is_too_late(seen, attempt)}
-    for place, (_, row, attempt) in enumerate(effects[1:], 1):
-        earlier = [row for _, row, _ in effects[:place]]
-        if not attempt or None in earlier:
-            yield DUPLICATE
+    done = set()
+    for seen, row, attempt in effects:
+        if seen.tag not in done and len(done) < meant:
+            done.add(seen.tag)
+            yield DONE
         else:
-            yield _excuse(row, attempt, witness) or (
-                TOO_LATE if all(other.id in late for other in earlier) else DUPLICATE
-            )
-    acted = {seen.tag for seen, _, _ in effects}
+            yield AT_RISK if _is_authorised(row, attempt, witness) else DUPLICATE
+
+    # One row accounts for one missing effect.
+    idle = [row for row in rows if row.id not in done]
+    reasons = [
+        REFUSED if row.id in witness.refused_rows else OWNED
+        for row in idle
+        if row.is_owned or row.id in witness.refused_rows
+    ]
+    yield from [*reasons, *[LOST] * meant][: meant - len(done)]
+
+    taken = {seen.tag for seen in requests if seen.effect}
     for row in rows:
-        if row.state == "failed" and row.id in acted:
-            yield TOO_LATE if row.id in late else FALSE_FAILURE
-        if row.state == "accepted" and row.id not in acted:
-            yield FALSE_ACCEPTANCE
-        if not row.is_owned:
-            yield UNOWNED
-    states = {row.state for row in rows}
-    if not rows or states - STATES.keys():
-        yield UNFINISHED
-    else:
-        yield next(words for state, words in STATES.items() if state in states)
-    is_in_sight = states & {"accepted", "failed", "unknown"}
-    if not (effects or is_in_sight or any(row.was_closed_by_a_person for row in rows)):
-        yield LOST
+        faults = {
+            FALSE_FAILURE: row.state == "failed" and row.id in taken,
+            FALSE_ACCEPTANCE: row.state == "accepted" and row.id not in taken,
+            UNOWNED: row.had_a_case_with_no_owner or (row.state == "unknown" and not row.is_owned),
+            PAST_A_LIMIT: row.is_past_a_limit and row.id in taken,
+            UNFINISHED: row.state not in ("accepted", "failed", "closed"),
+        }
+        yield from (line for line, applies in faults.items() if applies)
 
 
 def _matched(rows, requests):
@@ -117,12 +131,7 @@ def _matched(rows, requests):
         yield seen, by_id.get(seen.tag), before[-1] if before else None
 
 
-def _is_too_late(seen, attempt):
-    """The machine stalled for so long that the promise's assumptions did not hold."""
-    return attempt is not None and seen.at > attempt.lease_until + SETTLE_SECONDS
-
-
-def _excuse(row, attempt, witness):
-    signed = set(attempt.signatures)
+def _is_authorised(row, attempt, witness):
+    signed = set(attempt.signatures if attempt else ())
     is_enough = signed & set(witness.owners) and len(signed) > row.is_critical
-    return AT_RISK if is_enough and row.id in witness.risked_rows else None
+    return bool(is_enough) and row.id in witness.risked_rows

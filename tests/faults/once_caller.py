@@ -1,4 +1,7 @@
-"""An application that guards its own call with `once`. Each request asks it for one action."""
+"""An application that guards its own call with `once`. A request lists its actions.
+
+It does the first itself. For each other it forks a child, which inherits the client's connections.
+"""
 
 import os
 import sys
@@ -28,7 +31,8 @@ class Application(Server):
     def __init__(self, port, url, provider_url):
         super().__init__(port=port)
         onceward = Client(url, os.environ["CALLER_TOKEN"], retry_for=5)
-        http = httpx.Client(timeout=TIMEOUT_SECONDS, trust_env=False)
+        unpooled = httpx.Limits(max_keepalive_connections=0)
+        http = httpx.Client(timeout=TIMEOUT_SECONDS, limits=unpooled, trust_env=False)
 
         @onceward.once(
             "own", key=lambda action: action, refused=(Declined,), temporary=(Busy,), wait_for=3
@@ -45,13 +49,32 @@ class Application(Server):
         self.act = act
 
     def answer(self, request):
+        first, *others = request.json
+        if not others:
+            return Reply(200 if self._is_through(first) else 503)
+        # Only this application's one busy thread forks, so no child inherits a held lock.
+        with self.lock:
+            statuses = [not self._is_through(first)]
+            children = [self._fork(action) for action in others]
+            statuses += [os.waitpid(child, 0)[1] for child in children]
+        return Reply(503 if any(statuses) else 200)
+
+    def _fork(self, action):
+        if child := os.fork():
+            return child
         try:
-            self.act(request.json)
+            os._exit(0 if self._is_through(action) else 1)
+        finally:
+            os._exit(1)
+
+    def _is_through(self, action):
+        try:
+            self.act(action)
         except (InDoubt, NotDone, ResultNotKept, Declined, httpx.HTTPError):
             pass
         except (OncewardError, Busy):
-            return Reply(503)
-        return Reply(200)
+            return False
+        return True
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import httpx
 
-from tests.faults import callers, judge, plain_celery, providers
+from tests.faults import callers, judge, mix, plain_celery, providers
 
 
 class PlainCelery(ExitStack):
@@ -25,8 +25,8 @@ class PlainCelery(ExitStack):
         )
         self.stopping, self.dropped = threading.Event(), set()
 
-    def prepare(self, host, seed, on_first_try):
-        self.providers = {"plain": providers.Provider(seed, on_first_try=on_first_try)}
+    def prepare(self, host, seed, rounds):
+        self.providers = {"plain": providers.Provider(seed, on_first_try=rounds.note_first_try)}
         with self.cluster.sql() as sql:
             sql.execute(plain_celery.TABLE)
         url = host.serve(self.providers["plain"].answer)
@@ -60,10 +60,16 @@ class PlainCelery(ExitStack):
 
     def account(self, sql, calls):
         rows = sql.execute("SELECT id, state FROM action")
-        return {action: [judge.Row(str(action), state)] for action, state in rows}, judge.Witness()
+        meant = {action: 1 for call in calls for action in call.actions}
+        # A failure that is written down counts as having an owner.
+        found = {n: [judge.Row(str(n), state, is_owned=state == "failed")] for n, state in rows}
+        return found, judge.Witness(meant)
 
-    def more(self, sql, log, lines):
-        return {"lines": {judge.DROPPED: len(self.dropped & set(lines[judge.LOST]))}}
+    def more(self, sql, rows, log, lines):
+        done = {seen.action for seen in log if seen.effect}
+        lost = [n for n in self.dropped - done if not rows[n][0].is_owned]
+        lines[mix.DEFAULT][judge.DROPPED] = len(lost)
+        return {}
 
     def everything_about(self, sql, row):
         return {"row": sql.execute("SELECT * FROM action WHERE id = %s", [row]).fetchone()}

@@ -13,7 +13,7 @@ from tests.support.factories import PASSWORD
 
 SUPPORT, OWNERS = ("support1", "support2"), ("owner1", "owner2")
 REASON = "It is what the runbook says."
-# How often a person resends without looking, closes a row, or turns down a request.
+# How often a person resends without looking, closes a row, or turns down a request or a payment.
 HASTY, CLOSES, REJECTS = 0.2, 0.03, 0.15
 
 
@@ -43,6 +43,8 @@ class Person:
         action = {"accepted": "mark_accepted", "not_accepted": "mark_failed"}.get(finding)
         if finding != "accepted" and self.dice.random() < CLOSES:
             action = "close"
+        if action is None and mix.CHANNELS[row["channel"]].has_keys:
+            action = "replay"
         if action is None:
             action = "resend_at_risk"
             self.risked.add(row_id)
@@ -65,11 +67,10 @@ class Person:
         self._api("POST", path, source=source, after_attempt=attempt["number"], **found)
         return found["finding"]
 
-    def answer(self, row_id):
-        """No caller of this run means the same thing twice."""
+    def answer(self, row_id, action):
         version = self._api("GET", f"/intents/{row_id}")["version"]
         path = f"/intents/{row_id}/decisions"
-        self._api("POST", path, action="same_action", version=version, reason=REASON)
+        self._api("POST", path, action=action, version=version, reason=REASON)
 
     def review(self, decision):
         verb = "reject" if self.dice.random() < REJECTS else "approve"

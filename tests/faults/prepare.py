@@ -20,7 +20,7 @@ def main(file, *holders):
         holder = Service.objects.filter(name=name).first() or User.objects.get(username=name)
         tokens.create(holder, secret=secret)
     # A callback's channel has no settings for these, and its defaults would keep a run waiting.
-    times = Channel.objects.values("timeout", "lease", "retry_delay", "pause_after")
+    times = Channel.objects.values("timeout", "lease", "retry_delay")
     Channel.objects.filter(is_reserved=True).update(**times.get(name="orders"))
 
 

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from contextlib import suppress
 from itertools import accumulate
 from typing import NamedTuple
+from uuid import uuid4
 
 import httpx
 
@@ -37,13 +38,16 @@ ACTION = r"action\D{1,4}(\d+)"
 
 
 class Seen(NamedTuple):
-    """One request. `tag` is the row that it says it came from."""
+    """One request. `action` is its content, and `tag` the row that it says it came from."""
 
     action: int
     tag: str
     at: float
-    had_effect: bool
+    # Its id at the provider, if it was taken and no key had seen it.
+    effect: str | None
     mishap: str | None = None
+    # False for a PUT of what was there already.
+    changed_something: bool = True
 
 
 class Provider:
@@ -51,7 +55,7 @@ class Provider:
 
     def __init__(self, seed, *, trouble=1, has_keys=False, on_first_try=lambda action: None):
         self.dice, self.has_keys, self.on_first_try = random.Random(seed), has_keys, on_first_try
-        self.log, self.counts, self._tried = [], Counter(), set()
+        self.log, self.counts, self._tried, self._resources = [], Counter(), set(), {}
         # By tag, the ids of its effects: what its look-ups and its people's searches show.
         self.inbox = defaultdict(list)
         self._odds = [
@@ -59,16 +63,19 @@ class Provider:
             for was_kept in (False, True)
         ]
 
-    def take(self, action, tag, *, key=None, was_kept=False):
+    def take(self, action, tag, *, key=None, was_kept=False, puts=None):
         """Returns what goes wrong, if anything, and the id of the effect."""
         [mishap] = self.dice.choices([*MISHAPS, None], cum_weights=self._odds[was_kept])
         is_replay = self.has_keys and key in self.inbox
         if is_replay and mishap == "400":
             mishap = None
-        had_effect = not is_replay and mishap not in NO_EFFECT
-        self.log.append(Seen(action, tag, time.time(), had_effect, mishap))
-        if had_effect:
-            self.inbox[key or tag].append(f"effect-{len(self.log)}")
+        effect = None if is_replay or mishap in NO_EFFECT else f"effect-{uuid4().hex[:12]}"
+        is_a_change = self._resources.get(puts) != action
+        self.log.append(Seen(action, tag, time.time(), effect, mishap, is_a_change))
+        if effect:
+            self.inbox[key or tag].append(effect)
+            if puts:
+                self._resources[puts] = action
         if action not in self._tried:
             self._tried.add(action)
             self.on_first_try(action)
@@ -96,7 +103,9 @@ class Provider:
     def receive(self, request):
         action, headers = json.loads(request.body)["action"], request.headers
         key = headers["idempotency-key"] if self.has_keys else None
-        return self.take(action, headers["onceward-intent-id"], key=key, was_kept=request.was_kept)
+        puts = request.target if request.target.startswith("/locks/") else None
+        tag = headers["onceward-intent-id"]
+        return self.take(action, tag, key=key, was_kept=request.was_kept, puts=puts)
 
     def look_up(self, target):
         effects = self.inbox.get(target.rpartition("/")[2])
@@ -118,7 +127,10 @@ class MailApi(Provider):
 
     def receive(self, request):
         mail = json.loads(request.body)
-        action, tag = int(re.search(ACTION, mail["To"])[1]), mail["Metadata"]["onceward_intent"]
+        action, tag = (
+            int(re.search(ACTION, mail["Subject"])[1]),
+            mail["Metadata"]["onceward_intent"],
+        )
         mishap, effect = self.take(action, tag, was_kept=request.was_kept)
         if mishap not in NO_EFFECT:
             for _ in range(self.dice.choice([0, 1, 1, 2])):
@@ -163,7 +175,7 @@ class MailServer(Provider):
     """A handler for aiosmtpd. Its mishaps come after the final dot."""
 
     async def handle_DATA(self, server, session, envelope):
-        action = int(re.search(ACTION, envelope.rcpt_tos[0])[1])
+        action = int(re.search(f"Subject: .*{ACTION}", envelope.original_content.decode())[1])
         tag = re.search(rb"(?i)Onceward-Intent-Id: *([\w-]+)", envelope.original_content)[1]
         mishap, effect = self.take(action, tag.decode())
         match mishap:

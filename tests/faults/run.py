@@ -6,6 +6,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import chain, cycle, islice
+from math import ceil
 
 from tests.faults import breaking, judge, mix
 from tests.faults.serving import Host
@@ -16,6 +17,7 @@ from tests.support.waiting import eventually
 # With no progress for this long, whatever is unfinished stays so.
 PATIENCE_SECONDS = 45
 ROUND_PATIENCE_SECONDS = 6
+CALM_ROUND = 300
 # For each line of the scorecard, this many actions are kept for debugging.
 KEPT = 10
 SECONDS = "Seconds, summed over parts"
@@ -30,7 +32,7 @@ def run(kind, folder, *, actions, faults, seed, broker=None):
         running_broker = stack.enter_context(breaking.BROKERS[broker](installed, cluster))
         subject = stack.enter_context(kind(installed, cluster, running_broker))
         rounds = Rounds(subject, actions, faults, random.Random(seed))
-        commands = subject.prepare(host, seed, rounds.note_first_try)
+        commands = subject.prepare(host, seed, rounds)
         with breaking.System(commands, installed, cluster, running_broker) as system:
             system.start()
             subject.begin()
@@ -50,24 +52,29 @@ def run(kind, folder, *, actions, faults, seed, broker=None):
 
 
 class Rounds:
-    """Each fault has its share of the actions, and comes when they are part way through."""
+    """Each fault has its share of the actions, and comes when they are part way through.
+
+    With no faults the run is calm: providers and callers do nothing wrong either.
+    """
 
     def __init__(self, subject, actions, faults, dice):
         self.subject, self.actions, self.dice = subject, actions, dice
         self.faults = list(islice(_dealt(breaking.faults(subject.PARTS), dice), faults))
         self.calls, self.dealt, self._round_of = [], [], {}
-        self.tried = [0] * faults
+        self.is_calm = not faults
+        self._plan = self.faults or [None] * ceil(actions / CALM_ROUND)
+        self.tried = [0] * len(self._plan)
 
     def note_first_try(self, action):
         if action in self._round_of:
             self.tried[self._round_of[action]] += 1
 
     def play(self, system):
-        count, channels, calling = len(self.faults), cycle(self.subject.BATCHES), []
-        with ThreadPoolExecutor(2) as bulk, ThreadPoolExecutor(10) as others, ExitStack() as stack:
+        count, channels, calling = len(self._plan), cycle(self.subject.BATCHES), []
+        with ThreadPoolExecutor(2) as bulk, ThreadPoolExecutor(16) as others, ExitStack() as stack:
             # After an error, the pools must not wait for callers that will never get through.
             stack.callback(self.subject.stopping.set)
-            for index, (verb, part) in enumerate(self.faults):
+            for index, fault in enumerate(self._plan):
                 share = range(index * self.actions // count, (index + 1) * self.actions // count)
                 singles, batches = mix.calls(share, self.subject.SINGLES, channels)
                 self.calls += singles + batches
@@ -77,12 +84,16 @@ class Rounds:
                 self._keep_pace(index, sum(len(batch.actions) for batch in batches), system)
                 self.dice.shuffle(singles)
                 calling[-1] += [others.submit(self.subject.call, call) for call in singles]
-                time.sleep(self.dice.uniform(0.02, 0.3))
-                self.subject.before(part)
-                self.dealt.append((time.time(), verb, part))
-                getattr(system, verb)(part)
+                if fault:
+                    self._break(system, *fault)
             _finish(chain(*calling), system)
             stack.pop_all()
+
+    def _break(self, system, verb, part):
+        time.sleep(self.dice.uniform(0.02, 0.3))
+        self.subject.before(part)
+        self.dealt.append((time.time(), verb, part))
+        getattr(system, verb)(part)
 
     def _keep_pace(self, index, size, system):
         """So that faults meet sends, and not a backlog or a system at rest."""
@@ -126,29 +137,32 @@ def _drain(subject, system, sql):
 def _score(subject, rounds, sql):
     log = [seen for provider in subject.providers.values() for seen in provider.log]
     rows, witness = subject.account(sql, rounds.calls)
-    lines = judge.judge(range(rounds.actions), rows, log, witness)
-    more, ways = subject.more(sql, log, lines), Counter()
+    verdict, ways, policies = judge.judge(rows, log, witness), Counter(), {}
     for call in rounds.calls:
-        ways[f"{call.way} {call.channel}"] += len(call.actions)
+        for content in call.actions:
+            policies[content] = mix.CHANNELS[call.channel].policy
+            ways[f"{call.way} {call.channel}"] += witness.meant.get(content, 0)
+    lines = {policy: Counter() for policy in mix.POLICIES}
+    for line, contents in verdict.items():
+        for content in contents:
+            lines[policies[content]][line] += 1
 
-    def story(action):
+    def story(content):
+        [call] = [call for call in rounds.calls if content in call.actions]
         return {
-            "action": action,
-            "provider": [seen._asdict() for seen in log if seen.action == action],
-            "ledger": [subject.everything_about(sql, row.id) for row in rows.get(action, [])],
+            "content": content,
+            "way": call.way,
+            "meant": witness.meant.get(content, 0),
+            "provider": [seen._asdict() for seen in log if seen.action == content],
+            "ledger": [subject.everything_about(sql, row.id) for row in rows.get(content, [])],
         }
 
-    last_at = rounds.dealt[-1][0]
-    suspect = (*judge.BROKEN_PROMISES, judge.TOO_LATE, judge.STATES["unknown"])
-    return more | {
-        "lines": {line: len(actions) for line, actions in lines.items()} | more["lines"],
-        "run": {
-            "Actions": rounds.actions,
-            "Faults": len(rounds.faults),
-            "Tried before the last fault": len({seen.action for seen in log if seen.at < last_at}),
-        },
+    broken = [line for line in judge.BROKEN_PROMISES if line in verdict]
+    return subject.more(sql, rows, log, lines) | {
+        "lines": lines,
+        "run": {"Faults": len(rounds.faults)},
         "ways": ways,
         "providers": {name: provider.counts for name, provider in subject.providers.items()},
         "faults": rounds.dealt,
-        "kept": {line: list(map(story, lines[line][:KEPT])) for line in suspect if lines[line]},
+        "kept": {line: list(map(story, verdict[line][:KEPT])) for line in broken},
     }

@@ -5,7 +5,10 @@ from math import ceil
 
 from tests.faults import judge, mix
 
-LINES = (*judge.BROKEN_PROMISES, judge.DROPPED, *judge.EXCUSES, *judge.STATES.values())
+LINES = (
+    *(judge.MEANT, judge.DONE, judge.OWNED, judge.REFUSED, judge.AT_RISK),
+    *(*judge.BROKEN_PROMISES, judge.DROPPED),
+)
 AT_A_PROVIDER = (
     "Requests",
     "On a kept connection",
@@ -15,40 +18,52 @@ AT_A_PROVIDER = (
     "Events",
 )
 UNKNOWNS = {
-    "Keys": ["keys"],
-    "Records only, and it had acted": ["records, acted"],
-    "Records only, and it had not acted": ["records, did not act"],
-    "Keys or records, in all": ["keys", "records, acted", "records, did not act"],
-    "Neither": ["neither"],
+    "Keys, with `auto_replay`": "replays",
+    "Records, and it had acted": "records, acted",
+    "Records, and it had not acted": "records, did not act",
+    "Neither": "neither",
 }
 
 
 def is_broken(score):
-    return any(score["lines"].get(line) for line in judge.BROKEN_PROMISES)
+    lines = score["lines"].values()
+    return any(counts.get(line) for counts in lines for line in judge.BROKEN_PROMISES)
 
 
 def markdown(scores):
     """`scores` has each subject's parts, by its name."""
-    totals = {name: _sum(parts, "run") + _sum(parts, "lines") for name, parts in scores.items()}
-    about = dict.fromkeys(line for parts in scores.values() for s in parts for line in s["run"])
-    rows = [[line, *(total[line] for total in totals.values())] for line in (*about, *LINES)]
-    tables = [_table(["", *totals], rows)]
-    if parts := scores.get("Onceward"):
-        tables += [_unknowns(parts), _ways(parts), _providers(parts)]
-        for section, title in (
-            ("people", "Decisions"),
-            ("refusals", "People were refused with"),
-            ("callers", "Callers"),
-        ):
-            tables.append(_table([title, "Times"], sorted(_sum(parts, section).items())))
+    tables = []
+    for name, parts in scores.items():
+        lines = {policy: _sum([s["lines"] for s in parts], policy) for policy in mix.POLICIES}
+        lines = {policy: counts for policy, counts in lines.items() if counts}
+        rows = [[line, *(counts[line] for counts in lines.values())] for line in LINES]
+        tables += [_table([name, *lines], rows), _table(["Run", ""], _sum(parts, "run").items())]
+        if name == "Onceward":
+            tables += [_cases(parts, lines), _unknowns(parts), _ways(parts), _providers(parts)]
+            for section, title in (
+                ("compared", "Comparisons"),
+                ("people", "Decisions"),
+                ("refusals", "People were refused with"),
+                ("callers", "Callers"),
+            ):
+                tables.append(_table([title, "Times"], sorted(_sum(parts, section).items())))
     commits = sorted({score["commit"] for parts in scores.values() for score in parts})
     return "\n\n".join([f"On commit {', '.join(commits)}.", *tables])
 
 
+def _cases(parts, lines):
+    cases = {policy: _sum([score["cases"] for score in parts], policy) for policy in lines}
+    rows = [
+        [f"`{kind}`", *(f"{1000 * cases[p][kind] / lines[p][judge.MEANT]:.1f}" for p in lines)]
+        for kind in sorted(set().union(*cases.values()))
+    ]
+    return _table(["Cases for people, in 1,000 actions", *lines], rows)
+
+
 def _unknowns(parts):
     rows = []
-    for words, kinds in UNKNOWNS.items():
-        cases = [case for s in parts for kind in kinds for case in s["unknowns"].get(kind, [])]
+    for words, kind in UNKNOWNS.items():
+        cases = [case for score in parts for case in score["unknowns"].get(kind, [])]
         alone = sorted(seconds for seconds in cases if seconds is not None)
         share = f"{len(alone) / len(cases):.1%}" if cases else ""
         times = [f"{alone[ceil(len(alone) * q) - 1]:.1f}" if alone else "" for q in (0.5, 0.95, 1)]
@@ -63,8 +78,8 @@ def _ways(parts):
         way, channel = name.split()
         counts[way][channel] = count
     rows = [
-        [words, mix.CHANNELS[channel].words, count]
-        for way, words in mix.WAYS.items()
+        [mix.WAYS[way].words, mix.CHANNELS[channel].words, count]
+        for way in mix.WAYS
         for channel, count in counts[way].items()
     ]
     return _table(["Way in", "Provider", "Actions"], rows, words=2)

@@ -1,16 +1,17 @@
 """Onceward as the subject of a fault run: its processes, providers, callers and people."""
 
 import logging
+import sqlite3
 import ssl
 import subprocess
 import sys
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import trustme
 from aiosmtpd.controller import Controller
 
-from tests.faults import callers, judge, mix, providers, records
+from tests.faults import callers, comparing, judge, mix, providers, records
 from tests.faults.desk import Desk
 from tests.faults.people import OWNERS, SUPPORT
 from tests.support.processes import ROOT, toml
@@ -18,49 +19,57 @@ from tests.support.server import free_port
 from tests.support.waiting import eventually
 
 KINDS = {"postmark": providers.MailApi, "smtp": providers.MailServer}
+ONCE_CALLERS = ("caller", "second caller", "forking caller")
 
 
 class Onceward(ExitStack):
     name = "Onceward"
     BROKERS = ("postgresql", "redis")
-    PARTS = ("web", "worker 1", "worker 2", "schedule", "smtp", "caller")
+    PARTS = ("web", "worker 1", "worker 2", "schedule", "smtp", "caller", "shop")
     SINGLES, BATCHES = mix.SINGLES, mix.BATCHES
     UNFINISHED = """
         SELECT (SELECT count(*) FROM reconciliation_untold) + count(*) FROM ledger_channel h
         JOIN ledger_intent ON channel_id = h.id AND state IN ('queued', 'in_flight', 'unknown')
     """
+    UNRELAYED = "SELECT count(*) FROM onceward_outbox_row WHERE state = 'waiting'"
 
     def __init__(self, installed, cluster, broker):
         super().__init__()
         self.installed, self.cluster, self.providers = installed, cluster, {}
+        self.shop_database = installed.folder / "shop.db"
         self.tokens = {name: f"ow_{name}" for name in ("quotes", "orders", *SUPPORT, *OWNERS)}
         installed.env |= {
             "MAIL_KEY": "the-mail-key",
             "EVENTS": providers.EVENT_PASSWORD,
             "CALLBACK_SECRET": callers.CALLBACK_SECRET,
             "CALLER_TOKEN": self.tokens["orders"],
+            "ONCEWARD_TOKEN": self.tokens["quotes"],
         }
 
-    def prepare(self, host, seed, on_first_try):
-        url, smtp_port, once_ports = self.installed.url, free_port(), (free_port(), free_port())
-        once_urls = [f"http://127.0.0.1:{port}" for port in once_ports]
+    def prepare(self, host, seed, rounds):
+        url, self.actions = self.installed.url, rounds.actions
+        ports = {name: free_port() for name in ("smtp", "shop", *ONCE_CALLERS)}
         self.callers = self.enter_context(
-            callers.Callers(seed, url, self.tokens, smtp_port=smtp_port, once_urls=once_urls)
+            callers.Callers(seed, url, self.tokens, ports=ports, is_calm=rounds.is_calm)
         )
         self.call, self.stopping = self.callers.call, self.callers.stopping
-        addresses = self._start_providers(host, seed, on_first_try)
+        addresses = self._start_providers(host, seed, rounds)
         self._configure(addresses, host.serve(self.callers.hear))
         inboxes = {name: provider.inbox for name, provider in self.providers.items()}
-        self.desk = self.enter_context(Desk(seed, self.cluster, url, self.tokens, inboxes))
+        self.desk = self.enter_context(
+            Desk(seed, self.cluster, self.installed, self.tokens, inboxes, self.callers.meanings)
+        )
         program, once = self.installed.program, [sys.executable, "-m", "tests.faults.once_caller"]
+        shop = [sys.executable, "-m", "tests.faults.outbox_caller", url, self.shop_database]
         return {
             "web": [*program, "web", "--port", str(self.installed.port)],
             "worker 1": [*program, "worker"],
             "worker 2": [*program, "worker"],
             "schedule": [*program, "schedule"],
-            "smtp": [*program, "smtp", "--port", str(smtp_port)],
-            "caller": [*once, str(once_ports[0]), url, addresses["own"]],
-            "second caller": [*once, str(once_ports[1]), url, addresses["own"]],
+            "smtp": [*program, "smtp", "--port", str(ports["smtp"])],
+            "shop": [*shop, str(ports["shop"])],
+            "relay": [*shop, "relay"],
+            **{name: [*once, str(ports[name]), url, addresses["own"]] for name in ONCE_CALLERS},
         }
 
     def begin(self):
@@ -75,23 +84,30 @@ class Onceward(ExitStack):
 
     def unfinished(self, sql):
         reacting = sum(not (job.done() and job.result() is None) for job in self.callers.reactions)
-        return self.desk.jobs_left + reacting + sql.execute(self.UNFINISHED).fetchone()[0]
+        with closing(sqlite3.connect(self.shop_database)) as shop:
+            [unrelayed] = shop.execute(self.UNRELAYED).fetchone()
+        [open_rows] = sql.execute(self.UNFINISHED).fetchone()
+        return self.desk.jobs_left + reacting + unrelayed + open_rows
 
     def account(self, sql, calls):
-        witness = judge.Witness(OWNERS, self.desk.risked)
-        return records.rows(
-            sql, unowned=self.desk.unowned, store_key=self.installed.store_key
-        ), witness
+        meanings = self.callers.meanings
+        witness = judge.Witness(meanings.counts(), OWNERS, self.desk.risked, meanings.refused_rows)
+        key, budget = self.installed.store_key, mix.budget(self.actions)
+        return records.rows(sql, unowned=self.desk.unowned, store_key=key, budget=budget), witness
 
-    def more(self, sql, log, lines):
-        verified = self.installed.run("audit", "verify", check=False)
+    def more(self, sql, rows, log, lines):
+        """Adds this subject's own lines, and returns the rest of its score."""
+        lines[mix.DEFAULT][judge.UNVERIFIED] = int(
+            self.installed.run("audit", "verify", check=False).returncode != 0
+        )
+        compared, disagreements = comparing.check(self.installed, self.providers, rows)
+        for name, differences in disagreements.items():
+            lines[mix.CHANNELS[name].policy][judge.DISAGREED] += len(differences)
         return {
-            "lines": {judge.UNVERIFIED: int(verified.returncode != 0)},
+            "compared": compared,
+            "disagreements": {name: some for name, some in disagreements.items() if some},
+            "cases": records.work(sql),
             "unknowns": records.unknowns(sql, log),
-            "needed a person despite keys": [
-                records.everything_about(sql, row)
-                for row in records.needed_a_person_despite_keys(sql)[:10]
-            ],
             "people": dict(sql.execute(records.DONE).fetchall()),
             "refusals": self.desk.refusals,
             "callers": self.callers.counts,
@@ -99,7 +115,7 @@ class Onceward(ExitStack):
 
     everything_about = staticmethod(records.everything_about)
 
-    def _start_providers(self, host, seed, on_first_try):
+    def _start_providers(self, host, seed, rounds):
         authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         authority.issue_cert("127.0.0.1").configure_cert(tls)
         authority.cert_pem.write_to_path(self.installed.folder / "ca.pem")
@@ -109,9 +125,9 @@ class Onceward(ExitStack):
         for name, channel in mix.CHANNELS.items():
             self.providers[name] = provider = KINDS.get(channel.kind, providers.Provider)(
                 f"{seed} {name}",
-                trouble=channel.trouble,
+                trouble=0 if rounds.is_calm else channel.trouble,
                 has_keys=channel.has_keys,
-                on_first_try=on_first_try,
+                on_first_try=rounds.note_first_try,
             )
             if channel.kind == "smtp":
                 addresses[name] = port = free_port()
@@ -137,7 +153,8 @@ class Onceward(ExitStack):
                 {"name": "orders", **team, "callback": callback},
             ],
             "channels": [
-                mix.configured(*each, str(folder / "ca.pem")) for each in addresses.items()
+                mix.configured(*each, str(folder / "ca.pem"), self.actions)
+                for each in addresses.items()
             ],
         }
         file = folder / "onceward.toml"
