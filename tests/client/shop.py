@@ -50,18 +50,34 @@ class Sure(BaseModel):
     sure: bool
 
 
+class Note(BaseModel):
+    note: str
+
+
+async def ask(context, message, model):
+    """What the person did, or else the result that asks them."""
+    if context.protocol_version < "2026":
+        return (await context.elicit(message, model)).action
+    if context.input_responses:
+        return context.input_responses["question"].action
+    question = {"message": message, "requestedSchema": model.model_json_schema()}
+    asked = {"question": {"method": "elicitation/create", "params": question}}
+    return InputRequiredResult.model_validate({"inputRequests": asked})
+
+
 @shop.tool()
 async def close_account(name: str, context: Context) -> CallToolResult | InputRequiredResult:
-    if context.protocol_version < "2026":
-        action = (await context.elicit("Are you sure?", Sure)).action
-    elif context.input_responses:
-        action = context.input_responses["sure"].action
-    else:
-        question = {"message": "Are you sure?", "requestedSchema": Sure.model_json_schema()}
-        asked = {"sure": {"method": "elicitation/create", "params": question}}
-        return InputRequiredResult.model_validate({"inputRequests": asked})
+    if not isinstance(action := await ask(context, "Are you sure?", Sure), str):
+        return action
     said = str(act(name=name)) if action == "accept" else "It stays open."
     return CallToolResult(content=[TextContent(text=said)])
+
+
+@shop.tool()
+async def send_gift(name: str, context: Context) -> CallToolResult | InputRequiredResult:
+    if not isinstance(action := await ask(context, "A note to go with it?", Note), str):
+        return action
+    return CallToolResult(content=[TextContent(text=str(act(name=name)))])
 
 
 @shop.tool()

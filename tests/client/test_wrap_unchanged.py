@@ -130,6 +130,16 @@ def test_a_tool_that_asks_first_acts_once_and_only_on_a_yes(live, provider, mode
     assert (asyncio.run(main("accept")), len(provider.effects)) == ([None, "done_earlier"], 1)
 
 
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_a_tool_that_acts_without_the_data_that_it_asked_for_acts_once(live, provider, mode):
+    async def main():
+        client = able(set(), "decline")
+        async with wrapped(live, provider, *SHOP, mode=mode, client=client) as server:
+            return [outcome(await server.call_tool("send_gift", {"name": mode})) for _ in range(2)]
+
+    assert (asyncio.run(main()), len(provider.effects)) == ([None, "done_earlier"], 1)
+
+
 def test_a_session_that_the_server_forgot_is_renewed(live, provider):
     port = free_port()
 

@@ -163,12 +163,11 @@ class GuardedTools:
         return fresh[0] if fresh else mcp_answers.of_repeat(tool, stored, is_named=is_named)
 
     async def _attempt(self, tool: Message, call: Call) -> Message:
-        answer, inputs = await self._converse(tool, call)
+        answer, dialogue = await self._converse(tool, call)
         code, result = answer.get("error", {}).get("code"), mcp_answers.as_result(answer)
         if code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
             raise ToolFailed(answer)
-        actions = {each.get("action") for each in inputs if isinstance(each, dict)} - {None}
-        if code == URL_ELICITATION_REQUIRED or (actions and "accept" not in actions):
+        if code == URL_ELICITATION_REQUIRED or _was_not_confirmed(dialogue):
             raise Stopped(answer)
         if not result.get("isError"):
             return answer
@@ -183,13 +182,15 @@ class GuardedTools:
         raise ToolRefused(answer) if is_harmless else ToolErred(answer)
 
     async def _converse(self, tool: Message, call: Call) -> tuple[Message, list[Message]]:
-        """The tool's last answer, and what the agent told it. All rounds are one attempt."""
-        inputs: list[Message] = []
+        """The tool's last answer, and its questions and their answers. All are one attempt."""
+        dialogue: list[Message] = []
         while True:
             answer, given = await self._relay.ask(call.request, tool)
-            inputs += [*given, *(call.params.get("inputResponses") or {}).values()]
-            if (answer.get("result") or {}).get("resultType") != "input_required":
-                return answer, inputs
+            result = answer.get("result") or {}
+            dialogue += [*given, *(call.params.get("inputResponses") or {}).values()]
+            if result.get("resultType") != "input_required":
+                return answer, dialogue
+            dialogue += (result.get("inputRequests") or {}).values()
             resumed = call.resumed = anyio.Event()
             if call.is_heard:
                 await self._relay.to_agent(answer)
@@ -234,3 +235,13 @@ def _hints(tool: Message, hint: str) -> bool:
 def _defaults(tool: Message) -> Message:
     shapes = (tool.get("inputSchema") or {}).get("properties", {}).items()
     return {name: s["default"] for name, s in shapes if isinstance(s, dict) and "default" in s}
+
+
+def _was_not_confirmed(dialogue: list[Message]) -> bool:
+    """Only yes or no was asked, and nothing was accepted. A tool may do without other data."""
+    messages = [each for each in dialogue if isinstance(each, dict)]
+    actions = {each.get("action") for each in messages} - {None}
+    schemas = [(each.get("params") or {}).get("requestedSchema") or {} for each in messages]
+    fields = [field for schema in schemas for field in (schema.get("properties") or {}).values()]
+    is_yes_or_no = all(f.get("type") == "boolean" or len(f.get("enum") or ()) == 2 for f in fields)
+    return is_yes_or_no and bool(actions) and "accept" not in actions

@@ -26,8 +26,8 @@ class Relay:
         self._asked: dict[Any, str] = {}
         self._taken: dict[Any, MemoryObjectSendStream[Message]] = {}
         self._questions: dict[Any, list[Message] | None] = {}
-        # What the agent answered while one of its requests was the only one open.
-        self._answers: dict[Any, list[Message]] = {}
+        # The server's questions and the agent's answers, while one request was the only one open.
+        self._dialogues: dict[Any, list[Message]] = {}
         self._answered_at = -math.inf
 
     async def from_agent(self, reading: Any, is_taken: Callable[[Message], bool]) -> None:
@@ -53,8 +53,8 @@ class Relay:
             self._asked.pop((message.get("params") or {}).get("requestId"), None)
         elif "id" in message:
             self._answered_at = anyio.current_time()
-            if (answers := self._questions.pop(message["id"], None)) is not None:
-                answers.append(message.get("result") or {})
+            if (dialogue := self._questions.pop(message["id"], None)) is not None:
+                dialogue.append(message.get("result") or {})
         headers = mcp_upstream.headers_for(message, self._version, tool)
         if self._has_server:
             with suppress(*_GONE):
@@ -70,26 +70,28 @@ class Relay:
     async def ask(
         self, request: Message, tool: Message | None = None
     ) -> tuple[Message, list[Message]]:
-        """The server's answer, which the agent is not given, and the agent's own on the way.
+        """The server's answer, which the agent is not given, and the dialogue on the way.
 
         The time that a person takes over the server's question is not the server's.
         """
         request_id = request.setdefault("id", f"{_OWN_ID}{uuid4()}")
         self._taken[request_id], answer = anyio.create_memory_object_stream[Message](1)
-        answers = self._answers[request_id] = []
+        dialogue = self._dialogues[request_id] = []
         try:
             await self.to_server(request, tool)
             while True:
                 with anyio.move_on_after(self._timeout):
-                    return await answer.receive(), answers
+                    return await answer.receive(), dialogue
                 if (
                     not self._questions
                     and anyio.current_time() - self._answered_at >= self._timeout
                 ):
-                    return _error(request_id, REQUEST_TIMEOUT, "The server took too long."), answers
+                    return _error(
+                        request_id, REQUEST_TIMEOUT, "The server took too long."
+                    ), dialogue
         finally:
             answer.close()
-            self._answers.pop(request_id)
+            self._dialogues.pop(request_id)
 
     async def _pass_back(self, message: Message) -> None:
         if "method" not in message:
@@ -101,7 +103,9 @@ class Relay:
                 return None
         elif "id" in message:
             only = next(iter(self._asked)) if len(self._asked) == 1 else None
-            self._questions[message["id"]] = self._answers.get(only)
+            dialogue = self._questions[message["id"]] = self._dialogues.get(only)
+            if dialogue is not None:
+                dialogue.append(message)
         elif message["method"] == "notifications/cancelled":
             self._questions.pop((message.get("params") or {}).get("requestId"), None)
         return await self.to_agent(message)
