@@ -67,6 +67,9 @@ def test_apply_says_the_same_and_asks_at_a_terminal(team, old_rows, tmp_path, mo
         return printed.getvalue()
 
     assert SIX_MINUTES in apply("6m", "--dry-run")
+    monkeypatch.setattr("sys.stdin", StringIO())
+    with pytest.raises(CommandError, match="--yes"):
+        apply("6m")
     terminal = StringIO("no\nyes\n")
     terminal.isatty = lambda: True
     monkeypatch.setattr("sys.stdin", terminal)

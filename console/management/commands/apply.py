@@ -50,9 +50,8 @@ class Command(base.Command):
             schema.migrate()
             erases = self._say_what_is_erased(configuration)
             attempt = partial(_attempt, configuration, check_secrets=not skip_secret_check)
-            asks = erases and _has_terminal()
             outcome, is_saved = attempt(
-                lambda undone: not dry_run and (yes or not (undone or asks))
+                lambda undone: not dry_run and (yes or not (undone or erases))
             )
             for difference in outcome.differences:
                 self.say(str(difference))
@@ -77,6 +76,8 @@ class Command(base.Command):
         return rows > 0
 
     def _ask(self, undone: set[Difference]) -> None:
+        if not (_has_terminal() or undone):
+            raise CommandError("Nothing was saved, because it erases content. Pass --yes to agree.")
         if not _has_terminal():
             raise CommandError(
                 "Nothing was saved, because this file undoes edits made in the browser: "
