@@ -41,7 +41,7 @@ def main() -> None:
         "--checkout",
         type=Path,
         action="append",
-        help="for versus, storage and upgrade: another one",
+        help="for versus, storage, pages and upgrade: another one",
     )
     add(
         "--work", choices=WORKS, action="extend", nargs="+", help="for versus. Default: the first 3"
@@ -103,7 +103,7 @@ def main() -> None:
             limit.run(rig, **size("limit"))
     if "pages" in parts:
         with Rig() as rig:
-            pages.run(rig, rows=options.rows)
+            pages.run(rig, checkouts, rows=options.rows)
     if "look-ups" in parts:
         with Rig() as rig:
             look_ups.run(rig, unknown=options.rows // 20)

@@ -1,14 +1,16 @@
-"""The console's pages on a ledger, and on one ten times its size, visited in turn."""
+"""The console's pages on a ledger, and on a tenth of it or another checkout's, visited in turn."""
 
 import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 
 import httpx
 
-from benchmark import report
+from benchmark import paired, report
 from benchmark.rig import Rig
 from benchmark.seeding import Seeded
+from tests.support.processes import ROOT
 
 WARM_UPS = 2
 VISITS_TO_A_TALLY = 6
@@ -41,8 +43,11 @@ PAGES: dict[str, str | Callable[[Seeded, int], str]] = {
 }
 
 
-def run(rig: Rig, *, rows: int, visits: int = 40) -> None:
-    ledgers = [Seeded(rig, size, sealed=False) for size in (rows // 10, rows)]
+def run(rig: Rig, checkouts: list[Path], *, rows: int, visits: int = 20) -> None:
+    other = (rows, checkouts[0]) if checkouts else (rows // 10, ROOT)
+    ledgers = [
+        Seeded(rig, size, checkout, sealed=False) for size, checkout in (other, (rows, ROOT))
+    ]
     times: dict[str, list[list[float]]] = {page: [[], []] for page in PAGES}
     with ExitStack() as stack:
         browsers = []
@@ -59,12 +64,12 @@ def run(rig: Rig, *, rows: int, visits: int = 40) -> None:
                 for at in (visit % 2, 1 - visit % 2):
                     address = path if isinstance(path, str) else path(ledgers[at], visit)
                     times[page][at].append(_milliseconds(browsers[at], address))
-    sizes = [f"{each.rows:,} rows, {len(each.unknown):,} unknown" for each in ledgers]
+    names = [f"{each.checkout.name}, {each.rows:,} rows" for each in ledgers]
     lines = []
     for page, pair in times.items():
-        small, large = (each[WARM_UPS:] for each in pair)
-        lines.append([page, _words(small), _words(large), f"{_p95(large) / _p95(small):.2f}"])
-    report.table(["Page: 95th percentile (median), ms", *sizes, "Ratio"], lines)
+        others, own = (each[WARM_UPS:] for each in pair)
+        lines.append([page, _words(others), _words(own), f"{paired.ratio(own, others):.2f}"])
+    report.table(["Page: median (95th percentile), ms", *names, "Ratio"], lines)
 
 
 def _milliseconds(browser: httpx.Client, address: str) -> float:
@@ -76,4 +81,4 @@ def _p95(times: list[float]) -> float:
 
 
 def _words(times: list[float]) -> str:
-    return f"{_p95(times):,.0f} ({statistics.median(times):,.0f})"
+    return f"{statistics.median(times):,.0f} ({_p95(times):,.0f})"

@@ -40,18 +40,21 @@ _TO_SEAL = """
 class Seeded(Onceward):
     """A twentieth of its rows are unknown, unless told otherwise, and all are in one incident."""
 
-    def __init__(self, rig: Rig, rows: int, *, unknown: int = 0, sealed: bool = True) -> None:
-        super().__init__(rig)
-        self.rows = rows
+    def __init__(
+        self, rig: Rig, rows: int, checkout: Path = ROOT, *, unknown: int = 0, sealed: bool = True
+    ) -> None:
+        super().__init__(rig, checkout)
+        self.rows, self.checkout = rows, checkout
         self.installed.apply(people=WITH_PASSWORDS)
-        fill(self.database_url, rows=rows, unknown=unknown or rows // 20)
+        fill(self.database_url, checkout, rows=rows, unknown=unknown or rows // 20)
         self.do("group")
         with self.sql() as sql:
             if sealed:
                 sql.execute(_TO_SEAL)
                 self.installed.run("audit", "checkpoint")
-            # So that no worker is busy encrypting while it is measured.
-            sql.execute("UPDATE ledger_contentkey SET covers_everything = true")
+            if checkout == ROOT:
+                # So that no worker is busy encrypting while it is measured.
+                sql.execute("UPDATE ledger_contentkey SET covers_everything = true")
             # As autovacuum would leave it.
             sql.execute("VACUUM ANALYZE")
             sql.execute("CHECKPOINT")
@@ -63,7 +66,7 @@ class Seeded(Onceward):
         return self.installed.env | {"DJANGO_SETTINGS_MODULE": "console.settings"}
 
     def do(self, job: str) -> None:
-        subprocess.run([*JOBS, job], env=self.job_env, cwd=ROOT, check=True)
+        subprocess.run([*JOBS, job], env=self.job_env, cwd=self.checkout, check=True)
 
     @contextmanager
     def signed_in(self, username: str) -> Iterator[httpx.Client]:

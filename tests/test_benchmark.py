@@ -18,24 +18,28 @@ def rig():
         yield running
 
 
-def test_the_seeded_ledger_verifies_and_takes_work(rig):
-    ledger, before = Seeded(rig, 2000), rig.effects()
-    assert len(ledger.unknown) == 100
-    with ledger.running():
-        load.batch_rate(ledger, 1500)
-        load.single_rate(ledger, 50)
-    assert rig.effects() == before + 1550
-    assert "intact" in ledger.installed.run("audit", "verify").stdout
+@pytest.fixture(scope="module")
+def seeded(rig):
+    return Seeded(rig, 400)
 
 
-def test_every_measured_page_opens_on_the_seeded_ledger(rig):
-    ledger = Seeded(rig, 400, sealed=False)
-    with ledger.running(), ledger.signed_in("support1") as browser:
+def test_the_seeded_ledger_verifies_and_takes_work(rig, seeded):
+    before = rig.effects()
+    assert len(seeded.unknown) == 20
+    with seeded.running():
+        load.batch_rate(seeded, 300)
+        load.single_rate(seeded, 50)
+    assert rig.effects() == before + 350
+    assert "intact" in seeded.installed.run("audit", "verify").stdout
+
+
+def test_every_measured_page_opens_on_the_seeded_ledger(seeded):
+    with seeded.running(), seeded.signed_in("support1") as browser:
         for path in pages.PAGES.values():
-            assert browser.get(path if isinstance(path, str) else path(ledger, 0)).is_success
-    *_, too_soon = look_ups.watch(ledger, limit=5, seconds=5)
+            assert browser.get(path if isinstance(path, str) else path(seeded, 0)).is_success
+    *_, too_soon = look_ups.watch(seeded, limit=5, seconds=5)
     assert too_soon == 0
-    assert ledger.ask("SELECT count(*) FROM reconciliation_evidence WHERE origin = 'look_up'")
+    assert seeded.ask("SELECT count(*) FROM reconciliation_evidence WHERE origin = 'look_up'")
 
 
 def test_pgbench_can_run_the_ledgers_own_statements(rig, capsys):

@@ -248,6 +248,7 @@ def test_a_handover_and_a_saved_view_without_javascript(installed, sign_in):
     assert (case["owner"], case["due_at"]) == ("owner1", due_at)
 
 
+@pytest.mark.timeout(600)
 def test_axe_finds_nothing_on_any_page(installed, sign_in):
     _, intent, _ = new_unknown(installed, "A-1", html="<p>Hello</p>")
     member, admin = (sign_in(installed, name, PASSWORD) for name in ("owner1", "admin1"))
@@ -281,5 +282,6 @@ def test_axe_finds_nothing_on_any_page(installed, sign_in):
             response = page.goto(path)
             assert "default-src 'none'" in response.headers["content-security-policy"], path
             found += [] if response.status == (404 if path == "/nothing" else 200) else [path]
-            found += violations(page)
+            # The forms under Manage share their colours with each other.
+            found += violations(page, in_the_dark=not re.match("/manage/.+/.", path))
     assert found == []

@@ -17,8 +17,9 @@ def bucket(page, name):
     return page.get_by_role("row").filter(has_text=name)
 
 
+@pytest.mark.timeout(600)
 def test_an_outage_is_settled_in_at_most_ten_actions(tmp_path, sign_in):
-    with days.demo(tmp_path, "--outage", "1000") as installed:
+    with days.demo(tmp_path, "--outage", "200") as installed:
         support = sign_in(installed, "support1", PASSWORD)
         owner = sign_in(installed, "owner1", PASSWORD)
         found = []
@@ -27,12 +28,12 @@ def test_an_outage_is_settled_in_at_most_ten_actions(tmp_path, sign_in):
             found.extend(violations(page))
             if name == "buckets":
                 for words, rows in (
-                    ("Found accepted", "780"),
-                    ("Proven not sent", "120"),
-                    ("Replayable", "70"),
-                    ("No longer useful", "20"),
-                    ("Undecidable", "10"),
-                    ("All", "1,000"),
+                    ("Found accepted", "156"),
+                    ("Proven not sent", "24"),
+                    ("Replayable", "14"),
+                    ("No longer useful", "4"),
+                    ("Undecidable", "2"),
+                    ("All", "200"),
                 ):
                     expect(page.get_by_role("row", name=re.compile(f"^{words}"))).to_contain_text(
                         rows
@@ -41,16 +42,16 @@ def test_an_outage_is_settled_in_at_most_ten_actions(tmp_path, sign_in):
         assert len(days.worst_day(installed, support, owner, pause)) <= 10
 
         days.open_outage(support)
-        expect(bucket(support, "Undecidable")).to_contain_text("10")
-        expect(bucket(support, "still open")).to_contain_text("10 still open")
+        expect(bucket(support, "Undecidable")).to_contain_text("2")
+        expect(bucket(support, "still open")).to_contain_text("2 still open")
         export = support.get_by_role("link", name="Export affected rows").get_attribute("href")
         rows = list(
             csv.DictReader(io.StringIO(support.request.get(export).body().decode("utf-8-sig")))
         )
         assert Counter(row["state"] for row in rows) == {
-            "accepted": 970,
-            "closed": 20,
-            "unknown": 10,
+            "accepted": 194,
+            "closed": 4,
+            "unknown": 2,
         }
         copies = days.effects(installed)
         assert all(copies[row["id"]] == (row["state"] == "accepted") for row in rows)

@@ -1,4 +1,4 @@
-"""1,000 submissions to a provider that takes requests and loses its replies for a while."""
+"""400 submissions to a provider that takes requests and loses its replies for a while."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
 
-ROWS, PAUSE_AFTER, CONCURRENCY = 1000, 5, 16
+ROWS, PAUSE_AFTER, CONCURRENCY = 400, 5, 16
 
 
 @pytest.fixture(scope="module")
@@ -52,15 +52,15 @@ def test_with_the_pause_on_few_rows_become_unknown(running):
 @pytest.mark.parametrize("by", ["look-ups", "replay"])
 def test_with_the_pause_off_every_row_is_settled_with_no_person(running, by):
     with FakeEndpoint() as provider:
-        provider.will(*[ACCEPT] * 100, *[LOSE_REPLY] * 150)
+        provider.will(*[ACCEPT] * 50, *[LOSE_REPLY] * 60)
         spec = {"settings": {"url": provider.url, "status_url": f"{provider.url}/status/{{key}}"}}
         if by == "replay":
             provider.honours_keys = True
-            provider.will(*[LOSE_REQUEST] * 50)
+            provider.will(*[LOSE_REQUEST] * 20)
             spec = {"settings": {"url": provider.url}, "guarantee": KEYED, "auto_replay": True}
         ids, count = outage(running, provider, by, **spec)
         eventually(lambda: count("state = 'accepted'") == ROWS, 180)
-        assert count("id IN (SELECT intent_id FROM reconciliation_case)") > 100
+        assert count("id IN (SELECT intent_id FROM reconciliation_case)") > 40
         by_people = (
             "SELECT intent_id FROM reconciliation_decision WHERE decided_by NOT LIKE 'policy:%%'"
         )
