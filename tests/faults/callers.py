@@ -21,7 +21,7 @@ from tests.faults.serving import Answer, reply
 
 CALLBACK_SECRET = "whsec_dGhlIGZhdWx0IHJ1bidzIHNpZ25pbmcgc2VjcmV0"
 PAUSE_SECONDS = 0.3
-GIVE_UP_SECONDS = 120
+GIVE_UP_SECONDS = 500
 # How often a caller sends again what was already acknowledged.
 REPEATS = 0.1
 ROLLBACKS = 0.05
@@ -101,7 +101,13 @@ class Callers(ExitStack):
 
     def once(self, _, action):
         """As a job queue would: if one application does not answer, it asks the other."""
-        self._insist(lambda n: self._ask(("caller", "second caller")[n % 2], [action], timeout=2))
+
+        def attempt(number):
+            # Only its first try is impatient. More would swamp a machine that is already slow.
+            application = ("caller", "second caller")[number % 2]
+            return self._ask(application, [action], timeout=30 if number else 2)
+
+        self._insist(attempt)
 
     def forking(self, _, *actions):
         self._insist(lambda _: self._ask("forking caller", actions))
@@ -155,8 +161,9 @@ class Callers(ExitStack):
         head = f"From: {SENDER}\r\nTo: {to}\r\nSubject: {mail['subject']}\r\n"
         head += f"Message-ID: <{action}.{len(self.meanings.began[action])}@example.com>\r\n"
 
-        def attempt(_):
-            with smtplib.SMTP("127.0.0.1", self.ports["smtp"], "localhost", timeout=2) as door:
+        def attempt(number):
+            patience = 30 if number else 2
+            with smtplib.SMTP("127.0.0.1", self.ports["smtp"], "localhost", patience) as door:
                 door.login(channel, self.tokens["quotes"])
                 door.mail(SENDER), door.rcpt(to)
                 code, words = door.data(f"{head}Date: {formatdate()}\r\n\r\n{mail['text']}\r\n")

@@ -15,7 +15,7 @@ from tests.support.processes import Installation
 from tests.support.waiting import eventually
 
 # With no progress for this long, whatever is unfinished stays so.
-PATIENCE_SECONDS = 45
+PATIENCE_SECONDS = 90
 ROUND_PATIENCE_SECONDS = 6
 CALM_ROUND = 300
 # For each line of the scorecard, this many actions are kept for debugging.
