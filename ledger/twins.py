@@ -3,7 +3,7 @@
 The rules themselves are functions in the database, which its gate and the hot statements share.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from uuid import UUID
 
 from django.db.models import Case, Func, Q, QuerySet, UUIDField, When
@@ -32,12 +32,8 @@ def unresolved(service_id: int, twin_hash: str) -> QuerySet[Intent]:
     return _alike(service_id, twin_hash).filter(in_doubt=True).exclude(state=State.CLOSED)
 
 
-def refuse_unresolved(service_id: int, twin_hash: str, *, besides: UUID | None = None) -> None:
-    if (
-        twin := unresolved(service_id, twin_hash)
-        .exclude(id__in=[besides] if besides else [])
-        .first()
-    ):
+def refuse_unresolved(found: Iterable[Intent]) -> None:
+    for twin in found:
         raise TwinUnresolved(
             f"Intent {twin.id} has the same reference, purpose and recipient, and may already "
             "have been accepted. Its case must be settled first.",
@@ -49,7 +45,7 @@ def refuse_new(service_id: int, twin_hash: str, follows: UUID | None) -> None:
     """Say why a submission may not be recorded, if a twin is the reason."""
     if not twin_hash:
         return
-    refuse_unresolved(service_id, twin_hash)
+    refuse_unresolved(unresolved(service_id, twin_hash).order_by("id")[:1])
     [found] = db.run("twin_bar", service_id=service_id, twin_hash=twin_hash, follows=follows)
     if twin := found["twin"]:
         raise TwinRetried(

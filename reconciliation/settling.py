@@ -116,6 +116,7 @@ def _with(known: Standing, finding: Finding) -> Standing:
     """New evidence ends any request."""
     step = Evidence(finding=finding, origin=Origin.PERSON, recorded_at=known.now)
     after = Standing(known.intent, known.now)
+    after.unexplained, after.unresolved_twins = known.unexplained, known.unresolved_twins
     after.findings, after.request = [*known.findings, step], None
     after.cases, after.record, after.decisions = known.cases, known.record, known.decisions
     return after
@@ -123,6 +124,4 @@ def _with(known: Standing, finding: Finding) -> Standing:
 
 def _require_sendable(known: Standing) -> None:
     preconditions.retry_once_failed(known)
-    twins.refuse_unresolved(
-        known.intent.service_id, known.intent.twin_hash, besides=known.intent.id
-    )
+    twins.refuse_unresolved(known.unresolved_twins)

@@ -1,5 +1,7 @@
 """The console's icons, drawn on a grid of 16. They are inline, so they take their text's colour."""
 
+from functools import cache
+
 from django.utils.html import format_html
 
 _RING = "M8 1.75a6.25 6.25 0 1 0 0 12.5 6.25 6.25 0 0 0 0-12.5"
@@ -22,6 +24,7 @@ _PATHS = {
 }
 
 
+@cache
 def icon(name: str) -> str:
     markup = '<svg class="icon" viewBox="0 0 16 16" aria-hidden="true"><path d="{}"/></svg>'
     return format_html(markup, _PATHS[name])

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cache
 from typing import Any
 from uuid import uuid4
 
@@ -104,6 +105,7 @@ def spaced(name: object) -> str:
 
 
 @register.simple_tag
+@cache
 def badge(state: str) -> str:
     return format_html(
         '<span class="badge {}">{} {}</span>', state, icon(state), State(state).label

@@ -1,8 +1,9 @@
 """Who may see and do what, per service, on guardian's object permissions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, TypeVar, cast
 
 from django.contrib.auth.models import User
 from guardian.shortcuts import assign_perm
@@ -19,7 +20,8 @@ AUDITORS = "auditors"
 
 # A role's name and its service, for each that a person holds.
 Held = list[tuple[str, int]]
-_cache: ContextVar[dict[int, Held] | None] = ContextVar("roles", default=None)
+Fact = TypeVar("Fact")
+_cache: ContextVar[dict[tuple[str, int], Any] | None] = ContextVar("roles", default=None)
 
 
 @contextmanager
@@ -32,14 +34,21 @@ def cached() -> Iterator[None]:
         _cache.reset(token)
 
 
-def _held_by(person: User) -> Held:
+def _read(name: str, person: User, query: Callable[[], Fact]) -> Fact:
     if (known := _cache.get()) is None:
-        known = {}
-    if person.id not in known:
-        # Not guardian's shortcut, which gives an admin every role, and is slow to build its query.
+        return query()
+    if (name, person.id) not in known:
+        known[name, person.id] = query()
+    return cast(Fact, known[name, person.id])
+
+
+def _held_by(person: User) -> Held:
+    # Not guardian's shortcut, which gives an admin every role, and is slow to build its query.
+    def query() -> Held:
         held = ServiceRole.objects.filter(user=person)
-        known[person.id] = list(held.values_list("permission__codename", "content_object_id"))
-    return known[person.id]
+        return list(held.values_list("permission__codename", "content_object_id"))
+
+    return _read("roles", person, query)
 
 
 def services_of(person: User, *roles: str) -> list[int]:
@@ -66,7 +75,7 @@ def sees_everything(person: User) -> bool:
 
 
 def is_auditor(person: User) -> bool:
-    return person.groups.filter(name=AUDITORS).exists()
+    return _read("auditor", person, lambda: person.groups.filter(name=AUDITORS).exists())
 
 
 def is_member(person: User, service_id: int) -> bool:

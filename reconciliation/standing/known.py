@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from uuid import UUID
 
-from django.db.models import prefetch_related_objects
+from django.db.models import QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from ledger import replay_cover, twins
@@ -19,6 +19,7 @@ from reconciliation.models import (
     Case,
     CaseKind,
     Decision,
+    Discrepancy,
     DiscrepancyKind,
     Evidence,
     Finding,
@@ -38,17 +39,33 @@ class Standing:
     @classmethod
     def of_many(cls, intents: Sequence[Intent], now: datetime | None = None) -> list[Self]:
         """In a fixed number of queries, but for what is known of attempts and twins."""
-        prefetch_related_objects(
-            intents, "channel", "cases__owner", "evidence", "decisions", "discrepancies"
-        )
-        return [cls(intent, now or timezone.now()) for intent in intents]
+        prefetch_related_objects(intents, "channel")
+        standings = {intent.id: cls(intent, now or timezone.now()) for intent in intents}
+        # Not prefetched, since Django would build a query set for each row and relation.
+        sources: dict[str, QuerySet[Any]] = {
+            "_cases": Case.objects.select_related("owner"),
+            "record": Evidence.objects.all(),
+            "decisions": Decision.objects.all(),
+            "_discrepancies": Discrepancy.objects.all(),
+        }
+        for name, source in sources.items():
+            for known in standings.values():
+                vars(known)[name] = []
+            for each in source.filter(intent__in=standings):
+                each.intent = standings[each.intent_id].intent
+                vars(standings[each.intent_id])[name].append(each)
+        return [standings[intent.id] for intent in intents]
 
     # Cases, holds and requests
 
     @cached_property
+    def _cases(self) -> list[Case]:
+        return list(self.intent.cases.all())
+
+    @cached_property
     def cases(self) -> dict[str, Case]:
         """By kind, open or not."""
-        return {case.kind: case for case in self.intent.cases.all()}
+        return {case.kind: case for case in self._cases}
 
     @cached_property
     def case(self) -> Case | None:
@@ -124,14 +141,18 @@ class Standing:
         ]
 
     @cached_property
+    def _discrepancies(self) -> list[Discrepancy]:
+        return list(self.intent.discrepancies.all())
+
+    @cached_property
     def unexplained(self) -> set[str]:
         """The kinds of its discrepancies that nobody has explained."""
-        return {each.kind for each in self.intent.discrepancies.all() if each.is_unexplained}
+        return {each.kind for each in self._discrepancies if each.is_unexplained}
 
     @cached_property
     def discrepancies(self) -> set[str]:
         """Their kinds, explained or not. An explanation does not change the provider's records."""
-        return {each.kind for each in self.intent.discrepancies.all() if not each.is_retracted}
+        return {each.kind for each in self._discrepancies if not each.is_retracted}
 
     @property
     def is_shown_by_a_discrepancy(self) -> bool:
@@ -251,6 +272,13 @@ class Standing:
         return max((each.after_attempt for each in cited), default=0) not in proven
 
     # Twins
+
+    @cached_property
+    def unresolved_twins(self) -> list[Intent]:
+        """The first few that are in doubt and have an open case."""
+        intent = self.intent
+        others = twins.unresolved(intent.service_id, intent.twin_hash).exclude(id=intent.id)
+        return list(others.order_by("id")[:5])
 
     @cached_property
     def stand_in(self) -> UUID | None:

@@ -37,8 +37,7 @@ def decision(known: Standing, action: str) -> None:
         _state(known, action)
         _finding(known, action)
     if action in (Action.REPLAY, Action.RESEND_AT_RISK):
-        intent = known.intent
-        twins.refuse_unresolved(intent.service_id, intent.twin_hash, besides=intent.id)
+        twins.refuse_unresolved(known.unresolved_twins)
         unexpired(known)
     if action == Action.REPLAY:
         replay_cover.require(known.intent, known.now)

@@ -254,7 +254,7 @@ def _retry(known: Standing, role: Role, despite: UUID | None) -> None:
     if not role.is_unattended and (why := why_only_an_owner(known, role)):
         raise OwnerRequired(f"{why}, so only an owner can retry it.")
     if intent.state == State.FAILED:
-        twins.refuse_unresolved(intent.service_id, intent.twin_hash)
+        twins.refuse_unresolved(known.unresolved_twins)
         if is_past_budget(intent):
             if not role.is_owner:
                 raise OwnerRequired(

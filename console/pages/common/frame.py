@@ -123,6 +123,7 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
     person = request.user
     services = roles.visible_services(Actor.of(person))
     paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
+    paused_count = paused.count()
     return {
         "section": request.path.split("/")[1] or "queue",
         "awaiting": _answerable(person, services),
@@ -130,8 +131,10 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         "unread": reading.unread(Actor.of(person), services).count(),
         # Until they have one, every other address answers with the account page.
         "is_live": lambda: not _owes_second_factor(request, person),
-        "paused": list(paused.filter(_on_this_page(request)).select_related("channel")),
-        "paused_channels": paused.count(),
+        "paused": paused.filter(_on_this_page(request)).select_related("channel")
+        if paused_count
+        else [],
+        "paused_channels": paused_count,
         # Templates call these only where they are shown.
         "is_auditor": lambda: roles.sees_everything(person),
         "ownerless": leaving.ownerless if person.is_superuser else [],
@@ -150,11 +153,15 @@ def _answerable(person: User, services: list[int]) -> int:
     )
     sizes = {group["first"]: group["rows"] for group in alike.order_by()}
     requests: list[tuple[reviewers.Request, int]] = [
-        *((each, sizes[each.id]) for each in asked.filter(id__in=sizes).select_related("intent")),
-        *((plan, 1) for plan in approvals.awaiting_plans().filter(service__in=services)),
+        (plan, 1) for plan in approvals.awaiting_plans().filter(service__in=services)
     ]
-    limited = approvals.past_a_limit().filter(service__in=owned).exclude(intent__caller=actor.name)
-    return limited.count() + sum(n for each, n in requests if not reviewers.why_not(each, actor))
+    if sizes:
+        requests += [(r, sizes[r.id]) for r in asked.filter(id__in=sizes).select_related("intent")]
+    count = sum(n for each, n in requests if not reviewers.why_not(each, actor))
+    if owned:
+        limited = approvals.past_a_limit().filter(service__in=owned)
+        count += limited.exclude(intent__caller=actor.name).count()
+    return count
 
 
 def _on_this_page(request: HttpRequest) -> Q:

@@ -157,7 +157,7 @@ def _update(
         if selection.view in selections.OF_ROWS:
             new = new.filter(id__gt=max(ids), created_at__gt=since)
         else:
-            new = new.filter(open_case__opened_at__gt=since)
+            new = new.filter(case_opened_at__gt=since)
     context.update(
         rows=guidance.Row.of_many(list(shown)),
         new=max(new[: selections.COUNT_AT_MOST].count(), count - counted),

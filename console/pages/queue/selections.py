@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
+from django.contrib.auth.models import User
 from django.db.models import Count, F, FilteredRelation, Q, QuerySet
 from django.db.models.lookups import Exact
 from django.urls import reverse
@@ -35,6 +36,7 @@ _STATE_OF = {
     "awaiting_caller": State.QUEUED,
     **dict.fromkeys(("disputed", "undone", "partly_refused", "bounced"), State.ACCEPTED),
 }
+_CASE_FIELDS = ("kind", "owner", "opened_at", "due_at")
 _BY_DEADLINE, _NEWEST_FIRST = ["review_due", "id"], ["-id"]
 
 
@@ -93,13 +95,13 @@ class Selection:
         return bool(self.filters.keys() - {"sort"})
 
     def rows(self, view: str = "") -> QuerySet[Any]:
-        """Each can be filtered by its `open_case`."""
+        """Each can be filtered by its open case's `_CASE_FIELDS`, as in `case_owner`."""
         view = view or self.view
-        rows = self._filtered(view).filter(self._owned("open_case__"))
+        rows = self._filtered(view).filter(self._owned("case_"))
         if view == "bounced":
             return rows.filter(searching.told_of(Event.BOUNCED))
         if view != "all":
-            return rows.filter(self._case_views("open_case__")[view], open_case__isnull=False)
+            return rows.filter(self._case_views("case_")[view], review_due__isnull=False)
         return rows
 
     def page(self, cursor: str | None, limit: int) -> paging.Page[guidance.Row]:
@@ -154,8 +156,11 @@ class Selection:
         if view not in OF_ROWS:
             return [(rows, _BY_DEADLINE)]
         if sort == "deadline":
-            with_a_case = rows.filter(open_case__isnull=False)
-            return [(with_a_case, _BY_DEADLINE), (rows.filter(open_case=None), _NEWEST_FIRST)]
+            with_a_case = rows.filter(review_due__isnull=False)
+            return [
+                (with_a_case, _BY_DEADLINE),
+                (rows.filter(review_due__isnull=True), _NEWEST_FIRST),
+            ]
         return [(rows, _NEWEST_FIRST)]
 
     def _shows_its_amount(self) -> Q:
@@ -168,6 +173,8 @@ class Selection:
         rows = Intent.objects.alias(
             open_case=FilteredRelation("case", condition=Q(case__closed_at=None))
         )
+        # By aliases, since each filter on the relation itself would join the cases again.
+        rows = rows.alias(**{f"case_{name}": F(f"open_case__{name}") for name in _CASE_FIELDS})
         rows = rows.annotate(review_due=F("open_case__due_at"))
         rows = rows.filter(self.matching, self._channel(), service__in=self.services)
         if self._state(view):
@@ -182,7 +189,7 @@ class Selection:
 
     def _owned(self, case: str) -> Q:
         name = self.filters.get("owner")
-        return Q(**{f"{case}owner__username": name}) if name else Q()
+        return Q(**{f"{case}owner__in": User.objects.filter(username=name)}) if name else Q()
 
     def _state(self, view: str, intent: str = "") -> Q:
         state = self.filters.get("state")
@@ -193,17 +200,20 @@ class Selection:
         name = self.filters.get("channel")
         return Q(channel__in=[c for c in self.channels if c.name == name]) if name else Q()
 
-    def _case_views(self, case: str) -> dict[str, Q]:
+    @cached_property
+    def _resending(self) -> QuerySet[Any]:
         # No worker sends a caller's row, so that is still somebody's to chase.
         for_workers = [channel for channel in self.channels if not channel.is_callers]
         sending = Q(state=State.QUEUED, channel__in=for_workers)
         sending |= Q(state=State.IN_FLIGHT, channel__in=self.channels)
-        resending = Intent.objects.filter(sending, in_doubt=True).values("id")
+        return Intent.objects.filter(sending, in_doubt=True).values("id")
+
+    def _case_views(self, case: str) -> dict[str, Q]:
         row = "id" if case else "intent"
         return {
-            "needs_action": ~Q(**{f"{row}__in": resending}),
-            "mine": Q(**{f"{case}owner": self.actor.person}),
-            "unowned": Q(**{f"{case}owner": None}),
+            "needs_action": ~Q(**{f"{row}__in": self._resending}),
+            "mine": Q(**{f"{case}owner": self.actor.person and self.actor.person.id}),
+            "unowned": Q(**{f"{case}owner__isnull": True}),
             "overdue": Q(**{f"{case}due_at__lte": timezone.now()}),
             "awaiting_approval": Q(**{f"{row}__in": approvals.awaiting().values("intent")}),
             **{kind.value: Q(**{f"{case}kind": kind}) for kind in (CaseKind.FAILED, *RARE_KINDS)},

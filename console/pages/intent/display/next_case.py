@@ -25,7 +25,8 @@ def after(known: Standing, person: User) -> Intent | None:
     later = Q()
     if known.case and intent.state not in (State.QUEUED, State.IN_FLIGHT):
         due_at = known.case.due_at
-        later = Q(due_at__gt=due_at) | Q(due_at=due_at, intent__gt=intent.id)
+        # The first condition lets the index start at this deadline.
+        later = Q(due_at__gte=due_at) & (Q(due_at__gt=due_at) | Q(intent__gt=intent.id))
     # What was passed up to an owner is theirs.
     mine, teams = Q(owner=person), Q(escalated_at=None)
     others = ready.exclude(intent=intent).order_by("due_at", "intent").values_list("intent")

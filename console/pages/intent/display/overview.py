@@ -15,13 +15,13 @@ from console.pages.intent.display import next_case, offers, presence, timeline
 from console.pages.intent.wording import customer, guidance, story
 from console.queries import visible
 from console.templatetags.onceward import in_zone
-from ledger import replay_cover, twins
+from ledger import replay_cover
 from ledger.access import content
 from ledger.errors import ReplayNotCovered
 from ledger.models import Event, Intent
 from reconciliation.evidence import provider_events
 from reconciliation.incidents import journal
-from reconciliation.models import CaseKind, Evidence, PendingErasure
+from reconciliation.models import CaseKind, Discrepancy, Evidence, PendingErasure
 from reconciliation.models.evidence import Resemblance
 from reconciliation.standing.steps import Role, may_see_amounts
 
@@ -61,9 +61,7 @@ def _change_marker(intent: Intent) -> str:
 
 def _context(request: Request, intent: Intent) -> dict[str, Any]:
     mark = _change_marker(intent)
-    prefetch_related_objects(
-        [intent], "attempts__permit", "evidence", "decisions__evidence", "cases"
-    )
+    prefetch_related_objects([intent], "attempts__permit", "decisions__evidence")
     content.blank_unreadable(request.actor, [intent])
     row = guidance.Row(intent)
     # Addresses that were refused, or that events name, may be blind copies.
@@ -71,6 +69,10 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
     names_people = row.refused_recipients or any(event.recipient for event in delivery)
     may_read = not names_people or content.is_shown(request.actor, intent)
     outage = doubt.incident if (doubt := row.cases.get(CaseKind.UNKNOWN)) else None
+    repeats = intent.suppressions.aggregate(n=Sum("count"))["n"] or 0
+    look_alikes = (
+        intent.suppressions.filter(is_look_alike=True).order_by("-id")[:5] if repeats else []
+    )
     context: dict[str, Any] = {
         "intent": intent,
         "row": row,
@@ -84,7 +86,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "ended_request": story.ended_request(row),
         "look_here": story.look_here(intent),
         "search_terms": story.search_terms(intent),
-        "twins": twins.unresolved(intent.service_id, intent.twin_hash).exclude(id=intent.id)[:5],
+        "twins": row.unresolved_twins,
         "recipients": [name for name in intent.recipient.split(", ") if name],
         "may_read": may_read,
         "may_open_files": content.may_read(request.actor, intent.service),
@@ -92,16 +94,13 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "outage": outage,
         "outage_notes": journal.notes(outage.id)[:1] if outage else [],
         "steps": [
-            (step, times, _why_void(row, step))
-            for step, times in _without_repeats(intent.evidence.all())
+            (step, times, _why_void(row, step)) for step, times in _without_repeats(row.record)
         ],
         "erasure": PendingErasure.objects.filter(intent=intent).first(),
-        "repeats": intent.suppressions.aggregate(n=Sum("count"))["n"] or 0,
-        "look_alikes": intent.suppressions.filter(is_look_alike=True).order_by("-id")[:5],
+        "repeats": repeats,
+        "look_alikes": look_alikes,
         "timeline": timeline.of(intent, delivery),
-        "discrepancies": intent.discrepancies.filter(is_retracted=False).annotate(
-            first_file=Min("listings__file")
-        ),
+        "discrepancies": _discrepancies(row),
         "may_see_amounts": may_see_amounts(intent.channel, Role.of(request.actor, intent.service)),
         "incidents": intent.incidents.all(),
         "next_case": next_case.after(row, request.user),
@@ -111,6 +110,13 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         with suppress(ReplayNotCovered):
             context["cover"] = replay_cover.of(intent)
     return context
+
+
+def _discrepancies(row: guidance.Row) -> Iterable[Discrepancy]:
+    if not row.discrepancies:
+        return []
+    standing = row.intent.discrepancies.filter(is_retracted=False)
+    return standing.annotate(first_file=Min("listings__file"))
 
 
 def _why_void(row: guidance.Row, step: Evidence) -> str:

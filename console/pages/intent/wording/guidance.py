@@ -5,7 +5,7 @@ from functools import cached_property
 
 from console.pages.common import seen
 from console.templatetags.onceward import in_zone
-from ledger import limits, transitions, twins
+from ledger import limits, transitions
 from ledger.intake import names
 from ledger.models import Event
 from ledger.states import Awaits, ClosedReason, State
@@ -159,7 +159,7 @@ class Row(Standing):
                 return "Its caller is performing this now."
             case State.QUEUED if intent.in_doubt:
                 return "A decision allowed one more attempt, which is waiting for a worker."
-            case State.QUEUED if twins.unresolved(intent.service_id, intent.twin_hash).exists():
+            case State.QUEUED if self.unresolved_twins:
                 return "The provider has not taken this. It waits until its twin is settled."
             case State.QUEUED:
                 return f"The provider has not taken this. It is due at {in_zone(intent.due_at)}."

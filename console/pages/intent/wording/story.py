@@ -44,11 +44,12 @@ def handover(known: Standing) -> History | None:
     """What a colleague last said in passing the case on, or in moving its deadline."""
     if not known.case:
         return None
-    intent = known.intent
-    moves = intent.history.filter(event__in=[Event.ASSIGNED, Event.ESCALATED, Event.CASE_OPENED])
-    opened = moves.filter(event=Event.CASE_OPENED).order_by("id").last()
-    said = moves.filter(BY_A_PERSON, id__gt=opened.id if opened else 0)
-    return next((entry for entry in said.order_by("-id") if entry.reason != TAKEN), None)
+    moves = known.intent.history.filter(event__in=[Event.ASSIGNED, Event.ESCALATED])
+    opened = known.intent.history.filter(event=Event.CASE_OPENED)
+    for entry in moves.filter(BY_A_PERSON).order_by("-id"):
+        if entry.reason != TAKEN:
+            return None if opened.filter(id__gt=entry.id).exists() else entry
+    return None
 
 
 def ended_request(known: Standing) -> Decision | None:
