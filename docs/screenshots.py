@@ -23,7 +23,7 @@ def main() -> None:
     os.environ["DJANGO_SETTINGS_MODULE"] = "tests.settings"
     django.setup()
     from console.demo.logins import PASSWORD
-    from tests.browser import days
+    from tests.support import days
 
     expect.set_options(timeout=60_000)
     with (

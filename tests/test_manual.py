@@ -15,7 +15,7 @@ from ledger import errors, providers
 from ledger.formats import durations
 from ledger.providers.kit.email.mail import Email
 from ledger.states import STATE_TABLE
-from tests.browser import days
+from tests.support import days
 from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
 from tests.support.waiting import program

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.browser import days
+from tests.support import days
 from tests.support.factories import PASSWORD
 from tests.support.waiting import program
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import days
+from tests.support import days
 from tests.support.processes import WITH_PASSWORDS
 
 pytestmark = pytest.mark.slow

@@ -8,8 +8,8 @@ from playwright.sync_api import expect
 
 from console.demo.logins import PASSWORD, TOKEN
 from console.urls import urlpatterns
-from tests.browser import days
-from tests.browser.accessibility import violations
+from tests.support import days
+from tests.support.accessibility import violations
 from tests.support.mail import email
 from tests.support.waiting import eventually
 

@@ -3,7 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.days import confirm, record
+from tests.support.days import confirm, record
 from tests.support.mail import STALL, FakeMailServer, email
 from tests.support.processes import WITH_PASSWORDS, Installation
 

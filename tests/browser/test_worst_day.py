@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from console.demo.logins import PASSWORD
-from tests.browser import days
-from tests.browser.accessibility import violations
+from tests.support import days
+from tests.support.accessibility import violations
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.client.helpers import Proxy
 from tests.support.endpoint import LOSE_REPLY
+from tests.support.live import Proxy
 from tests.support.manual import blocks, page
 from tests.support.processes import ROOT
 from tests.support.server import free_port, is_listening

@@ -10,8 +10,8 @@ from django.core.mail import EmailMessage
 from onceward_client import operations
 from onceward_client.django import EmailBackend
 
-from tests.client.helpers import Proxy, mails
 from tests.support.endpoint import LOSE_REPLY
+from tests.support.live import Proxy, mails
 from tests.support.server import Reply, free_port
 from tests.support.waiting import eventually
 

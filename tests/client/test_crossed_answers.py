@@ -6,7 +6,7 @@ from uuid import uuid4
 import onceward_client as onceward
 import pytest
 
-from tests.client.helpers import Proxy
+from tests.support.live import Proxy
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow

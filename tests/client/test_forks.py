@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.client.helpers import run
+from tests.support.live import run
 
 pytestmark = pytest.mark.slow
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.client.helpers import run
 from tests.support.endpoint import STALL
+from tests.support.live import run
 from tests.support.waiting import eventually, missing
 
 pytestmark = pytest.mark.slow

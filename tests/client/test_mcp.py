@@ -9,7 +9,7 @@ import pytest
 from onceward_client import mcp_server
 from onceward_client.shapes import Channel
 
-from tests.client.helpers import mails, run
+from tests.support.live import mails, run
 from tests.support.mail import DROP
 from tests.support.manual import blocks, page
 from tests.support.server import Reply, Server, free_port

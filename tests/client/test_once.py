@@ -19,7 +19,7 @@ from pydantic import BaseModel, Field, HttpUrl, SecretStr
 
 from ledger.formats import documents
 from ledger.intake import names
-from tests.client.helpers import Proxy, decide, run
+from tests.support.live import Proxy, decide, run
 from tests.support.manual import blocks, page
 from tests.support.server import Reply, free_port
 from tests.support.waiting import eventually, together

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from tests.client.helpers import run
 from tests.support.endpoint import LOSE_REPLY
+from tests.support.live import run
 from tests.support.manual import blocks, page
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.client.helpers import mails, run
 from tests.client.test_django import manual_settings
+from tests.support.live import mails, run
 from tests.support.mail import STALL
 from tests.support.manual import blocks, page
 from tests.support.processes import ROOT

@@ -12,8 +12,8 @@ import pytest
 from onceward_client import mcp_options
 
 from tests.client import shop
-from tests.client.helpers import Proxy
 from tests.support.endpoint import STALL
+from tests.support.live import Proxy
 from tests.support.manual import blocks, page
 from tests.support.server import Reply, free_port, is_listening
 from tests.support.waiting import eventually

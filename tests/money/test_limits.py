@@ -18,11 +18,11 @@ from reconciliation.models import InboxEntry
 from tests.providers import conftest
 from tests.providers.conftest import on
 from tests.reconciliation import test_alerts
-from tests.repeats.ways import WAYS
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.tabs import Tab, words
 from tests.support.team import Caller, problem
+from tests.support.ways import WAYS
 
 hosted, pager = conftest.hosted, test_alerts.pager
 CENTS = {"amount_at": "/cents", "currency": "USD"}

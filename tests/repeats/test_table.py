@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pytest
 
-from tests.repeats.ways import WAYS
 from tests.support import database
+from tests.support.ways import WAYS
 
 
 class Case(NamedTuple):

@@ -1,3 +1,5 @@
+"""Checking a page in the browser against WCAG, with axe."""
+
 from axe_playwright_python.sync_playwright import Axe
 
 WCAG_22_AA = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa"]

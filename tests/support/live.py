@@ -1,3 +1,5 @@
+"""Steps against a running installation, and a proxy in front of it that loses replies."""
+
 import subprocess
 
 import httpx
