@@ -1,7 +1,11 @@
 import base64
 import gc
+import os
+import smtplib
 import threading
 from collections import OrderedDict
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 from django.db import connection
@@ -9,15 +13,21 @@ from hypothesis import HealthCheck, settings
 
 from console.config import save
 from console.config.specs import ServiceSpec
+from console.doors import smtp, smtp_tls
 from console.runtime import home, memory, postgres, schema
+from ledger import providers
 from ledger.encryption import keyring
 from ledger.intake.caching import row_cache
 from ledger.intake.deduplication import repeat_limit
 from ledger.models import Channel, ContentKey
+from ledger.providers.kit.auth import aws_role
 from ledger.sending import dispatch
 from ledger.workers import shutdown, wakeups
 from tests.support import database
+from tests.support.alerts import route
 from tests.support.endpoint import FakeEndpoint
+from tests.support.hosted import API_KEY, FAKES
+from tests.support.hosting import Hosting
 from tests.support.mail import FakeMailServer
 from tests.support.processes import Installation
 from tests.support.team import Team, make_team
@@ -143,3 +153,55 @@ def receiver(team, monkeypatch):
         save.callback(ServiceSpec(name="quotes", owners=[], callback=callback))
         endpoint.channel = Channel.objects.get(name="quotes-callbacks")
         yield endpoint
+
+
+@pytest.fixture
+def door(team, mail_server):
+    channel = team.channel("mail", provider="smtp", settings=mail_server.settings)
+    with ExitStack() as stack:
+        port = stack.enter_context(smtp.running("127.0.0.1", 0, smtp_tls.context("door.test")))
+
+        def connect(token=team.app.token, at=port):
+            session = smtplib.SMTP("127.0.0.1", at, "client.test", timeout=60)
+            stack.callback(session.close)
+            session.ehlo()
+            if token:
+                session.login("mail", token)
+            return session
+
+        def delivered():
+            dispatch.drain(channel.id)
+            return mail_server.envelopes
+
+        authority = home.path() / "door.test.crt"
+        yield SimpleNamespace(
+            port=port, channel=channel, connect=connect, delivered=delivered, authority=authority
+        )
+
+
+@pytest.fixture
+def pager(team):
+    with FakeEndpoint() as endpoint:
+        endpoint.channel = team.channel("pager", settings={"url": endpoint.url}, pause_after=1)
+        team.channel()
+        route(team, {"channel": "crm"}, {"channel": "pager"})
+        yield endpoint
+
+
+@pytest.fixture
+def no_aws_but_the_tests_own(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    aws_role.forget()
+
+
+@pytest.fixture
+def hosted(request, team, monkeypatch):
+    with next(kind for kind in FAKES if kind.name == request.param)() as fake:
+        monkeypatch.setenv("API_KEY", API_KEY)
+        monkeypatch.setenv("EVENT_SECRET", fake.event_secret)
+        monkeypatch.setattr(providers.get(fake.name), "look_ups_per_second", 10_000)
+        yield Hosting(team, fake)

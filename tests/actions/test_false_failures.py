@@ -7,14 +7,14 @@ from ledger import transitions
 from ledger.models import Intent
 from ledger.sending import answers, calls, claims, dispatch, sweep
 from reconciliation.evidence import look_ups
-from tests.actions.test_taking_back import withdraw
-from tests.actions.test_twins import SAME, declined, marked_failed
-from tests.api.test_claims import Code
-from tests.ledger.test_database_gate import NOTED, refused
+from tests.support.claims import Code
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
+from tests.support.evidence import withdraw
+from tests.support.gate import NOTED, refused
 from tests.support.mail import email
 from tests.support.team import KEYED, problem
+from tests.support.twins import SAME, declined, marked_failed
 from tests.support.waiting import eventually, together
 
 

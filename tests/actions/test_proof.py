@@ -3,23 +3,11 @@
 import pytest
 from django.utils import timezone
 
-from ledger import db
 from ledger.sending import dispatch
-from reconciliation.files import readings, tables
-from reconciliation.imports import matching, uploads
 from reconciliation.incidents import outages, report
 from reconciliation.models import Incident
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
-
-
-def dry_run(channel, text):
-    return matching.dry_run(channel, tables.read(text.encode()), readings.Reading(), as_of=db.now())
-
-
-def imported(team, channel, text, **reading):
-    (file := uploads.receive(channel, "log.csv", text.encode(), actor=team.support.actor)).save()
-    uploads.record(file, readings.Reading(**reading), actor=team.support.actor)
-    return file
+from tests.support.evidence import dry_run, imported
 
 
 @pytest.mark.parametrize(

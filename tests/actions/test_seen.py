@@ -11,9 +11,9 @@ from reconciliation.cases import owning
 from reconciliation.evidence import look_ups
 from reconciliation.incidents import outages
 from reconciliation.models import Case, Decision, Incident, Plan
-from tests.reconciliation.test_plans import finish, start
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
+from tests.support.plans import finish, start
 from tests.support.processes import ROOT
 from tests.support.server import Reply
 from tests.support.tabs import Tab, words

@@ -10,21 +10,17 @@ from reconciliation.imports import uploads
 from reconciliation.incidents import outages, report
 from reconciliation.models import Incident, Plan
 from reconciliation.plans import drafting
-from tests.actions.test_proof import imported
-from tests.ledger.test_database_gate import DECIDED, refused
-from tests.reconciliation.test_plans import finish, start
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
+from tests.support.evidence import imported, withdraw
+from tests.support.gate import DECIDED, refused
 from tests.support.mail import email
+from tests.support.plans import finish, start
 from tests.support.server import Reply
 from tests.support.tabs import Tab, words
 from tests.support.team import KEYED, problem
 
 WRONG, RIGHT = {"columns": {"status": 1}}, {"columns": {"status": 2}}
-
-
-def withdraw(person, intent, step):
-    return person.post(f"/intents/{intent}/evidence/{step}/withdraw", reason="The wrong row.")
 
 
 @pytest.fixture

@@ -9,33 +9,20 @@ from ledger.sending import answers, calls, claims, dispatch
 from reconciliation import restoring
 from reconciliation.models import Incident
 from reconciliation.notifications import callbacks
-from tests.ledger.test_database_gate import NOTED, refused
-from tests.reconciliation.test_plans import finish, start
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
+from tests.support.gate import NOTED, refused
+from tests.support.plans import finish, start
 from tests.support.tabs import Tab, words
 from tests.support.team import KEYED, problem
+from tests.support.twins import SAME, declined, marked_failed
 from tests.support.waiting import together
-
-SAME = {"reference": "INV-1", "purpose": "refund"}
 
 
 def told(receiver):
     callbacks.record()
     dispatch.drain(receiver.channel.id)
     return [effect.json["type"] for effect in receiver.effects]
-
-
-def marked_failed(team, channel, step=LOSE_REQUEST):
-    intent = team.unknown(channel, step, **SAME)
-    team.support.find(intent, "not_accepted")
-    assert team.support.decide(intent, "mark_failed").status_code == 201
-    return intent
-
-
-def declined(team, channel):
-    team.provider.will(400)
-    return team.send(channel, **SAME)
 
 
 def test_a_plans_retry_is_never_reported_as_a_failure(team, provider, receiver):

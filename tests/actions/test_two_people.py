@@ -10,7 +10,7 @@ from ledger.models import Intent
 from ledger.sending import dispatch
 from reconciliation.notifications import callbacks
 from reconciliation.plans import drafting
-from tests.ledger.test_database_gate import DECIDED, refused
+from tests.support.gate import DECIDED, refused
 from tests.support.mail import DROP, email
 from tests.support.tabs import Tab, words
 from tests.support.team import Person, problem

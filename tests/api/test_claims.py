@@ -7,32 +7,12 @@ from ledger.models import Attempt, Intent
 from ledger.sending import dispatch, sweep
 from reconciliation.models import Incident
 from reconciliation.notifications import callbacks
-from tests.ledger.test_database_gate import refused
+from tests.support.claims import Code
 from tests.support.database import pass_time
+from tests.support.gate import refused
 from tests.support.tabs import Tab, words
 from tests.support.team import problem
 from tests.support.waiting import together
-
-
-class Code:
-    def __init__(self, team, **spec):
-        self.app, self.channel = (
-            team.app,
-            team.channel("sms", provider="caller", settings={}, **spec),
-        )
-
-    def claim(self, claim, key="k", wait=False, **fields):
-        headers = {"Idempotency-Key": key} | ({} if wait else {"Prefer": "respond-async"})
-        body = {"channel": "sms", "payload": {"n": 1}, "claim": claim, **fields}
-        return self.app.request("POST", "/claims", body, **headers)
-
-    def wins(self, claim, key="k", **fields):
-        answer = self.claim(claim, key, **fields)
-        assert (answer.status_code, answer.json()["next_action"]) == (201, "perform")
-        return answer.json()["id"]
-
-    def report(self, intent, claim, outcome, **more):
-        return self.app.post(f"/intents/{intent}/outcome", claim=claim, outcome=outcome, **more)
 
 
 def test_one_of_many_claims_wins_and_the_rest_get_its_result(team):

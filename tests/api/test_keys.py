@@ -10,8 +10,8 @@ from console.models import Token
 from ledger.access import payloads
 from ledger.models import Intent
 from ledger.sending import dispatch
-from tests.ledger.test_database_gate import refused
 from tests.support.database import pass_time
+from tests.support.gate import refused
 from tests.support.server import Reply
 from tests.support.tabs import Tab, words
 from tests.support.team import Caller, problem

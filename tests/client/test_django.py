@@ -29,7 +29,7 @@ from tests.support import database
 from tests.support.gateway import Gateway
 from tests.support.hosted import API_KEY, FakePostmark, FakeResend, FakeSendGrid
 from tests.support.mail import STALL
-from tests.support.manual import blocks, page
+from tests.support.manual import manual_settings
 from tests.support.server import Server, free_port
 
 PEOPLE = {"from_email": "quotes@example.com", "to": ["customer@example.com"]}
@@ -52,10 +52,6 @@ def site(team, mail_server):
             return len(mail_server.envelopes)
 
         yield SimpleNamespace(send=send, delivered=delivered, **usual)
-
-
-def manual_settings(channel):
-    return blocks(page("django.md"), "python")[0].replace("account-mail", channel)
 
 
 def mail(body="Thank you.", kind=EmailMultiAlternatives, subject="Your quote", **more):

@@ -7,10 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.client.test_django import manual_settings
 from tests.support.live import mails, run
 from tests.support.mail import STALL
-from tests.support.manual import blocks, page
+from tests.support.manual import blocks, manual_settings, page
 from tests.support.processes import ROOT
 from tests.support.waiting import eventually, missing, program
 

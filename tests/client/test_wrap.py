@@ -3,15 +3,14 @@
 import asyncio
 import json
 import subprocess
-import sys
 from contextlib import suppress
-from pathlib import Path
 
 import mcp
 import pytest
 from onceward_client import mcp_options
 
 from tests.client import shop
+from tests.support.agents import SHOP, agent, outcome, wrapped
 from tests.support.endpoint import STALL
 from tests.support.live import Proxy
 from tests.support.manual import blocks, page
@@ -19,25 +18,6 @@ from tests.support.server import Reply, free_port, is_listening
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
-
-HERE = Path(__file__).parent
-SHOP = ("--", sys.executable, str(HERE / "shop.py"))
-
-
-def agent(live, provider, *arguments, mode="auto", client=None, **env):
-    env = {**live.env, "SHOP_PROVIDER": provider.url, **env}
-    server = mcp.StdioServerParameters(
-        command="onceward-mcp", args=list(arguments), env=env, cwd=HERE
-    )
-    return mcp.Client(server, mode=mode, **client or {})
-
-
-def wrapped(live, provider, *arguments, **more):
-    return agent(live, provider, "wrap", "--channel", "tools", *arguments, **more)
-
-
-def outcome(result):
-    return (result.meta or {}).get("onceward/outcome")
 
 
 async def everything(server):

@@ -9,8 +9,8 @@ import mcp
 import pytest
 from mcp import types
 
-from tests.client.test_wrap import SHOP, outcome, wrapped
 from tests.support import node
+from tests.support.agents import SHOP, outcome, wrapped
 from tests.support.server import free_port, is_listening
 from tests.support.waiting import eventually
 

@@ -11,10 +11,10 @@ from console.api import uploads
 from ledger.formats import documents, urlencoded
 from ledger.models import Intent
 from ledger.providers.kit.transport.web import Response
-from tests.doors.test_through import FORM, Door
-from tests.pressure.test_intake import post
+from tests.support.http_door import FORM, Door
 from tests.support.mail import email
 from tests.support.team import problem
+from tests.support.wsgi import post
 
 ZEROS = b"[" + b"0," * documents.MAX_VALUES + b"0]"
 ORDER = {"method": "POST", "path": "/orders"}

@@ -13,13 +13,12 @@ import ssl
 import subprocess
 import tempfile
 import threading
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from email.message import EmailMessage
 from email.policy import SMTP
 from email.utils import make_msgid
 from pathlib import Path
 from socketserver import StreamRequestHandler, ThreadingTCPServer
-from types import SimpleNamespace
 
 import pytest
 from django.db import OperationalError
@@ -27,54 +26,14 @@ from django.db import OperationalError
 from console import tokens
 from console.doors import smtp, smtp_intake, smtp_session, smtp_tls
 from console.models import Token
-from console.runtime import home
 from console.runtime.errors import StartupError
 from ledger.intake import recording
 from ledger.models import Intent, Suppression
 from ledger.providers.kit.email import sameness
-from ledger.sending import dispatch
 from tests.support import database, node
 from tests.support.server import free_port, is_listening
+from tests.support.smtp_door import PLAIN, send
 from tests.support.waiting import eventually, program, together
-
-PLAIN = b"From: quotes@example.com\r\nSubject: Your quote\r\n\r\nThank you.\r\n"
-
-
-@pytest.fixture
-def door(team, mail_server):
-    channel = team.channel("mail", provider="smtp", settings=mail_server.settings)
-    with ExitStack() as stack:
-        port = stack.enter_context(smtp.running("127.0.0.1", 0, smtp_tls.context("door.test")))
-
-        def connect(token=team.app.token, at=port):
-            session = smtplib.SMTP("127.0.0.1", at, "client.test", timeout=60)
-            stack.callback(session.close)
-            session.ehlo()
-            if token:
-                session.login("mail", token)
-            return session
-
-        def delivered():
-            dispatch.drain(channel.id)
-            return mail_server.envelopes
-
-        authority = home.path() / "door.test.crt"
-        yield SimpleNamespace(
-            port=port, channel=channel, connect=connect, delivered=delivered, authority=authority
-        )
-
-
-def send(
-    session, data=PLAIN, to=("customer@example.com",), sender="quotes@example.com", options=()
-):
-    """The first reply that is not a yes, or the last."""
-    code, text = session.mail(sender, options)
-    for recipient in to:
-        if code == 250:
-            code, text = session.rcpt(recipient)
-    if code == 250:
-        code, text = session.data(data)
-    return f"{code} {text.decode()}"
 
 
 def built(text="Grüße", cte="8bit", **headers):

@@ -3,7 +3,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
-from uuid import uuid4
 
 import pytest
 from django.db import OperationalError
@@ -11,7 +10,6 @@ from django.test import Client
 
 from console import tokens
 from console.erasure import rows as erasure_rows
-from ledger import db
 from ledger.formats import documents
 from ledger.intake import outcomes, recording, waiting
 from ledger.models import Intent, OwedAnswer, Suppression
@@ -20,48 +18,10 @@ from tests.support import database
 from tests.support.apis import basic
 from tests.support.endpoint import LOSE_REPLY, STALL
 from tests.support.hosted import API_KEY, FakeStripe
+from tests.support.http_door import FORM, JSON, ORDER, Door, row
 from tests.support.server import Reply, free_port
 from tests.support.team import problem
 from tests.support.waiting import eventually, together
-
-JSON, FORM = "application/json", "application/x-www-form-urlencoded"
-ORDER = b'{"order":7,"total":19.90}'
-
-
-class Door:
-    def __init__(self, team):
-        self.team, self.token = team, team.app.token
-        self.configure()
-
-    def configure(self, settings=None, **policy):
-        allowed = ["POST /orders", "PUT /orders/*", "GET /orders/*", "POST /"]
-        usual = {"base_url": self.team.provider.url, "allowed": allowed}
-        settings = {**usual, "pass_headers": ["If-Match"], **(settings or {})}
-        policy = {"provider": "api", "timeout": "60s", **policy}
-        self.channel = self.team.channel("shop", settings=settings, **policy)
-
-    def __call__(self, body=ORDER, kind=JSON, *, to="POST /orders", key="new", **headers):
-        method, path = to.split()
-        headers = {"Authorization": f"Bearer {self.token}", **headers}
-        if key is not None:
-            headers["Idempotency-Key"] = str(uuid4()) if key == "new" else key
-        browser = Client(enforce_csrf_checks=True)
-        try:
-            return browser.generic(method, f"/through/shop{path}", body, kind, headers=headers)
-        finally:
-            db.release()
-
-    def lost(self, **options):
-        self.team.provider.will(LOSE_REPLY)
-        response = self(**options)
-        assert problem(response) == (504, "outcome_unknown")
-        return row(response)
-
-    def settle(self, intent, finding="accepted", action="mark_accepted", **more):
-        self.team.owner.post(
-            f"/intents/{intent}/evidence", finding=finding, source="The log", provider_id="o_1"
-        )
-        assert self.team.owner.decide(intent, action, **more).json()["status"] == "applied"
 
 
 @pytest.fixture
@@ -79,10 +39,6 @@ def fake_stripe(door, monkeypatch):
         key_from = ["/params/charge", "/params/amount"]
         door.team.channel("shop", provider="stripe", settings=settings, key_from=key_from)
         yield fake
-
-
-def row(response):
-    return response["Onceward-Intent-Id"]
 
 
 def is_replay(response):

@@ -13,13 +13,11 @@ from ledger import secret_store
 from ledger.models import Intent
 from reconciliation.models import Decision
 from reconciliation.plans import control, drafting
-from tests.governance.test_sign_in import sign_in, turn_on_two_factor
+from tests.support.accounts import CHOSEN, edit, link_for, sign_in, turn_on_two_factor, use
 from tests.support.database import pass_time
 from tests.support.factories import PASSWORD
 from tests.support.tabs import Tab, words
 from tests.support.team import Person
-
-CHOSEN = "chosen through a link"
 
 
 @pytest.fixture
@@ -37,18 +35,6 @@ def critical(team):
     intent = team.unknown(team.channel(criticality="critical"))
     team.support.find(intent, "nothing_found")
     return intent
-
-
-def edit(team, person, **typed):
-    return Tab(team.admin, f"/manage/people/{person.holder.id}/").submit(**typed)
-
-
-def link_for(admin, holder):
-    return Tab(admin, f"/manage/people/{holder.id}/link/").submit().context["link"]
-
-
-def use(link, password=CHOSEN):
-    return Client().post(link, {"new_password1": password, "new_password2": password}).status_code
 
 
 def let_in_by_a_link(team, person):

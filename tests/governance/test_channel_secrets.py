@@ -18,10 +18,10 @@ from ledger.errors import ReplayNotCovered
 from ledger.formats import urls
 from ledger.models import Attempt, Channel, Intent
 from ledger.sending import dispatch
-from tests.governance.test_routes import API, PAGES
 from tests.support.database import without_triggers
 from tests.support.endpoint import by_request
 from tests.support.mail import email
+from tests.support.routes import API, PAGES
 from tests.support.server import Reply
 from tests.support.tabs import Tab, words
 from tests.support.team import KEYED

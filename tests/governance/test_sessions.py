@@ -8,8 +8,15 @@ from django.core.management import call_command
 from django.test import Client
 from django_otp.oath import totp
 
-from tests.governance.test_accounts import CHOSEN, edit, link_for, use
-from tests.governance.test_sign_in import offered_key, sign_in, turn_on_two_factor
+from tests.support.accounts import (
+    CHOSEN,
+    edit,
+    link_for,
+    offered_key,
+    sign_in,
+    turn_on_two_factor,
+    use,
+)
 from tests.support.factories import PASSWORD
 from tests.support.tabs import Tab, words
 from tests.support.team import Person

@@ -1,33 +1,17 @@
 import re
-from base64 import b32decode
 from io import StringIO
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.test import Client
 from django_otp.oath import totp
 from django_otp.plugins.otp_totp.models import TOTPDevice
 
 from console import tokens
 from console.models import Token
+from tests.support.accounts import offered_key, sign_in, turn_on_two_factor
 from tests.support.database import pass_time
 from tests.support.factories import PASSWORD
 from tests.support.tabs import Tab, words
-
-
-def sign_in(password=PASSWORD, code="", username="support1"):
-    form = {"username": username, "password": password, "code": code}
-    return Client().post("/accounts/login/", form).status_code
-
-
-def offered_key(page):
-    return b32decode(page.context["secret"])
-
-
-def turn_on_two_factor(person):
-    tab = Tab(person, "/accounts/", "Turn it on")
-    key = offered_key(tab.page)
-    return key, tab.submit(password=PASSWORD, code=f"{totp(key):06}").context["recovery_codes"]
 
 
 def row_in_people(team, username):

@@ -9,7 +9,7 @@ from django.core.management import CommandError, call_command
 from ledger import secret_store
 from ledger.access import roles
 from ledger.models import Channel, Service
-from tests.governance.test_accounts import CHOSEN, edit
+from tests.support.accounts import CHOSEN, edit
 from tests.support.factories import PASSWORD
 from tests.support.tabs import Tab, words
 

@@ -26,20 +26,19 @@ from reconciliation.files import amounts, readings, tables
 from reconciliation.imports import matching, uploads
 from reconciliation.models import Case, DailyComparison, Import, Incident, LookUpTurn, PlanStep
 from reconciliation.plans import drafting
-from tests.actions.test_proof import dry_run, imported
-from tests.providers import conftest
-from tests.providers.conftest import on
-from tests.reconciliation.test_real_exports import CUSTOMER, export
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
+from tests.support.evidence import dry_run, imported
 from tests.support.exports import Sent
 from tests.support.hosted import REJECT
+from tests.support.hosting import on
 from tests.support.mail import DROP, email
+from tests.support.mail_logs import CUSTOMER, export
 from tests.support.server import Reply
 from tests.support.tabs import Tab, words
 from tests.support.team import problem
 
-hosted, _no_aws = conftest.hosted, conftest._no_aws_but_the_tests_own
+pytestmark = pytest.mark.usefixtures("no_aws_but_the_tests_own")
 
 HEADER = "id,Created date (UTC),Amount,Currency,Status,Charge ID,onceward_intent (metadata)"
 

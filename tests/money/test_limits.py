@@ -15,16 +15,14 @@ from ledger.models import Channel, Intent
 from ledger.sending import dispatch
 from reconciliation.cases import owning
 from reconciliation.models import InboxEntry
-from tests.providers import conftest
-from tests.providers.conftest import on
-from tests.reconciliation import test_alerts
+from tests.support import alerts
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY
+from tests.support.hosting import on
 from tests.support.tabs import Tab, words
 from tests.support.team import Caller, problem
 from tests.support.ways import WAYS
 
-hosted, pager = conftest.hosted, test_alerts.pager
 CENTS = {"amount_at": "/cents", "currency": "USD"}
 
 
@@ -182,7 +180,7 @@ def test_a_caller_performs_only_what_was_approved(team):
 def test_the_owner_is_told_sees_what_is_asked_and_the_caller_hears(team, pager, receiver):
     channel = team.channel(approve_above=500, **CENTS)
     _, row = spend(team, channel, 499, 9000)
-    assert test_alerts.check(pager) == ["alert.approvals"]
+    assert alerts.check(pager) == ["alert.approvals"]
     assert InboxEntry.objects.get(intent=row).person.username == "owner1"
     page = words(team.owner.browser.get(row.get_absolute_url()))
     for said in ("It is for 9,000 (cents, USD)", "1 action sent or on the way, for 499", '"cents"'):
@@ -236,7 +234,7 @@ def test_answering_many_says_what_money_it_approves(team):
 def test_onceward_s_own_alerts_never_wait(team, pager):
     team.channel("pager", settings={"url": pager.url}, approve_above=0)
     team.send(team.channel(approve_above=0))
-    assert test_alerts.check(pager) == ["alert.approvals"]
+    assert alerts.check(pager) == ["alert.approvals"]
 
 
 @on("stripe")

@@ -8,7 +8,7 @@ from ledger.sending import dispatch, throttle
 from reconciliation.incidents import outages
 from reconciliation.models import Incident, Plan, PlanStep
 from reconciliation.plans import control, drafting, running
-from tests.reconciliation.test_plans import finish, go_on, run_stage, start, unknowns
+from tests.support.plans import finish, go_on, run_stage, start, unknowns
 from tests.support.tabs import Tab, words
 from tests.support.team import KEYED
 

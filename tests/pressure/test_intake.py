@@ -3,7 +3,6 @@ import json
 import socket
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
-from wsgiref.util import setup_testing_defaults
 
 import httpx
 import pytest
@@ -13,7 +12,6 @@ from django.test import Client
 
 from console.api import events, uploads
 from console.queries import paging
-from console.web import wsgi
 from ledger import db
 from ledger.models import Intent
 from ledger.sending import sweep
@@ -21,6 +19,7 @@ from ledger.workers import semaphores
 from tests.support.processes import ROOT
 from tests.support.team import problem
 from tests.support.waiting import eventually
+from tests.support.wsgi import post
 
 HEAVY = semaphores.SMALL_PAYLOAD_BYTES + 1000
 STATIC = min((ROOT / "static").glob("*.*"))
@@ -39,17 +38,6 @@ class Endless:
 class Stalled(Endless):
     def start_read(self, size):
         return Future()
-
-
-def post(path, stream, *, token="", length=None, **more):
-    """Through the real WSGI application. Without a length, the body comes in chunks."""
-    environ = {"REQUEST_METHOD": "POST", "PATH_INFO": path, "wsgi.input": stream, **more}
-    environ |= {"CONTENT_LENGTH": str(length)} if length else {"HTTP_TRANSFER_ENCODING": "chunked"}
-    environ |= {"HTTP_AUTHORIZATION": f"Bearer {token}", "HTTP_PREFER": "respond-async"}
-    setup_testing_defaults(environ)
-    statuses = []
-    body = b"".join(wsgi.application(environ, lambda status, _: statuses.append(status)))
-    return int(statuses[0][:3]), body
 
 
 def submit(token, key, size, *, stated=True):

@@ -12,7 +12,7 @@ import pytest
 from console.doors import smtp_data, smtp_intake, smtp_session
 from ledger.models import Intent
 from ledger.workers import semaphores
-from tests.doors.test_smtp import PLAIN, door, send  # noqa: F401
+from tests.support.smtp_door import PLAIN, send
 from tests.support.waiting import eventually, together
 
 LIMIT = 1024 * 1024
@@ -24,7 +24,7 @@ def large(key):
 
 
 @pytest.fixture
-def connect(door):  # noqa: F811
+def connect(door):
     return door.connect
 
 

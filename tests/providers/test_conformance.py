@@ -10,10 +10,10 @@ from ledger import providers
 from ledger.sending import answers, calls, claims, dispatch
 from reconciliation.evidence import look_ups
 from reconciliation.models import LookUp, LookUpTurn, ReceivedEvent
-from tests.providers.conftest import on, on_all_but
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REQUEST, STALL
 from tests.support.hosted import FAIL_AFTER_ACTING, FAKES, RATE_LIMIT, REJECT
+from tests.support.hosting import on, on_all_but
 from tests.support.server import Reply
 from tests.support.team import problem
 

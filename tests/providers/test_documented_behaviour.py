@@ -7,9 +7,9 @@ import pytest
 
 from ledger.providers.kit import records
 from ledger.sending import channel_checks
-from tests.providers.conftest import on
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REQUEST
+from tests.support.hosting import on
 from tests.support.mail import email, raw
 from tests.support.server import Reply
 from tests.support.team import problem

@@ -17,7 +17,7 @@ from ledger.providers.kit.email import mime
 from ledger.providers.kit.email.mail import Email
 from ledger.providers.kit.provider import Call
 from ledger.providers.kit.transport.deadline import Deadline
-from tests.providers.conftest import on
+from tests.support.hosting import on
 from tests.support.mail import email, raw
 
 CAFE = formataddr(("Café, Nord", "quotes@example.com"))

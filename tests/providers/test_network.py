@@ -14,9 +14,9 @@ from ledger.providers.kit.transport import network
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.sending import channel_checks
 from reconciliation.evidence import look_ups
-from tests.providers.conftest import on_all_but
 from tests.support.database import pass_time
 from tests.support.endpoint import FakeEndpoint
+from tests.support.hosting import on_all_but
 from tests.support.proxy import Proxy
 from tests.support.server import Reply, free_port
 

@@ -23,8 +23,8 @@ from moto.sns.models import sns_backends
 from sendgrid.helpers import mail
 from sendgrid.helpers.eventwebhook import EventWebhook
 
-from tests.providers.conftest import on
 from tests.support.hosted import API_KEY, TAG, form_fields
+from tests.support.hosting import on
 from tests.support.mail import email
 from tests.support.server import Reply, free_port, is_listening
 from tests.support.waiting import eventually, program

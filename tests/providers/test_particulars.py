@@ -9,8 +9,8 @@ import pytest
 from ledger.providers.kit.events import Inbound
 from ledger.providers.kit.guarantee import Fact, Guarantee
 from ledger.sending import channel_checks, dispatch
-from tests.providers.conftest import on
 from tests.support.hosted import FAIL_AFTER_ACTING, REJECT
+from tests.support.hosting import on
 from tests.support.mail import email
 from tests.support.server import Reply, free_port
 from tests.support.team import problem

@@ -13,12 +13,12 @@ from ledger.providers.kit.verdict import Stage, Verdict
 from ledger.sending import answers, calls, claims, dispatch
 from reconciliation import restoring
 from reconciliation.evidence import look_ups
-from tests.actions.test_proof import dry_run
-from tests.providers.conftest import on
 from tests.support import exports
 from tests.support.database import pass_time
 from tests.support.endpoint import ACCEPT, LOSE_REPLY, LOSE_REQUEST
+from tests.support.evidence import dry_run
 from tests.support.hosted import RATE_LIMIT, REJECT
+from tests.support.hosting import on
 from tests.support.team import KEYED
 
 CAPTURE = {"path": "/v1/payment_intents/pi_1/capture"}

@@ -17,8 +17,8 @@ from ledger.models import Intent
 from ledger.providers.kit.email import view
 from ledger.providers.kit.email.readdressing import readdress
 from ledger.sending import dispatch
-from tests.providers.conftest import on, on_all_but
 from tests.support.hosted import API_KEY, RATE_LIMIT, TAG, form_fields
+from tests.support.hosting import on, on_all_but
 from tests.support.mail import DROP, FakeMailServer, email, raw
 from tests.support.team import problem
 

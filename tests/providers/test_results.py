@@ -4,7 +4,7 @@ import json
 import pytest
 
 from ledger.sending.calls import MAX_REPLY_BYTES
-from tests.providers.conftest import on_all_but
+from tests.support.hosting import on_all_but
 from tests.support.server import Reply
 
 OK = b"HTTP/1.1 200 OK\r\n"

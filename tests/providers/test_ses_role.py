@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from ledger.sending import channel_checks
-from tests.providers.conftest import on
+from tests.support.hosting import on
 from tests.support.server import Reply, Server
 
 EXPIRED = Reply(403, {"message": "Expired."}, {"x-amzn-ErrorType": "ExpiredTokenException"})

@@ -14,8 +14,8 @@ from ledger.providers.kit.stripe.form_encoding import params_from_form
 from ledger.providers.kit.stripe.operation import Operation
 from ledger.providers.kit.transport.deadline import Deadline
 from ledger.providers.stripe import Stripe
-from tests.providers.conftest import on
 from tests.support.hosted import API_KEY, TAG
+from tests.support.hosting import on
 
 ALLOWED = ["/v1/refunds", "/v1/payment_intents/*/capture"]
 

@@ -1,39 +1,16 @@
 import pytest
 
-from console.config import save
-from console.config.specs import ServiceSpec
 from ledger import db
 from ledger.actors import WORKER
 from ledger.models import Flow
 from ledger.sending import dispatch
-from ledger.workers import heartbeats
-from reconciliation.alerts import conditions, raising, watchdog
+from reconciliation.alerts import conditions, watchdog
 from reconciliation.incidents import duplicates, journal
 from reconciliation.models import Alert, Incident
+from tests.support.alerts import check, route
 from tests.support.database import pass_time
-from tests.support.endpoint import LOSE_REPLY, FakeEndpoint
+from tests.support.endpoint import LOSE_REPLY
 from tests.support.waiting import together
-
-
-@pytest.fixture
-def pager(team):
-    with FakeEndpoint() as endpoint:
-        endpoint.channel = team.channel("pager", settings={"url": endpoint.url}, pause_after=1)
-        team.channel()
-        route(team, {"channel": "crm"}, {"channel": "pager"})
-        yield endpoint
-
-
-def route(team, *routes, **limits):
-    save.alerting(ServiceSpec(name="quotes", owners=[], alerts=list(routes), **limits))
-
-
-def check(pager, checkers=1):
-    for name in (heartbeats.WORKER, heartbeats.SWEEP):
-        heartbeats.beat(name)
-    together(checkers, lambda _: raising.check())
-    dispatch.drain(pager.channel.id)
-    return [effect.json.get("type") for effect in pager.effects]
 
 
 def test_cases_that_arrive_during_a_check_raise_their_incident_first(team, pager, monkeypatch):

@@ -1,30 +1,9 @@
 import pytest
 
-from ledger.sending import answers, calls, claims, dispatch, sweep
-from ledger.sending.answers import Answer
+from ledger.sending import dispatch, sweep
 from tests.support.database import pass_time
+from tests.support.stalls import stall
 from tests.support.team import KEYED, problem
-
-
-def stall(channel):
-    """A worker makes its call and freezes. Returns the function that thaws it."""
-    [claim] = claims.claim(channel.id, worker="frozen").claims
-    answer = Answer.to(claim, calls.make(claim))
-    return lambda: answers.write(channel.id, [answer])
-
-
-@pytest.fixture
-def late(team):
-    def lose_lease(**spec):
-        channel = team.channel(**spec)
-        intent = team.queue(channel, reference="INV-1")
-        thaw = stall(channel)
-        pass_time(seconds=31)
-        sweep.sweep()
-        assert team.app.state(intent) == "unknown"
-        return intent, thaw
-
-    return lose_lease
 
 
 def incidents(team):

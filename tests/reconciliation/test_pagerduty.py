@@ -6,7 +6,7 @@ from ledger.sending import dispatch, throttle
 from ledger.workers import heartbeats
 from reconciliation.alerts import pagerduty_sync, raising
 from reconciliation.models import Alert
-from tests.reconciliation.test_alerts import route
+from tests.support.alerts import route
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REQUEST, FakeEndpoint
 from tests.support.server import Reply

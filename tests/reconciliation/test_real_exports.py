@@ -24,30 +24,17 @@ from reconciliation.incidents import outages, report
 from reconciliation.models import Evidence, Import, Incident, Plan, PlanStep
 from reconciliation.plans import drafting
 from reconciliation.standing.known import Standing
-from tests.actions.test_proof import dry_run, imported
-from tests.providers import conftest
-from tests.providers.conftest import on
-from tests.reconciliation.test_plans import finish, run_stage, start
 from tests.support import exports
 from tests.support.endpoint import ACCEPT, LOSE_REPLY, LOSE_REQUEST
+from tests.support.evidence import dry_run, imported
 from tests.support.exports import Sent
+from tests.support.hosting import on
 from tests.support.mail import email, raw
+from tests.support.mail_logs import CUSTOMER, HOUR, export, its_own_id
+from tests.support.plans import finish, run_stage, start
 from tests.support.tabs import Tab, words
 
-hosted, _no_aws = conftest.hosted, conftest._no_aws_but_the_tests_own
-
-CUSTOMER = ["customer@example.com"]
-HOUR = timedelta(hours=1)
-
-
-def its_own_id(number):
-    return f"0199b7a2-0000-7000-8000-{number:012x}"
-
-
-def export(name, *messages, **more):
-    """With other people's mail an hour either side, so that its period covers the attempts."""
-    edges = [Sent(its_own_id(n), db.now() + n * HOUR - HOUR, ["x@example.org"]) for n in (0, 2)]
-    return getattr(exports, name)([*messages, *(edge._replace(**more) for edge in edges)])
+pytestmark = pytest.mark.usefixtures("no_aws_but_the_tests_own")
 
 
 def outcomes(channel, text):

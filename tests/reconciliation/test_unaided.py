@@ -8,7 +8,6 @@ from ledger.sending import dispatch
 from reconciliation.evidence import look_up_schedule as schedule
 from reconciliation.evidence import look_ups
 from reconciliation.models import LookUpTurn
-from tests.reconciliation.test_late_answers import late  # noqa: F401
 from tests.support.database import pass_time
 from tests.support.team import KEYED
 from tests.support.waiting import eventually

@@ -11,9 +11,9 @@ from ledger.models import Channel, Intent, Service
 from ledger.sending import dispatch, throttle
 from reconciliation.models import Alerting
 from reconciliation.notifications import callbacks
-from tests.doors.test_smtp import PLAIN, send
 from tests.support import database
 from tests.support.mail import email
+from tests.support.smtp_door import PLAIN, send
 from tests.support.tabs import Tab, words
 from tests.support.team import problem
 

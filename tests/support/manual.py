@@ -11,3 +11,7 @@ def page(name):
 
 def blocks(text, language):
     return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def manual_settings(channel):
+    return blocks(page("django.md"), "python")[0].replace("account-mail", channel)
