@@ -58,3 +58,15 @@ def test_the_architecture_page_names_real_files():
     named = re.findall(r"`([\w/]+/\w+\.(?:py|sql))`", (ROOT / "docs/architecture.md").read_text())
     assert len(named) > 15
     assert [name for name in named if not (ROOT / name).exists()] == []
+
+
+def test_nothing_imports_from_a_test_module_or_a_conftest():
+    """Shared helpers live in tests/support, and shared fixtures in the nearest conftest.py."""
+    files = [path for path in sources("tests", "docs") if "node_modules" not in path.parts]
+    found = [
+        (str(path.relative_to(ROOT)), name)
+        for path in files
+        for name in imports_of(path)
+        if re.search(r"(^|\.)(test_\w+|conftest)(\.|$)", name)
+    ]
+    assert found == []
