@@ -211,7 +211,7 @@ def test_bad_input_names_its_field_and_records_nothing(team, name):
     body, status, field = BAD_BODIES[name]
     response = team.app.request("POST", "/intents", body, **{"Idempotency-Key": "k"})
     assert problem(response)[0] == status
-    assert response.json()["detail"].startswith(field)
+    assert response.json()["field"].startswith(field)
     assert [model.objects.count() for model in (Intent, Payload, History)] == [0, 0, 0]
 
 

@@ -38,7 +38,7 @@ def test_they_are_kept_and_play_no_part_in_telling_a_repeat(team):
 def test_a_bad_one_is_named(team, bad):
     answer = team.app.submit(team.channel(), **bad)
     assert problem(answer)[0] == 400
-    assert next(iter(bad)) in answer.json()["detail"]
+    assert answer.json()["field"].split(".")[0] == next(iter(bad))
 
 
 @pytest.mark.parametrize(

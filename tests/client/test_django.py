@@ -279,8 +279,9 @@ def test_waiting_gives_the_outcome(site, worker, mail_server, limit):
     assert message.onceward_receipt.state == "accepted"
     mail_server.faults["RCPT"] = "550 No such mailbox"
     for _ in range(2):
-        with pytest.raises(NotSent, match="failed"):
-            site.send(mail("Other"), wait=True, give_up_after=limit)
+        with pytest.raises(NotSent):
+            site.send(other := mail("Other"), wait=True, give_up_after=limit)
+        assert other.onceward_receipt.state == "failed"
 
 
 def test_a_slow_provider_is_no_error_once_the_mail_is_recorded(site, monkeypatch, mail_server):

@@ -162,8 +162,9 @@ def test_a_refusal_runs_again_only_when_a_person_retries(action, owner):
     send = action(raising(ValueError()), refused=(ValueError,))
     with pytest.raises(ValueError):  # noqa: PT011
         send()
-    with pytest.raises(onceward.NotDone, match="failed"):
+    with pytest.raises(onceward.NotDone) as not_done:
         send()
+    assert not_done.value.receipt.state == "failed"
     owner.post(f"/intents/{send.row['id']}/retry", json={"reason": "Mended."}).raise_for_status()
     send.does = lambda: 7
     with pytest.raises(onceward.KeyReused):
@@ -188,8 +189,9 @@ def test_a_paused_channel_is_waited_for(live, client, action, owner):
     with pytest.raises(onceward.StillWaiting) as waiting:
         dropped(wait_for=0)
     client.cancel(waiting.value.intent_id, reason="Not wanted.")
-    with pytest.raises(onceward.NotDone, match="closed"):
+    with pytest.raises(onceward.NotDone) as not_done:
         dropped()
+    assert not_done.value.receipt.state == "closed"
     with Meddler(live, "/claims", lambda r: (r.status == 202 and switch("resume")) or r) as proxy:
         assert send(url=proxy.url) == {"sid": "SM1"}
     assert (len(send.effects), dropped.effects) == (1, [])
@@ -201,7 +203,7 @@ def test_a_persons_decision_lets_the_caller_go_on(live, action, owner):
     decide(live, owner, untold.row["id"], "accepted", "mark_accepted")
     decide(live, owner, resent.row["id"], "nothing_found", "resend_at_risk")
     assert told() == {"sid": "SM9"}
-    with pytest.raises(onceward.ResultNotKept, match="done earlier"):
+    with pytest.raises(onceward.ResultNotKept):
         untold()
     resent.does = lambda: "again"
     assert resent() == resent() == "again"
@@ -249,8 +251,9 @@ def test_an_undelivered_report_costs_neither_the_value_nor_a_second_run(live, ac
     with Deaf(live.installed.url, []) as proxy:
         assert send(url=proxy.url, retry_for=0) == {"sid": "SM1"}
     assert ("not delivered" in caplog.text, "SM1" in caplog.text) == (True, False)
-    with pytest.raises(onceward.StillWaiting, match="Another call"):
+    with pytest.raises(onceward.StillWaiting) as waiting:
         send(wait_for=0)
+    assert waiting.value.receipt.state == "in_flight"
     assert len(send.effects) == 1
 
 
@@ -297,7 +300,7 @@ def test_the_lease_is_renewed_even_while_the_event_loop_is_blocked(live):
 def test_a_result_that_cannot_be_kept_is_still_returned_once(live, value):
     send = Action(live, False, lambda: value)
     assert send() is value
-    with pytest.raises(onceward.ResultNotKept, match="done earlier"):
+    with pytest.raises(onceward.ResultNotKept):
         send()
     assert (send.row["state"], len(send.effects)) == ("accepted", 1)
 

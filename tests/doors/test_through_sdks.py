@@ -176,8 +176,9 @@ def test_a_web_process_that_dies_in_the_middle_of_its_call(site, fake):
     fake.release.set()
     eventually(site.answers)
     site.app.reaches(effect.tag, "unknown")
-    with pytest.raises(stripe.APIError, match="may have been carried out"):
+    with pytest.raises(stripe.APIError) as raised:
         refunds(site, retries=0, channel="brief").create(params)
+    assert (raised.value.http_status, raised.value.error.code) == (504, "outcome_unknown")
     look_up(site, effect.tag)
     assert refunds(site, channel="brief").create(params).id == effect.id
     assert len(fake.sends) == 1

@@ -83,8 +83,9 @@ def test_with_no_token_nothing_is_sent_and_the_row_waits(team, shop, answer, cau
 
 
 def test_the_client_secret_is_required_and_is_part_of_the_account(team, shop, monkeypatch):
-    with pytest.raises(Invalid, match=r"settings\.oauth\.client_secret_env"):
+    with pytest.raises(Invalid) as refused:
         channel_for(team, shop, client_secret_env="NOT_SET")
+    assert refused.value.facts["field"] == "settings.oauth.client_secret_env"
     channel = channel_for(team, shop)
     before = channel.adapter.account()
     assert [check.result for check in channel_checks.run(channel)] == ["ok", "ok"]
