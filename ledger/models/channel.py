@@ -123,6 +123,9 @@ class Channel(models.Model):
         return self.amount_at or self.adapter.amount_at
 
 
+KEYS_FORGOTTEN = "The database was restored. Keys newer than the backup are forgotten."
+
+
 class Flow(models.Model):
     """Whether a channel is sending, and how fast. Its row lock serialises the channel's claims."""
 
@@ -142,6 +145,11 @@ class Flow(models.Model):
     # Read with its lock, and not stored: the database's clock, and whether it has a `Stall`.
     asked_at: datetime
     has_stalled: bool
+
+    @property
+    def may_hold_repeats(self) -> bool:
+        """It is paused after a restore, so a new row may have been sent since the backup."""
+        return self.pause_reason == KEYS_FORGOTTEN
 
 
 class Stall(models.Model):

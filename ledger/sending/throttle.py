@@ -18,6 +18,7 @@ from ledger.db.statements import text_of
 from ledger.errors import Conflict
 from ledger.intake.caching import channel_cache
 from ledger.models import Channel, Event, Flow
+from ledger.models.channel import KEYS_FORGOTTEN
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.workers import wakeups
 
@@ -188,7 +189,7 @@ def adopt_database(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> 
     flow.save(update_fields=["known_database"])
     history.record_for_channel(flow.channel, Event.RECOVERED, actor, reason, is_whole=is_whole)
     if not is_whole:
-        _pause(flow, actor, "The database was restored. Keys newer than the backup are forgotten.")
+        _pause(flow, actor, KEYS_FORGOTTEN)
     elif (flow.paused_by, flow.pause_reason) == (RESTORE.name, RESTORED):
         _resume(flow, actor, reason)
 

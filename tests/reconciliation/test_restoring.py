@@ -85,6 +85,17 @@ def test_an_unknown_row_may_have_been_resent_after_the_backup(team):
     assert (intent.state, replay_cover.may_lack_attempts(intent)) == ("queued", False)
 
 
+def test_after_a_restore_no_page_says_that_a_new_row_was_never_sent(team):
+    channel = team.channel()
+    restoring.commits_were_lost(actor=RESTORE, reason="Restored.")
+    row, pages = team.queue(channel).get_absolute_url(), team.support.browser
+    assert "Queued rows: 1. Any of them may repeat" in pages.get("/channels/crm/resume/").text
+    denials = ("has not taken this", "We have not sent", "wait safely")
+    assert [words for words in denials if words in pages.get(row).text] == []
+    resume(team)
+    assert all(words in pages.get(row).text for words in denials[:2])
+
+
 def test_nothing_leaves_another_database_until_someone_vouches_for_it(team, provider):
     channel, held = team.channel(), team.channel("held")
     queued = [team.queue(channel), team.queue(held)]

@@ -27,6 +27,10 @@ class Command(base.Command):
         if restored:
             count = restoring.commits_were_lost(actor=actor, reason=reason)
             self.say(f"Rows in doubt: {count:,}. Every channel is paused until someone resumes it.")
+            self.say(
+                "Keys newer than the backup are forgotten. Before you resume a channel, find its "
+                "queued rows in the provider's log, and cancel those that it already took."
+            )
         else:
             restoring.nothing_was_lost(actor=actor, reason=reason)
             self.say("Sending goes on. A channel that a person paused stays paused.")

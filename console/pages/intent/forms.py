@@ -42,7 +42,7 @@ class SettleForm(Form):
 
 
 class AnswerForm(Form):
-    reason = words_field("How do you know?")
+    reason = words_field("Why, or how do you know?")
     action = forms.TypedChoiceField(choices=[(a.value, a.label) for a in ANSWERS], coerce=Action)
     version = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
 

@@ -110,6 +110,13 @@ def resume(request: Request, name: str) -> HttpResponse:
         return f"{channel} is sending again."
 
     consequence = "Queued rows go out, slowly at first. Unknown rows stay as they are."
+    if channel.flow.may_hold_repeats:
+        queued = Intent.objects.filter(channel=channel, state=State.QUEUED).count()
+        consequence = (
+            f"Queued rows: {queued:,}. Any of them may repeat an action that was sent after the "
+            "backup, and would be sent again. First find them in the provider's log, and cancel "
+            f"those that it took. {consequence}"
+        )
     shown = Confirmation(
         f"Resume {channel}",
         consequence,

@@ -50,6 +50,8 @@ def _own(row: Row, it: str, events: list[ReceivedEvent], *, is_email: bool, may_
         if then or intent.closed_reason == ClosedReason.SAME_ACTION:
             return f"{first} {then}".strip()
         return f"{first} We will not be sending a second."
+    if intent.state == State.QUEUED and intent.channel.flow.may_hold_repeats:
+        return f"We are checking whether {it} has already gone."
     if intent.state == State.QUEUED:
         waits = "It needs approval first." if intent.awaits_approval else "It is waiting to go."
         then = "It is now too late to." if intent.has_expired(row.now) else waits

@@ -159,6 +159,8 @@ class Row(Standing):
                 return "Its caller is performing this now."
             case State.QUEUED if intent.in_doubt:
                 return "A decision allowed one more attempt, which is waiting for a worker."
+            case State.QUEUED if intent.channel.flow.may_hold_repeats:
+                return "It may have been sent before a restore. If the provider has it, cancel it."
             case State.QUEUED if self.unresolved_twins:
                 return "The provider has not taken this. It waits until its twin is settled."
             case State.QUEUED:
