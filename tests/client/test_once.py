@@ -210,6 +210,27 @@ def test_a_persons_decision_lets_the_caller_go_on(live, action, owner):
     assert [len(send.effects) for send in (told, untold, resent)] == [1, 1, 2]
 
 
+def test_a_resend_that_cannot_start_yet_asks_its_caller_back(live, action, owner):
+    def switch(verb):
+        owner.post(f"/channels/pausable/{verb}", json={"reason": "Now."}).raise_for_status()
+
+    resent = in_doubt(action, channel="pausable")
+    decide(live, owner, resent.row["id"], "nothing_found", "resend_at_risk")
+    resent.does = lambda: "again"
+    switch("pause")
+    try:
+        with pytest.raises(onceward.StillWaiting) as waiting:
+            resent(wait_for=0)
+    finally:
+        switch("resume")
+    assert (resent(), len(resent.effects)) == ("again", 2)
+
+    outer = action(raising(waiting.value), refused=Exception)
+    with pytest.raises(onceward.StillWaiting):
+        outer()
+    assert outer.row["state"] == "unknown"
+
+
 def test_a_look_up_can_only_prove_acceptance(action):
     send = in_doubt(action)
     for look_up in (lambda: None, lambda text: [], raising(OSError())):

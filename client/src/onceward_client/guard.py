@@ -134,7 +134,10 @@ class Guard:
         # Only its class is named: a message can hold content or a secret, and all staff see this.
         said = {"error": f"{self.name} raised {type(error).__name__}."}
         # Doubt about an inner action is doubt about this one, however wide `refused` is.
-        if isinstance(error, Exception) and not isinstance(error, InDoubt | Unreachable):
+        is_doubt = isinstance(error, InDoubt | Unreachable) or (
+            isinstance(error, StillWaiting) and _is_doubt(error.receipt)
+        )
+        if isinstance(error, Exception) and not is_doubt:
             if isinstance(error, self.options.get("temporary", ())):
                 return {"outcome": "refused", "temporary": True, **said}
             if isinstance(error, self.options.get("refused", ())):
@@ -151,7 +154,8 @@ class Guard:
                 return None
             stored, restore = results.stored_in(receipt, self._adapter), self.options.get("restore")
             return restore(stored) if restore else stored
-        if receipt.state == "unknown" or receipt.next_action == "do_not_resend":
+        # A row that a person has allowed to go again is in doubt too, but needs its caller back.
+        if _is_doubt(receipt) and receipt.state in ("unknown", "closed"):
             who = "A person has closed it" if receipt.state == "closed" else "It is with a person"
             raise InDoubt(
                 f"It is unknown whether {it} happened. {who}. Do not try it another way.", receipt
@@ -163,9 +167,11 @@ class Guard:
                 receipt,
             )
         if receipt.state == "queued":
+            yet = "may have run, and cannot run again yet" if _is_doubt(receipt) else "has not run"
             raise StillWaiting(
-                f"{it} has not run: its channel is paused or full, a twin is in the way, or a "
-                "backoff has not passed. Call again later with the same arguments.",
+                f"{it} {yet}: its channel is paused or full, a twin is in the way, or a backoff "
+                "has not passed. Call again later with the same arguments. Do not try it another "
+                "way.",
                 receipt,
             )
         if receipt.state == "in_flight":
@@ -224,6 +230,10 @@ class Guard:
             for kind in given if isinstance(given, tuple) else (given,):
                 if not (isinstance(kind, type) and issubclass(kind, Exception)):
                     raise TypeError(f"`{option}` must be a tuple of subclasses of Exception.")
+
+
+def _is_doubt(receipt: Receipt | None) -> bool:
+    return receipt is not None and receipt.next_action == "do_not_resend"
 
 
 def _classes(value: Any) -> set[tuple[str, str]]:
