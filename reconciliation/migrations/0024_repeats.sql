@@ -9,7 +9,9 @@ BEGIN
     IF own.is_second OR own.in_doubt OR own.bars_twins THEN
         RETURN NULL;
     END IF;
-    IF own.resembles IS NOT NULL THEN
+    -- A request that is safe to do again does not wait behind the open row that it supersedes.
+    IF own.resembles IS NOT NULL AND (own.twin_hash <> '' OR EXISTS (
+        SELECT FROM ledger_history WHERE intent_id = own.resembles AND to_state = 'failed')) THEN
         SELECT id INTO earlier FROM ledger_intent WHERE id = own.resembles AND CASE
             WHEN state = 'accepted' OR in_doubt AND state = 'closed' THEN true
             -- Twins have rules of their own for these.

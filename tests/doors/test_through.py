@@ -405,3 +405,19 @@ def test_with_no_room_to_wait_a_repeat_is_pending(door, provider, monkeypatch):
         provider.release.set()
     assert (first.result().status_code, problem(second)) == (201, (504, "outcome_pending"))
     assert Intent.objects.count() == 1
+
+
+def test_a_put_that_was_made_again_is_not_retried_over_later_writes(team, door):
+    door.configure(settle_time="0s")
+    to = "PUT /orders/7"
+    team.provider.will(500)
+    first = row(door(to=to))
+    door(to="PUT /orders/8")
+    second = door(to=to)
+    assert second.status_code < 300
+    assert door(b'{"locked": false}', to=to).status_code < 300
+    door.settle(first, "not_accepted", "mark_failed")
+    refused = team.support.retry(first)
+    assert problem(refused) == (409, "twin_stands_in")
+    assert refused.json()["intent"] == row(second)
+    assert len(team.provider.effects) == 3

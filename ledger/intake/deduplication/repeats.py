@@ -154,7 +154,8 @@ def _apply_look_alike_table(submission: Submission, earlier: Earlier, actor: Act
     if submission.likeness.is_idempotent and (
         row.settled_at or _wrote_in_between(submission, row, actor)
     ):
-        return new
+        # It stands in for an open row too, whose later retry would undo the writes since.
+        return new if row.settled_at or is_twin else Ruling(Is.NEW, row)
     # 2
     if is_twin and not row.settled_at and row.awaits != Awaits.LOOK_ALIKE:
         return Ruling(Is.NEW, row)
