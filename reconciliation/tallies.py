@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from ledger import db
 from ledger.models import Event, History
 from ledger.models.history import BY_A_PERSON
-from reconciliation.incidents import buckets, figures, journal, report
+from reconciliation.incidents import journal, report
 from reconciliation.models import Incident, KeptTally
 from reconciliation.plans import progress as plans
 
@@ -36,7 +36,6 @@ class Tally(BaseModel):
     at: datetime
     people_did: int
     progress: report.Progress
-    amounts_in_doubt: list[figures.Subtotal]
     # For each plan that lists one of its rows.
     plan_results: dict[int, dict[str, int]]
 
@@ -48,7 +47,6 @@ def count(incident: Incident) -> Tally:
         # Before the rows are read, so that whatever they miss is missing from this too.
         people_did=_count_peoples_changes(incident, at),
         progress=report.progress(incident),
-        amounts_in_doubt=figures.subtotals(buckets.own(incident).filter(report.OPEN_CASE)),
         plan_results={p.id: plans.in_all(plans.count(p)) for p in journal.plans(incident)},
     )
 

@@ -64,9 +64,12 @@ def bucket_of(incident: Incident) -> models.Case:
         When(replay_cover.certainly_covered(incident.channel, now), then=Value(Bucket.REPLAYABLE)),
         default=Value(Bucket.UNDECIDABLE),
     )
+    # Far cheaper than weighing a row's evidence, which most rows of a new outage lack.
+    has_evidence = Exists(Evidence.objects.filter(intent=OuterRef("pk")))
     return models.Case(
         When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)),
         When(~Q(state=State.UNKNOWN), then=F("state")),
+        When(Q(~has_evidence, withdrawn_through=0), then=Value(Bucket.UNCHECKED)),
         default=Coalesce(_by_evidence(), by_time),
         output_field=models.CharField(),
     )

@@ -7,13 +7,27 @@ from decimal import Decimal
 from operator import itemgetter
 from typing import Any
 
-from django.db.models import Case, Count, Exists, F, Max, Min, OuterRef, Q, Subquery, Value, When
+from django.db.models import (
+    Case,
+    Count,
+    Exists,
+    F,
+    Max,
+    Min,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Sum,
+    Value,
+    When,
+)
 from django.db.models.lookups import Exact
 
 from ledger import db, replay_cover
 from ledger.access import payloads
 from ledger.errors import ReplayNotCovered
-from ledger.models import Attempt, Event, History, Intent, Permit
+from ledger.models import Attempt, Channel, Event, History, Intent, Permit
 from ledger.models.history import BY_A_PERSON
 from ledger.states import State
 from reconciliation.incidents import buckets, figures, outages
@@ -29,7 +43,7 @@ from reconciliation.models import (
 )
 
 # `Intent.is_unresolved`. The planner misjudges how many of an incident's cases are.
-OPEN_CASE = Q(in_doubt=True) & ~Q(state=State.CLOSED)
+_UNRESOLVED = Q(in_doubt=True) & ~Q(state=State.CLOSED)
 _CHOICES = {
     Event.RETRIED: "retry",
     Event.CANCELLED: "cancel",
@@ -48,6 +62,7 @@ class Progress:
     open: int
     customers: int
     by_purpose: dict[str, int]
+    amounts_in_doubt: list[figures.Subtotal]
     # Of rows with no amount of their own, as their payloads state it, in units that we cannot know.
     money_in_doubt: dict[str, Decimal]
     never_sent: int
@@ -86,15 +101,18 @@ def of(incident: Incident, so_far: Progress | None = None) -> Report:
 
 
 def progress(incident: Incident) -> Progress:
-    rows = buckets.own(incident)
+    rows = buckets.rows(incident)
     in_bucket, unfinished, purposes = Counter[str](), Counter[str](), Counter[str]()
-    for group in _groups(incident):
+    amounts = []
+    for group in _groups(rows):
         in_bucket[group["bucket"]] += group["rows"]
         purposes[group["purpose"]] += group["rows"]
         if group["state"] not in (State.ACCEPTED, State.CLOSED):
             unfinished[group["state"]] += group["rows"] - group["dismissed"]
+        if group["in_doubt"] and group["state"] != State.CLOSED:
+            kind = (incident.channel_id, group["gist_is_content"], group["currency"])
+            amounts.append(figures.Subtotal(*kind, group["total"], group["rows"], group["priced"]))
     waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
-    unstated = rows.filter(amount=None, is_sensitive=False, channel__sensitive=False)
     return Progress(
         buckets=buckets.listed(incident, in_bucket),
         total=in_bucket.total(),
@@ -103,21 +121,30 @@ def progress(incident: Incident) -> Progress:
         unknown=unfinished[State.UNKNOWN],
         customers=rows.exclude(recipient="").values("recipient").distinct().count(),
         by_purpose=dict(purposes.most_common(10)),
-        money_in_doubt=payloads.amounts(unstated.filter(OPEN_CASE)),
+        amounts_in_doubt=amounts,
+        money_in_doubt=_stated_in_payloads(incident.channel, rows),
         never_sent=waiting.count(),
         first_cover_ends_at=_first_cover_end(incident),
         decided=_decided(incident),
     )
 
 
-def _groups(incident: Incident) -> list[dict[str, Any]]:
+def _groups(rows: QuerySet[Any]) -> list[dict[str, Any]]:
+    """Every count and sum in one scan."""
     # The cheap test comes first, and spares most rows the other.
     is_dismissed = Q(state=State.FAILED) & outages.is_dropped()
     return list(
-        buckets.rows(incident)
-        .values("bucket", "state", "purpose")  # type: ignore[misc]
+        rows.values("bucket", "state", "in_doubt", "purpose", "gist_is_content", "currency")
         .annotate(rows=Count("*"), dismissed=Count("id", filter=is_dismissed))
+        .annotate(total=Sum("amount"), priced=Count("amount"))
     )
+
+
+def _stated_in_payloads(channel: Channel, rows: QuerySet[Intent]) -> dict[str, Decimal]:
+    """Each payload must be decrypted for this, and no mail states an amount."""
+    if channel.sensitive or channel.adapter.payload_kind == "email":
+        return {}
+    return payloads.amounts(rows.filter(_UNRESOLVED, amount=None, is_sensitive=False))
 
 
 def _decided(incident: Incident) -> list[dict[str, Any]]:

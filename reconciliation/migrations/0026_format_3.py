@@ -10,6 +10,8 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        # Their figures have another shape now, and a worker soon counts them again.
+        migrations.RunSQL("DELETE FROM reconciliation_kepttally"),
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 migrations.AddField(

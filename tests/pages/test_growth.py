@@ -91,13 +91,14 @@ def test_a_long_text_is_looked_up_by_a_few_of_its_rarest_trigrams(team, outage):
     assert {"441", "417", "170"} <= set(trigrams)
 
 
-def test_an_incidents_rows_are_read_within_their_span_and_their_evidence_once(team, outage):
+def test_an_incidents_rows_are_read_within_their_span_and_their_evidence_in_one_query(team, outage):
     page, queries = visit(team, outage.get_absolute_url())
     assert (page.context["report"].total, str(page.context["money"].sums[0])) == (4, "£8.00")
     readings = [q for q in queries if 'FROM "ledger_intent" INNER JOIN "reconciliation_case"' in q]
-    assert 0 < len(readings) <= 4
+    assert 0 < len(readings) <= 3
     assert all('"ledger_intent"."id" BETWEEN' in query for query in readings)
-    assert sum(query.count('FROM "reconciliation_evidence"') for query in readings) == 1
+    # Once to learn whether a row has any, and once to weigh it.
+    assert [n for query in readings if (n := query.count('FROM "reconciliation_evidence"'))] == [2]
 
 
 def test_the_buckets_agree_with_the_gate_whatever_the_evidence(outage):

@@ -130,7 +130,7 @@ def _outage(request: Request, incident: Incident, *, is_review: bool) -> dict[st
         "counted_at": kept and kept.at,
         "trend": trend.of(incident),
         "report": report.of(incident, tally.progress) if is_review else tally.progress,
-        "money": figures.money(tally.amounts_in_doubt, request.actor),
+        "money": figures.money(tally.progress.amounts_in_doubt, request.actor),
         "timeline": journal.timeline(incident, results.keys())[:MOST_ENTRIES],
         "plans": [
             (plan, results.get(plan.id, {})) for plan in journal.plans(incident, results.keys())
