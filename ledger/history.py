@@ -11,7 +11,7 @@ from ledger.actors import Actor
 from ledger.encryption import ciphertext
 from ledger.errors import Conflict, Invalid
 from ledger.formats import documents
-from ledger.models import Channel, Event, Intent
+from ledger.models import Channel, Event, History, Intent
 from ledger.models.history import ROUTINE, AnyEntry
 
 MAX_REASON = 4000
@@ -38,12 +38,14 @@ def write(entries: Iterable[Entry]) -> None:
         db.run("history", rows=orjson.dumps(rows).decode())
 
 
-def of(intent: Intent, *, most: int | None = None, **conditions: Any) -> list[AnyEntry]:
-    """Its latest entries, oldest first, with the routine ones that `intent.history` lacks."""
-    stored = intent.history.filter(**conditions).order_by("-id")[:most]
+def of(intent: Intent, **conditions: Any) -> list[AnyEntry]:
+    """Its entries, oldest first, with the routine ones that `intent.history` lacks."""
+    return with_routine(intent, intent.history.filter(**conditions), **conditions)
+
+
+def with_routine(intent: Intent, stored: Iterable[History], **conditions: Any) -> list[AnyEntry]:
     first, *others = (view.objects.filter(intent=intent, **conditions) for view in ROUTINE)
-    routine = first.union(*others, all=True)
-    return sorted([*stored, *routine], key=lambda each: each.id)
+    return sorted([*stored, *first.union(*others, all=True)], key=lambda each: each.id)
 
 
 def record(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> None:

@@ -34,9 +34,9 @@ def incidents(actor: Actor) -> QuerySet[Incident]:
     return Incident.objects.filter(service__in=roles.visible_services(actor))
 
 
-def intent(actor: Actor, intent_id: str | UUID) -> Intent:
+def intent(actor: Actor, intent_id: str | UUID, *joined: str) -> Intent:
     try:
-        return intents(actor).select_related("channel").get(id=id_of_intent(intent_id))
+        return intents(actor).select_related("channel", *joined).get(id=id_of_intent(intent_id))
     except Intent.DoesNotExist:
         raise NotFound.intent() from None
 

@@ -12,14 +12,14 @@ from reconciliation.models import InboxEntry
 NEWEST_FIRST = ["-at", "-id"]
 
 
-def entries(actor: Actor, services: list[int] | None = None) -> QuerySet[InboxEntry]:
-    """Only those of services that the person can still see. `services` saves looking them up."""
-    seen = roles.visible_services(actor) if services is None else services
+def entries(actor: Actor) -> QuerySet[InboxEntry]:
+    """Only those of services that the person can still see."""
+    seen = roles.visible_services(actor)
     return InboxEntry.objects.filter(person=roles.require_person(actor), service__in=seen)
 
 
-def unread(actor: Actor, services: list[int] | None = None) -> QuerySet[InboxEntry]:
-    return entries(actor, services).filter(read_at=None)
+def unread(actor: Actor) -> QuerySet[InboxEntry]:
+    return entries(actor).filter(read_at=None)
 
 
 def mark_read(actor: Actor, *, through: datetime | None, entry_id: int | None = None) -> None:

@@ -11,7 +11,7 @@ from django.db.models import QuerySet, prefetch_related_objects
 from django.utils import timezone
 
 from ledger import replay_cover, twins
-from ledger.models import Event, Intent
+from ledger.models import Event, History, Intent
 from ledger.states import Awaits, State
 from reconciliation.models import (
     SENDS,
@@ -56,11 +56,21 @@ class Standing:
                 vars(standings[each.intent_id])[name].append(each)
         return [standings[intent.id] for intent in intents]
 
+    @cached_property
+    def entries(self) -> list[History]:
+        """Its stored history, oldest first."""
+        return list(self.intent.history.order_by("id"))
+
+    @property
+    def comments(self) -> list[History]:
+        """Newest first."""
+        return [entry for entry in reversed(self.entries) if entry.event == Event.COMMENTED]
+
     # Cases, holds and requests
 
     @cached_property
     def _cases(self) -> list[Case]:
-        return list(self.intent.cases.all())
+        return list(self.intent.cases.select_related("owner"))
 
     @cached_property
     def cases(self) -> dict[str, Case]:
@@ -114,11 +124,9 @@ class Standing:
     @cached_property
     def submitters(self) -> set[str]:
         """Its caller, and whoever made the person's token that submitted it."""
-        recorded = self.intent.history.filter(version=1, event=Event.RECORDED)
-        return {
-            self.intent.caller,
-            *filter(None, recorded.values_list("detail__made_by", flat=True)),
-        }
+        recorded = (entry for entry in self.entries if entry.event == Event.RECORDED)
+        makers = (entry.detail.get("made_by") for entry in recorded)
+        return {self.intent.caller, *filter(None, makers)}
 
     # Findings
 

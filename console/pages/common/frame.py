@@ -11,7 +11,7 @@ from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth.models import User
 from django.contrib.auth.views import redirect_to_login
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Min, Q, QuerySet
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -32,8 +32,6 @@ from ledger.models import Flow, Intent
 from ledger.sending import stalls
 from ledger.workers import heartbeats
 from reconciliation.decisions import approvals
-from reconciliation.inbox import reading
-from reconciliation.models import Incident
 from reconciliation.standing import reviewers
 
 
@@ -44,6 +42,21 @@ class Request(HttpRequest):
 
 
 View = Callable[..., HttpResponseBase]
+
+# Every page needs these. Building them with the ORM would take ten times as long as running them.
+_COUNTS = """
+    SELECT (SELECT count(*) FROM reconciliation_incident
+            WHERE service_id = ANY(%(services)s::bigint[]) AND resolved_at IS NULL) AS incidents,
+           (SELECT count(*) FROM reconciliation_inboxentry WHERE person_id = %(person)s
+               AND service_id = ANY(%(services)s::bigint[]) AND read_at IS NULL) AS unread,
+           (SELECT count(*) FROM ledger_flow JOIN ledger_channel c ON c.id = channel_id
+            WHERE service_id = ANY(%(services)s::bigint[]) AND paused_at IS NOT NULL) AS paused,
+           EXISTS (SELECT FROM reconciliation_decision WHERE status = 'awaiting_approval')
+           OR EXISTS (SELECT FROM reconciliation_plan WHERE status = 'awaiting_approval')
+           OR (SELECT opened_at FROM reconciliation_case WHERE kind = 'approval'
+               AND closed_at IS NULL ORDER BY opened_at LIMIT 1) IS NOT NULL AS has_requests,
+           EXISTS (SELECT FROM ledger_stall) AS has_stalls
+"""
 
 
 def page(view: View) -> View:
@@ -122,24 +135,23 @@ def _frame(request: HttpRequest) -> dict[str, Any]:
         return {}
     person = request.user
     services = roles.visible_services(Actor.of(person))
-    paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
-    paused_count = paused.count()
+    [counts] = db.query(_COUNTS, person=person.id, services=db.array(services))
     return {
         "section": request.path.split("/")[1] or "queue",
-        "awaiting": _answerable(person, services),
-        "incidents": Incident.objects.filter(service__in=services, resolved_at=None).count(),
-        "unread": reading.unread(Actor.of(person), services).count(),
+        "awaiting": _answerable(person, services) if counts["has_requests"] else 0,
+        "incidents": counts["incidents"],
+        "unread": counts["unread"],
         # Until they have one, every other address answers with the account page.
         "is_live": lambda: not _owes_second_factor(request, person),
-        "paused": paused.filter(_on_this_page(request)).select_related("channel")
-        if paused_count
-        else [],
-        "paused_channels": paused_count,
+        "paused": _paused(request, services) if counts["paused"] else [],
+        "paused_channels": counts["paused"],
         # Templates call these only where they are shown.
         "is_auditor": lambda: roles.sees_everything(person),
         "ownerless": leaving.ownerless if person.is_superuser else [],
-        "verification": Verification.objects.order_by("id").last,
-        "stalls": stalls.current().filter(channel__service__in=services),
+        "verification": lambda: Verification.objects.order_by("id").last(),
+        "stalls": stalls.current().filter(channel__service__in=services)
+        if counts["has_stalls"]
+        else [],
         "pulse": heartbeats.read(),
     }
 
@@ -162,6 +174,11 @@ def _answerable(person: User, services: list[int]) -> int:
         limited = approvals.past_a_limit().filter(service__in=owned)
         count += limited.exclude(intent__caller=actor.name).count()
     return count
+
+
+def _paused(request: HttpRequest, services: list[int]) -> QuerySet[Flow]:
+    paused = Flow.objects.filter(channel__service__in=services, paused_at__isnull=False)
+    return paused.filter(_on_this_page(request)).select_related("channel")
 
 
 def _on_this_page(request: HttpRequest) -> Q:

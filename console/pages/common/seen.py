@@ -14,7 +14,7 @@ from django.http import HttpRequest
 from console.templatetags.onceward import in_zone
 from ledger import transitions
 from ledger.errors import Refusal, StaleVersion, printable
-from ledger.models import Event, Intent
+from ledger.models import Intent
 from reconciliation.standing.known import Standing
 
 Result = TypeVar("Result")
@@ -97,7 +97,7 @@ class Seen:
 def of_a_row(known: Standing) -> Facts:
     """What bears on any decision."""
     intent, hold, asked = known.intent, known.hold, known.request
-    said = intent.history.filter(event=Event.COMMENTED).order_by("id").last()
+    said = next(iter(known.comments), None)
     return {
         "Its state": intent.get_state_display().lower(),
         "Its timeline has something new.": Mark(intent.version),

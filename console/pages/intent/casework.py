@@ -35,11 +35,12 @@ _EXTENSIONS = {"image/png": ".png", "image/jpeg": ".jpg", "application/pdf": ".p
 @page
 def show(request: Request, intent_id: UUID) -> HttpResponse:
     """A POST records evidence."""
-    intent = visible.intent(request.actor, intent_id)
     if request.htmx:
-        return overview.update(request, intent)
+        return overview.update(request, visible.intent(request.actor, intent_id))
     if request.method != "POST":
+        intent = visible.intent(request.actor, intent_id, *overview.JOINED)
         return overview.render_page(request, intent)
+    intent = visible.intent(request.actor, intent_id)
     form, status = EvidenceForm(request.POST), 400
     seen = Seen.on(request, intent, offers.latest_attempt)
     if form.is_valid():

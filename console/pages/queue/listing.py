@@ -20,7 +20,7 @@ from ledger.access import roles
 from ledger.errors import Invalid
 from ledger.models import Intent
 from ledger.states import STATE_TABLE
-from reconciliation.models import Case, PlanStep
+from reconciliation.models import Case, CaseKind, PlanStep
 from reconciliation.standing.preconditions import DISMISSABLE
 
 PAGE_SIZE = 50
@@ -72,10 +72,11 @@ def queue(request: Request) -> HttpResponseBase:
     found = selection.page(request.GET.get("cursor"), PAGE_SIZE)
     selection.form.offer_owners(selection.services)
     is_whole = not (found.next_cursor or request.GET.get("cursor"))
+    may_have_rowless = counts.get(CaseKind.DISCREPANCY) and not request.GET.get("cursor")
     own = [row for row in found.items if row.intent.service_id in context["own_services"]]
     context.update(
         rows=found.items,
-        listed=_with_rowless(found.items, selection, is_first=not request.GET.get("cursor")),
+        listed=_with_rowless(found.items, selection) if may_have_rowless else found.items,
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
         steps=PlanStep.choices,
@@ -121,11 +122,11 @@ def save_view(request: Request) -> HttpResponse:
 
 
 def _with_rowless(
-    rows: list[guidance.Row], selection: selections.Selection, *, is_first: bool
+    rows: list[guidance.Row], selection: selections.Selection
 ) -> list[guidance.Row | Case]:
     """The first page also has the cases that no row is about, each at its deadline's place."""
     listed: list[guidance.Row | Case] = [*rows]
-    for case in selection.rowless_cases()[:PAGE_SIZE] if is_first else []:
+    for case in selection.rowless_cases()[:PAGE_SIZE]:
         later = (row for row in rows if row.case and row.case.due_at > case.due_at)
         following = next(later, None)
         listed.insert(listed.index(following) if following else len(listed), case)

@@ -29,8 +29,8 @@ def after(known: Standing, person: User) -> Intent | None:
         later = Q(due_at__gte=due_at) & (Q(due_at__gt=due_at) | Q(intent__gt=intent.id))
     # What was passed up to an owner is theirs.
     mine, teams = Q(owner=person), Q(escalated_at=None)
-    others = ready.exclude(intent=intent).order_by("due_at", "intent").values_list("intent")
+    others = ready.exclude(intent=intent).order_by("due_at", "intent").select_related("intent")
     for wanted in (mine & later, mine, teams & later, teams):
         if found := others.filter(wanted).first():
-            return Intent.objects.get(id=found[0])
+            return found.intent
     return None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from django.db.models import Max, Min, Sum, prefetch_related_objects
+from django.db.models import Min, Sum, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -23,9 +23,12 @@ from reconciliation.evidence import provider_events
 from reconciliation.incidents import journal
 from reconciliation.models import CaseKind, Discrepancy, Evidence, PendingErasure
 from reconciliation.models.evidence import Resemblance
+from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role, may_see_amounts
 
 COMMENTS_UP_FRONT = 2
+# What the whole page reads of a row, and can fetch with it.
+JOINED = ("service", "channel__flow", "replaced_by", "replaces")
 
 
 def render_page(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
@@ -42,7 +45,7 @@ def render_page(request: Request, intent: Intent, status: int = 200, **forms: An
 
 def update(request: Request, intent: Intent) -> HttpResponse:
     """The browser leaves out any part that the person is using."""
-    if request.GET.get("mark") == _change_marker(intent):
+    if request.GET.get("mark") == _change_marker(Standing(intent)):
         here = {"others": presence.others(intent, request.user)}
         return render(request, "intent/update.html", here)
     context = _context(request, intent) | {
@@ -52,18 +55,19 @@ def update(request: Request, intent: Intent) -> HttpResponse:
     return render(request, "intent/update.html", context)
 
 
-def _change_marker(intent: Intent) -> str:
+def _change_marker(known: Standing) -> str:
     """Differs whenever the page would."""
-    entries = intent.history.exclude(event=Event.READ).aggregate(last=Max("id"))
-    counts = f"{intent.evidence.count()}-{intent.received_events.count()}"
-    return f"{intent.version}-{entries['last']}-{counts}"
+    last = max((entry.id for entry in known.entries if entry.event != Event.READ), default=None)
+    counts = f"{len(known.record)}-{known.intent.received_events.count()}"
+    return f"{known.intent.version}-{last}-{counts}"
 
 
 def _context(request: Request, intent: Intent) -> dict[str, Any]:
-    mark = _change_marker(intent)
+    row = guidance.Row(intent)
+    # First, so that whatever changes while the rest is read brings an update.
+    mark = _change_marker(row)
     prefetch_related_objects([intent], "attempts__permit", "decisions__evidence")
     content.blank_unreadable(request.actor, [intent])
-    row = guidance.Row(intent)
     # Addresses that were refused, or that events name, may be blind copies.
     delivery = list(provider_events.about(intent)[:100])
     names_people = row.refused_recipients or any(event.recipient for event in delivery)
@@ -79,9 +83,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "mark": mark,
         "others": presence.others(intent, request.user),
         "what_happened": story.what_happened(intent),
-        "comments": intent.history.filter(event=Event.COMMENTED).order_by("-id")[
-            :COMMENTS_UP_FRONT
-        ],
+        "comments": row.comments[:COMMENTS_UP_FRONT],
         "handover": story.handover(row),
         "ended_request": story.ended_request(row),
         "look_here": story.look_here(intent),
@@ -99,7 +101,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "erasure": PendingErasure.objects.filter(intent=intent).first(),
         "repeats": repeats,
         "look_alikes": look_alikes,
-        "timeline": timeline.of(intent, delivery),
+        "timeline": timeline.of(row, delivery),
         "discrepancies": _discrepancies(row),
         "may_see_amounts": may_see_amounts(intent.channel, Role.of(request.actor, intent.service)),
         "incidents": intent.incidents.all(),

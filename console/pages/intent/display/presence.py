@@ -3,23 +3,28 @@
 from datetime import timedelta
 
 from django.contrib.auth.models import User
-from django.db.models.functions import Now
 
-from console.models import Viewer
+from ledger import db
 from ledger.models import Intent
 
 # A page asks every three seconds, and not at all from a hidden tab.
 GONE_AFTER = timedelta(seconds=15)
 
+_VISIT = """
+    WITH gone AS (
+        DELETE FROM console_viewer WHERE person_id = %(person)s AND intent_id <> %(intent)s
+           AND at < statement_timestamp() - %(gone_after)s
+    ), here AS (
+        INSERT INTO console_viewer (person_id, intent_id) VALUES (%(person)s, %(intent)s)
+        ON CONFLICT (intent_id, person_id) DO UPDATE SET at = excluded.at
+    )
+    SELECT username FROM console_viewer JOIN auth_user u ON u.id = person_id
+    WHERE intent_id = %(intent)s AND person_id <> %(person)s
+      AND at >= statement_timestamp() - %(gone_after)s
+"""
+
 
 def others(intent: Intent, person: User) -> list[str]:
     """Notes that this person is here too."""
-    Viewer.objects.filter(person=person, at__lt=Now() - GONE_AFTER).delete()
-    Viewer.objects.bulk_create(
-        [Viewer(person=person, intent_id=intent.id)],
-        update_conflicts=True,
-        unique_fields=["intent_id", "person"],
-        update_fields=["at"],
-    )
-    here = Viewer.objects.filter(intent_id=intent.id, at__gte=Now() - GONE_AFTER)
-    return sorted(here.exclude(person=person).values_list("person__username", flat=True))
+    here = db.query(_VISIT, person=person.id, intent=intent.id, gone_after=GONE_AFTER)
+    return sorted(viewer["username"] for viewer in here)

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from ledger import history
-from ledger.models import Event, Intent
+from ledger.models import Event
 from ledger.models.history import AnyEntry
 from reconciliation.models import Attachment, Decision, ReceivedEvent
+from reconciliation.standing.known import Standing
 
 SHOWN = 200
 
@@ -23,12 +24,14 @@ class Item:
     repeats_reason: bool = False
 
 
-def of(intent: Intent, events: Sequence[ReceivedEvent]) -> list[Item]:
+def of(known: Standing, events: Sequence[ReceivedEvent]) -> list[Item]:
     """Newest first."""
-    decisions = {decision.id: decision for decision in intent.decisions.all()}
-    files = intent.attachments.defer("data").in_bulk()
+    intent, stored = known.intent, known.entries[-SHOWN:]
+    decisions = {decision.id: decision for decision in known.decisions}
+    has_files = any("attachment" in entry.detail for entry in stored)
+    files = intent.attachments.defer("data").in_bulk() if has_files else {}
     items, said = [], None
-    for entry in reversed(history.of(intent, most=SHOWN)):
+    for entry in reversed(history.with_routine(intent, stored)):
         words = entry.actor, entry.reason
         items.append(
             Item(

@@ -67,8 +67,7 @@ class Row(Standing):
     @cached_property
     def later_events(self) -> set[str]:
         """Whether it was undone, and whether it bounced."""
-        told = self.intent.history.filter(event__in=[Event.UNDONE, Event.BOUNCED])
-        return set(told.values_list("event", flat=True))
+        return {entry.event for entry in self.entries} & {Event.UNDONE, Event.BOUNCED}
 
     @property
     def is_undone(self) -> bool:

@@ -4,8 +4,8 @@ import re
 from urllib.parse import quote
 
 from console.templatetags.onceward import in_zone
+from ledger.actors import Actor
 from ledger.models import Event, History, Intent
-from ledger.models.history import BY_A_PERSON
 from ledger.providers.kit.verdict import Outcome, Stage
 from reconciliation.cases.owning import TAKEN
 from reconciliation.models import Decision, Status
@@ -44,11 +44,12 @@ def handover(known: Standing) -> History | None:
     """What a colleague last said in passing the case on, or in moving its deadline."""
     if not known.case:
         return None
-    moves = known.intent.history.filter(event__in=[Event.ASSIGNED, Event.ESCALATED])
-    opened = known.intent.history.filter(event=Event.CASE_OPENED)
-    for entry in moves.filter(BY_A_PERSON).order_by("-id"):
-        if entry.reason != TAKEN:
-            return None if opened.filter(id__gt=entry.id).exists() else entry
+    for entry in reversed(known.entries):
+        if entry.event == Event.CASE_OPENED:
+            break
+        is_a_move = entry.event in (Event.ASSIGNED, Event.ESCALATED) and entry.reason != TAKEN
+        if is_a_move and Actor.parse(entry.actor).is_a_person:
+            return entry
     return None
 
 
