@@ -56,6 +56,9 @@ class Person:
     def check(self, row, *, is_hasty):
         """Record what the provider's inbox shows. Too early, its silence means nothing."""
         attempt = row["attempts"][-1]
+        # A row's state is read before its attempts, and a resend may have started in between.
+        if attempt["ended_at"] is None:
+            self._refused("It was being sent again")
         ended_at = datetime.fromisoformat(attempt["ended_at"]).timestamp()
         has_settled = time.time() > ended_at + mix.SETTLE_SECONDS
         effects = self.inboxes[row["channel"]].get(row["id"])
