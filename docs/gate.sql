@@ -297,6 +297,22 @@ BEGIN
     RETURN must_wait IS NOT TRUE;
 END $$;
 
+-- The later request that took this one's place, if it is safe to do again and still waits to be
+-- tried again. Its retry would undo whatever was written after that request.
+CREATE FUNCTION ledger_superseded_by(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+    IF own.attempt_count = 0 OR own.twin_hash <> '' OR own.in_doubt OR own.bars_twins THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT id FROM ledger_intent
+            WHERE service_id = own.service_id AND id > own.id
+              AND substring(coalesce(content_hash, fingerprint), 1, 8)
+                  = substring(coalesce(own.content_hash, own.fingerprint), 1, 8)
+              AND CASE WHEN resembles = own.id AND awaits = '' AND NOT is_second
+                       THEN state NOT IN ('failed', 'closed') END
+            LIMIT 1);
+END $$;
+
 -- The row that this one waited behind or stood in for, if that may since have done the action. A
 -- person must then say whether this is a second one.
 CREATE FUNCTION ledger_waited_behind(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$

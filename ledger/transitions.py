@@ -178,13 +178,17 @@ def _take_amount_from_reply(intent: Intent) -> None:
 
 
 def stop_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
-    """Cancel what was queued on a failure that no longer holds, and ask about what waited behind
-    a row that then took effect. A busy row is left to its claim.
+    """Cancel what was superseded, or queued on a failure that no longer holds. Ask about what
+    waited behind a row that then took effect. A busy row is left to its claim.
     """
     overtaken = twins.overtaken(rows).select_for_update(no_key=True, skip_locked=True)
     for row in overtaken:
         twin = vars(row)["came_back"]
         reason = f"Intent {twin}, which this was to stand in for, may have been accepted after all."
+        close([row], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
+    superseded = twins.superseded(rows).select_for_update(no_key=True, skip_locked=True)
+    for row in superseded:
+        reason = f"Its caller made the same request again, as intent {vars(row)['superseded_by']}."
         close([row], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
     behind = list(twins.waited_behind(rows).select_for_update(no_key=True, skip_locked=True))
 
@@ -194,7 +198,7 @@ def stop_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
 
     reason = "It waited behind a row that may have done the same action."
     move(behind, State.QUEUED, Event.ASKED_ABOUT, SWEEP, reason, changes)
-    return len(overtaken) + len(behind)
+    return len(overtaken) + len(superseded) + len(behind)
 
 
 def release(intents: Sequence[Intent], *, actor: Actor, reason: str) -> None:

@@ -82,6 +82,13 @@ def overtaken(rows: QuerySet[Intent]) -> QuerySet[Intent]:
     return rows.filter(came_back__isnull=False)
 
 
+def superseded(rows: QuerySet[Intent]) -> QuerySet[Intent]:
+    """Those that wait for a retry, though their caller has since made the same request anew."""
+    later = RawSQL("ledger_superseded_by(ledger_intent)", [], output_field=UUIDField())
+    rows = rows.annotate(superseded_by=Case(When(state=State.QUEUED, then=later)))
+    return rows.filter(superseded_by__isnull=False)
+
+
 def waited_behind(rows: QuerySet[Intent]) -> QuerySet[Intent]:
     """Those that waited behind a row which was then accepted, or closed in doubt."""
     earlier = RawSQL("ledger_waited_behind(ledger_intent)", [], output_field=UUIDField())

@@ -3,7 +3,8 @@
 -- Rows are taken in order while the large ones fit in `most_bytes`. If the first does not, the
 -- answer is one row with no intent, which says what it needs.
 WITH given AS MATERIALIZED (
-    SELECT id, service_id, twin_hash, due_at, resembles, i AS intent_row FROM ledger_intent i
+    SELECT id, service_id, twin_hash, due_at, resembles, attempt_count, i AS intent_row
+    FROM ledger_intent i
     WHERE id = ANY(%(ids)s::uuid[])
       -- In a CASE, so that the planner is not offered the queue's index.
       AND CASE WHEN state = 'queued' AND due_at <= %(now)s
@@ -13,7 +14,8 @@ WITH given AS MATERIALIZED (
 ), due AS MATERIALIZED (
     -- This takes a lock for each action, until the commit.
     SELECT id, twin_hash, due_at FROM given
-    WHERE CASE WHEN twin_hash = '' AND resembles IS NULL THEN true
+    WHERE CASE WHEN attempt_count > 0 AND ledger_superseded_by(intent_row) IS NOT NULL THEN false
+               WHEN twin_hash = '' AND resembles IS NULL THEN true
                WHEN twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash)
                THEN ledger_waited_behind(intent_row) IS NULL END
 ), measured AS MATERIALIZED (

@@ -2,6 +2,20 @@ DROP TRIGGER fixed ON ledger_intent;
 DROP TRIGGER release_twins ON ledger_intent;
 DROP TRIGGER gate_case ON ledger_intent;
 
+CREATE FUNCTION ledger_superseded_by(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$
+BEGIN
+    IF own.attempt_count = 0 OR own.twin_hash <> '' OR own.in_doubt OR own.bars_twins THEN
+        RETURN NULL;
+    END IF;
+    RETURN (SELECT id FROM ledger_intent
+            WHERE service_id = own.service_id AND id > own.id
+              AND substring(coalesce(content_hash, fingerprint), 1, 8)
+                  = substring(coalesce(own.content_hash, own.fingerprint), 1, 8)
+              AND CASE WHEN resembles = own.id AND awaits = '' AND NOT is_second
+                       THEN state NOT IN ('failed', 'closed') END
+            LIMIT 1);
+END $$;
+
 CREATE FUNCTION ledger_waited_behind(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$
 DECLARE
     earlier uuid;

@@ -165,6 +165,22 @@ def test_a_look_alike_stands_in_for_a_failed_row(team):
         transitions.requeue([failed], actor=team.owner.actor, reason="Go.")
 
 
+@pytest.mark.parametrize(("answers", "state"), [((), "closed"), ((400,), "accepted")])
+def test_a_put_in_its_backoff_is_cancelled_once_its_caller_has_made_it_anew(team, answers, state):
+    settings = {"url": team.provider.url, "method": "PUT"}
+    channel = team.channel(settings=settings, retry_delay="1h")
+    team.provider.will(429)
+    first = team.send(channel, {"locked": True}, **UNNAMED)
+    team.send(channel, {"lit": True}, **UNNAMED)
+    team.provider.will(*answers)
+    team.send(channel, {"locked": True}, **UNNAMED)
+    team.send(channel, {"locked": False}, **UNNAMED)
+    with database.without_triggers():
+        Intent.objects.filter(id=first.id).update(due_at=timezone.now())
+    dispatch.drain(channel.id)
+    assert (team.app.row(first)["state"], len(team.provider.effects)) == (state, 3)
+
+
 def test_a_look_alike_that_was_taken_for_a_repeat_can_be_sent(team, mail_server):
     channel = team.channel("mail", provider="smtp", settings=mail_server.settings)
     mail = raw(b"From: a@example.com\r\nMessage-ID: <1@example.com>\r\nSubject: Hi\r\n\r\nHello")
