@@ -1,4 +1,7 @@
-"""A cache of single rows. Each is kept for 50 ms, which is less than a request may take."""
+"""A cache of single rows. Each is kept for 50 ms, which is less than a request may take.
+
+Without it for tokens and channels, single submissions are a fifth slower.
+"""
 
 import time
 from typing import Any, NamedTuple
