@@ -188,7 +188,7 @@ def stop_overtaken(rows: QuerySet[Intent], *, actor: Actor) -> int:
         close([row], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
     superseded = twins.superseded(rows).select_for_update(no_key=True, skip_locked=True)
     for row in superseded:
-        reason = f"Its caller made the same request again, as intent {vars(row)['superseded_by']}."
+        reason = f"The same request was made again, as intent {vars(row)['superseded_by']}."
         close([row], why=ClosedReason.CANCELLED, actor=actor, reason=reason)
     behind = list(twins.waited_behind(rows).select_for_update(no_key=True, skip_locked=True))
 

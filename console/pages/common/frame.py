@@ -43,7 +43,7 @@ class Request(HttpRequest):
 
 View = Callable[..., HttpResponseBase]
 
-# Every page needs these. Building them with the ORM would take ten times as long as running them.
+# Every page needs these. The ORM takes longer to build such queries than PostgreSQL to run them.
 _COUNTS = """
     SELECT (SELECT count(*) FROM reconciliation_incident
             WHERE service_id = ANY(%(services)s::bigint[]) AND resolved_at IS NULL) AS incidents,
