@@ -15,11 +15,12 @@ _NEW = f"""(
         SELECT lpad(to_hex((extract(epoch FROM now()) * 1000)::bigint), 12, '0')
                || left(md5(key), 20) AS id,
                n AS position, 1 AS service_id, :client_id + 1 AS channel_id, key, {_BODY} AS body,
-               sha256(key::bytea) AS fingerprint, sha256(key::bytea) AS twin_hash,
+               substr(sha256(key::bytea), 1, 15) AS fingerprint,
+               substr(sha256(key::bytea), 1, 15) AS twin_hash,
                sha256(key::bytea) AS payload_sha256,
                left(key, 8) AS reference, 'quote' AS purpose, right(key, 12) AS recipient,
                '' AS run_id, false AS is_sensitive, '' AS summary, '' AS currency,
-               false AS gist_is_content, '' AS traceparent,
+               false AS gist_is_content, false AS may_state_an_amount, '' AS traceparent,
                string_to_array(key, '-') || key AS search_terms
         FROM (SELECT n, gen_random_uuid()::text AS key FROM generate_series(1, :size) n) keys) s)"""
 _OPEN = "FROM ledger_attempt WHERE channel_id = :client_id + 1 AND ended_at IS NULL"

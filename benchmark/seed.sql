@@ -41,9 +41,9 @@ WHERE applies;
 INSERT INTO ledger_intent (
     id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash, reference, purpose,
     recipient, summary, amount, currency, run_id, caller, created_at, due_at, state, version,
-    attempt_count, in_doubt, result, settled_at)
-SELECT id, service_id, channel_id, key, sha256(key::bytea), sha256(body::bytea),
-       sha256(reference::bytea), reference,
+    attempt_count, in_doubt, result, settled_at, may_state_an_amount)
+SELECT id, service_id, channel_id, key, substr(sha256(key::bytea), 1, 15), sha256(body::bytea),
+       substr(sha256(reference::bytea), 1, 15), reference,
        'quote-notification', recipient, summary,
        CASE WHEN mod(n, 2) = 0 THEN mod(n * 7919::bigint, 500000) / 100.0 END,
        CASE WHEN mod(n, 2) = 0 THEN 'GBP' ELSE '' END, '', 'token:quotes/app', at, at,
@@ -52,7 +52,7 @@ SELECT id, service_id, channel_id, key, sha256(key::bytea), sha256(body::bytea),
        CASE WHEN is_failed THEN jsonb_build_object('status', 422, 'reply', '{}')
             WHEN NOT is_unknown
             THEN jsonb_build_object('status', 201, 'id', 'seed-' || n, 'reply', '{}') END,
-       CASE WHEN NOT is_unknown THEN at END
+       CASE WHEN NOT is_unknown THEN at END, false
 FROM seed;
 
 INSERT INTO ledger_payload (intent_id, body, search_terms)

@@ -3,7 +3,7 @@
 
 -- 1. Rows that cannot exist
 
-CREATE UNIQUE INDEX one_intent_per_live_key ON ledger_intent (channel_id, key) WHERE holds_key;
+CREATE UNIQUE INDEX one_intent_per_live_key ON ledger_intent (key, channel_id) WHERE holds_key;
 CREATE UNIQUE INDEX one_further_key ON ledger_alias (intent_id) WHERE is_presumed_retry;
 CREATE UNIQUE INDEX one_live_permit ON ledger_permit (intent_id)
     WHERE revoked_at IS NULL AND used_at IS NULL;
@@ -102,10 +102,11 @@ CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, channel_id, number, permit_id, worker, claimed_at, destination_id,
     claim_sha256, key_since, claim_entry_id
     ON ledger_attempt EXECUTE FUNCTION onceward_never();
-CREATE TRIGGER handed_once BEFORE UPDATE OF refusal_was_handed ON ledger_intent FOR EACH ROW
+-- AFTER, because a BEFORE trigger for each row would make every update lock its row first.
+CREATE TRIGGER handed_once AFTER UPDATE OF refusal_was_handed ON ledger_intent FOR EACH ROW
     WHEN (OLD.refusal_was_handed) EXECUTE FUNCTION onceward_never();
 -- Only a caller's open lease is extended, and not for ever.
-CREATE TRIGGER extended BEFORE UPDATE OF lease_until ON ledger_attempt FOR EACH ROW
+CREATE TRIGGER extended AFTER UPDATE OF lease_until ON ledger_attempt FOR EACH ROW
     WHEN (OLD.claim_sha256 = '' OR OLD.ended_at IS NOT NULL OR OLD.lease_until <= now()
           OR NEW.lease_until NOT BETWEEN OLD.lease_until AND OLD.claimed_at + interval '24 hours')
     EXECUTE FUNCTION onceward_never();
@@ -137,7 +138,8 @@ BEGIN
 END $$;
 
 -- The exceptions to "nothing is edited". The named columns may be encrypted with a later key, or
--- lose text under an erasure's record. On an erased row, its content may be emptied.
+-- lose text under an erasure's record. On an erased row, its content may be emptied. A reply that
+-- was kept only in its row's result may be given back to its attempt.
 CREATE FUNCTION onceward_check_rewrite() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     earlier jsonb := to_jsonb(OLD);
@@ -148,7 +150,7 @@ BEGIN
         PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
     END IF;
     FOREACH name IN ARRAY TG_ARGV LOOP
-        CONTINUE WHEN earlier -> name = later -> name
+        CONTINUE WHEN earlier -> name = later -> name OR name = 'reply' AND earlier -> name = 'null'
             OR ledger_is_reencrypted(earlier ->> name, later ->> name);
         IF name IN ('body', 'search_terms', 'reply', 'refused_recipients', 'recipient')
             AND (coalesce(later ->> name, '') = '' OR name = 'search_terms') THEN
@@ -297,17 +299,16 @@ BEGIN
     RETURN must_wait IS NOT TRUE;
 END $$;
 
--- The later request that took this one's place, if it is safe to do again and still waits to be
--- tried again. Its retry would undo whatever was written after that request.
+-- The later request that took this one's place. A retry or a replay would undo whatever was
+-- written after that request.
 CREATE FUNCTION ledger_superseded_by(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$
 BEGIN
-    IF own.attempt_count = 0 OR own.twin_hash <> '' OR own.in_doubt OR own.bars_twins THEN
+    IF own.attempt_count = 0 OR own.twin_hash <> '' THEN
         RETURN NULL;
     END IF;
     RETURN (SELECT id FROM ledger_intent
-            WHERE service_id = own.service_id AND id > own.id
-              AND substring(coalesce(content_hash, fingerprint), 1, 8)
-                  = substring(coalesce(own.content_hash, own.fingerprint), 1, 8)
+            WHERE coalesce(content_hash, fingerprint) = coalesce(own.content_hash, own.fingerprint)
+              AND id > own.id
               AND CASE WHEN resembles = own.id AND awaits = '' AND NOT is_second
                        THEN state NOT IN ('failed', 'closed') END
             LIMIT 1);
@@ -371,9 +372,8 @@ LANGUAGE plpgsql AS $$
 BEGIN
     IF own.twin_hash = '' THEN
         RETURN (SELECT id FROM ledger_intent
-                WHERE service_id = own.service_id AND id > own.id
-                  AND substring(coalesce(content_hash, fingerprint), 1, 8)
-                      = substring(coalesce(own.content_hash, own.fingerprint), 1, 8)
+                WHERE coalesce(content_hash, fingerprint)
+                      = coalesce(own.content_hash, own.fingerprint) AND id > own.id
                   AND CASE WHEN channel_id <> own.channel_id OR resembles IS NULL THEN false
                            WHEN state = 'closed' THEN in_doubt
                            WHEN state = 'failed' THEN even_failed OR bars_twins ELSE true END
@@ -387,6 +387,11 @@ BEGIN
                        ELSE id > own.id OR settled_at IS NULL OR settled_at > own.created_at
                             OR state = 'failed' END);
 END $$;
+
+-- Whether a stored actor's kind is `Kind.SYSTEM`, as `ledger/actors.py` writes it.
+CREATE FUNCTION ledger_is_system(actor text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT starts_with(actor, 'system:')
+$$;
 
 -- Limits. A row counts while it is on its way, and for a period from its latest claim if that may
 -- have had an effect. Lock (4, channel) orders whatever adds to a budget.
@@ -415,7 +420,7 @@ DECLARE
     c ledger_channel;
 BEGIN
     SELECT * INTO c FROM ledger_channel WHERE id = channel;
-    IF c.budget_per IS NULL OR who LIKE 'system:%' THEN
+    IF c.budget_per IS NULL OR ledger_is_system(who) THEN
         RETURN false;
     END IF;
     PERFORM pg_advisory_xact_lock(4, channel::int);
@@ -430,7 +435,7 @@ DECLARE
     c ledger_channel;
 BEGIN
     SELECT * INTO c FROM ledger_channel WHERE id = channel;
-    IF c.approve_above IS NULL AND c.budget_per IS NULL OR who LIKE 'system:%' THEN
+    IF c.approve_above IS NULL AND c.budget_per IS NULL OR ledger_is_system(who) THEN
         RETURN '';
     ELSIF c.approve_above = 0 OR asked > c.approve_above OR (asked IS NULL OR asked < 0) AND (
         c.approve_above IS NOT NULL OR c.budget_amount IS NOT NULL OR c.amount_at <> '') THEN
@@ -439,7 +444,7 @@ BEGIN
     RETURN CASE WHEN ledger_is_past_budget(channel, who, asked, own) THEN 'budget' ELSE '' END;
 END $$;
 
-CREATE TRIGGER counted BEFORE UPDATE OF counted_at ON ledger_intent FOR EACH ROW
+CREATE TRIGGER counted AFTER UPDATE OF counted_at ON ledger_intent FOR EACH ROW
     WHEN (OLD.counted_at IS NOT NULL AND (NEW.counted_at >= OLD.counted_at) IS NOT TRUE)
     EXECUTE FUNCTION onceward_never();
 
@@ -459,7 +464,7 @@ BEGIN
     ELSIF NEW.entry_id IS NULL
         AND NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
         PERFORM onceward_refuse('a new intent needs its history');
-    ELSIF channel.is_reserved AND NEW.caller NOT LIKE 'system:%' THEN
+    ELSIF channel.is_reserved AND NOT ledger_is_system(NEW.caller) THEN
         PERFORM onceward_refuse('only Onceward submits to this channel');
     ELSIF channel.has_limits AND (NEW.counted_at IS NULL OR NEW.awaits = ''
         AND ledger_limit_passed(NEW.channel_id, NEW.caller, NEW.units, NEW.id) <> '') THEN

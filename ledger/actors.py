@@ -94,7 +94,7 @@ def names_a_person(column: str) -> Q:
 
 
 def names_the_system(column: str) -> Q:
-    """A filter on a column of stored names. The gate's functions make the same test."""
+    """A filter on a column of stored names. In the gate it is `ledger_is_system`."""
     return Q(**{f"{column}__startswith": "system:"})
 
 

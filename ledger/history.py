@@ -8,6 +8,7 @@ import orjson
 
 from ledger import db
 from ledger.actors import Actor
+from ledger.db.compiled import Compiled, param
 from ledger.encryption import ciphertext
 from ledger.errors import Conflict, Invalid
 from ledger.formats import documents
@@ -17,6 +18,9 @@ from ledger.models.history import ROUTINE, AnyEntry
 MAX_REASON = 4000
 
 Entry = dict[str, Any]
+
+_first, *_others = (view.objects.filter(intent=param("id")) for view in ROUTINE)
+_ROUTINE: Compiled[AnyEntry] = Compiled(_first.union(*_others, all=True))
 
 
 def entry(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> Entry:
@@ -38,14 +42,13 @@ def write(entries: Iterable[Entry]) -> None:
         db.run("history", rows=orjson.dumps(rows).decode())
 
 
-def of(intent: Intent, **conditions: Any) -> list[AnyEntry]:
+def of(intent: Intent) -> list[AnyEntry]:
     """Its entries, oldest first, with the routine ones that `intent.history` lacks."""
-    return with_routine(intent, intent.history.filter(**conditions), **conditions)
+    return with_routine(intent, intent.history.all())
 
 
-def with_routine(intent: Intent, stored: Iterable[History], **conditions: Any) -> list[AnyEntry]:
-    first, *others = (view.objects.filter(intent=intent, **conditions) for view in ROUTINE)
-    return sorted([*stored, *first.union(*others, all=True)], key=lambda each: each.id)
+def with_routine(intent: Intent, stored: Iterable[History]) -> list[AnyEntry]:
+    return sorted([*stored, *_ROUTINE(id=intent.id)], key=lambda each: each.id)
 
 
 def record(intent: Intent, event: Event, actor: Actor, reason: str = "", **detail: Any) -> None:

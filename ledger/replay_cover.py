@@ -101,21 +101,15 @@ def require(intent: Intent, now: datetime) -> Cover:
         raise ReplayNotCovered("The provider may have forgotten this key by now.")
     if cover.opens_at >= cover.ends_at:
         raise ReplayNotCovered("The key would be forgotten before the settle time has passed.")
-    if intent.twin_hash and (twin := _came_back(intent) or _went_in_its_place(intent)):
+    if twin := db.run("twins_came_back", id=intent.id)[0]["twin"] or _went_in_its_place(intent):
         raise ReplayNotCovered(f"Intent {twin} may have had the same effect, under another key.")
     return cover
-
-
-def _came_back(intent: Intent) -> UUID | None:
-    """A twin that this row was to stand in for, and whose failure no longer holds."""
-    twin: UUID | None = db.run("twins_came_back", id=intent.id)[0]["twin"]
-    return twin
 
 
 def _went_in_its_place(intent: Intent) -> UUID | None:
     """A twin that may have had the effect since this row last failed, or was retried from there."""
     # A row that has been failed and is in doubt again always bars its twins.
-    if not intent.bars_twins:
+    if not (intent.bars_twins and intent.twin_hash):
         return None
     failure = intent.history.filter(
         Q(to_state=State.FAILED) | Q(from_state=State.FAILED, to_state=State.QUEUED)

@@ -245,6 +245,10 @@ def close(intents: Sequence[Intent], *, why: ClosedReason, actor: Actor, reason:
 def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, reason: str) -> None:
     """A row that was not in doubt loses whatever had settled it."""
     cleared = {i.id: i for i in intents if i.has_not_left}
+    for intent in intents:
+        if intent.state == State.ACCEPTED:
+            reply = (intent.result or {}).get("reply", "")
+            intent.attempts.filter(stored_reply=None).update(stored_reply=reply)
 
     def changes(intent: Intent) -> dict[str, Any]:
         if intent.state == State.ACCEPTED:

@@ -6,18 +6,29 @@ The rules themselves are functions in the database, which its gate and the hot s
 from collections.abc import Iterable, Sequence
 from uuid import UUID
 
-from django.db.models import Case, Func, Q, QuerySet, UUIDField, When
+from django.db.models import Case, Func, Q, QuerySet, TextField, UUIDField, When
 from django.db.models.expressions import RawSQL
+from django.db.models.functions import Cast
 
 from ledger import db
+from ledger.db.compiled import Compiled, param
 from ledger.errors import TwinRetried, TwinUnresolved
 from ledger.models import Intent
 from ledger.states import State
 
+_NO_ROW = UUID(int=0)
+_UNRESOLVED = Compiled(
+    Intent.objects.filter(service=param("service_id"), twin_hash=param("action"), in_doubt=True)
+    .exclude(Q(twin_hash="") | Q(state=State.CLOSED) | Q(id=param("besides")))
+    # Not by id, which would offer the planner a scan of the whole ledger.
+    .order_by(Cast("id", TextField()))[:5]
+)
+
 
 def of(intent: Intent) -> QuerySet[Intent]:
     """The action's other rows, newest first."""
-    return _alike(intent.service_id, intent.twin_hash).exclude(id=intent.id).order_by("-id")
+    alike = Intent.objects.filter(service=intent.service_id, twin_hash=intent.twin_hash)
+    return alike.exclude(id=intent.id).order_by("-id") if intent.twin_hash else alike.none()
 
 
 def of_all(intents: Sequence[Intent]) -> QuerySet[Intent]:
@@ -27,9 +38,10 @@ def of_all(intents: Sequence[Intent]) -> QuerySet[Intent]:
     return rows.filter(service__in={intent.service_id for intent in intents})
 
 
-def unresolved(service_id: int, twin_hash: str) -> QuerySet[Intent]:
-    """Those with an open case."""
-    return _alike(service_id, twin_hash).filter(in_doubt=True).exclude(state=State.CLOSED)
+def unresolved(service_id: int, twin_hash: str, besides: UUID = _NO_ROW) -> list[Intent]:
+    """The first few with an open case."""
+    action = bytes.fromhex(twin_hash)
+    return _UNRESOLVED(service_id=service_id, action=action, besides=besides) if action else []
 
 
 def refuse_unresolved(found: Iterable[Intent]) -> None:
@@ -45,7 +57,7 @@ def refuse_new(service_id: int, twin_hash: str, follows: UUID | None) -> None:
     """Say why a submission may not be recorded, if a twin is the reason."""
     if not twin_hash:
         return
-    refuse_unresolved(unresolved(service_id, twin_hash).order_by("id")[:1])
+    refuse_unresolved(unresolved(service_id, twin_hash))
     [found] = db.run("twin_bar", service_id=service_id, twin_hash=twin_hash, follows=follows)
     if twin := found["twin"]:
         raise TwinRetried(
@@ -85,7 +97,8 @@ def overtaken(rows: QuerySet[Intent]) -> QuerySet[Intent]:
 def superseded(rows: QuerySet[Intent]) -> QuerySet[Intent]:
     """Those that wait for a retry, though their caller has since made the same request anew."""
     later = RawSQL("ledger_superseded_by(ledger_intent)", [], output_field=UUIDField())
-    rows = rows.annotate(superseded_by=Case(When(state=State.QUEUED, then=later)))
+    is_backing_off = Q(state=State.QUEUED, in_doubt=False, bars_twins=False)
+    rows = rows.annotate(superseded_by=Case(When(is_backing_off, then=later)))
     return rows.filter(superseded_by__isnull=False)
 
 
@@ -94,8 +107,3 @@ def waited_behind(rows: QuerySet[Intent]) -> QuerySet[Intent]:
     earlier = RawSQL("ledger_waited_behind(ledger_intent)", [], output_field=UUIDField())
     rows = rows.annotate(waited_behind=Case(When(state=State.QUEUED, awaits="", then=earlier)))
     return rows.filter(waited_behind__isnull=False)
-
-
-def _alike(service_id: int, twin_hash: str) -> QuerySet[Intent]:
-    alike = Intent.objects.filter(service_id=service_id, twin_hash=twin_hash)
-    return alike if twin_hash else alike.none()

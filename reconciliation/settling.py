@@ -117,6 +117,7 @@ def _with(known: Standing, finding: Finding) -> Standing:
     step = Evidence(finding=finding, origin=Origin.PERSON, recorded_at=known.now)
     after = Standing(known.intent, known.now)
     after.unexplained, after.unresolved_twins = known.unexplained, known.unresolved_twins
+    after.stand_in = known.stand_in
     after.findings, after.request = [*known.findings, step], None
     after.cases, after.record, after.decisions = known.cases, known.record, known.decisions
     return after

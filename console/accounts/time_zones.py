@@ -7,7 +7,12 @@ from django.conf import settings
 from django.contrib.auth.models import User
 
 from console.models import Preference
+from ledger.db.compiled import Compiled, param
 from ledger.errors import Invalid
+
+_CHOSEN = Compiled(
+    Preference.objects.filter(person=param("person")).values_list("time_zone", flat=True)
+)
 
 
 @cache
@@ -16,7 +21,7 @@ def names() -> frozenset[str]:
 
 
 def of(person: User, browsers: str = "") -> str:
-    chosen = Preference.objects.filter(person=person).values_list("time_zone", flat=True).first()
+    chosen = _CHOSEN.first(person=person.id)
     if chosen is None and browsers in names():
         chosen = Preference.objects.get_or_create(person=person, defaults={"time_zone": browsers})[
             0

@@ -15,6 +15,7 @@ from console.queries import paging, searching, visible
 from ledger import transitions
 from ledger.formats import documents
 from ledger.intake import names, receipts, recording, submissions
+from ledger.models import Intent
 from ledger.sending import direct
 from ledger.states import SETTLED, State
 from reconciliation.models import CaseKind
@@ -116,7 +117,12 @@ def list_intents(
 @router.get("/intents/{intent_id}", response=schemas.IntentDetail)
 def get_intent(request: Request, intent_id: str) -> Any:
     """One row with its attempts, evidence, decisions and case."""
-    return showing.detail(visible.intent(request.auth, intent_id), request.auth)
+    # Its parts are read one by one, so a row that moved meanwhile is read again.
+    while True:
+        intent = visible.intent(request.auth, intent_id)
+        shown = showing.detail(intent, request.auth)
+        if Intent.objects.filter(id=intent.id, version=intent.version).exists():
+            return shown
 
 
 @router.get("/cases", response=schemas.Listed[schemas.Case])

@@ -14,7 +14,7 @@ from reconciliation.standing.known import Standing
 
 def detail(intent: Intent, actor: Actor) -> dict[str, Any]:
     attempts, receipt = list(intent.attempts.all()), receipts.of(intent)
-    events = list(provider_events.about(intent))
+    events = provider_events.about(intent)
     has_content = (
         receipts.has_content(intent.result or {})
         or any(attempt.reply or attempt.refused_recipients for attempt in attempts)

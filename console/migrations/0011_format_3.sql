@@ -8,6 +8,7 @@ DROP TRIGGER fixed ON ledger_attempt;
 DROP TRIGGER erased ON ledger_payload;
 DROP TRIGGER erased ON ledger_intent;
 DROP TRIGGER answered_once ON ledger_attempt;
+DROP TRIGGER extended ON ledger_attempt;
 DROP TRIGGER release_twins ON ledger_intent;
 DROP TRIGGER kept ON reconciliation_evidence;
 DROP TRIGGER kept ON reconciliation_withdrawal;
@@ -38,22 +39,34 @@ ALTER TABLE reconciliation_pendingerasure ADD name text NOT NULL DEFAULT '';
 ALTER TABLE reconciliation_untold ADD intent_id uuid;
 -- Ciphertext does not compress.
 ALTER TABLE ledger_payload ALTER body SET STORAGE EXTERNAL;
+-- Intents and batches are never deleted, and each check would lock its row.
+DO $$ DECLARE own record; BEGIN
+    FOR own IN SELECT conrelid::regclass AS owner, conname FROM pg_constraint
+               WHERE contype = 'f' AND conrelid IN ('ledger_payload'::regclass, 'ledger_batchitem'::regclass)
+    LOOP
+        EXECUTE format('ALTER TABLE %s DROP CONSTRAINT %I', own.owner, own.conname);
+    END LOOP;
+END $$;
 
 -- Step: rewriting intents
-DROP INDEX intent_by_state, intent_by_content, intent_twins, intent_twins_in_the_way;
+DROP INDEX one_intent_per_live_key, intent_by_state, intent_by_content, intent_twins,
+    intent_twins_in_the_way;
 ALTER TABLE ledger_intent
-    ALTER fingerprint TYPE bytea USING decode(fingerprint, 'hex'),
-    ALTER content_hash TYPE bytea USING decode(content_hash, 'hex'),
+    ALTER key TYPE varchar(255) COLLATE "C",
+    ALTER fingerprint TYPE bytea USING decode(left(fingerprint, 30), 'hex'),
+    ALTER content_hash TYPE bytea USING decode(left(content_hash, 30), 'hex'),
     ALTER payload_sha256 TYPE bytea USING decode(payload_sha256, 'hex'),
-    ALTER twin_hash TYPE bytea USING decode(twin_hash, 'hex'),
-    ADD entry_id bigint, ADD salt uuid DEFAULT gen_random_uuid();
+    ALTER twin_hash TYPE bytea USING decode(left(twin_hash, 30), 'hex'),
+    ADD entry_id bigint, ADD salt uuid DEFAULT gen_random_uuid(),
+    ADD may_state_an_amount boolean NOT NULL DEFAULT true;
 
 -- Step: indexing intents
 CREATE INDEX intent_by_state ON ledger_intent (channel_id, state, id)
     WHERE state IN ('failed', 'unknown', 'closed') OR in_doubt;
 CREATE INDEX intent_by_time ON ledger_intent (created_at);
-CREATE INDEX intent_by_content
-    ON ledger_intent (service_id, substring(coalesce(content_hash, fingerprint), 1, 8), id);
+CREATE UNIQUE INDEX one_intent_per_live_key ON ledger_intent (key, channel_id) WHERE holds_key;
+CREATE INDEX intent_by_released_key ON ledger_intent (key) WHERE NOT holds_key;
+CREATE INDEX intent_by_content ON ledger_intent (coalesce(content_hash, fingerprint), id);
 CREATE INDEX intent_twins ON ledger_intent (twin_hash, settled_at) WHERE twin_hash <> '';
 CREATE INDEX intent_twins_in_the_way ON ledger_intent (twin_hash)
     WHERE twin_hash <> '' AND (state = 'in_flight' OR in_doubt OR bars_twins);
@@ -72,7 +85,7 @@ FROM (SELECT DISTINCT account, address, guarantee FROM ledger_attempt) used;
 -- A change of type, because that rewrites the table once, and an UPDATE would double it.
 ALTER TABLE ledger_attempt
     ALTER guarantee TYPE bigint USING ledger_destination_id(account, address, guarantee),
-    DROP account, DROP address,
+    DROP account, DROP address, ALTER reply DROP NOT NULL,
     ADD claim_entry_id bigint, ADD accept_entry_id bigint, ADD salt uuid DEFAULT gen_random_uuid();
 ALTER TABLE ledger_attempt RENAME guarantee TO destination_id;
 CREATE INDEX attempt_by_time ON ledger_attempt (claimed_at);
@@ -155,7 +168,7 @@ BEGIN
         PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
     END IF;
     FOREACH name IN ARRAY TG_ARGV LOOP
-        CONTINUE WHEN earlier -> name = later -> name
+        CONTINUE WHEN earlier -> name = later -> name OR name = 'reply' AND earlier -> name = 'null'
             OR ledger_is_reencrypted(earlier ->> name, later ->> name);
         IF name IN ('body', 'search_terms', 'reply', 'refused_recipients', 'recipient')
             AND (coalesce(later ->> name, '') = '' OR name = 'search_terms') THEN
@@ -259,9 +272,8 @@ LANGUAGE plpgsql AS $$
 BEGIN
     IF own.twin_hash = '' THEN
         RETURN (SELECT id FROM ledger_intent
-                WHERE service_id = own.service_id AND id > own.id
-                  AND substring(coalesce(content_hash, fingerprint), 1, 8)
-                      = substring(coalesce(own.content_hash, own.fingerprint), 1, 8)
+                WHERE coalesce(content_hash, fingerprint)
+                      = coalesce(own.content_hash, own.fingerprint) AND id > own.id
                   AND CASE WHEN channel_id <> own.channel_id OR resembles IS NULL THEN false
                            WHEN state = 'closed' THEN in_doubt
                            WHEN state = 'failed' THEN even_failed OR bars_twins ELSE true END
@@ -311,7 +323,7 @@ BEGIN
     ELSIF NEW.entry_id IS NULL
         AND NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
         PERFORM onceward_refuse('a new intent needs its history');
-    ELSIF channel.is_reserved AND NEW.caller NOT LIKE 'system:%' THEN
+    ELSIF channel.is_reserved AND NOT ledger_is_system(NEW.caller) THEN
         PERFORM onceward_refuse('only Onceward submits to this channel');
     ELSIF channel.has_limits AND (NEW.counted_at IS NULL OR NEW.awaits = ''
         AND ledger_limit_passed(NEW.channel_id, NEW.caller, NEW.units, NEW.id) <> '') THEN
@@ -576,6 +588,10 @@ CREATE TRIGGER fixed BEFORE UPDATE OF
     id, intent_id, channel_id, number, permit_id, worker, claimed_at, destination_id,
     claim_sha256, key_since, claim_entry_id
     ON ledger_attempt EXECUTE FUNCTION onceward_never();
+CREATE TRIGGER extended AFTER UPDATE OF lease_until ON ledger_attempt FOR EACH ROW
+    WHEN (OLD.claim_sha256 = '' OR OLD.ended_at IS NOT NULL OR OLD.lease_until <= now()
+          OR NEW.lease_until NOT BETWEEN OLD.lease_until AND OLD.claimed_at + interval '24 hours')
+    EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER rewritten AFTER UPDATE ON ledger_payload FOR EACH ROW
     EXECUTE FUNCTION onceward_check_rewrite('body', 'search_terms');
 CREATE TRIGGER rewritten AFTER UPDATE ON ledger_history FOR EACH ROW

@@ -12,7 +12,7 @@ from ledger.access import content
 from ledger.actors import Actor
 from ledger.formats import search_text
 from ledger.intake.submissions import recipient_pattern, search_term
-from ledger.models import Attempt, Channel, Event, History, Payload, SearchText
+from ledger.models import Attempt, Channel, Event, History, Intent, Payload, SearchText
 from ledger.models.search import TRIGRAMS
 from ledger.providers.kit import keys
 from ledger.providers.kit.email.addresses import parse_address
@@ -122,17 +122,21 @@ def _by_text(text: str, actor: Actor | None) -> Search:
     if _fills_the_newest(
         SearchText.objects.values(is_wanted=holding("")),
         Payload.objects.values(is_wanted=Q(search_terms__has_term_starting=term)),
+        Intent.objects.values(is_wanted=Q(key__startswith=term)),
     ):
-        by_term = Q(payload__search_terms__has_term_starting=term)
+        by_term = Q(payload__search_terms__has_term_starting=term) | Q(key__startswith=term)
         return Search(by_id | by_term | holding("search_text__"), is_broad=True)
-    ids = _with_term(text).union(*_with_part(part, holding("")), all=True)
+    ids = _with_term(text).union(
+        *_with_key(key__startswith=term), *_with_part(part, holding("")), all=True
+    )
     if len(few := _first(ids, FEW + 1)) <= FEW:
         return Search(by_id | Q(id__in=few))
     return Search(Q(IsAmong(F("id"), ids.union(_with_id(text), all=True))), is_broad=True)
 
 
 def key(text: str) -> Q:
-    return _among(_with_term(text)) & Q(key=text)
+    live, released = _with_key(key=text)
+    return _among(live.union(released, all=True))
 
 
 def reference(text: str) -> Q:
@@ -159,6 +163,12 @@ def _with_id(text: str) -> QuerySet[Any]:
         own = Payload.objects.filter(pk=UUID(keys.intent_id_in(before_domain)))
         return found.union(own.values_list("pk"), all=True)
     return found
+
+
+def _with_key(**spelling: str) -> list[QuerySet[Any]]:
+    """Live keys and released ones have an index each."""
+    found = Intent.objects.filter(**spelling).values_list("pk")
+    return [found.filter(holds_key=True), found.filter(holds_key=False)]
 
 
 def _with_term(text: str) -> QuerySet[Any]:
@@ -189,7 +199,7 @@ def _first(ids: QuerySet[Any], most: int) -> list[UUID]:
 
 
 def _fills_the_newest(*tables: QuerySet[Any]) -> bool:
-    """Whether many of either's newest rows are wanted. An index would list every one first."""
+    """Whether many of one table's newest rows are wanted. An index would list every one first."""
     holds = "EXISTS (SELECT FROM ({} LIMIT {}) newest WHERE is_wanted OFFSET {})"
     tests, params = [], []
     for table in tables:

@@ -1,12 +1,14 @@
 """Finding things by name for an actor. What belongs to another service is simply not there."""
 
 from datetime import datetime
+from functools import cache
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger.access import roles
 from ledger.actors import Actor
+from ledger.db.compiled import Compiled, param
 from ledger.errors import NotFound
 from ledger.intake.caching import channel_cache
 from ledger.models import Batch, BatchItem, Channel, Intent, Suppression
@@ -35,10 +37,16 @@ def incidents(actor: Actor) -> QuerySet[Incident]:
 
 
 def intent(actor: Actor, intent_id: str | UUID, *joined: str) -> Intent:
-    try:
-        return intents(actor).select_related("channel", *joined).get(id=id_of_intent(intent_id))
-    except Intent.DoesNotExist:
-        raise NotFound.intent() from None
+    found = _intent_with(*joined).first(id=id_of_intent(intent_id))
+    is_theirs = found and found.service_id in roles.visible_services(actor)
+    if not (found and is_theirs and actor.may_use(found.channel_id)):
+        raise NotFound.intent()
+    return found
+
+
+@cache
+def _intent_with(*joined: str) -> Compiled[Intent]:
+    return Compiled(Intent.objects.filter(id=param("id")).select_related("channel", *joined))
 
 
 def id_of_intent(given: str | UUID) -> UUID:

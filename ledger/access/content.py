@@ -9,12 +9,18 @@ from django.db.models.functions import Now
 from ledger import history
 from ledger.access import roles
 from ledger.actors import Actor
+from ledger.db.compiled import Compiled, param
 from ledger.errors import Forbidden
 from ledger.formats import links
-from ledger.models import Event, Intent, Service
+from ledger.models import Event, History, Intent, Service
 
 # Reading the same row again within this time is the same reading.
 LOGGED_EVERY = timedelta(minutes=10)
+_READINGS = Compiled(
+    History.objects.filter(
+        intent=param("id"), event=Event.READ, actor=param("actor"), at__gte=Now() - LOGGED_EVERY
+    ).values_list("id")
+)
 
 
 def may_read(actor: Actor, service: Service) -> bool:
@@ -66,6 +72,5 @@ def read(actor: Actor, intent: Intent) -> None:
         raise Forbidden("You do not have permission to read this service's content.")
     if actor.person and (intent.is_sensitive or intent.channel.sensitive):
         raise Forbidden("This channel is sensitive, so nobody reads its content.")
-    lately = intent.history.filter(event=Event.READ, actor=actor.name, at__gte=Now() - LOGGED_EVERY)
-    if actor.person and not lately.exists():
+    if actor.person and not _READINGS(id=intent.id, actor=actor.name):
         history.record(intent, Event.READ, actor)

@@ -39,11 +39,15 @@ def scan(rows: QuerySet[Payload], *columns: str) -> Iterator[tuple[Any, ...]]:
         yield intent_id, text, *others
 
 
+def may_state_an_amount(body: str) -> bool:
+    return len(body) < LARGE and '"amount"' in body
+
+
 def amounts(rows: QuerySet[Intent]) -> dict[str, Decimal]:
     """Summed by currency, for payloads that state both, as Stripe's and most others do."""
     sums: defaultdict[str, Decimal] = defaultdict(Decimal)
     for _, text in scan(Payload.objects.filter(intent__in=rows)):
-        if len(text) < LARGE and '"amount"' in text:
+        if may_state_an_amount(text):
             payload = documents.load(text.encode())
             stated = payload.get("params", payload) if isinstance(payload, dict) else None
             if isinstance(stated, dict):

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
-from django.contrib.auth.models import User
+from django.contrib.auth.models import Group, User
 from guardian.shortcuts import assign_perm
 
 from ledger.actors import Actor
+from ledger.db.compiled import Compiled, param
 from ledger.errors import Forbidden
 from ledger.models import Channel, Service, ServiceRole
 
@@ -22,6 +23,13 @@ AUDITORS = "auditors"
 Held = list[tuple[str, int]]
 Fact = TypeVar("Fact")
 _cache: ContextVar[dict[tuple[str, int], Any] | None] = ContextVar("roles", default=None)
+# Not guardian's shortcut, which gives an admin every role.
+_HELD = Compiled(
+    ServiceRole.objects.filter(user=param("person")).values_list(
+        "permission__codename", "content_object_id"
+    )
+)
+_AUDITING = Compiled(Group.objects.filter(name=AUDITORS, user=param("person")).values_list("id"))
 
 
 @contextmanager
@@ -43,12 +51,7 @@ def _read(name: str, person: User, query: Callable[[], Fact]) -> Fact:
 
 
 def _held_by(person: User) -> Held:
-    # Not guardian's shortcut, which gives an admin every role, and is slow to build its query.
-    def query() -> Held:
-        held = ServiceRole.objects.filter(user=person)
-        return list(held.values_list("permission__codename", "content_object_id"))
-
-    return _read("roles", person, query)
+    return _read("roles", person, lambda: _HELD(person=person.id))
 
 
 def services_of(person: User, *roles: str) -> list[int]:
@@ -75,7 +78,7 @@ def sees_everything(person: User) -> bool:
 
 
 def is_auditor(person: User) -> bool:
-    return _read("auditor", person, lambda: person.groups.filter(name=AUDITORS).exists())
+    return _read("auditor", person, lambda: bool(_AUDITING(person=person.id)))
 
 
 def is_member(person: User, service_id: int) -> bool:

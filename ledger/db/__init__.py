@@ -9,7 +9,7 @@ from typing import Any
 
 import psycopg
 from django.db import InterfaceError, OperationalError, connection, connections
-from psycopg.rows import dict_row
+from psycopg.rows import Row, RowFactory, dict_row
 
 from ledger.db import plan_cache, wal_timeline
 from ledger.db.statements import text_of
@@ -40,13 +40,19 @@ def run(statement: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]
 
 
 def query(sql: str, *, size: int = 1, **params: Any) -> list[dict[str, Any]]:
+    return execute(sql, params, size=size, row_factory=dict_row)
+
+
+def execute(
+    sql: str, params: dict[str, Any], *, size: int = 1, row_factory: RowFactory[Row]
+) -> list[Row]:
     """`size` is about how many rows it is given. Only a small statement is prepared."""
     # Once, because each use of Django's `connection` looks it up again.
     wrapper = connections["default"]
     wrapper.ensure_connection()
     wrapper.validate_no_broken_transaction()
     with wrapper.wrap_database_errors:
-        cursor = psycopg.Cursor(wrapper.connection, row_factory=dict_row)
+        cursor = psycopg.Cursor(wrapper.connection, row_factory=row_factory)
         plan_cache.discard_if_stale(cursor, size)
         cursor.execute(sql, params, prepare=size <= MOST_ROWS_TO_PREPARE)
         return cursor.fetchall() if cursor.rownumber is not None else []

@@ -14,10 +14,18 @@ from cryptography.exceptions import InvalidTag
 from ledger.encryption import keyring
 
 # Deflate saves nothing on less.
-SHORTEST_DEFLATED = 100
+SHORTEST_DEFLATED = 40
 # Up to this size, setting up zlib's full tables costs more than the work.
 SMALL = 4096
 
+# Deflate's preset dictionary: what most stored replies and mails spell out. It is part of the
+# stored format, and must never change.
+_COMMON = (
+    b'"from":"","to":["","cc":"","subject":"","text":"","html":"","params":{"amount":,"currency":"'
+    b'"refused_recipients":{"error":"The provider refused it with ","location":"https://'
+    b'","x-ratelimit-limit":"","x-ratelimit-remaining":"","x-ratelimit-reset":"","x-request-id":"'
+    b'{"reply":"{\\"id\\":\\"\\"}","headers":{"content-type":"application/json"}}; charset=utf-8'
+)
 _HEADER = re.compile(rb"siv:(\d{1,9}):(\d{1,12}):")
 
 
@@ -42,7 +50,9 @@ def decrypt(stored: bytes) -> bytes:
         packed = key.decrypt(a2b_base64(memoryview(stored)[header.end() :]), [header[0]])
     except (InvalidTag, NotBase64):
         return stored
-    return packed if len(packed) == int(header[2]) else zlib.decompress(packed, -15)
+    if len(packed) == int(header[2]):
+        return packed
+    return zlib.decompressobj(-15, _COMMON).decompress(packed)
 
 
 def encrypt_text(text: str) -> str:
@@ -63,5 +73,5 @@ def _deflated(plain: bytes) -> bytes:
     if len(plain) < SHORTEST_DEFLATED:
         return plain
     window, memory = (-12, 3) if len(plain) <= SMALL else (-15, 8)
-    deflater = zlib.compressobj(1, zlib.DEFLATED, window, memory)
+    deflater = zlib.compressobj(1, zlib.DEFLATED, window, memory, zdict=_COMMON)
     return min(plain, deflater.compress(plain) + deflater.flush(), key=len)

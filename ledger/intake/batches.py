@@ -91,20 +91,21 @@ def _row(item: Any, outcome: Recorded | Refusal, alike: Counter[str]) -> dict[st
     """`alike` counts the refused items without a key that this call has had so far."""
     if isinstance(outcome, Recorded):
         channel, key = outcome.receipt["channel"], outcome.receipt["key"]
-        row = {"intent_id": outcome.receipt["id"], "code": "", "detail": ""}
+        row = {"intent_id": outcome.receipt["id"], "key": "", "code": "", "detail": ""}
     else:
         fields = item if isinstance(item, dict) else {}
         channel, key = (
             v if isinstance(v := fields.get(n), str) else "" for n in ("channel", "key")
         )
-        row = {"code": outcome.code, "detail": ciphertext.encrypt_text(outcome.message)}
+        detail = ciphertext.encrypt_text(outcome.message)
+        row = {"key": documents.storable(key[:255]), "code": outcome.code, "detail": detail}
         if not key:
             # Known by its content and by how many like it came before, so a repeat adds nothing.
             digest = _digest(item)
             alike[digest] += 1
             channel = f"{digest} {alike[digest]}"
     identity = hashlib.sha256(ascii([channel, key]).encode()).hexdigest()[:32]
-    return {**row, "identity": identity, "key": documents.storable(key[:255])}
+    return {**row, "identity": identity}
 
 
 def _digest(item: Any) -> str:

@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from uuid_utils.compat import uuid7
 
 from ledger import db, doubt_hook, limits, twins
-from ledger.access import roles
+from ledger.access import payloads, roles
 from ledger.actors import Actor
 from ledger.encryption import ciphertext
 from ledger.errors import Invalid, KeyReused, Refusal
@@ -22,7 +22,7 @@ from ledger.intake.deduplication.repeats import Is, Ruling
 from ledger.intake.group_commit import GroupCommit
 from ledger.intake.names import By
 from ledger.intake.receipts import Receipt
-from ledger.intake.submissions import Submission, search_term
+from ledger.intake.submissions import Submission
 from ledger.models import Channel, Intent, Suppression
 from ledger.states import Awaits, ClosedReason, State
 from ledger.workers import wakeups
@@ -35,7 +35,7 @@ LOCKS_FOR_A_CHANNEL = 64
 _COPIED_COLUMNS = (
     *("reference", "purpose", "recipient", "run_id", "expires_at", "follows"),
     *("summary", "amount", "currency", "gist_is_content"),
-    *("search_terms", "search_labels", "search_content", "traceparent"),
+    *("search_labels", "search_content", "traceparent"),
 )
 _NEW = Ruling(Is.NEW)
 
@@ -313,6 +313,7 @@ def _row(
     submission: Submission, ruling: Ruling | None, position: int, actor: Actor
 ) -> dict[str, Any]:
     channel, content_hash, owed = submission.channel, submission.content_hash, submission.owed_for
+    key = (ruling and ruling.key) or submission.key
     row: dict[str, Any] = {name: getattr(submission, name) for name in _COPIED_COLUMNS} | {
         "id": uuid7(),
         "position": position,
@@ -322,8 +323,10 @@ def _row(
         "twin_hash": _bytea(submission.twin_hash),
         "channel_id": channel.id,
         "service_id": submission.service_id or channel.service_id,
-        "key": (ruling and ruling.key) or submission.key,
+        "key": key,
+        "search_terms": submission.search_terms(key),
         "is_sensitive": channel.sensitive,
+        "may_state_an_amount": payloads.may_state_an_amount(submission.body),
         "content_hash": None if content_hash == submission.fingerprint else _bytea(content_hash),
         "owed_seconds": None if owed is None else owed.total_seconds(),
         "awaits": Awaits.LOOK_ALIKE if ruling and ruling.kind == Is.ASKED_ABOUT else "",
@@ -333,8 +336,7 @@ def _row(
         row["awaits"] = row["awaits"] or limits.exceeded(channel, actor.name, units, row["id"])
         row |= {"is_limited": True, "units": None if units is None else str(units)}
     if ruling:
-        terms = [search_term(ruling.key or submission.key), *submission.search_terms]
-        return row | {"resembles": ruling.resembles, "search_terms": terms}
+        return row | {"resembles": ruling.resembles}
     if submission.is_compared or submission.twin_hash:
         row["contents"] = list(map(_bytea, {content_hash, submission.fingerprint}))
     return row | {"longer_key": submission.name.longer_key}

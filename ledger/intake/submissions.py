@@ -28,6 +28,9 @@ MAX_RECIPIENTS = 1000
 MAX_SUMMARY = 200
 # PostgreSQL holds a megabyte of them at most.
 MAX_SEARCH_TERMS = 800
+# Of hashes that are only compared with each other. With its length byte, one is 16 bytes in each
+# version of a row and in its indexes.
+COMPARED_HEX_DIGITS = 30
 SHORTEST_REPEAT_WITHIN = timedelta(seconds=1)
 
 Label = Annotated[str, Field(max_length=255)]
@@ -147,12 +150,13 @@ class Submission:
             "outcome": outcome,
         }
 
-    @property
-    def search_terms(self) -> list[str]:
+    def search_terms(self, key: str) -> list[str]:
         """What a person might type the start of. `search_labels` finds the rest by any part."""
         values = [self.reference, self.purpose, self.run_id, *self.recipient.split(", ")]
         words = re.split(r"[\s@/:#_-]+", f"{self.purpose} {self.run_id}")
-        terms = dict.fromkeys(search_term(text) for text in (self.key, *values, *words))
+        # The index of keys finds one that is already spelled as a term.
+        folded_key = "" if search_term(key) == key else key
+        terms = dict.fromkeys(search_term(text) for text in (folded_key, *values, *words))
         return [term for term in terms if term][:MAX_SEARCH_TERMS]
 
 
@@ -231,12 +235,12 @@ def prepare(
         name=name(),
         body=body.decode(),
         payload_sha256=_sha256(body),
-        fingerprint=fingerprint,
-        content_hash=content_hash,
+        fingerprint=fingerprint[:COMPARED_HEX_DIGITS],
+        content_hash=content_hash[:COMPARED_HEX_DIGITS],
         likeness=likeness._replace(
             content=None, is_idempotent=likeness.is_idempotent or sent.idempotent
         ),
-        twin_hash=identity if reference else "",
+        twin_hash=identity[:COMPARED_HEX_DIGITS] if reference else "",
         reference=reference,
         purpose=purpose,
         recipient=", ".join(recipients),

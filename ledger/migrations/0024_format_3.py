@@ -4,7 +4,6 @@ import django.contrib.postgres.functions
 import django.db.models.deletion
 import django.db.models.functions.comparison
 import django.db.models.functions.datetime
-import django.db.models.functions.text
 from django.db import migrations, models
 
 
@@ -251,13 +250,8 @@ class Migration(migrations.Migration):
                 migrations.AddIndex(
                     model_name="intent",
                     index=models.Index(
-                        models.F("service"),
-                        django.db.models.functions.text.Substr(
-                            django.db.models.functions.comparison.Coalesce(
-                                "content_hash", "fingerprint"
-                            ),
-                            1,
-                            8,
+                        django.db.models.functions.comparison.Coalesce(
+                            "content_hash", "fingerprint"
                         ),
                         models.F("id"),
                         name="intent_by_content",
@@ -277,6 +271,76 @@ class Migration(migrations.Migration):
                 migrations.AddIndex(
                     model_name="attempt",
                     index=models.Index(fields=["claimed_at"], name="attempt_by_time"),
+                ),
+                migrations.AddField(
+                    model_name="intent",
+                    name="may_state_an_amount",
+                    field=models.BooleanField(
+                        db_default=True,
+                        help_text="If not, an incident's sums need not decrypt its payload.",
+                    ),
+                ),
+                migrations.RenameField("attempt", "reply", "stored_reply"),
+                migrations.AlterField(
+                    model_name="attempt",
+                    name="stored_reply",
+                    field=models.TextField(
+                        db_column="reply",
+                        db_default="",
+                        help_text="Null while its row's result has it.",
+                        null=True,
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="intent",
+                    name="key",
+                    field=models.CharField(db_collation="C", max_length=255),
+                ),
+                migrations.RemoveConstraint(model_name="intent", name="one_intent_per_live_key"),
+                migrations.AddConstraint(
+                    model_name="intent",
+                    constraint=models.UniqueConstraint(
+                        condition=models.Q(("holds_key", True)),
+                        fields=("key", "channel"),
+                        name="one_intent_per_live_key",
+                    ),
+                ),
+                migrations.AddIndex(
+                    model_name="intent",
+                    index=models.Index(
+                        condition=models.Q(("holds_key", False)),
+                        fields=["key"],
+                        name="intent_by_released_key",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="payload",
+                    name="intent",
+                    field=models.OneToOneField(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        primary_key=True,
+                        serialize=False,
+                        to="ledger.intent",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="batchitem",
+                    name="batch",
+                    field=models.ForeignKey(
+                        db_constraint=False,
+                        db_index=False,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="items",
+                        to="ledger.batch",
+                    ),
+                ),
+                migrations.AlterField(
+                    model_name="batchitem",
+                    name="key",
+                    field=models.CharField(
+                        help_text="Of a refused item. An intent has its own.", max_length=255
+                    ),
                 ),
             ],
         ),

@@ -1,6 +1,6 @@
 """Attempts, with the permits that allow them and the destinations that they went to."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from django.db import models
@@ -86,7 +86,9 @@ class Attempt(models.Model):
     status = models.IntegerField(null=True)
     provider_id = models.TextField(db_default="")
     message_id = models.TextField(db_default="")
-    reply = EncryptedText(db_default="")
+    stored_reply = EncryptedText(
+        db_column="reply", db_default="", null=True, help_text="Null while its row's result has it."
+    )
     error = EncryptedText(db_default="")
     refused_recipients = EncryptedObject(null=True)
 
@@ -127,6 +129,12 @@ class Attempt(models.Model):
                 name="attempt_by_provider_id", fields=["provider_id"], condition=~Q(provider_id="")
             ),
         ]
+
+    @cached_property
+    def reply(self) -> str:
+        if self.stored_reply is None:
+            return str((self.intent.result or {}).get("reply", ""))
+        return str(self.stored_reply)
 
     @property
     def account(self) -> str:

@@ -25,9 +25,11 @@ class Batch(models.Model):
 class BatchItem(models.Model):
     """An item's intent, or why it was refused. A corrected item takes its refusal's place."""
 
-    batch = models.ForeignKey(Batch, models.PROTECT, related_name="items", db_index=False)
+    batch = models.ForeignKey(
+        Batch, models.PROTECT, related_name="items", db_index=False, db_constraint=False
+    )
     identity = models.UUIDField(help_text="A hash of its channel and key.")
-    key = models.CharField(max_length=255)
+    key = models.CharField(max_length=255, help_text="Of a refused item. An intent has its own.")
     intent = models.ForeignKey(
         Intent, models.PROTECT, null=True, related_name="+", db_index=False, db_constraint=False
     )

@@ -6,7 +6,7 @@ from django.contrib.postgres.indexes import GinIndex
 from django.contrib.postgres.search import SearchVectorField
 from django.db import models
 from django.db.models import Q
-from django.db.models.functions import Coalesce, Substr
+from django.db.models.functions import Coalesce
 from django.urls import reverse
 from django.utils import timezone
 
@@ -29,7 +29,8 @@ class Intent(models.Model):
     id = models.UUIDField(primary_key=True, help_text="UUIDv7, so ids sort by age.")
     service = models.ForeignKey(Service, models.PROTECT, db_index=False, db_constraint=False)
     channel = models.ForeignKey(Channel, models.PROTECT, db_index=False)
-    key = models.CharField(max_length=255)
+    # In byte order, so that its index also finds a key by its start.
+    key = models.CharField(max_length=255, db_collation="C")
     holds_key = models.BooleanField(db_default=True)
     fingerprint = Hash(help_text="Tells a repeat from a reused key.")
     content_hash = Hash(null=True, help_text="What a look-alike shares, if not its fingerprint.")
@@ -48,6 +49,9 @@ class Intent(models.Model):
     summary = models.TextField(db_default="")
     amount = models.DecimalField(max_digits=27, decimal_places=9, null=True)
     currency = models.CharField(max_length=3, db_default="")
+    may_state_an_amount = models.BooleanField(
+        db_default=True, help_text="If not, an incident's sums need not decrypt its payload."
+    )
     gist_is_content = models.BooleanField(
         db_default=False, help_text="The summary or the amount was taken from the payload."
     )
@@ -125,7 +129,7 @@ class Intent(models.Model):
             ),
             models.UniqueConstraint(
                 name="one_intent_per_live_key",
-                fields=["channel", "key"],
+                fields=["key", "channel"],
                 condition=Q(holds_key=True),
             ),
             models.CheckConstraint(name="state_is_known", condition=Q(state__in=State.values)),
@@ -188,11 +192,9 @@ class Intent(models.Model):
                 fields=["channel", "caller", "counted_at"],
                 condition=Q(counted_at__isnull=False),
             ),
+            models.Index(Coalesce("content_hash", "fingerprint"), "id", name="intent_by_content"),
             models.Index(
-                "service",
-                Substr(Coalesce("content_hash", "fingerprint"), 1, 8),
-                "id",
-                name="intent_by_content",
+                name="intent_by_released_key", fields=["key"], condition=Q(holds_key=False)
             ),
             models.Index(
                 name="intent_twins", fields=["twin_hash", "settled_at"], condition=~Q(twin_hash="")
@@ -283,7 +285,7 @@ class Intent(models.Model):
 class Payload(models.Model):
     """Apart from its intent, so that lists and transitions never touch 25 MiB of it."""
 
-    intent = models.OneToOneField(Intent, models.PROTECT, primary_key=True)
+    intent = models.OneToOneField(Intent, models.PROTECT, primary_key=True, db_constraint=False)
     body = EncryptedText()
     search_terms = SearchVectorField()
 

@@ -189,7 +189,10 @@ def _write_late(answer: Answer, actor: Actor) -> None:
         verdict = verdict.but(reply="", reply_base64="", headers={}, refused_recipients={})
     now = db.now()
     Attempt.objects.filter(id=attempt.id).update(
-        answered_at=now, ended_at=attempt.ended_at or now, **_columns(verdict)
+        answered_at=now,
+        ended_at=attempt.ended_at or now,
+        stored_reply=verdict.reply,
+        **_columns(verdict),
     )
     attempt.refresh_from_db()
     reason = f"Attempt {attempt.number} ended {verdict.outcome}. {verdict.error}".strip()
@@ -207,7 +210,7 @@ def _write_late(answer: Answer, actor: Actor) -> None:
 
 
 def _columns(verdict: Verdict) -> dict[str, Any]:
-    names = ("outcome", "stage", "status", "provider_id", "message_id", "reply", "error")
+    names = ("outcome", "stage", "status", "provider_id", "message_id", "error")
     refused = (
         {"refused_recipients": verdict.refused_recipients} if verdict.refused_recipients else {}
     )
@@ -215,9 +218,9 @@ def _columns(verdict: Verdict) -> dict[str, Any]:
 
 
 def _encrypted(verdict: Verdict) -> dict[str, str | None]:
-    refused = verdict.refused_recipients
+    refused, is_the_result = verdict.refused_recipients, verdict.outcome == Outcome.ACCEPTED
     return {
-        "reply": ciphertext.encrypt_text(verdict.reply),
+        "reply": None if is_the_result else ciphertext.encrypt_text(verdict.reply),
         "error": ciphertext.encrypt_text(verdict.error),
         "refused_recipients": encrypt_object(refused) if refused else None,
     }

@@ -9,6 +9,7 @@ import queue
 import socket
 import threading
 import time
+from contextlib import suppress
 
 from ledger import db
 from ledger.sending import answers, calls, claims, stalls
@@ -119,6 +120,15 @@ def write_answers(channel_id: int, batch: list[Answer]) -> None:
             write_answers(channel_id, [answer])
 
 
+def _stop_preempting() -> None:
+    """A thread that wakes only to wait for the GIL must not interrupt the one that holds it.
+
+    On Linux this takes a third of the context switches from a busy channel.
+    """
+    with suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+
+
 class Drain:
     """One channel's loop. Its thread does all the database work, and sending threads the calls."""
 
@@ -205,6 +215,7 @@ class Drain:
         return claimed.again_in_seconds
 
     def _send(self) -> None:
+        _stop_preempting()
         while claim := self._to_call.get():
             answer, large_bytes = Answer.to(claim, calls.make(claim)), claim.large_bytes
             # An idle thread would otherwise hold on to the payload.

@@ -27,6 +27,8 @@ WITH answers AS (
         answered_at = CASE WHEN %(answered)s THEN statement_timestamp() END,
         provider_id = h.provider_id, message_id = h.message_id, reply = h.reply, error = h.error,
         refused_recipients = h.refused_recipients,
+        -- Its error is the only text that is sealed and may be erased.
+        salt = CASE WHEN h.error <> '' THEN t.salt END,
         accept_entry_id = CASE
             WHEN h.next_state = 'accepted' AND h.version = 2 AND h.error = ''
                  AND t.claim_entry_id IS NOT NULL

@@ -3,7 +3,8 @@
 -- Rows are taken in order while the large ones fit in `most_bytes`. If the first does not, the
 -- answer is one row with no intent, which says what it needs.
 WITH given AS MATERIALIZED (
-    SELECT id, service_id, twin_hash, due_at, resembles, attempt_count, i AS intent_row
+    SELECT id, service_id, twin_hash, due_at, resembles, i AS intent_row,
+           attempt_count > 0 AND NOT (in_doubt OR bars_twins) AS is_backing_off
     FROM ledger_intent i
     WHERE id = ANY(%(ids)s::uuid[])
       -- In a CASE, so that the planner is not offered the queue's index.
@@ -14,7 +15,7 @@ WITH given AS MATERIALIZED (
 ), due AS MATERIALIZED (
     -- This takes a lock for each action, until the commit.
     SELECT id, twin_hash, due_at FROM given
-    WHERE CASE WHEN attempt_count > 0 AND ledger_superseded_by(intent_row) IS NOT NULL THEN false
+    WHERE CASE WHEN is_backing_off AND ledger_superseded_by(intent_row) IS NOT NULL THEN false
                WHEN twin_hash = '' AND resembles IS NULL THEN true
                WHEN twin_hash = '' OR ledger_twin_is_clear(id, service_id, twin_hash)
                THEN ledger_waited_behind(intent_row) IS NULL END

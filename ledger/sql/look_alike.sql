@@ -14,9 +14,8 @@ FROM unnest(%(contents)s::text[]) hex, decode(hex, 'hex') content, LATERAL (
            settled_at, cleared_through, refusal_was_handed, bars_twins, closed_reason, awaits,
            resembles, reference, purpose, recipient
     FROM ledger_intent
-    WHERE service_id = %(service_id)s
-      AND substring(coalesce(content_hash, fingerprint), 1, 8) = substring(content, 1, 8)
-      AND CASE WHEN coalesce(content_hash, fingerprint) = content
+    WHERE coalesce(content_hash, fingerprint) = content
+      AND CASE WHEN service_id = %(service_id)s
                THEN (channel_id = %(channel_id)s OR %(is_twin)s AND twin_hash <> '')
                     AND NOT (awaits = 'look_alike' AND closed_reason IN ('cancelled', 'expired'))
                     AND (NOT %(is_twin)s OR state = 'accepted' OR in_doubt OR awaits = 'look_alike'

@@ -10,17 +10,18 @@ WITH submitted AS (
         is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool,
         search_labels text, search_content text, traceparent text, content_hash bytea,
         longer_key text, contents bytea[], awaits text, resembles uuid, owed_seconds float8,
-        units numeric, is_limited bool)
+        units numeric, is_limited bool, may_state_an_amount bool)
 ), recorded AS (
     INSERT INTO ledger_intent (
         id, service_id, channel_id, key, fingerprint, payload_sha256, twin_hash,
         reference, purpose, recipient, run_id, caller, created_at, expires_at, follows,
         is_sensitive, summary, amount, currency, gist_is_content, traceparent, content_hash,
-        awaits, resembles, units, counted_at, entry_id, due_at)
+        awaits, resembles, units, may_state_an_amount, counted_at, entry_id, due_at)
     SELECT id, service_id, channel_id, key, fingerprint, payload_sha256,
            twin_hash, reference, purpose, recipient, run_id, %(caller)s, statement_timestamp(),
            expires_at, follows, is_sensitive, summary, amount, currency, gist_is_content,
            coalesce(traceparent, ''), content_hash, coalesce(awaits, ''), resembles, units,
+           may_state_an_amount,
            CASE WHEN is_limited THEN statement_timestamp() END,
            CASE WHEN %(is_routine)s THEN nextval('ledger_history_id_seq') END,
            CASE WHEN awaits <> '' THEN '9999-01-01Z'
@@ -33,9 +34,7 @@ WITH submitted AS (
                     WHERE channel_id = s.channel_id AND key = longer_key AND holds_key) THEN false
                WHEN contents IS NOT NULL AND (
                     SELECT true FROM unnest(contents) content, LATERAL (
-                        SELECT FROM ledger_intent WHERE service_id = s.service_id
-                           AND substring(coalesce(content_hash, fingerprint), 1, 8)
-                               = substring(content, 1, 8)
+                        SELECT FROM ledger_intent WHERE coalesce(content_hash, fingerprint) = content
                         LIMIT 1) alike LIMIT 1) THEN false
                WHEN contents IS NOT NULL AND twin_hash = '' AND (SELECT true FROM ledger_alias
                     WHERE channel_id = s.channel_id AND key = s.key) THEN false

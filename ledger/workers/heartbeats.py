@@ -6,12 +6,14 @@ from datetime import datetime, timedelta
 from django.db.models.functions import Now
 
 from ledger import db
+from ledger.db.compiled import Compiled
 from ledger.models import Heartbeat
 
 WORKER, SWEEP = "worker", "sweep"
 SILENT_AFTER = timedelta(seconds=30)
 # A little longer than the gap between a worker's beats.
 MISSED_AFTER = timedelta(seconds=7)
+_BEATS = Compiled(Heartbeat.objects.values_list("name", "at"))
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,6 @@ def is_anyone_working() -> bool:
 
 
 def read() -> Liveness:
-    seen, since = dict(Heartbeat.objects.values_list("name", "at")), db.now() - SILENT_AFTER
+    seen, since = dict(_BEATS()), db.now() - SILENT_AFTER
     silent = [name for name in (WORKER, SWEEP) if name not in seen or seen[name] < since]
     return Liveness(seen.get(WORKER), seen.get(SWEEP), silent)

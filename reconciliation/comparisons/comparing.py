@@ -76,7 +76,7 @@ class _Run:
     def __init__(self, channel: Channel, source: Source, progress: Progress) -> None:
         self._channel, self._source, self._progress = channel, source, progress
         self._found: list[Difference] = []
-        self._sums, self._cautions = Sums(), list[str]()
+        self._sums, self._cautions, self._not_compared = Sums(), list[str](), 0
         amounts = [record.amount for record in source.records if record.amount is not None]
         self._has_amounts = bool(amounts)
         currencies = {record.currency for record in source.records} - {""}
@@ -115,6 +115,7 @@ class _Run:
             "lines_without_effect": sum(
                 not self._source.is_effect(r) for r in self._source.records
             ),
+            "amounts_not_compared": self._not_compared,
             "sums": self._sums.listed() if self._has_amounts else [],
             "counts": {kind.value: counts[kind] for kind in Kind},
             "cautions": [*self._source.cautions, *self._cautions],
@@ -172,6 +173,8 @@ class _Run:
             copies = max(len(effects), 2) if self._has_amounts else 2
             words = f"The provider shows this row {'twice' if copies == 2 else f'{copies} times'}."
             self._add(Kind.TWICE, f"{row.id} {copies}", words, row, second)
+        if self._has_amounts and self._units.of_row(row):
+            self._not_compared += any(record.amount is None for record in effects)
         if effects and all(self._units.differ(row, record) for record in effects):
             words = "The provider's amount is not the ledger's."
             self._add(Kind.AMOUNT_DIFFERS, row.id, words, row, effects[0])

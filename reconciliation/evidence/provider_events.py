@@ -8,12 +8,13 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery, UUIDField
+from django.db.models import Exists, OuterRef, Subquery, UUIDField
 from django.db.models.functions import Coalesce, Now
 
 from ledger import db, transitions
 from ledger.access import payloads
 from ledger.actors import Actor
+from ledger.db.compiled import Compiled, param
 from ledger.models import Attempt, Channel, History, Intent
 from ledger.providers.kit.events import Delivery, Forged, Inbound, ProviderEvent
 from ledger.providers.kit.records import Match
@@ -25,17 +26,25 @@ from reconciliation.models import Nonce, Origin, ReceivedEvent
 # As long as any provider replays a stored answer, with a day to spare.
 EARLY_BY = timedelta(days=2)
 
+_TAGGED = ReceivedEvent.objects.filter(intent=param("id"))
+_EARLY = ReceivedEvent.objects.filter(
+    intent=None,
+    channel=param("channel"),
+    provider_id__in=Attempt.objects.filter(intent=param("id"))
+    .exclude(provider_id="")
+    .values("provider_id"),
+)
+_ABOUT = Compiled(_TAGGED.union(_EARLY, all=True).order_by("occurred_at", "id"))
+
 
 def receive(channel: Channel, request: Inbound) -> int:
     """Returns how many events were new. If it raises part way, the provider sends them again."""
     return sum(_take(channel, event) for event in channel.adapter.parse_event(request))
 
 
-def about(intent: Intent) -> QuerySet[ReceivedEvent]:
+def about(intent: Intent) -> list[ReceivedEvent]:
     """In the order they happened. One with no tag may have come before its id was known."""
-    ids = [attempt.provider_id for attempt in intent.attempts.all() if attempt.provider_id]
-    early = Q(intent=None, channel=intent.channel_id, provider_id__in=ids)
-    return ReceivedEvent.objects.filter(Q(intent=intent) | early).order_by("occurred_at", "id")
+    return _ABOUT(id=intent.id, channel=intent.channel_id)
 
 
 def record_undoings(intent_ids: Sequence[UUID]) -> None:

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 
 from django.utils import timezone
 
-from ledger.errors import Invalid
+from ledger.errors import Invalid, printable
 from ledger.intake import submissions
 from reconciliation.files import amounts, columns, dates, exports
 from reconciliation.files.tables import Table
@@ -178,13 +178,17 @@ def records(table: Table, reading: Reading) -> list[Record]:
     sums = amounts.read(list(zip(lines, column("amount"), strict=True)), reading.decimal_mark)
     stated = list(zip(column("currency"), column("amount"), strict=True))
     currencies = {both: amounts.currency_in(" ".join(both)) for both in set(stated)}
-    found = []
+    found, names_any = [], any(currencies.values())
     for n, (line, cells) in enumerate(table.lines):
         own = {role: cells[at] for role, at in chosen.items()}
         finding, status = findings[n], own.get("status", "")
         # A total or a footer has neither.
         if chosen.keys() >= {"time", "amount"} and not (times[n] or status):
             continue
+        # It would otherwise be taken for the other lines' currency.
+        if names_any and sums[n] and stated[n][0] and not currencies[stated[n]]:
+            problem = f"line {line} has '{printable(stated[n][0], 40)}'. Write a code, such as USD."
+            raise Invalid.about("currency", problem)
         against = columns.contradictions(cells, finding) if status else []
         other = next((at for at in against if at not in chosen.values()), None)
         if other is not None and finding == Finding.NOT_ACCEPTED:

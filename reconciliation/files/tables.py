@@ -61,7 +61,9 @@ def read(raw: bytes) -> Table:
 def _delimited(raw: bytes) -> list[Line]:
     text = texts.decode(raw).rstrip("\x00\x1a")
     if "\x00" in text:
-        raise Invalid.about("file", "is not CSV, TSV or XLSX")
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        problem = f"is not CSV, TSV or XLSX, or is damaged: line {line} has a NUL character"
+        raise Invalid.about("file", problem)
     # Excel's own way to name the separator.
     named = re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE)
     text = "\n" + text[named.end() :] if named else text

@@ -7,6 +7,7 @@ from decimal import Decimal
 from operator import itemgetter
 from typing import Any
 
+from django.db import connection, transaction
 from django.db.models import (
     Case,
     Count,
@@ -18,7 +19,6 @@ from django.db.models import (
     Q,
     QuerySet,
     Subquery,
-    Sum,
     Value,
     When,
 )
@@ -44,6 +44,15 @@ from reconciliation.models import (
 
 # `Intent.is_unresolved`. The planner misjudges how many of an incident's cases are.
 _UNRESOLVED = Q(in_doubt=True) & ~Q(state=State.CLOSED)
+_GROUPED_BY = ("bucket", "state", "in_doubt", "purpose", "gist_is_content", "currency")
+_COUNTED = """
+    WITH own AS MATERIALIZED ({rows})
+    SELECT {by}, count(*) AS rows, count(is_dismissed) AS dismissed, sum(amount) AS total,
+           count(amount) AS priced, bool_or(may_state_an_amount AND amount IS NULL) AS has_more,
+           (SELECT count(*) FROM (SELECT DISTINCT recipient FROM own WHERE recipient <> '') each)
+               AS customers
+    FROM own GROUP BY {by}
+"""
 _CHOICES = {
     Event.RETRIED: "retry",
     Event.CANCELLED: "cancel",
@@ -103,8 +112,8 @@ def of(incident: Incident, so_far: Progress | None = None) -> Report:
 def progress(incident: Incident) -> Progress:
     rows = buckets.rows(incident)
     in_bucket, unfinished, purposes = Counter[str](), Counter[str](), Counter[str]()
-    amounts = []
-    for group in _groups(rows):
+    amounts, groups = [], _groups(rows)
+    for group in groups:
         in_bucket[group["bucket"]] += group["rows"]
         purposes[group["purpose"]] += group["rows"]
         if group["state"] not in (State.ACCEPTED, State.CLOSED):
@@ -112,6 +121,7 @@ def progress(incident: Incident) -> Progress:
         if group["in_doubt"] and group["state"] != State.CLOSED:
             kind = (incident.channel_id, group["gist_is_content"], group["currency"])
             amounts.append(figures.Subtotal(*kind, group["total"], group["rows"], group["priced"]))
+    has_more = any(group["has_more"] for group in groups)
     waiting = Intent.objects.filter(channel=incident.channel, state=State.QUEUED, in_doubt=False)
     return Progress(
         buckets=buckets.listed(incident, in_bucket),
@@ -119,32 +129,46 @@ def progress(incident: Incident) -> Progress:
         open=unfinished.total(),
         failed=unfinished[State.FAILED],
         unknown=unfinished[State.UNKNOWN],
-        customers=rows.exclude(recipient="").values("recipient").distinct().count(),
+        customers=groups[0]["customers"] if groups else 0,
         by_purpose=dict(purposes.most_common(10)),
         amounts_in_doubt=amounts,
-        money_in_doubt=_stated_in_payloads(incident.channel, rows),
+        money_in_doubt=_stated_in_payloads(incident.channel, rows) if has_more else {},
         never_sent=waiting.count(),
         first_cover_ends_at=_first_cover_end(incident),
         decided=_decided(incident),
     )
 
 
+@transaction.atomic
 def _groups(rows: QuerySet[Any]) -> list[dict[str, Any]]:
-    """Every count and sum in one scan."""
+    """Every count and sum in one scan. Each group also has the number of customers in all."""
     # The cheap test comes first, and spares most rows the other.
-    is_dismissed = Q(state=State.FAILED) & outages.is_dropped()
-    return list(
-        rows.values("bucket", "state", "in_doubt", "purpose", "gist_is_content", "currency")
-        .annotate(rows=Count("*"), dismissed=Count("id", filter=is_dismissed))
-        .annotate(total=Sum("amount"), priced=Count("amount"))
+    is_dismissed = Case(When(Q(state=State.FAILED) & outages.is_dropped(), then=True))
+    columns = rows.values(
+        *_GROUPED_BY, "amount", "recipient", "may_state_an_amount", is_dismissed=is_dismissed
     )
+    sql, params = columns.query.sql_with_params()
+    with connection.cursor() as cursor:
+        # Both tables are read in the order of ids. The planner would hash them, and then expect
+        # a group for each row and sort them all, which takes half as long again.
+        cursor.execute(
+            "SET LOCAL enable_hashjoin = off; SET LOCAL enable_sort = off; "
+            "SET LOCAL work_mem = '32MB'"
+        )
+        cursor.execute(_COUNTED.format(rows=sql, by=", ".join(_GROUPED_BY)), params)
+        names = [column.name for column in cursor.description]
+        groups = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
+        cursor.execute("RESET enable_hashjoin; RESET enable_sort; RESET work_mem")
+    return groups
 
 
 def _stated_in_payloads(channel: Channel, rows: QuerySet[Intent]) -> dict[str, Decimal]:
     """Each payload must be decrypted for this, and no mail states an amount."""
     if channel.sensitive or channel.adapter.payload_kind == "email":
         return {}
-    return payloads.amounts(rows.filter(_UNRESOLVED, amount=None, is_sensitive=False))
+    return payloads.amounts(
+        rows.filter(_UNRESOLVED, amount=None, may_state_an_amount=True, is_sensitive=False)
+    )
 
 
 def _decided(incident: Incident) -> list[dict[str, Any]]:

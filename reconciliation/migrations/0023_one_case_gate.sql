@@ -60,7 +60,7 @@ DROP TRIGGER fixed ON reconciliation_decision;
 DROP TRIGGER gate ON reconciliation_decision;
 DROP TRIGGER gate_retry ON ledger_intent;
 
-CREATE TRIGGER handed_once BEFORE UPDATE OF refusal_was_handed ON ledger_intent FOR EACH ROW
+CREATE TRIGGER handed_once AFTER UPDATE OF refusal_was_handed ON ledger_intent FOR EACH ROW
     WHEN (OLD.refusal_was_handed) EXECUTE FUNCTION onceward_never();
 
 CREATE OR REPLACE FUNCTION ledger_check_same_state() RETURNS trigger LANGUAGE plpgsql AS $$

@@ -2,15 +2,18 @@ DROP TRIGGER fixed ON ledger_intent;
 DROP TRIGGER release_twins ON ledger_intent;
 DROP TRIGGER gate_case ON ledger_intent;
 
+CREATE FUNCTION ledger_is_system(actor text) RETURNS boolean LANGUAGE sql IMMUTABLE AS $$
+    SELECT starts_with(actor, 'system:')
+$$;
+
 CREATE FUNCTION ledger_superseded_by(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$
 BEGIN
-    IF own.attempt_count = 0 OR own.twin_hash <> '' OR own.in_doubt OR own.bars_twins THEN
+    IF own.attempt_count = 0 OR own.twin_hash <> '' THEN
         RETURN NULL;
     END IF;
     RETURN (SELECT id FROM ledger_intent
-            WHERE service_id = own.service_id AND id > own.id
-              AND substring(coalesce(content_hash, fingerprint), 1, 8)
-                  = substring(coalesce(own.content_hash, own.fingerprint), 1, 8)
+            WHERE coalesce(content_hash, fingerprint) = coalesce(own.content_hash, own.fingerprint)
+              AND id > own.id
               AND CASE WHEN resembles = own.id AND awaits = '' AND NOT is_second
                        THEN state NOT IN ('failed', 'closed') END
             LIMIT 1);
@@ -75,7 +78,7 @@ BEGIN
         PERFORM onceward_refuse('a new intent needs the payload that its hash names');
     ELSIF NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
         PERFORM onceward_refuse('a new intent needs its history');
-    ELSIF NEW.caller NOT LIKE 'system:%'
+    ELSIF NOT ledger_is_system(NEW.caller)
         AND (SELECT is_reserved FROM ledger_channel WHERE id = NEW.channel_id) THEN
         PERFORM onceward_refuse('only Onceward submits to this channel');
     END IF;

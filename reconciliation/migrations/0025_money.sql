@@ -19,7 +19,7 @@ DECLARE
     c ledger_channel;
 BEGIN
     SELECT * INTO c FROM ledger_channel WHERE id = channel;
-    IF c.budget_per IS NULL OR who LIKE 'system:%' THEN
+    IF c.budget_per IS NULL OR ledger_is_system(who) THEN
         RETURN false;
     END IF;
     PERFORM pg_advisory_xact_lock(4, channel::int);
@@ -33,7 +33,7 @@ DECLARE
     c ledger_channel;
 BEGIN
     SELECT * INTO c FROM ledger_channel WHERE id = channel;
-    IF c.approve_above IS NULL AND c.budget_per IS NULL OR who LIKE 'system:%' THEN
+    IF c.approve_above IS NULL AND c.budget_per IS NULL OR ledger_is_system(who) THEN
         RETURN '';
     ELSIF c.approve_above = 0 OR asked > c.approve_above OR (asked IS NULL OR asked < 0) AND (
         c.approve_above IS NOT NULL OR c.budget_amount IS NOT NULL OR c.amount_at <> '') THEN
@@ -58,7 +58,7 @@ BEGIN
         PERFORM onceward_refuse('a new intent needs the payload that its hash names');
     ELSIF NOT EXISTS (SELECT FROM ledger_history WHERE intent_id = NEW.id AND version = 1) THEN
         PERFORM onceward_refuse('a new intent needs its history');
-    ELSIF channel.is_reserved AND NEW.caller NOT LIKE 'system:%' THEN
+    ELSIF channel.is_reserved AND NOT ledger_is_system(NEW.caller) THEN
         PERFORM onceward_refuse('only Onceward submits to this channel');
     ELSIF channel.has_limits AND (NEW.counted_at IS NULL OR NEW.awaits = ''
         AND ledger_limit_passed(NEW.channel_id, NEW.caller, NEW.units, NEW.id) <> '') THEN
@@ -423,7 +423,7 @@ BEGIN
     RETURN NULL;
 END $$;
 
-CREATE TRIGGER counted BEFORE UPDATE OF counted_at ON ledger_intent FOR EACH ROW
+CREATE TRIGGER counted AFTER UPDATE OF counted_at ON ledger_intent FOR EACH ROW
     WHEN (OLD.counted_at IS NOT NULL AND (NEW.counted_at >= OLD.counted_at) IS NOT TRUE)
     EXECUTE FUNCTION onceward_never();
 

@@ -12,6 +12,14 @@ class Migration(migrations.Migration):
     operations = [
         # Their figures have another shape now, and a worker soon counts them again.
         migrations.RunSQL("DELETE FROM reconciliation_kepttally"),
+        migrations.AddIndex(
+            model_name="case",
+            index=models.Index(
+                condition=models.Q(("closed_at", None)),
+                fields=["service", "kind", "owner"],
+                name="case_to_count",
+            ),
+        ),
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 migrations.AddField(

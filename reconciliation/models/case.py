@@ -99,6 +99,9 @@ class Case(models.Model):
             models.Index(
                 name="case_by_age", fields=["kind", "opened_at", "service"], condition=_OPEN
             ),
+            models.Index(
+                name="case_to_count", fields=["service", "kind", "owner"], condition=_OPEN
+            ),
             models.Index(name="case_open", fields=["due_at", "intent"], condition=_OPEN),
             models.Index(
                 name="case_to_escalate", fields=["due_at"], condition=_OPEN & Q(escalated_at=None)

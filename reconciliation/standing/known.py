@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any, Self
 from uuid import UUID
 
-from django.db.models import QuerySet, prefetch_related_objects
+from django.db.models import Q, prefetch_related_objects
 from django.utils import timezone
 
-from ledger import replay_cover, twins
+from ledger import db, replay_cover, twins
+from ledger.db.compiled import Compiled, array_param
 from ledger.models import Event, History, Intent
 from ledger.states import Awaits, State
 from reconciliation.models import (
@@ -28,6 +29,25 @@ from reconciliation.models import (
 )
 from reconciliation.models.evidence import Resemblance
 
+_OF_THESE = Q(intent__in=array_param("ids", "uuid"))
+# By the property that holds them.
+_SOURCES: dict[str, Compiled[Any]] = {
+    "_cases": Compiled(Case.objects.filter(_OF_THESE).select_related("owner")),
+    "record": Compiled(Evidence.objects.filter(_OF_THESE)),
+    "decisions": Compiled(Decision.objects.filter(_OF_THESE)),
+    "_discrepancies": Compiled(Discrepancy.objects.filter(_OF_THESE)),
+    "entries": Compiled(History.objects.filter(_OF_THESE).order_by("id")),
+}
+
+
+def _read(name: str, intents: Sequence[Intent]) -> dict[UUID, list[Any]]:
+    by_id = {intent.id: intent for intent in intents}
+    found: dict[UUID, list[Any]] = {intent_id: [] for intent_id in by_id}
+    for each in _SOURCES[name](size=len(by_id), ids=db.array(by_id)):
+        each.intent = by_id[each.intent_id]
+        found[each.intent_id].append(each)
+    return found
+
 
 @dataclass
 class Standing:
@@ -41,25 +61,15 @@ class Standing:
         """In a fixed number of queries, but for what is known of attempts and twins."""
         prefetch_related_objects(intents, "channel")
         standings = {intent.id: cls(intent, now or timezone.now()) for intent in intents}
-        # Not prefetched, since Django would build a query set for each row and relation.
-        sources: dict[str, QuerySet[Any]] = {
-            "_cases": Case.objects.select_related("owner"),
-            "record": Evidence.objects.all(),
-            "decisions": Decision.objects.all(),
-            "_discrepancies": Discrepancy.objects.all(),
-        }
-        for name, source in sources.items():
-            for known in standings.values():
-                vars(known)[name] = []
-            for each in source.filter(intent__in=standings):
-                each.intent = standings[each.intent_id].intent
-                vars(standings[each.intent_id])[name].append(each)
+        for name in ("_cases", "record", "decisions", "_discrepancies"):
+            for intent_id, found in _read(name, [s.intent for s in standings.values()]).items():
+                vars(standings[intent_id])[name] = found
         return [standings[intent.id] for intent in intents]
 
     @cached_property
     def entries(self) -> list[History]:
         """Its stored history, oldest first."""
-        return list(self.intent.history.order_by("id"))
+        return self._own("entries")
 
     @property
     def comments(self) -> list[History]:
@@ -70,7 +80,7 @@ class Standing:
 
     @cached_property
     def _cases(self) -> list[Case]:
-        return list(self.intent.cases.select_related("owner"))
+        return self._own("_cases")
 
     @cached_property
     def cases(self) -> dict[str, Case]:
@@ -94,7 +104,7 @@ class Standing:
 
     @cached_property
     def decisions(self) -> list[Decision]:
-        return list(self.intent.decisions.all())
+        return self._own("decisions")
 
     @cached_property
     def request(self) -> Decision | None:
@@ -133,7 +143,7 @@ class Standing:
     @cached_property
     def record(self) -> list[Evidence]:
         """Every step, oldest first, whether it counts or not."""
-        return list(self.intent.evidence.all())
+        return self._own("record")
 
     @cached_property
     def findings(self) -> list[Evidence]:
@@ -150,7 +160,7 @@ class Standing:
 
     @cached_property
     def _discrepancies(self) -> list[Discrepancy]:
-        return list(self.intent.discrepancies.all())
+        return self._own("_discrepancies")
 
     @cached_property
     def unexplained(self) -> set[str]:
@@ -285,8 +295,7 @@ class Standing:
     def unresolved_twins(self) -> list[Intent]:
         """The first few that are in doubt and have an open case."""
         intent = self.intent
-        others = twins.unresolved(intent.service_id, intent.twin_hash).exclude(id=intent.id)
-        return list(others.order_by("id")[:5])
+        return twins.unresolved(intent.service_id, intent.twin_hash, besides=intent.id)
 
     @cached_property
     def stand_in(self) -> UUID | None:
@@ -317,6 +326,9 @@ class Standing:
         found = twins.stand_ins([known.intent for known in standings])
         for known in standings:
             known.later_twin = found.get(known.intent.id)
+
+    def _own(self, name: str) -> list[Any]:
+        return _read(name, [self.intent])[self.intent.id]
 
     def _applied(self, action: Action) -> list[Decision]:
         return [d for d in self.decisions if d.action == action and d.status == Status.APPLIED]

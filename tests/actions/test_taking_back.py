@@ -1,5 +1,7 @@
 """A mistake is taken back by adding to the record."""
 
+import json
+
 import pytest
 
 from console.audit import verifying
@@ -158,7 +160,10 @@ def test_an_owner_reopens_a_success_that_was_none(team, provider):
     team.support.decide(intent, "mark_failed")
     team.support.retry(intent)
     dispatch.drain(intent.channel_id)
-    assert (team.app.row(intent)["result"]["id"], len(provider.effects)) == ("effect-1", 1)
+    row = team.app.row(intent)
+    assert (row["result"]["id"], len(provider.effects)) == ("effect-1", 1)
+    replies = [attempt["reply"] for attempt in row["attempts"]]
+    assert (json.loads(replies[0]), replies[1]) == ({"verdict": "declined"}, row["result"]["reply"])
     assert not Incident.objects.exists()
 
 

@@ -41,7 +41,8 @@ def test_lost_replies_to_a_claim_and_an_outcome_make_no_unknown(team):
     first = team.app.request("POST", f"/intents/{intent}/outcome", exact)
     assert b'"json":{"paid":1.10,"n":"\\u0000"}' in first.content
     assert code.report(intent, "a", "refused").content == code.claim("a").content == first.content
-    assert history.of(Intent.objects.get(), event="accepted")[0].actor.startswith("token:quotes/")
+    [accepted] = [each for each in history.of(Intent.objects.get()) if each.event == "accepted"]
+    assert accepted.actor.startswith("token:quotes/")
 
 
 @pytest.mark.parametrize("result", ["x" * 300_000, "\ud800"], ids=["long", "surrogate"])

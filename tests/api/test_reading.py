@@ -2,7 +2,9 @@ import pytest
 from django.test import Client
 
 from console import tokens
+from console.api import showing
 from console.models import Token
+from ledger.sending import dispatch
 from tests.support.team import problem
 
 
@@ -85,3 +87,18 @@ def test_the_openapi_document_is_public_and_describes_submission(ledger):
     body = submit["requestBody"]["content"]["application/json"]["schema"]
     assert body["required"] == ["channel", "payload"]
     assert set(submit["responses"]) == {"200", "202", "default"}
+
+
+def test_a_row_that_moves_while_it_is_read_is_shown_whole(team, monkeypatch):
+    intent, detail = team.queue(team.channel()), showing.detail
+
+    def sent_meanwhile(*arguments):
+        dispatch.drain(intent.channel_id)
+        return detail(*arguments)
+
+    monkeypatch.setattr(showing, "detail", sent_meanwhile)
+    row = team.app.row(intent)
+    assert (row["state"], [each["outcome"] for each in row["attempts"]]) == (
+        "accepted",
+        ["accepted"],
+    )

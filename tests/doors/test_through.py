@@ -20,7 +20,7 @@ from tests.support.endpoint import LOSE_REPLY, STALL
 from tests.support.hosted import API_KEY, FakeStripe
 from tests.support.http_door import FORM, JSON, ORDER, Door, row
 from tests.support.server import Reply, free_port
-from tests.support.team import problem
+from tests.support.team import KEYED, problem
 from tests.support.waiting import eventually, together
 
 
@@ -420,4 +420,17 @@ def test_a_put_that_was_made_again_is_not_retried_over_later_writes(team, door):
     refused = team.support.retry(first)
     assert problem(refused) == (409, "twin_stands_in")
     assert refused.json()["intent"] == row(second)
+    assert len(team.provider.effects) == 3
+
+
+def test_a_put_that_was_made_again_is_not_replayed_over_later_writes(team, door):
+    door.configure(guarantee=KEYED)
+    to = "PUT /orders/7"
+    team.provider.will(500)
+    first = row(door(to=to))
+    door(to="PUT /orders/8")
+    assert door(to=to).status_code < 300
+    assert door(b'{"locked": false}', to=to).status_code < 300
+    team.support.find(first, "nothing_found")
+    assert problem(team.support.decide(first, "replay")) == (409, "replay_not_covered")
     assert len(team.provider.effects) == 3

@@ -46,8 +46,7 @@ WAITING = f"""
     SELECT i.id::text, i.awaits, {records.CONTENT}, extract(epoch FROM i.created_at)::float8,
         ARRAY(SELECT extract(epoch FROM o.created_at)::float8 FROM ledger_intent o
             WHERE o.service_id = i.service_id
-              AND substring(coalesce(o.content_hash, o.fingerprint), 1, 8)
-                = substring(coalesce(i.content_hash, i.fingerprint), 1, 8))
+              AND coalesce(o.content_hash, o.fingerprint) = coalesce(i.content_hash, i.fingerprint))
     FROM reconciliation_case c JOIN ledger_intent i ON i.id = c.intent_id
     JOIN ledger_payload p ON p.intent_id = i.id WHERE c.kind = 'approval' AND c.closed_at IS NULL
 """

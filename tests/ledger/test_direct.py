@@ -74,9 +74,9 @@ def test_it_leaves_the_same_records_as_a_worker(team, provider):
     def records(intent):
         [attempt] = intent.attempts.values()
         attempt["lease"] = attempt.pop("lease_until") - attempt.pop("claimed_at")
-        for own in ("id", "intent_id", "ended_at", "answered_at", "provider_id", "reply"):
+        for own in ("id", "intent_id", "ended_at", "answered_at", "provider_id"):
             del attempt[own]
-        for own in ("salt", "claim_entry_id", "accept_entry_id"):
+        for own in ("claim_entry_id", "accept_entry_id"):
             assert attempt.pop(own)
         said = ("version", "event", "from_state", "to_state", "actor", "reason", "detail")
         return attempt, [attrgetter(*said)(entry) for entry in history.of(intent)]

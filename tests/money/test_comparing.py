@@ -3,6 +3,7 @@
 import json
 import zipfile
 from collections import Counter
+from contextlib import nullcontext
 from datetime import timedelta
 from io import BytesIO, StringIO
 from zoneinfo import ZoneInfo
@@ -411,3 +412,23 @@ def test_withdrawing_what_a_row_was_closed_on_reopens_it(team):
     assert uploads.withdraw(file, actor=team.owner.actor, reason="Another channel's.") == 1
     assert [team.app.state(row) for row in (alone, checked)] == ["unknown", "closed"]
     assert team.app.row(alone)["case"]["kind"] == "unknown"
+
+
+def test_a_currency_that_cannot_be_read_is_not_taken_for_the_others(team, tmp_path):
+    team.channel()
+    (path := tmp_path / "export.csv").write_text("id,Amount,Currency\np1,5,GBP\np2,5,$")
+    with pytest.raises(CommandError, match="line 3"):
+        call_command("evidence", "import", str(path), "--channel", "crm", "--person", "support1")
+
+
+@pytest.mark.parametrize(("amount", "passes"), [("5.00", True), ("#####", False)])
+def test_a_check_fails_for_an_amount_that_it_could_not_compare(team, tmp_path, amount, passes):
+    channel, paid = team.channel(), {"value": "5", "currency": "GBP"}
+    first, second = (team.send(channel, {"n": n}, amount=paid) for n in (1, 2))
+    text = f"Onceward-Intent-Id,Amount\n{first},5.00\n{second},{amount}"
+    (path := tmp_path / "export.csv").write_text(text)
+    command = ["evidence", "import", str(path), "--channel", "crm", "--person", "support1"]
+    with nullcontext() if passes else pytest.raises(CommandError):
+        call_command(*command, "--check", "--json", stdout=(out := StringIO()), stderr=StringIO())
+    figures = json.loads(out.getvalue())
+    assert (figures["matched"], figures["amounts_not_compared"]) == (2, 0 if passes else 1)

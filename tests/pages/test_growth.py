@@ -6,7 +6,6 @@ import re
 import pytest
 from django.db import connection, transaction
 from django.db.models import Q
-from django.test.utils import CaptureQueriesContext
 
 from console.pages.queue import selections
 from console.queries import searching
@@ -15,14 +14,14 @@ from ledger.models import Intent
 from reconciliation.incidents import buckets, outages
 from reconciliation.models import Evidence, Incident
 from reconciliation.standing.known import Standing
-from tests.support.database import without_triggers
+from tests.support.database import statements, without_triggers
 
 
 def visit(team, address):
-    with CaptureQueriesContext(connection) as captured:
+    with statements() as made:
         page = team.support.browser.get(address)
     assert page.status_code == 200
-    return page, [query["sql"] for query in captured]
+    return page, made
 
 
 def tabs(page):
@@ -54,7 +53,7 @@ def test_each_count_is_the_length_of_its_list(team, outage, filters):
 @pytest.mark.parametrize("filters", ["", "owner=support1"])
 def test_cases_are_counted_once_and_without_their_rows(team, outage, filters):
     _, queries = visit(team, f"/?{filters}")
-    [counting] = [q for q in queries if q.startswith('SELECT COUNT("reconciliation_case"')]
+    [counting] = [q for q in queries if q.startswith('SELECT "reconciliation_case"."kind"')]
     assert "ledger_intent" not in counting.partition('FROM "reconciliation_case"')[2]
 
 

@@ -3,8 +3,6 @@ from datetime import timedelta
 from uuid import uuid4
 
 import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from console.pages.queue import listing
@@ -12,7 +10,7 @@ from console.queries import paging, searching
 from ledger.models import Intent
 from ledger.sending import dispatch
 from reconciliation.models import Case
-from tests.support.database import pass_time, without_triggers
+from tests.support.database import pass_time, statements, without_triggers
 from tests.support.endpoint import LOSE_REPLY
 from tests.support.mail import email
 from tests.support.tabs import Tab, words
@@ -89,7 +87,7 @@ def test_pages_make_no_more_queries_however_long_the_ledger_is(team, provider):
     team.support.find(first, "nothing_found")
 
     def queries(path):
-        with CaptureQueriesContext(connection) as made:
+        with statements() as made:
             assert browser.get(path).status_code == 200
         return len(made)
 

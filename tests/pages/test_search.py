@@ -1,4 +1,5 @@
 import base64
+from urllib.parse import quote
 
 import pytest
 
@@ -7,6 +8,7 @@ from console.queries import searching
 from ledger.intake import search_index
 from ledger.models import Channel, Intent, SearchText
 from ledger.sending import dispatch
+from tests.support.database import pass_time
 from tests.support.mail import email
 
 RAW = b"Subject: =?utf-8?q?Gr=C3=BC=C3=9Fe?=\r\nMessage-Id: <Raw.1@shop.example>\r\n\r\nHello\r\n"
@@ -83,3 +85,17 @@ def test_erasure_leaves_only_the_reference(team, mailer):
         set(),
         set(),
     ]
+
+
+@pytest.mark.parametrize("key", ["retry-50%_of-4417", "Retry-50%_OF-4417"])
+def test_a_key_is_found_by_its_start_in_any_case_even_once_released(team, key):
+    channel = team.channel()
+    first = team.send(channel, key=key, repeat_within="1s")
+    team.send(channel, key="retry-50xxof-4417")
+    pass_time(minutes=1)
+    second = team.send(channel, key=key, repeat_within="1s")
+    assert first != second
+    for text in ("retry-50%_", "RETRY-50%_OF-4417"):
+        assert found(team.support, text) == {first, second}
+    listed = team.app.get(f"/intents?key={quote(key)}").json()["items"]
+    assert {row["id"] for row in listed} == {str(first), str(second)}

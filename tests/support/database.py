@@ -2,10 +2,14 @@
 
 from contextlib import contextmanager
 from datetime import timedelta
+from unittest import mock
 
 from django.apps import apps
 from django.db import connection, models, transaction
+from django.test.utils import CaptureQueriesContext
 from psycopg import sql
+
+from ledger import db
 
 _KEPT = ("auth_permission", "django_content_type", "ledger_contentkey")
 
@@ -15,6 +19,18 @@ def without_triggers():
     with transaction.atomic(), connection.cursor() as cursor:
         cursor.execute("SET LOCAL session_replication_role = replica")
         yield cursor
+
+
+@contextmanager
+def statements():
+    """Gives a list, which afterwards has every statement: Django's, and the prepared ones."""
+    made = []
+    with (
+        CaptureQueriesContext(connection) as captured,
+        mock.patch.object(db, "execute", wraps=db.execute) as prepared,
+    ):
+        yield made
+    made += [query["sql"] for query in captured] + [call.args[0] for call in prepared.mock_calls]
 
 
 def _models():

@@ -10,6 +10,13 @@ from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
 _CIPHERTEXT = re.compile(r"(siv:(\d+):(\d+):)([\w+/=]+)")
+# The stored format's preset dictionary. A change to the product's must fail here.
+_DICTIONARY = (
+    b'"from":"","to":["","cc":"","subject":"","text":"","html":"","params":{"amount":,"currency":"'
+    b'"refused_recipients":{"error":"The provider refused it with ","location":"https://'
+    b'","x-ratelimit-limit":"","x-ratelimit-remaining":"","x-ratelimit-reset":"","x-request-id":"'
+    b'{"reply":"{\\"id\\":\\"\\"}","headers":{"content-type":"application/json"}}; charset=utf-8'
+)
 _BYTEA = re.compile(r"\\\\x((?:[0-9a-f]{2})+)")
 
 
@@ -23,9 +30,11 @@ def decrypter(sql, store_key):
     def plain(found):
         header, number, size, data = found.groups()
         packed = keys[int(number)].decrypt(base64.b64decode(data), [header.encode()])
-        return (packed if len(packed) == int(size) else zlib.decompress(packed, -15)).decode(
-            "latin-1"
-        )
+        return (
+            packed
+            if len(packed) == int(size)
+            else zlib.decompressobj(-15, _DICTIONARY).decompress(packed)
+        ).decode("latin-1")
 
     return lambda text: _CIPHERTEXT.sub(plain, text)
 

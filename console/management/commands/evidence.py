@@ -72,6 +72,8 @@ class Command(base.Command):
             self.stdout.write(json.dumps(_document(file, comparison), indent=2))
         if options["check"] and (count := len(comparison.differences)):
             raise CommandError(f"Discrepancies: {count}", returncode=1)
+        if options["check"] and (count := comparison.figures["amounts_not_compared"]):
+            raise CommandError(f"Rows whose line has no readable amount: {count}", returncode=1)
 
     def say(self, text: str) -> None:
         """With `--json`, standard output holds nothing else."""

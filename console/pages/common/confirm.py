@@ -84,7 +84,7 @@ def confirm(
             form.refuse(refusal)
             if intent and version is not None and isinstance(refusal, StaleVersion):
                 intent.refresh_from_db()
-                changes = history.of(intent, version__gt=version)
+                changes = [each for each in history.of(intent) if (each.version or 0) > version]
                 form.data["version"] = intent.version  # type: ignore[index]
     context = {"page": page, "form": form, "intent": intent, "changes": changes, "seen": seen or ""}
     if intent:

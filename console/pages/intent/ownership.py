@@ -13,7 +13,7 @@ from console.pages.common.confirm import Confirmation, ReasonForm, confirm, open
 from console.pages.common.forms import MomentField, choices
 from console.pages.common.frame import Request, page
 from console.pages.common.seen import Facts, Seen, of_a_case, of_a_form, of_a_row
-from console.pages.intent.wording import guidance
+from console.pages.intent.wording import cells, guidance
 from console.queries import visible
 from ledger.access import roles
 from ledger.errors import Conflict
@@ -74,12 +74,8 @@ def take(request: Request, intent_id: UUID) -> HttpResponse:
         if not _is_theirs(request, intent):
             refusal = f"You have not taken it. {conflict.message}"
     if request.htmx:
-        context = {
-            "row": guidance.Row(visible.intent(request.actor, intent_id)),
-            "cells": ["state", "owner", "take", "due", "why"],
-            "own_services": [intent.service_id],
-            "refusal": refusal,
-        }
+        row = guidance.Row(visible.intent(request.actor, intent_id))
+        context = {"listed": cells.of([row], request.user, [intent.service_id]), "refusal": refusal}
         return render(request, "queue/taken.html", context)
     if refusal:
         messages.warning(request, refusal)

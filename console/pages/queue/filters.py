@@ -5,7 +5,9 @@ from typing import Any
 from django import forms
 
 from console.pages.common.forms import DayField, Form, choices
+from ledger import db
 from ledger.access import roles
+from ledger.db.compiled import Compiled, array_param
 from ledger.models import Channel, ServiceRole
 from ledger.states import State
 from reconciliation.incidents import buckets
@@ -23,6 +25,13 @@ VIEWS = {
     "bounced": "Bounced",
     "all": "All",
 }
+_MEMBERS = Compiled(
+    ServiceRole.objects.filter(
+        content_object_id__in=array_param("services", "bigint"),
+        permission__codename__in=roles.MEMBERS,
+        user__is_active=True,
+    ).values_list("user__username", flat=True)
+)
 
 
 class FilterForm(Form):
@@ -50,10 +59,5 @@ class FilterForm(Form):
         self.fields["channel"].choices = choices(channels, "Any channel")  # type: ignore[attr-defined]
 
     def offer_owners(self, services: list[int]) -> None:
-        held = ServiceRole.objects.filter(
-            content_object_id__in=services,
-            permission__codename__in=roles.MEMBERS,
-            user__is_active=True,
-        )
-        names = {*held.values_list("user__username", flat=True), self.cleaned_data.get("owner")}
+        names = {*_MEMBERS(services=db.array(services)), self.cleaned_data.get("owner")}
         self.fields["owner"].widget.choices = choices(sorted(filter(None, names)), "Any owner")

@@ -13,7 +13,7 @@ from django.utils import timezone
 
 from console.pages.common import exports
 from console.pages.common.frame import Request, page
-from console.pages.intent.wording import guidance
+from console.pages.intent.wording import cells, guidance
 from console.pages.queue import filters, posting, selections
 from ledger import history
 from ledger.access import roles
@@ -25,7 +25,6 @@ from reconciliation.standing.preconditions import DISMISSABLE
 
 PAGE_SIZE = 50
 MAX_SAVED_VIEWS = 20
-LIVE_CELLS = ("state", "owner", "take", "due", "why")
 _FIELDS = "id state channel reference purpose recipient key run_id created_at settled_at"
 COLUMNS: exports.Columns[guidance.Row] = {
     **{name: attrgetter(f"intent.{name}") for name in _FIELDS.split()},
@@ -62,7 +61,6 @@ def queue(request: Request) -> HttpResponseBase:
             if counts.get(name) or name not in selections.SHOWN_IF_ANY or name == selection.view
         ],
         "now": timezone.now(),
-        "cells": LIVE_CELLS,
         "own_services": roles.services_of(request.user),
         "address_of_all": selection.address_of("all"),
         "is_first_use": not selection.is_narrowed and not counts["all"],
@@ -74,9 +72,10 @@ def queue(request: Request) -> HttpResponseBase:
     is_whole = not (found.next_cursor or request.GET.get("cursor"))
     may_have_rowless = counts.get(CaseKind.DISCREPANCY) and not request.GET.get("cursor")
     own = [row for row in found.items if row.intent.service_id in context["own_services"]]
+    listed = _with_rowless(found.items, selection) if may_have_rowless else found.items
     context.update(
         rows=found.items,
-        listed=_with_rowless(found.items, selection) if may_have_rowless else found.items,
+        listed=cells.of(listed, request.user, context["own_services"]),
         next_cursor=found.next_cursor,
         state_table=STATE_TABLE,
         steps=PlanStep.choices,
@@ -160,7 +159,7 @@ def _update(
         else:
             new = new.filter(case_opened_at__gt=since)
     context.update(
-        rows=guidance.Row.of_many(list(shown)),
+        listed=cells.of(guidance.Row.of_many(list(shown)), request.user, context["own_services"]),
         new=max(new[: selections.COUNT_AT_MOST].count(), count - counted),
         noun="row" if selection.view in selections.OF_ROWS else "case",
         is_update=True,

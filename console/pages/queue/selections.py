@@ -1,5 +1,6 @@
 """Which rows the queue shows: its views, filters and search."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,15 +8,17 @@ from urllib.parse import urlencode
 
 from django.contrib.auth.models import User
 from django.db.models import Count, F, FilteredRelation, Q, QuerySet
+from django.db.models.functions import Now
 from django.db.models.lookups import Exact
 from django.urls import reverse
-from django.utils import timezone
 
 from console.pages.intent.wording import guidance
 from console.pages.queue.filters import RARE_KINDS, FilterForm
 from console.queries import paging, searching, visible
+from ledger import db
 from ledger.access import content, roles
 from ledger.actors import Actor
+from ledger.db.compiled import Compiled, array_param
 from ledger.models import Channel, Event, Intent
 from ledger.states import State
 from reconciliation.decisions import approvals
@@ -38,6 +41,15 @@ _STATE_OF = {
 }
 _CASE_FIELDS = ("kind", "owner", "opened_at", "due_at")
 _BY_DEADLINE, _NEWEST_FIRST = ["review_due", "id"], ["-id"]
+_WITH_ITS_CASE: QuerySet[Any] = (
+    Intent.objects.alias(open_case=FilteredRelation("case", condition=Q(case__closed_at=None)))
+    # By aliases, since each filter on the relation itself would join the cases again.
+    .alias(**{f"case_{name}": F(f"open_case__{name}") for name in _CASE_FIELDS})
+    .annotate(review_due=F("open_case__due_at"))
+)
+_CHANNELS = Compiled(Channel.objects.filter(service__in=array_param("services", "bigint")))
+MOST_COMPILED = 1000
+_unfiltered: dict[tuple[object, ...], Compiled[Any]] = {}
 
 
 @dataclass(frozen=True)
@@ -57,7 +69,7 @@ class Selection:
     @classmethod
     def read(cls, actor: Actor, query: Any) -> "Selection":
         services = roles.visible_services(actor)
-        channels = list(Channel.objects.filter(service__in=services))
+        channels = _CHANNELS(services=db.array(services))
         form = FilterForm(query, channels)
         is_valid = form.is_valid()
         filters = {name: value for name, value in form.cleaned_data.items() if value}
@@ -97,15 +109,17 @@ class Selection:
     def rows(self, view: str = "") -> QuerySet[Any]:
         """Each can be filtered by its open case's `_CASE_FIELDS`, as in `case_owner`."""
         view = view or self.view
-        rows = self._filtered(view).filter(self._owned("case_"))
-        if view == "bounced":
-            return rows.filter(searching.told_of(Event.BOUNCED))
-        if view != "all":
+        rows = self._in_view(view, _WITH_ITS_CASE).filter(self._owned("case_"))
+        if view not in OF_ROWS:
             return rows.filter(self._case_views("case_")[view], review_due__isnull=False)
         return rows
 
     def page(self, cursor: str | None, limit: int) -> paging.Page[guidance.Row]:
         found = paging.in_parts(self._parts(), cursor, limit)
+        channels = {channel.id: channel for channel in self.channels}
+        for intent in found.items:
+            if intent.channel_id in channels:
+                intent.channel = channels[intent.channel_id]
         shown = guidance.Row.of_many(found.items)
         content.blank_unreadable(self.actor, found.items)
         return paging.Page(shown, found.next_cursor)
@@ -124,24 +138,60 @@ class Selection:
         """By view. Cases are counted without their rows, where the filters allow."""
         if self.is_broad:
             return {self.view: self.rows()[: BROAD_COUNT_AT_MOST + 1].count()}
-        cases = Case.objects.open().filter(
-            self._channel(), self._owned(""), service__in=self.services
-        )
-        if self.matching:
-            cases = cases.filter(intent__in=Intent.objects.filter(self.matching))
-        counts = cases.aggregate(
-            **{
-                name: Count("pk", filter=wanted & self._state(name, "intent__"))
-                for name, wanted in self._case_views("").items()
-            }
-        )
-        return counts | {name: self.rows(name)[: COUNT_AT_MOST + 1].count() for name in OF_ROWS}
+        groups = self._by_kind_and_owner("needs_action")
+        # A view that cannot hold the state is opened without it.
+        in_any_state = self._by_kind_and_owner("") if "state" in self.filters else groups
+        person = self.actor.person and self.actor.person.id
+        # The large views in one scan of an index. Each of the rest has an index of its own.
+        counts = {
+            "needs_action": sum(n for *_, n in groups) - self._count("resending"),
+            "mine": sum(n for _, owner, n in groups if owner == person),
+            "unowned": sum(n for _, owner, n in groups if owner is None),
+            **{view: self._count(view) for view in ("overdue", "awaiting_approval", *OF_ROWS)},
+        }
+        for view in (CaseKind.FAILED, *RARE_KINDS):
+            among = groups if self._state(view) else in_any_state
+            counts[view.value] = sum(n for kind, _, n in among if kind == view)
+        return counts
 
     def count_in_words(self, view: str, count: int | None) -> str:
         most = BROAD_COUNT_AT_MOST if self.is_broad else COUNT_AT_MOST
         if count is None:
             return ""
         return f"{most:,}+" if count > most and (self.is_broad or view in OF_ROWS) else f"{count:,}"
+
+    def _by_kind_and_owner(self, view: str) -> list[tuple[str, int | None, int]]:
+        def groups() -> QuerySet[Any]:
+            return self._cases(view).values_list("kind", "owner").annotate(rows=Count("*"))
+
+        return list(groups()) if self.is_narrowed else self._compiled("groups", groups)()
+
+    def _count(self, view: str) -> int:
+        def found() -> QuerySet[Any]:
+            if view == "resending":
+                return self._cases(view).filter(intent__in=self._resending).values("pk")
+            if view not in OF_ROWS:
+                return self._cases(view).filter(self._case_views("")[view]).values("pk")
+            is_owned = "owner" in self.filters
+            rows = self.rows(view) if is_owned else self._in_view(view, Intent.objects.all())
+            return rows.values("pk")[: COUNT_AT_MOST + 1]
+
+        return (found() if self.is_narrowed else self._compiled(view, found)).count()
+
+    def _compiled(self, name: str, rows: Callable[[], QuerySet[Any]]) -> Compiled[Any]:
+        """With no filter, a count depends only on the services and their channels."""
+        key = (name, *self.services, *((each.id, each.is_callers) for each in self.channels))
+        if len(_unfiltered) > MOST_COMPILED:
+            _unfiltered.clear()
+        return _unfiltered.get(key) or _unfiltered.setdefault(key, Compiled(rows()))
+
+    def _cases(self, view: str) -> QuerySet[Case]:
+        """Those that the filters leave. The state counts only if there is a view."""
+        state = self._state(view, "intent__") if view else Q()
+        cases = Case.objects.open().filter(self._channel(), self._owned(""), state)
+        if self.matching:
+            cases = cases.filter(intent__in=Intent.objects.filter(self.matching))
+        return cases.filter(service__in=self.services)
 
     def _parts(self) -> list[tuple[QuerySet[Intent], list[str]]]:
         """The view in its order. Rows with no deadline or no amount come last, newest first."""
@@ -169,14 +219,10 @@ class Selection:
         open_to_read = [c for c in self.channels if c.service_id in readable and not c.sensitive]
         return Q(amount__isnull=False) & (Q(gist_is_content=False) | Q(channel__in=open_to_read))
 
-    def _filtered(self, view: str) -> QuerySet[Any]:
-        rows = Intent.objects.alias(
-            open_case=FilteredRelation("case", condition=Q(case__closed_at=None))
-        )
-        # By aliases, since each filter on the relation itself would join the cases again.
-        rows = rows.alias(**{f"case_{name}": F(f"open_case__{name}") for name in _CASE_FIELDS})
-        rows = rows.annotate(review_due=F("open_case__due_at"))
-        rows = rows.filter(self.matching, self._channel(), service__in=self.services)
+    def _in_view(self, view: str, rows: QuerySet[Any]) -> QuerySet[Any]:
+        """As far as the row itself says."""
+        bounced = searching.told_of(Event.BOUNCED) if view == "bounced" else Q()
+        rows = rows.filter(self.matching, self._channel(), bounced, service__in=self.services)
         if self._state(view):
             return rows.filter(searching.in_state(self.filters["state"]), self._any_channel)
         return rows
@@ -214,7 +260,7 @@ class Selection:
             "needs_action": ~Q(**{f"{row}__in": self._resending}),
             "mine": Q(**{f"{case}owner": self.actor.person and self.actor.person.id}),
             "unowned": Q(**{f"{case}owner__isnull": True}),
-            "overdue": Q(**{f"{case}due_at__lte": timezone.now()}),
+            "overdue": Q(**{f"{case}due_at__lte": Now()}),
             "awaiting_approval": Q(**{f"{row}__in": approvals.awaiting().values("intent")}),
             **{kind.value: Q(**{f"{case}kind": kind}) for kind in (CaseKind.FAILED, *RARE_KINDS)},
         }

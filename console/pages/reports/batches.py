@@ -17,7 +17,7 @@ BATCH_COLUMNS: exports.Columns[Batch] = {
     name: attrgetter(name) for name in ("key", "service", "caller", "created_at")
 }
 ITEM_COLUMNS: exports.Columns[BatchItem] = {
-    "key": attrgetter("key"),
+    "key": lambda item: (item.intent or item).key,
     "intent": attrgetter("intent_id"),
     "outcome": lambda item: item.intent.state if item.intent else item.code,
     "detail": attrgetter("detail"),

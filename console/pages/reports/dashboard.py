@@ -41,7 +41,9 @@ def show(request: Request) -> HttpResponse:
         state__in=[State.QUEUED, State.IN_FLIGHT],
         in_doubt=True,
     )
-    backlog = figures.backlog(cases.exclude(intent__in=resending.values("id")), timezone.now())
+    # With nothing to leave out, an index alone gives the counts.
+    unsent = cases.exclude(intent__in=resending.values("id")) if resending.exists() else cases
+    backlog = figures.backlog(unsent, timezone.now())
     by_caller = figures.tally(repeats, "caller", "count")
     alerts = Alert.objects.filter(service__in=services, resolved_at=None)
     prevented = _prevented(services, since, sum(by_caller.values()))

@@ -105,7 +105,8 @@ class Provider(BaseModel, ABC):
     @property
     def proxy(self) -> str | None:
         """The channel's own. None follows ONCEWARD_PROXY, and an empty one goes direct."""
-        return self._proxy
+        # As an attribute, pydantic would find it only after two failed look-ups, on every call.
+        return (self.__pydantic_private__ or {}).get("_proxy")
 
     def behind(self, proxy: str | None) -> Self:
         copy = self.model_copy()

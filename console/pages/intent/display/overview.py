@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
-from django.db.models import Min, Sum, prefetch_related_objects
+from django.db.models import Count, Min, Q, Sum, prefetch_related_objects
 from django.http import HttpResponse
 from django.shortcuts import render
 
@@ -17,11 +17,19 @@ from console.queries import visible
 from console.templatetags.onceward import in_zone
 from ledger import replay_cover
 from ledger.access import content
+from ledger.db.compiled import Compiled, param
 from ledger.errors import ReplayNotCovered
-from ledger.models import Event, Intent
+from ledger.models import Event, Intent, Suppression
 from reconciliation.evidence import provider_events
 from reconciliation.incidents import journal
-from reconciliation.models import CaseKind, Discrepancy, Evidence, PendingErasure
+from reconciliation.models import (
+    CaseKind,
+    Discrepancy,
+    Evidence,
+    Incident,
+    PendingErasure,
+    ReceivedEvent,
+)
 from reconciliation.models.evidence import Resemblance
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role, may_see_amounts
@@ -29,6 +37,12 @@ from reconciliation.standing.steps import Role, may_see_amounts
 COMMENTS_UP_FRONT = 2
 # What the whole page reads of a row, and can fetch with it.
 JOINED = ("service", "channel__flow", "replaced_by", "replaces")
+
+_OWN = Q(intent=param("id"))
+_EVENTS = Compiled(ReceivedEvent.objects.filter(_OWN).values_list("intent").annotate(Count("id")))
+_REPEATS = Compiled(Suppression.objects.filter(_OWN).values_list("intent").annotate(Sum("count")))
+_ERASURE = Compiled(PendingErasure.objects.filter(_OWN))
+_INCIDENTS = Compiled(Incident.objects.filter(_OWN))
 
 
 def render_page(request: Request, intent: Intent, status: int = 200, **forms: Any) -> HttpResponse:
@@ -58,7 +72,7 @@ def update(request: Request, intent: Intent) -> HttpResponse:
 def _change_marker(known: Standing) -> str:
     """Differs whenever the page would."""
     last = max((entry.id for entry in known.entries if entry.event != Event.READ), default=None)
-    counts = f"{len(known.record)}-{known.intent.received_events.count()}"
+    counts = f"{len(known.record)}-{dict(_EVENTS(id=known.intent.id)).get(known.intent.id, 0)}"
     return f"{known.intent.version}-{last}-{counts}"
 
 
@@ -66,14 +80,15 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
     row = guidance.Row(intent)
     # First, so that whatever changes while the rest is read brings an update.
     mark = _change_marker(row)
-    prefetch_related_objects([intent], "attempts__permit", "decisions__evidence")
+    prefetch_related_objects([intent], "attempts__permit")
+    prefetch_related_objects(row.decisions, "evidence")
     content.blank_unreadable(request.actor, [intent])
     # Addresses that were refused, or that events name, may be blind copies.
-    delivery = list(provider_events.about(intent)[:100])
+    delivery = provider_events.about(intent)[:100]
     names_people = row.refused_recipients or any(event.recipient for event in delivery)
     may_read = not names_people or content.is_shown(request.actor, intent)
     outage = doubt.incident if (doubt := row.cases.get(CaseKind.UNKNOWN)) else None
-    repeats = intent.suppressions.aggregate(n=Sum("count"))["n"] or 0
+    repeats = dict(_REPEATS(id=intent.id)).get(intent.id, 0)
     look_alikes = (
         intent.suppressions.filter(is_look_alike=True).order_by("-id")[:5] if repeats else []
     )
@@ -98,13 +113,13 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "steps": [
             (step, times, _why_void(row, step)) for step, times in _without_repeats(row.record)
         ],
-        "erasure": PendingErasure.objects.filter(intent=intent).first(),
+        "erasure": _ERASURE.first(id=intent.id),
         "repeats": repeats,
         "look_alikes": look_alikes,
         "timeline": timeline.of(row, delivery),
         "discrepancies": _discrepancies(row),
         "may_see_amounts": may_see_amounts(intent.channel, Role.of(request.actor, intent.service)),
-        "incidents": intent.incidents.all(),
+        "incidents": _INCIDENTS(id=intent.id),
         "next_case": next_case.after(row, request.user),
         **offers.to(request, row),
     }
