@@ -57,6 +57,8 @@ class Claimed:
     again_in_seconds: float | None
     # The size of the next row, if nothing was claimed because it did not fit.
     needs_bytes: int = 0
+    # Every row that was due was taken, and there was room for more.
+    has_caught_up: bool = False
 
 
 @environment.cached()
@@ -98,7 +100,8 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = UNLIMITED_BYTES) ->
         # What is left at the head is locked, or its twin is being claimed.
         return Claimed([], 0 if has_moved or len(permitted) < len(in_doubt) else 0.2)
     is_full = backlog["open_calls"] + len(claims) >= channel_flow.channel.concurrency
-    return Claimed(claims, None if is_full else 0)
+    has_caught_up = len(claims) == len(due) < min(capacity, AT_ONCE)
+    return Claimed(claims, None if is_full else 0, has_caught_up=has_caught_up)
 
 
 @environment.cached()

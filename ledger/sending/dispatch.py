@@ -25,6 +25,9 @@ LINGER_SECONDS = 3.0
 # Every worker is notified, and their race for one row slows its winner. So a worker that found
 # nothing last time starts this much later.
 LOSER_DELAY_SECONDS = 0.025
+# While rows arrive in a stream, a loop that has caught up lets them gather for this long. It would
+# otherwise take one or two in each statement, and use a fifth more processor time.
+GATHER_SECONDS = 0.025
 DATABASE_RETRY_SECONDS = 0.5
 # At shutdown, how long unwritten answers wait for the database. After that their leases expire.
 LAST_WRITE_SECONDS = 30.0
@@ -144,6 +147,7 @@ class Drain:
         self._open_calls = 0
         self._open_bytes = self._needs_bytes = self._reserved_bytes = 0
         self._give_up_at: float | None = None
+        self._lets_rows_gather = False
 
     def wake(self) -> None:
         self._woken.set()
@@ -151,6 +155,9 @@ class Drain:
     def run(self) -> None:
         try:
             while not self._is_done(again_in := self._step()):
+                if self._lets_rows_gather:
+                    self._lets_rows_gather = False
+                    time.sleep(GATHER_SECONDS)
                 self._woken.wait(1 if again_in is None else min(again_in, 1))
         finally:
             for _ in range(self._senders):
@@ -211,6 +218,7 @@ class Drain:
             self._open_calls += 1
             self._open_bytes += claim.large_bytes
             self._reserved_bytes -= claim.large_bytes
+        self._lets_rows_gather = claimed.has_caught_up and len(claimed.claims) > 1
         self.calls_started += len(claimed.claims)
         return claimed.again_in_seconds
 
