@@ -139,7 +139,7 @@ END $$;
 
 -- The exceptions to "nothing is edited". The named columns may be encrypted with a later key, or
 -- lose text under an erasure's record. On an erased row, its content may be emptied. A reply that
--- was kept only in its row's result may be given back to its attempt.
+-- was kept only in its row's result goes back to its attempt when the row is reopened.
 CREATE FUNCTION onceward_check_rewrite() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     earlier jsonb := to_jsonb(OLD);
@@ -150,8 +150,11 @@ BEGIN
         PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
     END IF;
     FOREACH name IN ARRAY TG_ARGV LOOP
-        CONTINUE WHEN earlier -> name = later -> name OR name = 'reply' AND earlier -> name = 'null'
+        CONTINUE WHEN earlier -> name = later -> name
             OR ledger_is_reencrypted(earlier ->> name, later ->> name);
+        IF name = 'reply' AND earlier -> name = 'null' THEN
+            CONTINUE WHEN (SELECT state = 'unknown' FROM ledger_intent WHERE id = NEW.intent_id);
+        END IF;
         IF name IN ('body', 'search_terms', 'reply', 'refused_recipients', 'recipient')
             AND (coalesce(later ->> name, '') = '' OR name = 'search_terms') THEN
             CONTINUE WHEN EXISTS (
@@ -299,19 +302,23 @@ BEGIN
     RETURN must_wait IS NOT TRUE;
 END $$;
 
--- The later request that took this one's place. A retry or a replay would undo whatever was
--- written after that request.
+-- The later request that took this one's place, or the place of one that did. A retry or a replay
+-- would undo whatever was written after that request.
 CREATE FUNCTION ledger_superseded_by(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$
 BEGIN
     IF own.attempt_count = 0 OR own.twin_hash <> '' THEN
         RETURN NULL;
     END IF;
-    RETURN (SELECT id FROM ledger_intent
+    RETURN (
+        WITH RECURSIVE later AS MATERIALIZED (
+            SELECT id, resembles, in_doubt OR state NOT IN ('failed', 'closed') AS may_go
+            FROM ledger_intent
             WHERE coalesce(content_hash, fingerprint) = coalesce(own.content_hash, own.fingerprint)
-              AND id > own.id
-              AND CASE WHEN resembles = own.id AND awaits = '' AND NOT is_second
-                       THEN state NOT IN ('failed', 'closed') END
-            LIMIT 1);
+              AND id > own.id AND CASE WHEN resembles IS NOT NULL THEN awaits = '' AND NOT is_second END
+        ), successors AS (
+            SELECT id, may_go FROM later WHERE resembles = own.id
+            UNION SELECT later.id, later.may_go FROM later JOIN successors s ON resembles = s.id)
+        SELECT id FROM successors WHERE may_go LIMIT 1);
 END $$;
 
 -- The row that this one waited behind or stood in for, if that may since have done the action. A
@@ -930,6 +937,9 @@ BEGIN
           AND t.settled_at > (SELECT max(at) FROM ledger_history WHERE intent_id = i.id AND (
               to_state = 'failed' OR from_state = 'failed' AND to_state = 'queued')))) THEN
         PERFORM onceward_refuse('a replay does not cover a twin under another key');
+    ELSIF NEW.route = 'replay' AND (
+        SELECT ledger_superseded_by(i) IS NOT NULL FROM ledger_intent i WHERE id = NEW.intent_id) THEN
+        PERFORM onceward_refuse('a request that was made anew is not replayed');
     END IF;
     RETURN NULL;
 END $$;

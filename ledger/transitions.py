@@ -245,10 +245,7 @@ def close(intents: Sequence[Intent], *, why: ClosedReason, actor: Actor, reason:
 def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, reason: str) -> None:
     """A row that was not in doubt loses whatever had settled it."""
     cleared = {i.id: i for i in intents if i.has_not_left}
-    for intent in intents:
-        if intent.state == State.ACCEPTED:
-            reply = (intent.result or {}).get("reply", "")
-            intent.attempts.filter(stored_reply=None).update(stored_reply=reply)
+    replies = {i: (i.result or {}).get("reply", "") for i in intents if i.state == State.ACCEPTED}
 
     def changes(intent: Intent) -> dict[str, Any]:
         if intent.state == State.ACCEPTED:
@@ -259,6 +256,9 @@ def back_to_unknown(intents: Sequence[Intent], *, event: Event, actor: Actor, re
         return {"in_doubt": True}
 
     move(intents, State.UNKNOWN, event, actor, reason, changes)
+    # Only the result had it, and that is gone.
+    for intent, reply in replies.items():
+        intent.attempts.filter(stored_reply=None).update(stored_reply=reply)
     for intent in cleared.values():
         stop_overtaken(twins.of(intent), actor=actor)
     doubt_hook.announce(

@@ -168,8 +168,11 @@ BEGIN
         PERFORM onceward_refuse('UPDATE is not allowed on ' || TG_TABLE_NAME);
     END IF;
     FOREACH name IN ARRAY TG_ARGV LOOP
-        CONTINUE WHEN earlier -> name = later -> name OR name = 'reply' AND earlier -> name = 'null'
+        CONTINUE WHEN earlier -> name = later -> name
             OR ledger_is_reencrypted(earlier ->> name, later ->> name);
+        IF name = 'reply' AND earlier -> name = 'null' THEN
+            CONTINUE WHEN (SELECT state = 'unknown' FROM ledger_intent WHERE id = NEW.intent_id);
+        END IF;
         IF name IN ('body', 'search_terms', 'reply', 'refused_recipients', 'recipient')
             AND (coalesce(later ->> name, '') = '' OR name = 'search_terms') THEN
             CONTINUE WHEN EXISTS (
@@ -506,6 +509,9 @@ BEGIN
           AND t.settled_at > (SELECT max(at) FROM ledger_history WHERE intent_id = i.id AND (
               to_state = 'failed' OR from_state = 'failed' AND to_state = 'queued')))) THEN
         PERFORM onceward_refuse('a replay does not cover a twin under another key');
+    ELSIF NEW.route = 'replay' AND (
+        SELECT ledger_superseded_by(i) IS NOT NULL FROM ledger_intent i WHERE id = NEW.intent_id) THEN
+        PERFORM onceward_refuse('a request that was made anew is not replayed');
     END IF;
     RETURN NULL;
 END $$;

@@ -5,6 +5,7 @@ WITH results AS (
     WHERE id = ANY(%(ids)s::uuid[]) AND result ?| '{content, error}'
 )
 UPDATE ledger_payload SET body = '', search_terms = array_to_tsvector(ARRAY(
-    SELECT lower(left(term, 255)) FROM ledger_intent i, unnest(ARRAY[i.key, i.reference]) term
+    SELECT lower(left(term, 255))
+    FROM ledger_intent i, unnest(ARRAY[i.key COLLATE "default", i.reference]) term
     WHERE i.id = intent_id AND term <> ''))
 WHERE intent_id = ANY(%(ids)s::uuid[])

@@ -47,8 +47,9 @@ class Result(NamedTuple):
         return cls(Judged.of(intent), finding, f"Line {lines}: {words}")
 
 
-def judge(intent: Intent, sure: list[Record], *, as_of: datetime, one_id_a_send: bool) -> Result:
+def judge(known: Standing, sure: list[Record], *, as_of: datetime, one_id_a_send: bool) -> Result:
     """`one_id_a_send` is false where each recipient may have an id of its own."""
+    intent = known.intent
 
     def unclear(words: str, records: list[Record] = sure) -> Result:
         return Result.citing(intent, Finding.INCONCLUSIVE, records, words)
@@ -71,7 +72,7 @@ def judge(intent: Intent, sure: list[Record], *, as_of: datetime, one_id_a_send:
     if as_of < replay_cover.settles_at(intent):
         return unclear("refused, but the settle time has not passed.")
     words = f"{sure[0].status[:60]}."
-    if Standing(intent).acceptance:
+    if known.acceptance:
         words = "refused, but it was found to be accepted."
     return Result.citing(intent, Finding.NOT_ACCEPTED, sure, words)
 

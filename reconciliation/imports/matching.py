@@ -26,6 +26,7 @@ from reconciliation.imports.probable import Lookalikes
 from reconciliation.incidents.duplicates import count_ids
 from reconciliation.models import Case, Finding
 from reconciliation.models.evidence import Resemblance
+from reconciliation.standing.known import Standing
 
 _TO_KNOW_A_MAIL = {"recipient", "subject", "time"}
 OUTCOMES = {
@@ -116,7 +117,7 @@ def dry_run(
         for start in range(0, len(ids), ROWS_AT_ONCE):
             progress("Checking rows in doubt", start, len(ids))
             some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE])
-            results += file.judge(list(some.prefetch_related("attempts", "evidence", "decisions")))
+            results += file.judge(list(some.prefetch_related("attempts", "evidence")))
         del file
     comparison = comparing.compare(channel, source, progress)
     return DryRun(results, comparison, source.period, cautions, export)
@@ -151,18 +152,20 @@ class _File:
         untagged = [intent for intent in intents if not self._index.tagged(intent)]
         mails, export = sent.mails(untagged), self._export
         others = sent.of_other_sorts(untagged, export.kinds) if export and export.kinds else set()
-        for intent in intents:
+        for known in Standing.of_many(intents):
+            intent = known.intent
             if self._wrong_provider and not self._index.tagged(intent):
                 result = absence.out_of_sight(intent, self._wrong_provider)
             elif export and intent.id in others:
                 # The payment that it refunds may well bear its reference.
                 result = absence.out_of_sight(intent, absence.another_sort(export))
             else:
-                result = self._compare(intent, mails.get(intent.id))
+                result = self._compare(known, mails.get(intent.id))
             if intent.state == State.UNKNOWN or _shows_another_copy(result, intent):
                 yield result
 
-    def _compare(self, intent: Intent, mail: sent.Mail | None) -> Result:
+    def _compare(self, known: Standing, mail: sent.Mail | None) -> Result:
+        intent = known.intent
         sure, maybe = self._index.about(intent, mail.recipients if mail else ())
         if mail and self._lookalikes and (copies := self._lookalikes.copies(intent, mail, sure)):
             self._source.shown_twice[intent.id] = copies[-1]
@@ -172,7 +175,7 @@ class _File:
             )
         if sure:
             one_id = self._source.one_id_a_send
-            return judging.judge(intent, sure, as_of=self._as_of, one_id_a_send=one_id)
+            return judging.judge(known, sure, as_of=self._as_of, one_id_a_send=one_id)
         if mail and self._lookalikes and (alike := self._lookalikes.judge(intent, mail)):
             return alike
         if maybe:

@@ -4,7 +4,6 @@ import hashlib
 from operator import attrgetter
 
 from django.db import transaction
-from django.db.models import prefetch_related_objects
 
 from ledger import db, history, transitions
 from ledger.access import roles
@@ -58,10 +57,8 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
         some = run.results[start : start + index.ROWS_AT_ONCE]
         results = {result.intent.id: result for result in some}
         news: dict[bool, list[Evidence]] = {True: [], False: []}
-        intents = transitions.lock_all(results)
-        prefetch_related_objects(intents, "evidence")
-        for intent in intents:
-            result = results[intent.id]
+        for known in Standing.of_many(transitions.lock_all(results)):
+            intent, result = known.intent, results[known.intent.id]
             if _still_holds(result, intent):
                 step = Evidence(
                     intent=intent,
@@ -73,7 +70,7 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
                 step.finding, step.provider_id = result.finding, result.provider_id
                 step.several_matches = result.several_matches
                 step.resemblance, step.probable_id = result.resemblance, result.probable_id
-                news[_is_news(step)].append(step)
+                news[_is_news(step, known)].append(step)
                 counts[result.finding] += 1
         findings.add(news[True], actor=actor)
         findings.save(news[False], actor=actor, is_news=False)
@@ -145,9 +142,8 @@ def _still_holds(result: judging.Result, intent: Intent) -> bool:
     )
 
 
-def _is_news(step: Evidence) -> bool:
+def _is_news(step: Evidence, known: Standing) -> bool:
     """A file that says nothing, or what is known already, must not void a request or a plan."""
-    known = Standing(step.intent)
     said = attrgetter("finding", "provider_id", "several_matches", "resemblance", "probable_id")
     if step.is_conclusive:
         return known.evidence is None or said(known.evidence) != said(step)

@@ -11,12 +11,16 @@ BEGIN
     IF own.attempt_count = 0 OR own.twin_hash <> '' THEN
         RETURN NULL;
     END IF;
-    RETURN (SELECT id FROM ledger_intent
+    RETURN (
+        WITH RECURSIVE later AS MATERIALIZED (
+            SELECT id, resembles, in_doubt OR state NOT IN ('failed', 'closed') AS may_go
+            FROM ledger_intent
             WHERE coalesce(content_hash, fingerprint) = coalesce(own.content_hash, own.fingerprint)
-              AND id > own.id
-              AND CASE WHEN resembles = own.id AND awaits = '' AND NOT is_second
-                       THEN state NOT IN ('failed', 'closed') END
-            LIMIT 1);
+              AND id > own.id AND CASE WHEN resembles IS NOT NULL THEN awaits = '' AND NOT is_second END
+        ), successors AS (
+            SELECT id, may_go FROM later WHERE resembles = own.id
+            UNION SELECT later.id, later.may_go FROM later JOIN successors s ON resembles = s.id)
+        SELECT id FROM successors WHERE may_go LIMIT 1);
 END $$;
 
 CREATE FUNCTION ledger_waited_behind(own ledger_intent) RETURNS uuid LANGUAGE plpgsql AS $$

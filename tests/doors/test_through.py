@@ -423,12 +423,16 @@ def test_a_put_that_was_made_again_is_not_retried_over_later_writes(team, door):
     assert len(team.provider.effects) == 3
 
 
-def test_a_put_that_was_made_again_is_not_replayed_over_later_writes(team, door):
+@pytest.mark.parametrize("refusals", [0, 1])
+def test_a_put_that_was_made_again_is_not_replayed_over_later_writes(team, door, refusals):
     door.configure(guarantee=KEYED)
     to = "PUT /orders/7"
     team.provider.will(500)
     first = row(door(to=to))
     door(to="PUT /orders/8")
+    for _ in range(refusals):
+        team.provider.will(422)
+        assert door(to=to).status_code == 422
     assert door(to=to).status_code < 300
     assert door(b'{"locked": false}', to=to).status_code < 300
     team.support.find(first, "nothing_found")

@@ -119,3 +119,10 @@ def test_the_orm_cannot_insert_a_row_in_another_state(team):
     intent.id, intent.key = uuid4(), "copy"
     with pytest.raises(IntegrityError, match="queued and untried"):
         Intent.objects.bulk_create([intent])
+
+
+def test_no_reply_is_written_over_the_one_in_a_rows_result(team):
+    intent = team.send(team.channel())
+    with pytest.raises(IntegrityError):
+        intent.attempts.update(stored_reply="Forged")
+    assert intent.attempts.get().reply == team.app.row(intent)["result"]["reply"] != ""

@@ -261,3 +261,10 @@ def test_saving_a_view_over_another_asks_first(team):
     assert ("Replace the view Big?" in asked.text, saved.get().query) == (True, "view=all&q=a")
     tab.after(asked, "Replace it").submit()
     assert saved.get().query == "view=all&q=b"
+
+
+def test_an_address_that_is_not_valid_changes_nobody_elses_counts(team):
+    team.unknown(team.channel())
+    team.support2.browser.get("/?from_day=x")
+    views = team.support.browser.get("/").context["views"]
+    assert (views[0]["name"], views[0]["count"]) == ("needs_action", "1")

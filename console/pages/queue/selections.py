@@ -164,7 +164,7 @@ class Selection:
         def groups() -> QuerySet[Any]:
             return self._cases(view).values_list("kind", "owner").annotate(rows=Count("*"))
 
-        return list(groups()) if self.is_narrowed else self._compiled("groups", groups)()
+        return self._compiled("groups", groups)() if self._is_unfiltered else list(groups())
 
     def _count(self, view: str) -> int:
         def found() -> QuerySet[Any]:
@@ -176,7 +176,12 @@ class Selection:
             rows = self.rows(view) if is_owned else self._in_view(view, Intent.objects.all())
             return rows.values("pk")[: COUNT_AT_MOST + 1]
 
-        return (found() if self.is_narrowed else self._compiled(view, found)).count()
+        return (self._compiled(view, found) if self._is_unfiltered else found()).count()
+
+    @property
+    def _is_unfiltered(self) -> bool:
+        """A filter that is not valid is not among `filters`, and matches nothing."""
+        return not (self.is_narrowed or self.matching)
 
     def _compiled(self, name: str, rows: Callable[[], QuerySet[Any]]) -> Compiled[Any]:
         """With no filter, a count depends only on the services and their channels."""
