@@ -1,4 +1,5 @@
 import argparse
+import multiprocessing
 import os
 import signal
 import threading
@@ -41,6 +42,8 @@ class Command(base.Command):
         parent_watch.wait_for_supervisor()
         if options["wait_for_worker"]:
             _wait_for_worker()
+        # Not the default from Python 3.14 on.
+        multiprocessing.set_start_method("fork", force=True)
         server = Granian(
             "console.web.rsgi:application",
             address=require_free_port(host, port),
