@@ -37,6 +37,8 @@ ALTER TABLE ledger_suppression ADD salt uuid, ALTER salt SET DEFAULT gen_random_
     ADD count integer NOT NULL DEFAULT 1 CHECK (count >= 0), ADD last_at timestamptz;
 ALTER TABLE reconciliation_pendingerasure ADD name text NOT NULL DEFAULT '';
 ALTER TABLE reconciliation_untold ADD intent_id uuid;
+-- Who has a page open need not survive a crash, so no page waits for the disk to say so.
+ALTER TABLE console_viewer SET UNLOGGED;
 -- Ciphertext does not compress.
 ALTER TABLE ledger_payload ALTER body SET STORAGE EXTERNAL;
 -- Intents and batches are never deleted, and each check would lock its row.

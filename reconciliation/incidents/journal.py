@@ -4,14 +4,20 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
-from django.db.models.functions import Now
+from django.db.models import JSONField, Q, QuerySet
+from django.db.models.functions import Cast, Now
 
 from ledger import history
 from ledger.access import roles
 from ledger.actors import Actor
+from ledger.db.compiled import Compiled, param
 from ledger.models import Event, History
 from reconciliation.models import Incident, Plan, PlanItem
+
+_ITS_ID = Cast(param("incident"), JSONField())
+_NOTES = Compiled(
+    History.objects.filter(event=Event.NOTE, detail__incident=_ITS_ID).order_by("-id")[:1]
+)
 
 
 @transaction.atomic
@@ -30,8 +36,8 @@ def add_note(incident: Incident, *, actor: Actor, note: str) -> None:
     _record(incident, Event.NOTE, actor, history.validate_text(note, "note"))
 
 
-def notes(incident_id: int) -> QuerySet[History]:
-    return History.objects.filter(event=Event.NOTE, detail__incident=incident_id).order_by("-id")
+def latest_note(incident_id: int) -> History | None:
+    return _NOTES.first(incident=str(incident_id))
 
 
 def plans(incident: Incident, known: Collection[int] | None = None) -> QuerySet[Plan]:

@@ -9,7 +9,8 @@ from console.erasure import requests as erasure_requests
 from ledger.sending import dispatch
 from reconciliation.evidence import attachments
 from reconciliation.files import tables
-from reconciliation.models import Attachment
+from reconciliation.incidents import journal, outages
+from reconciliation.models import Attachment, Incident
 from tests.support.database import pass_time
 from tests.support.endpoint import LOSE_REPLY, LOSE_REQUEST
 from tests.support.tabs import Tab, words
@@ -174,3 +175,14 @@ def test_an_upload_too_large_to_read_returns_to_its_form(team, monkeypatch):
     page = team.support.browser.post(f"/channels/{team.channel()}/import/", form)
     assert (page.status_code, 'type="file"' in page.text) == (413, True)
     assert "That file is too large." in words(page)
+
+
+def test_a_row_shows_the_latest_note_on_its_outage(team):
+    channel = team.channel(pause_after=0)
+    rows = [team.unknown(channel) for _ in range(3)]
+    outages.group()
+    for note in ("Their status page is red.", "They are back."):
+        journal.add_note(Incident.objects.get(), actor=team.owner.actor, note=note)
+    page = team.support.browser.get(rows[0].get_absolute_url())
+    assert page.context["outage_note"].reason == "They are back."
+    assert "They are back." in page.text

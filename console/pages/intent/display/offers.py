@@ -1,6 +1,6 @@
 """The steps that a row's page shows its reader, and the forms for them."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from console.pages.common import seen
@@ -46,7 +46,7 @@ def to(request: Request, row: guidance.Row) -> dict[str, Any]:
             and not steps.obstacle(partial(steps.require_withdrawal, row, step, role))
         ],
         "settles_at": too_early.facts["not_before"] if isinstance(too_early, TooEarly) else None,
-        "form": EvidenceForm(),
+        "form": _blank_evidence_form(),
         "seen": seen.Seen.now(row, latest_attempt),
         "comment_form": CommentForm(auto_id="comment_%s"),
     }
@@ -59,6 +59,12 @@ def to(request: Request, row: guidance.Row) -> dict[str, Any]:
             "settle_seen": seen.Seen.now(row, partial(when_settling, role)),
         }
     return offers
+
+
+@cache
+def _blank_evidence_form() -> str:
+    """It is the same on every page, and drawing it is a tenth of one's time."""
+    return EvidenceForm().render()
 
 
 def answers(known: Standing, role: Role) -> list[tuple[settling.Saw, decision_wording.Wording]]:

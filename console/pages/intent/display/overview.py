@@ -42,6 +42,7 @@ _OWN = Q(intent=param("id"))
 _EVENTS = Compiled(ReceivedEvent.objects.filter(_OWN).values_list("intent").annotate(Count("id")))
 _REPEATS = Compiled(Suppression.objects.filter(_OWN).values_list("intent").annotate(Sum("count")))
 _ERASURE = Compiled(PendingErasure.objects.filter(_OWN))
+_OUTAGE = Compiled(Incident.objects.filter(id=param("id")))
 _INCIDENTS = Compiled(Incident.objects.filter(_OWN))
 
 
@@ -87,7 +88,8 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
     delivery = provider_events.about(intent)[:100]
     names_people = row.refused_recipients or any(event.recipient for event in delivery)
     may_read = not names_people or content.is_shown(request.actor, intent)
-    outage = doubt.incident if (doubt := row.cases.get(CaseKind.UNKNOWN)) else None
+    doubt = row.cases.get(CaseKind.UNKNOWN)
+    outage = _OUTAGE.first(id=doubt.incident_id) if doubt and doubt.incident_id else None
     repeats = dict(_REPEATS(id=intent.id)).get(intent.id, 0)
     look_alikes = (
         intent.suppressions.filter(is_look_alike=True).order_by("-id")[:5] if repeats else []
@@ -109,7 +111,7 @@ def _context(request: Request, intent: Intent) -> dict[str, Any]:
         "may_open_files": content.may_read(request.actor, intent.service),
         "customer_wording": customer.wording(row, delivery, may_read=may_read),
         "outage": outage,
-        "outage_notes": journal.notes(outage.id)[:1] if outage else [],
+        "outage_note": outage and journal.latest_note(outage.id),
         "steps": [
             (step, times, _why_void(row, step)) for step, times in _without_repeats(row.record)
         ],
