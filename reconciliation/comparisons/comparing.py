@@ -173,7 +173,8 @@ class _Run:
             copies = max(len(effects), 2) if self._has_amounts else 2
             words = f"The provider shows this row {'twice' if copies == 2 else f'{copies} times'}."
             self._add(Kind.TWICE, f"{row.id} {copies}", words, row, second)
-        if self._has_amounts and self._units.of_row(row):
+        # With no readable amount in the file, the rows' own were not read either.
+        if self._units.of_row(row) if self._has_amounts else self._source.has_an_amount_column:
             self._not_compared += any(record.amount is None for record in effects)
         if effects and all(self._units.differ(row, record) for record in effects):
             words = "The provider's amount is not the ledger's."

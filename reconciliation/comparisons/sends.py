@@ -35,6 +35,7 @@ class Source:
     one_id_a_send: bool = False
     # The provider's API listed it, so it has its ids and our tags, even if it is empty.
     is_listed: bool = False
+    has_an_amount_column: bool = False
     is_another_providers: bool = False
     # What could not be read, in words.
     cautions: list[str] = field(default_factory=list)

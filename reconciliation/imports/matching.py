@@ -100,6 +100,7 @@ def dry_run(
         (min(times), max(times)) if times else None,
         set(export.kinds if export and export.provider == channel.provider else ()),
         one_id_a_send=readings.export_for("provider_id", table, chosen) is not None,
+        has_an_amount_column="amount" in chosen,
         is_another_providers=bool(wrong_provider),
         cautions=list(readings.left_out(chosen.keys(), records)),
     )
@@ -117,7 +118,7 @@ def dry_run(
         for start in range(0, len(ids), ROWS_AT_ONCE):
             progress("Checking rows in doubt", start, len(ids))
             some = rows.filter(id__in=ids[start : start + ROWS_AT_ONCE])
-            results += file.judge(list(some.prefetch_related("attempts", "evidence")))
+            results += file.judge(list(some.prefetch_related("attempts")))
         del file
     comparison = comparing.compare(channel, source, progress)
     return DryRun(results, comparison, source.period, cautions, export)

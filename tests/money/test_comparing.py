@@ -432,3 +432,12 @@ def test_a_check_fails_for_an_amount_that_it_could_not_compare(team, tmp_path, a
         call_command(*command, "--check", "--json", stdout=(out := StringIO()), stderr=StringIO())
     figures = json.loads(out.getvalue())
     assert (figures["matched"], figures["amounts_not_compared"]) == (2, 0 if passes else 1)
+
+
+def test_a_check_fails_if_no_amount_in_the_file_can_be_read(team, tmp_path):
+    row = team.send(team.channel(), amount={"value": "5", "currency": "GBP"})
+    (path := tmp_path / "export.csv").write_text(f"Onceward-Intent-Id,Amount\n{row},#####")
+    command = ["evidence", "import", str(path), "--channel", "crm", "--person", "support1"]
+    with pytest.raises(CommandError):
+        call_command(*command, "--check", "--json", stdout=(out := StringIO()), stderr=StringIO())
+    assert json.loads(out.getvalue())["amounts_not_compared"] == 1

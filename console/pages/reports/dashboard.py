@@ -41,8 +41,9 @@ def show(request: Request) -> HttpResponse:
         state__in=[State.QUEUED, State.IN_FLIGHT],
         in_doubt=True,
     )
+    being_resent = resending.count()
     # With nothing to leave out, an index alone gives the counts.
-    unsent = cases.exclude(intent__in=resending.values("id")) if resending.exists() else cases
+    unsent = cases.exclude(intent__in=resending.values("id")) if being_resent else cases
     backlog = figures.backlog(unsent, timezone.now())
     by_caller = figures.tally(repeats, "caller", "count")
     alerts = Alert.objects.filter(service__in=services, resolved_at=None)
@@ -61,7 +62,7 @@ def show(request: Request) -> HttpResponse:
         "periods": [(name, words) for name, (words, *_) in PERIODS.items()],
         "period": period,
         "backlog": backlog,
-        "resending": resending.count(),
+        "resending": being_resent,
         "since": since,
         "reconciled": figures.reconciled(cases, since),
         "suppressed": sum(by_caller.values()),
