@@ -60,4 +60,5 @@ class Compiled(Generic[Row]):
         except EmptyResultSet:
             return compiler, "SELECT WHERE false"
         # Constants are written into the text, so that partial indexes still serve.
-        return compiler, connection.ops.compose_sql(sql, constants)  # type: ignore[attr-defined]
+        escaped = [c.replace("%", "%%") if isinstance(c, str) else c for c in constants]
+        return compiler, connection.ops.compose_sql(sql, escaped)  # type: ignore[attr-defined]

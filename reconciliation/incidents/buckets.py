@@ -1,7 +1,9 @@
 """How an incident's rows stand. Each row is in exactly one bucket, so the counts add up."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, NamedTuple
+from uuid import UUID
 
 from django.db import models
 from django.db.models import Exists, F, Func, OuterRef, Q, QuerySet, Subquery, Value, When
@@ -9,14 +11,19 @@ from django.db.models.functions import Coalesce
 from django.db.models.lookups import Exact
 
 from ledger import db, replay_cover
+from ledger.db.compiled import Compiled, param
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation.models import Evidence, Finding, Incident, Origin
+from reconciliation.models import Case, Evidence, Finding, Incident, Origin
 from reconciliation.models.evidence import Resemblance
 
 _BY_A_PERSON = Q(origin=Origin.PERSON)
+_CONCLUSIVE = Q(finding__in=[Finding.ACCEPTED, Finding.NOT_ACCEPTED])
+_PROBABLE = Q(resemblance=Resemblance.PROBABLE)
 # A person's finding, or a file that shows a rival, overtakes a probable match.
 _ON_RESEMBLANCE = Q(resemblance__in=[Resemblance.PROBABLE, Resemblance.CONTESTED]) | _BY_A_PERSON
+_IDS = Case.objects.filter(incident=param("incident")).values_list("intent", flat=True)
+_ENDS = [Compiled(_IDS.order_by(order)[:1]) for order in ("intent", "-intent")]
 
 
 class Bucket(models.TextChoices):
@@ -46,10 +53,7 @@ class Counted(NamedTuple):
 
 
 def within(incident: Incident) -> Q:
-    """The incident's rows. Ids sort by age, so with their span named only that part is read."""
-    ids = incident.cases.order_by("intent").values_list("intent", flat=True)
-    span = Q(id__range=(first, ids.last())) if (first := ids.first()) else Q()
-    return Q(case__incident=incident) & span
+    return Q(case__incident=incident, id__range=_span(incident))
 
 
 def own(incident: Incident) -> QuerySet[Intent]:
@@ -64,20 +68,19 @@ def bucket_of(incident: Incident) -> models.Case:
         When(replay_cover.certainly_covered(incident.channel, now), then=Value(Bucket.REPLAYABLE)),
         default=Value(Bucket.UNDECIDABLE),
     )
-    # Far cheaper than weighing a row's evidence, which most rows of a new outage lack.
-    has_evidence = Exists(Evidence.objects.filter(intent=OuterRef("pk")))
+    # PostgreSQL answers these two from hash tables, far quicker than it weighs a row's evidence.
+    # Most rows of an outage have none, or only searches that found nothing.
+    first, last = _span(incident)
+    steps = _after_its_attempt().filter(intent__gte=first, intent__lte=last)
+    has_evidence, may_decide = Exists(steps), Exists(steps.filter(_CONCLUSIVE | _PROBABLE))
+    is_weighed = may_decide | Q(withdrawn_through__gt=0) | Q(disregard_evidence_through__gt=0)
     return models.Case(
         When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)),
         When(~Q(state=State.UNKNOWN), then=F("state")),
         When(Q(~has_evidence, withdrawn_through=0), then=Value(Bucket.UNCHECKED)),
-        default=Coalesce(_by_evidence(), by_time),
+        default=Coalesce(models.Case(When(is_weighed, then=_by_evidence())), by_time),
         output_field=models.CharField(),
     )
-
-
-def rows(incident: Incident) -> QuerySet[Intent]:
-    """The incident's rows, each with its `bucket`."""
-    return own(incident).annotate(bucket=bucket_of(incident))
 
 
 def listed(incident: Incident, counts: Mapping[str, int]) -> list[Counted]:
@@ -87,9 +90,15 @@ def listed(incident: Incident, counts: Mapping[str, int]) -> list[Counted]:
 
 def probable_matches(intents: QuerySet[Intent]) -> QuerySet[Any]:
     """The ids of the steps that wait for a person's confirmation, one for each such row."""
-    conclusive = _counting().filter(finding__in=[Finding.ACCEPTED, Finding.NOT_ACCEPTED])
+    conclusive = _counting().filter(_CONCLUSIVE)
     waiting = intents.filter(_is_probable(), ~Exists(conclusive), state=State.UNKNOWN)
     return waiting.annotate(step=Subquery(_on_resemblance().values("id")[:1])).values("step")
+
+
+def _span(incident: Incident) -> tuple[UUID, UUID]:
+    """Its first and last row. Ids sort by age, so only that part of a table need be read."""
+    first, last = (end.first(incident=incident.id) or UUID(int=0) for end in _ENDS)
+    return first, last
 
 
 def _imports_to_confirm(incident: Incident) -> tuple[int, ...]:
@@ -107,15 +116,17 @@ def _is_probable() -> Q:
     return Q(Exact(Subquery(_on_resemblance().values("resemblance")[:1]), Resemblance.PROBABLE))
 
 
-def _counting() -> QuerySet[Evidence]:
+def _after_its_attempt() -> QuerySet[Evidence]:
     return Evidence.objects.filter(
-        intent=OuterRef("pk"),
-        after_attempt=OuterRef("attempt_count"),
-        id__gt=OuterRef("disregard_evidence_through"),
-        withdrawal=None,
+        intent=OuterRef("pk"), after_attempt=OuterRef("attempt_count"), withdrawal=None
     ).exclude(resemblance=Resemblance.OUT_OF_SIGHT)
 
 
+def _counting() -> QuerySet[Evidence]:
+    return _after_its_attempt().filter(id__gt=OuterRef("disregard_evidence_through"))
+
+
+@cache
 def _by_evidence() -> Subquery:
     """`Standing.is_contradicted`, `evidence` and `probable_match` in one reading.
 
@@ -126,10 +137,10 @@ def _by_evidence() -> Subquery:
         of_all=_latest(Q(id__isnull=False)),
         accepted=_latest(accepted),
         refused=_latest(refused),
-        weighty=_latest(accepted | refused | _BY_A_PERSON),
+        weighty=_latest(_CONCLUSIVE | _BY_A_PERSON),
         checked=_latest(Q(origin__in=[Origin.PERSON, Origin.IMPORT])),
         compared=_latest(_ON_RESEMBLANCE),
-        probable=_latest(Q(resemblance=Resemblance.PROBABLE)),
+        probable=_latest(_PROBABLE),
     )
     reopened = Q(Exact(OuterRef("withdrawn_through"), OuterRef("attempt_count")))
     bucket = models.Case(

@@ -38,7 +38,6 @@ AGES = {
 }
 OLDER = "Older"
 _LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
-_ONE = Value(1)
 
 
 class Percentile(Aggregate):
@@ -176,16 +175,17 @@ def reconciled_over_time(cases: QuerySet[Case], starts: list[datetime]) -> list[
 
 
 def over_time(
-    rows: QuerySet[Any], time: str, starts: list[datetime], each: Any = _ONE
+    rows: QuerySet[Any], time: str, starts: list[datetime], *, summing: str = ""
 ) -> list[int]:
     """How many in each period. The last has no end. Each is counted along an index of times."""
     try:
-        sql, params = rows.values(moment=F(time), weight=each).query.sql_with_params()
+        sql, params = rows.values(*filter(None, [summing]), moment=F(time)).query.sql_with_params()
     except EmptyResultSet:
         return [0] * len(starts)
+    total = f"coalesce(sum(own.{summing}), 0)" if summing else "count(*)"
     with connection.cursor() as cursor:
         cursor.execute(
-            f"SELECT (SELECT coalesce(sum(weight), 0) FROM ({sql}) own "
+            f"SELECT (SELECT {total} FROM ({sql}) own "
             "WHERE moment >= since AND moment < coalesce(until, 'infinity')) "
             "FROM unnest(%s::timestamptz[], %s::timestamptz[]) AS periods(since, until) "
             "ORDER BY since",
@@ -198,6 +198,7 @@ def suppressions(services: list[int], since: datetime) -> QuerySet[Suppression]:
     return Suppression.objects.filter(service__in=services, at__gte=since)
 
 
-def tally(rows: QuerySet[Any], by: Any, each: Any = _ONE) -> dict[Any, int]:
+def tally(rows: QuerySet[Any], by: Any, summing: str = "") -> dict[Any, int]:
     """Counts by a field or an expression, largest first."""
-    return dict(rows.values_list(by).annotate(rows=Sum(each)).order_by("-rows"))
+    total = Sum(summing) if summing else Count("*")
+    return dict(rows.values_list(by).annotate(rows=total).order_by("-rows"))

@@ -4,62 +4,44 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from operator import itemgetter
 from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import (
     Case,
-    Count,
     Exists,
-    F,
-    Max,
-    Min,
     OuterRef,
     Q,
     QuerySet,
-    Subquery,
-    Value,
     When,
 )
-from django.db.models.lookups import Exact
 
 from ledger import db, replay_cover
 from ledger.access import payloads
 from ledger.errors import ReplayNotCovered
-from ledger.models import Attempt, Channel, Event, History, Intent, Permit
-from ledger.models.history import BY_A_PERSON
+from ledger.models import Attempt, Channel, Intent
 from ledger.states import State
-from reconciliation.incidents import buckets, figures, outages
+from reconciliation.incidents import buckets, choices, figures, outages
+from reconciliation.incidents.buckets import Bucket
 from reconciliation.models import (
-    Decision,
-    Evidence,
     Incident,
-    Origin,
-    Plan,
-    PlanItem,
-    PlanStep,
-    Status,
 )
 
 # `Intent.is_unresolved`. The planner misjudges how many of an incident's cases are.
 _UNRESOLVED = Q(in_doubt=True) & ~Q(state=State.CLOSED)
-_GROUPED_BY = ("bucket", "state", "in_doubt", "purpose", "gist_is_content", "currency")
+_GROUPED_BY = ("bucket", "in_doubt", "purpose", "gist_is_content", "currency")
+# Customers are counted by a 64-bit hash, since integers sort several times faster than text.
 _COUNTED = """
-    WITH own AS MATERIALIZED ({rows})
-    SELECT {by}, count(*) AS rows, count(is_dismissed) AS dismissed, sum(amount) AS total,
-           count(amount) AS priced, bool_or(may_state_an_amount AND amount IS NULL) AS has_more,
-           (SELECT count(*) FROM (SELECT DISTINCT recipient FROM own WHERE recipient <> '') each)
+    WITH counted AS (
+        SELECT {by}, count(*) AS rows, count(is_dismissed) AS dismissed, sum(amount) AS total,
+               count(amount) AS priced, bool_or(may_state_an_amount AND amount IS NULL) AS has_more,
+               array_agg(hashtextextended(nullif(recipient, ''), 0)) AS recipients
+        FROM ({rows}) own GROUP BY {by})
+    SELECT {by}, rows, dismissed, total, priced, has_more,
+           (SELECT count(DISTINCT hash) FROM (SELECT unnest(recipients) AS hash FROM counted) each)
                AS customers
-    FROM own GROUP BY {by}
+    FROM counted
 """
-_CHOICES = {
-    Event.RETRIED: "retry",
-    Event.CANCELLED: "cancel",
-    Event.DISMISSED: "dismiss",
-    Event.EVIDENCE_WITHDRAWN: "withdraw_evidence",
-    "confirmed": "confirm_probable_matches",
-}
 
 
 @dataclass(frozen=True)
@@ -110,15 +92,15 @@ def of(incident: Incident, so_far: Progress | None = None) -> Report:
 
 
 def progress(incident: Incident) -> Progress:
-    rows = buckets.rows(incident)
+    own = buckets.own(incident)
     in_bucket, unfinished, purposes = Counter[str](), Counter[str](), Counter[str]()
-    amounts, groups = [], _groups(rows)
+    amounts, groups = [], _groups(own.annotate(bucket=buckets.bucket_of(incident)))
     for group in groups:
         in_bucket[group["bucket"]] += group["rows"]
         purposes[group["purpose"]] += group["rows"]
-        if group["state"] not in (State.ACCEPTED, State.CLOSED):
-            unfinished[group["state"]] += group["rows"] - group["dismissed"]
-        if group["in_doubt"] and group["state"] != State.CLOSED:
+        if group["bucket"] not in (Bucket.ACCEPTED, Bucket.CLOSED):
+            unfinished[group["bucket"]] += group["rows"] - group["dismissed"]
+        if group["in_doubt"] and group["bucket"] != Bucket.CLOSED:
             kind = (incident.channel_id, group["gist_is_content"], group["currency"])
             amounts.append(figures.Subtotal(*kind, group["total"], group["rows"], group["priced"]))
     has_more = any(group["has_more"] for group in groups)
@@ -127,15 +109,15 @@ def progress(incident: Incident) -> Progress:
         buckets=buckets.listed(incident, in_bucket),
         total=in_bucket.total(),
         open=unfinished.total(),
-        failed=unfinished[State.FAILED],
-        unknown=unfinished[State.UNKNOWN],
+        failed=unfinished[Bucket.FAILED],
+        unknown=unfinished.total() - unfinished[Bucket.FAILED] - unfinished[Bucket.SENDING],
         customers=groups[0]["customers"] if groups else 0,
         by_purpose=dict(purposes.most_common(10)),
         amounts_in_doubt=amounts,
-        money_in_doubt=_stated_in_payloads(incident.channel, rows) if has_more else {},
+        money_in_doubt=_stated_in_payloads(incident.channel, own) if has_more else {},
         never_sent=waiting.count(),
-        first_cover_ends_at=_first_cover_end(incident),
-        decided=_decided(incident),
+        first_cover_ends_at=_first_cover_end(incident.channel, own),
+        decided=choices.of(incident, in_bucket.total()),
     )
 
 
@@ -171,58 +153,11 @@ def _stated_in_payloads(channel: Channel, rows: QuerySet[Intent]) -> dict[str, D
     )
 
 
-def _decided(incident: Incident) -> list[dict[str, Any]]:
-    permit = Permit.objects.filter(decision_id=OuterRef("id"))
-    groups = (
-        Decision.objects.filter(intent__case__incident=incident)
-        .values("action", "status", "decided_by", "reviewed_by", "reason", "review_reason", "plan")
-        .annotate(rows=Count("id"), first=Min("decided_at"), last=Max("decided_at"))
-        .annotate(
-            sent=Count("id", filter=Q(Exists(permit.exclude(used_at=None)))),
-            stopped=Count("id", filter=Q(Exists(permit.exclude(revoked_at=None)))),
-            queued=Count("id", filter=Q(Exists(permit.filter(used_at=None, revoked_at=None)))),
-        )
-        .order_by("first")
-    )
-    return sorted([*map(dict, groups), *_other_choices(incident)], key=itemgetter("first"))
-
-
-def _other_choices(incident: Incident) -> list[dict[str, Any]]:
-    """What people chose without a `Decision`, in the same shape."""
-    own = History.objects.filter(
-        BY_A_PERSON, intent__case__incident=incident, at__gte=incident.opened_at
-    )
-    # The plan found the row at its frozen version, and a retry is its first or second move.
-    plans = PlanItem.objects.filter(
-        intent=OuterRef("intent"),
-        step__in=[PlanStep.RETRY, PlanStep.FAIL_AND_RETRY],
-        outcome=PlanItem.Outcome.DONE,
-        version=OuterRef("version") - Case(When(step=PlanStep.RETRY, then=1), default=2),
-    )
-    chosen = own.filter(event__in=_CHOICES).values(
-        "reason",
-        action=F("event"),
-        decided_by=F("actor"),
-        plan=Subquery(plans.filter(Exact(OuterRef("event"), Event.RETRIED)).values("plan")[:1]),
-    )
-    matches = Evidence.objects.filter(
-        intent__case__incident=incident, origin=Origin.PERSON, file__isnull=False
-    ).values(action=Value("confirmed"), decided_by=F("recorded_by"), reason=F("note"))
-    groups: list[dict[str, Any]] = [
-        *map(dict, chosen.annotate(rows=Count("id"), first=Min("at")).order_by()),
-        *map(dict, matches.annotate(rows=Count("id"), first=Min("recorded_at")).order_by()),
-    ]
-    signed = Plan.objects.in_bulk([group["plan"] for group in groups if group.get("plan")])
-    for group in groups:
-        group.update(action=_CHOICES[group["action"]], status=Status.APPLIED)
-        if (plan := signed.get(group.get("plan"))) and plan.reviewed_by != plan.created_by:
-            group.update(reviewed_by=plan.reviewed_by, review_reason=plan.review_reason)
-    return groups
-
-
-def _first_cover_end(incident: Incident) -> datetime | None:
-    unknown = buckets.own(incident).filter(state=State.UNKNOWN, attempts__number=1)
-    covered = unknown.filter(replay_cover.certainly_covered(incident.channel, db.now()))
+def _first_cover_end(channel: Channel, rows: QuerySet[Intent]) -> datetime | None:
+    if channel.guarantee.terms.key_retention is None:
+        return None
+    unknown = rows.filter(state=State.UNKNOWN, attempts__number=1)
+    covered = unknown.filter(replay_cover.certainly_covered(channel, db.now()))
     first = covered.order_by("attempts__claimed_at").first()
     try:
         return replay_cover.of(first).ends_at if first else None

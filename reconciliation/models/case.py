@@ -95,6 +95,11 @@ class Case(models.Model):
         ]
         indexes = [
             models.Index(name="case_of_incident", fields=["incident", "intent"]),
+            models.Index(
+                name="case_of_incident_by_opening",
+                fields=["incident", "opened_at"],
+                condition=Q(incident__isnull=False),
+            ),
             models.Index(name="case_by_opening", fields=["kind", "opened_at", "service"]),
             models.Index(
                 name="case_by_age", fields=["kind", "opened_at", "service"], condition=_OPEN

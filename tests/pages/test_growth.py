@@ -96,8 +96,7 @@ def test_an_incidents_rows_are_read_within_their_span_and_their_evidence_in_one_
     readings = [q for q in queries if 'FROM "ledger_intent" INNER JOIN "reconciliation_case"' in q]
     assert 0 < len(readings) <= 3
     assert all('"ledger_intent"."id" BETWEEN' in query for query in readings)
-    # Once to learn whether a row has any, and once to weigh it.
-    assert [n for query in readings if (n := query.count('FROM "reconciliation_evidence"'))] == [2]
+    assert sum('FROM "reconciliation_evidence"' in query for query in readings) == 1
 
 
 def test_the_buckets_agree_with_the_gate_whatever_the_evidence(outage):
@@ -108,10 +107,10 @@ def test_the_buckets_agree_with_the_gate_whatever_the_evidence(outage):
     ]
     steps += [
         {"finding": "inconclusive", "origin": "import", "resemblance": resemblance}
-        for resemblance in ("probable", "contested")
+        for resemblance in ("probable", "contested", "out_of_sight")
     ]
     row = Q(id=outage.cases.first().intent_id)
-    bucket = buckets.rows(outage).filter(row).values_list("bucket", flat=True)
+    bucket = Intent.objects.filter(row).values_list(buckets.bucket_of(outage), flat=True)
     runs = [run for length in range(3) for run in itertools.product(steps, repeat=length)]
     for run, reopened in itertools.product(runs, (0, 1)):
         with without_triggers():

@@ -3,10 +3,10 @@
 from datetime import timedelta
 from typing import NamedTuple
 
-from django.db.models import Count, DateTimeField, Func, Q, Value
 from django.utils import timezone
 
 from console.pages.common import charts
+from reconciliation.incidents import figures
 from reconciliation.models import Incident
 
 BARS = 24
@@ -24,20 +24,12 @@ def of(incident: Incident) -> Trend:
     end = (incident.resolved_at or now).replace(second=0, microsecond=0) + STEPS[0]
     step = next((s for s in STEPS if s * (BARS - 1) >= end - incident.opened_at), STEPS[-1])
     starts = [end - step * back for back in range(BARS, 0, -1)]
-    period = Func(
-        Value(step), "opened_at", Value(end), function="date_bin", output_field=DateTimeField()
-    )
-    periods = incident.cases.values_list(period).annotate(
-        rows=Count("*"),
-        last=Count("id", filter=Q(opened_at__gt=now - lately)),
-        last_two=Count("id", filter=Q(opened_at__gt=now - lately * 2)),
-    )
-    opened = {start: rows for start, rows, _, _ in periods}
-    last = sum(each[2] for each in periods)
-    before = sum(each[3] for each in periods) - last
+    opened = figures.over_time(incident.cases.all(), "opened_at", starts)
+    since = [now - lately * 2, now - lately]
+    before, last = figures.over_time(incident.cases.all(), "opened_at", since)
     spelled = "%H:%M" if step < STEPS[4] else "%d/%m"
     labels = [timezone.localtime(start).strftime(spelled) for start in starts]
-    chart = charts.bars("New unknown rows", labels, {"Rows": [opened.get(s, 0) for s in starts]})
+    chart = charts.bars("New unknown rows", labels, {"Rows": opened})
     return Trend(chart, _in_words(last, before), last > before)
 
 

@@ -84,11 +84,10 @@ class Selection:
         # From here on the filters make addresses, so days are as they were typed.
         filters |= {name: query[name] for name in filters.keys() & {"from_day", "to_day"}}
         incident = visible.incident(actor, filters["incident"]) if "incident" in filters else None
-        if incident and "bucket" in filters:
-            in_bucket = Exact(buckets.bucket_of(incident), filters["bucket"])
-            matching &= Q(in_bucket)
         if incident:
             matching &= buckets.within(incident)
+        if incident and "bucket" in filters:
+            matching &= Q(Exact(buckets.bucket_of(incident), filters["bucket"]))
         return cls(actor, services, channels, form, filters, view, matching, incident, is_broad)
 
     def query(self, without: str = "", **more: Any) -> str:

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from django.db.models import F
 from django.http import HttpResponse
 from django.shortcuts import render
 from django.utils import timezone
@@ -106,7 +105,7 @@ def _over_time(cases: Any, repeats: Any, starts: list[datetime], unit: str) -> l
     labels = [start.strftime("%H:%M" if unit == "hour" else "%d/%m") for start in starts]
     opened = figures.over_time(cases, "opened_at", starts)
     settled = figures.reconciled_over_time(cases, starts)
-    suppressed = figures.over_time(repeats, "at", starts, F("count"))
+    suppressed = figures.over_time(repeats, "at", starts, summing="count")
     times = {
         "Median": [period.median.total_seconds() if period.median else 0 for period in settled],
         "95th percentile": [period.p95.total_seconds() if period.p95 else 0 for period in settled],
