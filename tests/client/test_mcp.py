@@ -6,7 +6,7 @@ import json
 import jsonschema
 import mcp
 import pytest
-from onceward_client import mcp_server
+from onceward_client.mcp.server import build
 from onceward_client.shapes import Channel
 
 from tests.support.live import mails, run
@@ -69,7 +69,7 @@ def test_each_channel_has_a_typed_tool(live, client):
     payouts = [{"payload": {"invoice": "I-1", "try": n}, "reference": f"R{n}"} for n in range(2)]
 
     async def session():
-        async with mcp.Client(mcp_server.build(client, client.channels())) as agent:
+        async with mcp.Client(build(client, client.channels())) as agent:
             calls = [("quote-mail", mail)] * 2 + [("payouts", given) for given in payouts]
             answers = [(await agent.call_tool(*call)).structured_content for call in calls]
             wrong = await agent.call_tool("quote-mail", {**mail, "payload": {"to": 1}})
@@ -90,7 +90,7 @@ def test_each_channel_has_a_typed_tool(live, client):
 
 def test_a_channel_cannot_take_the_name_of_another_tool(client):
     channels = [Channel(name, "http", "", [], {}) for name in ("get_action", "a.b", "a_b")]
-    tools = asyncio.run(mcp_server.build(client, channels).list_tools())
+    tools = asyncio.run(build(client, channels).list_tools())
     assert {tool.name for tool in tools} == OWN | {"get_action_2", "a_b", "a_b_2"}
 
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import mcp
 import pytest
-from onceward_client import mcp_options
+from onceward_client.mcp import options as mcp_options
 
 from tests.client import shop
 from tests.support.agents import SHOP, agent, outcome, wrapped

@@ -242,7 +242,7 @@ def variables(texts, is_release):
 
 
 def mcp_tools():
-    server, facts = at(f"{CLIENT}.mcp_server", "build")(mock.MagicMock()), {}
+    server, facts = at(f"{CLIENT}.mcp.server", "build")(mock.MagicMock()), {}
     for tool in asyncio.run(server.list_tools()):
         facts |= fields(tool.name, tool.input_schema, tool.input_schema)
     return facts

@@ -11,7 +11,7 @@ from onceward_client import Client as Onceward
 from onceward_client import KeyReused, NoResult
 from onceward_client.django import EmailBackend, NotSent
 from onceward_client.guard import Handed
-from onceward_client.mcp_names import stated
+from onceward_client.mcp.names import stated
 
 from console.doors import smtp, smtp_tls
 from ledger.models import Intent, Suppression

@@ -10,12 +10,12 @@ import mcp
 from mcp.server.stdio import stdio_server
 from mcp.types import INVALID_REQUEST, ErrorData, ListRootsResult
 
-from onceward_client import mcp_names, mcp_upstream
 from onceward_client.clients import AsyncClient
 from onceward_client.errors import OncewardError, Unreachable
-from onceward_client.mcp_guard import GuardedTools
-from onceward_client.mcp_options import Wrapping
-from onceward_client.mcp_relay import Relay
+from onceward_client.mcp import names, upstream
+from onceward_client.mcp.guard import GuardedTools
+from onceward_client.mcp.options import Wrapping
+from onceward_client.mcp.relay import Relay
 
 
 async def serve(wrapping: Wrapping, run_id: str) -> None:
@@ -24,9 +24,7 @@ async def serve(wrapping: Wrapping, run_id: str) -> None:
         onceward = await stack.enter_async_context(AsyncClient(retry_for=20))
         try:
             if not (problem := await _problem_with_options(wrapping)):
-                from_server, to_server = await stack.enter_async_context(
-                    mcp_upstream.connect(wrapping)
-                )
+                from_server, to_server = await stack.enter_async_context(upstream.connect(wrapping))
         except Exception as error:
             problem = f"The wrapped server did not start or answer: {_cause(error)}."
         if not problem:
@@ -81,7 +79,7 @@ async def _problem_with_options(given: Wrapping) -> str | None:
     }
     schemas, cursor = dict[str, Any](), None
     async with mcp.Client(
-        mcp_upstream.connect(given), read_timeout_seconds=given.timeout, **able
+        upstream.connect(given), read_timeout_seconds=given.timeout, **able
     ) as server:
         while server.server_capabilities.tools is not None:
             page = await server.list_tools(cursor=cursor)
@@ -92,7 +90,7 @@ async def _problem_with_options(given: Wrapping) -> str | None:
         return f"The wrapped server has no tool {missing[0]!r}. It has: {', '.join(schemas)}."
     for name, arguments in given.keys.items():
         for path in arguments:
-            if problem := mcp_names.problem_with(path, schemas[name]):
+            if problem := names.problem_with(path, schemas[name]):
                 return f"{name} has {problem}"
     return None
 

@@ -18,16 +18,16 @@ from onceward_client import (
     TwinRetried,
     TwinUnresolved,
     Unreachable,
-    mcp_options,
 )
+from onceward_client.mcp import options
 
 try:
     from mcp.server.mcpserver import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
     from mcp.types import ToolAnnotations
 
-    from onceward_client import mcp_wrap
-    from onceward_client.mcp_channels import ChannelServer
+    from onceward_client.mcp import wrap
+    from onceward_client.mcp.channels import ChannelServer
 except ImportError:
     sys.exit("onceward-mcp needs the package's mcp extra.")
 
@@ -159,10 +159,10 @@ def _channels() -> list[Channel]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    wrapping = mcp_options.read(arguments)
+    wrapping = options.read(arguments)
     try:
         if wrapping:
-            return asyncio.run(mcp_wrap.serve(wrapping, _RUN_ID))
+            return asyncio.run(wrap.serve(wrapping, _RUN_ID))
         client = Client(retry_for=20)
     except OncewardError as error:
         sys.exit(f"onceward-mcp: {error}")

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from onceward_client import errors
-from onceward_client.mcp_upstream import Message
+from onceward_client.mcp.upstream import Message
 
 UNKNOWN = "It is unknown whether this happened. It is with a person. Do not try it another way."
 _DONE_EARLIER = (

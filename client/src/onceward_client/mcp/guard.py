@@ -11,12 +11,13 @@ from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, REQUEST_TIMEOUT, URL_EL
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 
-from onceward_client import errors, mcp_answers, mcp_names
+from onceward_client import errors
 from onceward_client.clients import AsyncClient
 from onceward_client.guard import Answered, Handed
-from onceward_client.mcp_options import Wrapping
-from onceward_client.mcp_relay import Relay
-from onceward_client.mcp_upstream import Message
+from onceward_client.mcp import answers, names
+from onceward_client.mcp.options import Wrapping
+from onceward_client.mcp.relay import Relay
+from onceward_client.mcp.upstream import Message
 
 # For an agent to come back with the input that a tool has asked for.
 INPUT_SECONDS = 3600
@@ -114,30 +115,30 @@ class GuardedTools:
         # Asking each time also shows a server that has gone, before anything is claimed.
         tool, failure = await self._find(name, call.params.get("_meta") or {})
         if tool is None:
-            return failure or mcp_answers.said("not_done", f"There is no tool {name!r}.")
+            return failure or answers.said("not_done", f"There is no tool {name!r}.")
         only_reads = _hints(tool, "readOnlyHint") and name not in self._wrapping.keys
         if only_reads or name in self._wrapping.passed:
             self._calls.remove(call)
             await self._relay.to_server(call.request, tool)
             return None
         if problem := _validation_error(tool, arguments):
-            return mcp_answers.said("not_done", f"Nothing was done. {problem}")
+            return answers.said("not_done", f"Nothing was done. {problem}")
         try:
             return await self._guarded(tool, call, arguments)
         except ToolRefused as refused:
             if isinstance(refused, Stopped) or _hints(tool, "idempotentHint"):
                 return refused.answer
-            return mcp_answers.noted(refused.answer, "not_done", "This did not happen.")
+            return answers.noted(refused.answer, "not_done", "This did not happen.")
         except ToolFailed as failed:
-            return mcp_answers.noted(failed.answer, "unknown", mcp_answers.UNKNOWN)
+            return answers.noted(failed.answer, "unknown", answers.UNKNOWN)
         except errors.OncewardError as error:
-            return mcp_answers.of_error(tool, error)
+            return answers.of_error(tool, error)
 
     async def _guarded(self, tool: Message, call: Call, given: Message) -> Message:
         name = tool["name"]
         # Leaving an argument out, and giving its default, are one action.
         arguments = _defaults(tool) | given
-        stated = mcp_names.stated(name, arguments, self._wrapping.keys.get(name, ()))
+        stated = names.stated(name, arguments, self._wrapping.keys.get(name, ()))
         is_named = stated["name"]["by"] == "arguments"
         fresh: list[Message] = []
         once = self._onceward.once(
@@ -160,11 +161,11 @@ class GuardedTools:
             return fresh[0]["result"]
 
         stored = await perform(**arguments)
-        return fresh[0] if fresh else mcp_answers.of_repeat(tool, stored, is_named=is_named)
+        return fresh[0] if fresh else answers.of_repeat(tool, stored, is_named=is_named)
 
     async def _attempt(self, tool: Message, call: Call) -> Message:
         answer, dialogue = await self._converse(tool, call)
-        code, result = answer.get("error", {}).get("code"), mcp_answers.as_result(answer)
+        code, result = answer.get("error", {}).get("code"), answers.as_result(answer)
         if code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
             raise ToolFailed(answer)
         if code == URL_ELICITATION_REQUIRED or _was_not_confirmed(dialogue):

@@ -14,7 +14,7 @@ from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared import inbound
 from mcp.types import PROTOCOL_VERSION_META_KEY
 
-from onceward_client.mcp_options import Wrapping
+from onceward_client.mcp.options import Wrapping
 
 # One JSON-RPC message.
 Message = dict[str, Any]

@@ -11,8 +11,8 @@ from anyio.streams.memory import MemoryObjectSendStream
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import CONNECTION_CLOSED, REQUEST_TIMEOUT, jsonrpc_message_adapter
 
-from onceward_client import mcp_upstream
-from onceward_client.mcp_upstream import Message
+from onceward_client.mcp import upstream
+from onceward_client.mcp.upstream import Message
 
 _GONE = (anyio.BrokenResourceError, anyio.ClosedResourceError)
 _OWN_ID = "onceward-"
@@ -55,7 +55,7 @@ class Relay:
             self._answered_at = anyio.current_time()
             if (dialogue := self._questions.pop(message["id"], None)) is not None:
                 dialogue.append(message.get("result") or {})
-        headers = mcp_upstream.headers_for(message, self._version, tool)
+        headers = upstream.headers_for(message, self._version, tool)
         if self._has_server:
             with suppress(*_GONE):
                 await self._to_server.send(_write(message, ClientMessageMetadata(headers=headers)))
