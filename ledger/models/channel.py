@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from ledger import db, providers
 from ledger.formats import urls
-from ledger.models.fields import EncryptedText
+from ledger.models.fields import EncryptedObject, EncryptedText
 from ledger.models.service import Service
 from ledger.providers.kit.environment import NotConfigured
 from ledger.providers.kit.fields import SAVED
@@ -35,7 +35,8 @@ class Channel(models.Model):
     name = models.CharField(max_length=64, unique=True)
     service = models.ForeignKey(Service, models.PROTECT, related_name="channels")
     provider = models.CharField(max_length=32)
-    settings = models.JSONField()
+    # An address or a header can be a secret.
+    settings = EncryptedObject()
     declared_guarantee = models.JSONField(null=True, blank=True)
     criticality = models.CharField(max_length=16, choices=Criticality)
     timeout = models.DurationField()

@@ -3,6 +3,7 @@
 Migrations know each as the plain field of its column, and so import nothing from here.
 """
 
+import json
 from typing import Any, TypeVar
 
 import orjson
@@ -83,11 +84,12 @@ class EncryptedObject(Encrypted, models.JSONField[_Set, _Get]):
     plain_field = "JSONField"
 
     def get_prep_value(self, value: dict[str, Any] | None) -> str | None:
-        return None if value is None else encrypt_object(value)
+        # Not orjson, which has no integers above 64 bits.
+        return None if value is None else ciphertext.encrypt_text(json.dumps(value))
 
     def from_db_value(self, stored: str | None, *_: Any) -> Any:
-        value = stored and orjson.loads(stored)
-        return _decrypt_object(value) if isinstance(value, str) else value
+        value = stored and json.loads(stored)
+        return json.loads(ciphertext.decrypt_text(value)) if isinstance(value, str) else value
 
     def content_of(self, stored: str) -> bytes:
         return stored.strip('"').encode()

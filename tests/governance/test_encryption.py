@@ -25,6 +25,7 @@ from tests.support.mail import email
 PRIVATE = (
     *("+447700900123", "code is 481516", "confirm/s3cret", "Queued for zoe", "No such user"),
     *("She rang twice", "Saw it in the log", "Because.", "scan-of-a-passport", "id,card-4242"),
+    *("hooks/T0ken", "he4der"),
 )
 LINK = "https://shop.example.com/reset/s3cret?token=t0ken"
 
@@ -43,6 +44,7 @@ def story(team, mail_server):
     attachments.add(sms, actor=team.support.actor, name="a.pdf", data=b"%PDF-scan-of-a-passport")
     team.support.find(sms, "nothing_found", "Saw it in the log")
     team.support.decide(sms, "resend_at_risk")
+    team.channel("chat", settings={"url": "https://a.b/hooks/T0ken", "headers": {"X": "he4der"}})
     Import.objects.create(channel=mail, filename="a.csv", content=b"id,card-4242")
     return lambda: team.app.submit(mail, sent, key="k").content
 
