@@ -29,8 +29,10 @@ PAGES = [
 @pytest.mark.parametrize("name", providers.names())
 def test_the_provider_tables(name):
     kind, text = providers.get(name), page("providers.md")
-    row = re.search(rf"\| `{name}` \| (.*) \|", text.partition("## Settings")[2])[1]
-    assert set(kind.model_fields) <= set(re.findall(r"`(\w+)`", row))
+    table = text.partition("## Settings")[2].partition("## Payloads")[0]
+    rows = re.findall(rf"(?m)^\|[^|]*`{name}`[^|]*\| (.*) \|", table)
+    assert rows
+    assert set(kind.model_fields) <= set(re.findall(r"`(\w+)`", " ".join(rows)))
     if guarantee := kind.documented:
         cells = [
             guarantee.terms.key_retention and durations.in_words(guarantee.terms.key_retention),
