@@ -4,6 +4,7 @@ Migrations know each as the plain field of its column, and so import nothing fro
 """
 
 import json
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import orjson
@@ -89,7 +90,9 @@ class EncryptedObject(Encrypted, models.JSONField[_Set, _Get]):
 
     def from_db_value(self, stored: str | None, *_: Any) -> Any:
         value = stored and json.loads(stored)
-        return json.loads(ciphertext.decrypt_text(value)) if isinstance(value, str) else value
+        if not isinstance(value, str):
+            return value
+        return json.loads(ciphertext.decrypt_text(value), object_pairs_hook=_in_jsonb_order)
 
     def content_of(self, stored: str) -> bytes:
         return stored.strip('"').encode()
@@ -115,8 +118,7 @@ class Result(Encrypted, models.JSONField[_Set, _Get]):
         if not result or "content" not in result:
             return result
         result |= _decrypt_object(result.pop("content"))
-        # In jsonb's order, so that a receipt has the same bytes before and after its encryption.
-        return {name: result[name] for name in sorted(result, key=lambda n: (len(n), n))}
+        return _in_jsonb_order(result.items())
 
     def get_prep_value(self, value: dict[str, Any] | None) -> dict[str, Any] | None:
         return self.stored(value)
@@ -142,3 +144,8 @@ def encrypt_object(value: dict[str, Any]) -> str:
 def _decrypt_object(stored: str) -> dict[str, Any]:
     value: dict[str, Any] = orjson.loads(ciphertext.decrypt(stored.encode()))
     return value
+
+
+def _in_jsonb_order(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """So that encryption changes neither a receipt's bytes nor a channel's account digest."""
+    return dict(sorted(pairs, key=lambda pair: (len(pair[0].encode()), pair[0])))

@@ -10,7 +10,7 @@ from console.config import file as config_file
 from console.config.specs import Configuration
 from ledger import replay_cover, secret_store, tasks
 from ledger.errors import Invalid, ReplayNotCovered
-from ledger.models import Channel, ChannelTest, Secret, Service
+from ledger.models import Channel, ChannelTest, Intent, Secret, Service
 from ledger.providers.kit.environment import NotConfigured, secret
 from ledger.sending import calls, channel_checks, claims
 from ledger.workers import heartbeats
@@ -101,6 +101,17 @@ def test_the_key_can_be_changed_and_a_wrong_one_sends_nothing(
     assert team.provider.requests == []
     monkeypatch.setenv("ONCEWARD_STORE_OLD_KEYS", "first")
     assert secret("CRM_KEY") == VALUE
+
+
+def test_the_order_of_a_channels_settings_does_not_end_replay_cover(team, provider):
+    headers = {"Authorization": "FIRST_KEY", "X-Key": "SECOND_KEY"}
+    for name in headers.values():
+        secret_store.put(name, f"the value of {name}")
+    settings = {"url": provider.url, "secret_headers": headers}
+    in_doubt = team.unknown(team.channel(settings=settings, guarantee=KEYED))
+    settings["secret_headers"] = dict(reversed(headers.items()))
+    Channel.objects.filter(id=in_doubt.channel_id).update(settings=settings)
+    assert replay_cover.of(Intent.objects.get(id=in_doubt.id))
 
 
 def test_a_changed_secret_is_used_at_once_and_ends_replay_cover(crm, team, provider):

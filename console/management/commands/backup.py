@@ -8,7 +8,7 @@ from django.db import connection
 from console.management import base
 from console.runtime import dumps, key_files
 from ledger.encryption import keyring
-from ledger.models import ContentKey, Intent
+from ledger.models import Channel, ContentKey
 
 
 class Command(base.Command):
@@ -31,5 +31,5 @@ class Command(base.Command):
         key_files.write(keys)
         self.say(f"Wrote {file}, and its keys to {keys}.")
         self.say("Keep the keys apart from the backup. Without them it cannot be restored.")
-        if not any(key.covers_everything for key in stored) and Intent.objects.exists():
+        if not any(key.covers_everything for key in stored) and Channel.objects.exists():
             self.say("Content that an earlier version stored may not be encrypted yet.")
