@@ -89,7 +89,8 @@ def _batch(request: Request, key: str, service: str) -> Batch:
 
 def _outcome(item: BatchItem, request: Request) -> dict[str, Any]:
     if item.intent:
-        return dict(receipts.listed(item.intent, request.auth))
+        receipt = receipts.listed(item.intent, request.auth)
+        return {**receipt, "payload_sha256": item.intent.payload_sha256}
     return problems.document(
         problems.status_of_code(item.code), item.code, item.detail, key=item.key
     )

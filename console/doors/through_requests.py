@@ -16,6 +16,8 @@ from ledger.providers.kit.stripe.form_encoding import params_from_form
 from ledger.providers.stripe import Stripe
 
 JSON = "application/json"
+# Without one of these, the provider would misread the body or write unconditionally.
+_NEVER_DROPPED = ("Content-Encoding", "If-Match", "If-None-Match", "If-Unmodified-Since")
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,9 @@ def payload(asked: Asked, provider: Api | Stripe) -> dict[str, Any]:
     if isinstance(provider, Stripe):
         return _for_stripe(asked, provider)
     headers = provider.passed(asked.headers)
-    if "Content-Encoding" in asked.headers and "content-encoding" not in map(str.lower, headers):
-        raise InvalidPayload.about("Content-Encoding", "is not among this channel's pass_headers")
+    for name in _NEVER_DROPPED:
+        if name in asked.headers and name.lower() not in map(str.lower, headers):
+            raise InvalidPayload.about(name, "is not among this channel's pass_headers")
     optional = {"query": _fields(asked.query.encode()) or asked.query, "headers": headers}
     return {
         "method": asked.method,

@@ -1,6 +1,7 @@
 """The Python clients, against a running server whose provider loses acknowledgements."""
 
 import asyncio
+from datetime import date
 from decimal import Decimal
 from uuid import uuid4
 
@@ -83,7 +84,10 @@ def test_a_try_that_went_unanswered_is_never_reported_as_not_sent(live):
 
 
 def test_a_batch_resumes_from_its_checkpoint(live, client):
-    items = [onceward.Item(f"i{n}", "crm" if n != 60 else "nope", {"n": n}) for n in range(100)]
+    rest = {"by": "Zoë\n", "at": date(2027, 1, 1), "sums": [Decimal("1.50"), 0.1]}
+    items = [
+        onceward.Item(f"i{n}", "crm" if n != 60 else "nope", {"n": n, **rest}) for n in range(100)
+    ]
     client.submit_batch("run/1", items[:57])
     with Proxy(live.installed.url, [None]) as proxy:
         outcomes = onceward.Client(proxy.url, live.app.token).submit_batch("run/1", items)
@@ -92,8 +96,8 @@ def test_a_batch_resumes_from_its_checkpoint(live, client):
     assert [outcome.key for outcome in outcomes] == [f"i{n}" for n in range(100) if n != 60]
     eventually(lambda: all(live.endpoint.copies[outcome.id] for outcome in outcomes))
     assert {live.endpoint.copies[outcome.id] for outcome in outcomes} == {1}
-    [edited] = client.submit_batch("run/1", [onceward.Item("i0", "crm", "new")], resume=False)
-    assert isinstance(edited, onceward.KeyReused)
+    edited, same = client.submit_batch("run/1", [onceward.Item("i0", "crm", "new"), items[1]])
+    assert (type(edited), same.id) == (onceward.KeyReused, outcomes[1].id)
 
 
 def test_a_batch_that_is_refused_halfway_keeps_its_receipts(live, monkeypatch):

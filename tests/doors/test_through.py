@@ -115,6 +115,7 @@ def test_bad_input_names_its_cause_and_records_nothing(door, provider):
         (door(b"x", ""), "invalid_request", "Content-Type"),
         (door(key=" "), "invalid_key", "Idempotency-Key"),
         (door(**{"Content-Encoding": "gzip"}), "invalid_payload", "Content-Encoding"),
+        (door(**{"If-None-Match": "*"}), "invalid_payload", "If-None-Match"),
         (door(f"note=see+{door.token}", FORM), "invalid_request", "holds the Onceward token"),
         (door(b"", to=f"GET /orders/7?k=a{door.token}"), "invalid_request", "query: holds"),
         (door(b"x" * (documents.MAX_BYTES + 1)), "too_large", "25 MiB"),

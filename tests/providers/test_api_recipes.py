@@ -95,5 +95,5 @@ def test_a_rate_limit_is_waited_out(team, recipe):
 
 def test_the_page_has_no_untested_recipe_and_lists_every_word_for_yes():
     assert len(blocks(PAGE, "toml")) == len(FAKES) + 1
-    listed = PAGE.partition("`accepted_statuses`, or one of")[2].partition(";")[0]
+    listed = PAGE.partition("`accepted_statuses`")[2].partition(";")[0]
     assert set(re.findall(r"`(\w+)`", listed)) == ACCEPTED_STATUSES

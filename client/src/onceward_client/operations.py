@@ -1,5 +1,6 @@
 """Each operation, once, as steps that the sync and the async client both carry out."""
 
+import hashlib
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -124,12 +125,13 @@ def cancel(policy: Policy, intent_id: str, *, reason: str) -> Steps[Receipt]:
 def submit_batch(
     policy: Policy, key: Key, items: Iterable[Item], *, resume: bool = True
 ) -> Steps[list[Receipt | Refused]]:
-    """One outcome for each item. `resume` skips the keys that the batch has already recorded."""
+    """One outcome for each item. `resume` skips those that the batch has already recorded."""
     path = f"/batches/{quote(key_text(key), '')}/items"
     # An item with no key is keyed by its reference.
     listed = [i if i.key is None else replace(i, key=key_text(i.key)) for i in items]
     recorded = (yield from _checkpoint(policy, path)) if resume else {}
-    fresh = [vars(item) for item in listed if (item.channel, item.key) not in recorded]
+    skipped = [_if_unchanged(item, recorded.get((item.channel, item.key))) for item in listed]
+    fresh = [vars(item) for item, receipt in zip(listed, skipped, strict=True) if not receipt]
     expected = (subjects.Submission.of(item, item["key"]) for item in fresh)
     answers: list[Receipt | Refused] = []
     for chunk in _chunks([encode(present(item) | {"payload": item["payload"]}) for item in fresh]):
@@ -149,7 +151,7 @@ def submit_batch(
             for answer in batch.document["items"]
         ]
     rest = iter(answers)
-    return [recorded.get((item.channel, item.key)) or next(rest) for item in listed]
+    return [receipt or next(rest) for receipt in skipped]
 
 
 def request(policy: Policy, method: str, path: str, body: Any = None) -> Steps[Any]:
@@ -157,6 +159,17 @@ def request(policy: Policy, method: str, path: str, body: Any = None) -> Steps[A
     asking = Request(method, path, None if body is None else encode(body))
     policy = policy if method == "GET" else Policy(0)
     return (yield from call(policy, asking, subjects.Subject())).document
+
+
+def _if_unchanged(item: Item, receipt: Receipt | None) -> Receipt | None:
+    """An item whose hash differs is sent again, so that the server judges it."""
+    if receipt is None:
+        return None
+    body = simplejson.dumps(
+        item.payload, default=_as_text, separators=(",", ":"), ensure_ascii=False
+    ).encode(errors="surrogatepass")
+    is_same = hashlib.sha256(body).hexdigest() == receipt.detail.get("payload_sha256")
+    return receipt if is_same else None
 
 
 def _checkpoint(policy: Policy, path: str) -> Steps[dict[tuple[str, Key | None], Receipt]]:
