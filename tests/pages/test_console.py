@@ -14,7 +14,7 @@ from console.config import lifecycle
 from console.models import Token
 from ledger import secret_store
 from ledger.access import roles
-from ledger.models import Intent
+from ledger.models import Batch, Intent
 from ledger.sending import dispatch, throttle
 from reconciliation.alerts import conditions
 from reconciliation.incidents import outages
@@ -218,3 +218,18 @@ def test_the_approvals_badge_counts_only_what_its_reader_can_answer(team):
         0,
         2,
     ]
+
+
+def test_a_batchs_page_offers_a_refresh_once_its_list_has_grown(team):
+    channel = team.channel()
+
+    def add(key):
+        item = {"key": key, "channel": channel.name, "payload": {}}
+        team.app.post("/batches/b/items", items=[item])
+
+    add("first")
+    browser, path = team.support.browser, Batch.objects.get().get_absolute_url()
+    seen = {"seen": browser.get(path).context["size"]}
+    assert not browser.get(path, seen, headers=HTMX).context["has_changed"]
+    add("second")
+    assert browser.get(path, seen, headers=HTMX).context["has_changed"]

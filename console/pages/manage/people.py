@@ -34,7 +34,9 @@ class PersonForm(Form):
         help_text="At least 12 characters. Or leave it empty, and give them a link from People.",
         widget=forms.PasswordInput(attrs={"autocomplete": "new-password"}),
     )
-    role = forms.ChoiceField(required=False, help_text="They have it from their first sign-in.")
+    role = forms.ChoiceField(
+        required=False, help_text="They get their share of new cases at once, so invite them now."
+    )
     admin = forms.BooleanField(
         required=False,
         help_text="Sees every service and manages settings. Decides only where also given a role.",

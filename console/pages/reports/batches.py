@@ -44,12 +44,16 @@ def show(request: Request, batch_id: int) -> HttpResponseBase:
     if exports.is_wanted(request):
         return exports.respond("batch", ITEM_COLUMNS, lambda *at: paging.page(items, ["id"], *at))
     states = batches.states(batch)
+    recorded, refused = sum(states.values()), items.filter(intent=None).count()
+    size = f"{recorded}+{refused}"
     context = {
         "batch": batch,
+        "size": size,
+        "has_changed": request.GET.get("seen", size) != size,
         "states": states.items(),
-        "recorded": sum(states.values()),
+        "recorded": recorded,
         "settled": sum(states.get(state, 0) for state in SETTLED),
-        "refused": items.filter(intent=None).count(),
+        "refused": refused,
     }
     listed = paging.page(items, ["id"], request.GET.get("cursor"), 100)
     template = "batches/update.html" if request.htmx else "batches/page.html"
