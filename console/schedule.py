@@ -35,7 +35,7 @@ class Job(NamedTuple):
 JOBS = {
     "ledger": Job("ledger.sweep", 1, 10, sweep.is_needed),
     "cases": Job("reconciliation.sweep", 2, 30, case_sweep.is_needed),
-    "alerts": Job("reconciliation.alerts", 5, 30, raising.may_have_news),
+    "alerts": Job("reconciliation.alerts", 5, 30, raising.has_recent_activity),
     "seals": Job("console.seal", 5, 60, sealing.is_needed),
     "search": Job("ledger.index_search", 10, 60, search_index.is_behind),
     "encryption": Job("ledger.reencrypt", 5, 3600, reencryption.is_behind),

@@ -13,7 +13,7 @@ def on_change(change: doubt_hook.Change) -> None:
         case doubt_hook.Kind.MOVED:
             approvals.lapse(change.intent_ids, actor=WORKER, reason="The row changed its state.")
             opening.sync(change.intent_ids, by=change.by)
-            provider_events.record_undoings(change.intent_ids)
+            provider_events.record_late_failures(change.intent_ids)
         case doubt_hook.Kind.BECAME_UNKNOWN:
             look_up_schedule.start(change.intent_ids)
         case doubt_hook.Kind.LATE_ANSWER:

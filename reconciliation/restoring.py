@@ -26,7 +26,7 @@ def nothing_was_lost(*, actor: Actor, reason: str) -> None:
     """Someone vouches that every commit survived, so sending goes on where it stopped."""
     for channel in Channel.objects.order_by("id"):
         with transaction.atomic():
-            throttle.adopt_database(
+            throttle.mark_recovered(
                 throttle.lock(channel.id), actor=actor, reason=reason, is_whole=True
             )
 
@@ -37,7 +37,7 @@ def commits_were_lost(*, actor: Actor, reason: str) -> int:
     daily.after_a_restore(channels)
     for channel in channels:
         with transaction.atomic():
-            throttle.forget_database(throttle.lock(channel.id))
+            throttle.require_recovery(throttle.lock(channel.id))
     return sum(_recover(channel, actor, reason) for channel in channels)
 
 
@@ -61,7 +61,7 @@ def _recover(channel: Channel, actor: Actor, reason: str) -> int:
         ]
         _put_in_doubt(channel, rows)
         count += len(rows)
-    throttle.adopt_database(channel_flow, actor=actor, reason=reason, is_whole=False)
+    throttle.mark_recovered(channel_flow, actor=actor, reason=reason, is_whole=False)
     return count
 
 

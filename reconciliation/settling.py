@@ -23,7 +23,7 @@ from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role
 
 
-class Saw(models.TextChoices):
+class Observation(models.TextChoices):
     FOUND_IT = "found_it", "I found it"
     REFUSED = "refused", "The provider says that it was refused"
     FOUND_NOTHING = "found_nothing", "I found nothing"
@@ -31,14 +31,14 @@ class Saw(models.TextChoices):
 
 
 FINDINGS = {
-    Saw.FOUND_IT: Finding.ACCEPTED,
-    Saw.REFUSED: Finding.NOT_ACCEPTED,
-    Saw.FOUND_NOTHING: Finding.NOTHING_FOUND,
-    Saw.COULD_NOT_CHECK: Finding.INCONCLUSIVE,
+    Observation.FOUND_IT: Finding.ACCEPTED,
+    Observation.REFUSED: Finding.NOT_ACCEPTED,
+    Observation.FOUND_NOTHING: Finding.NOTHING_FOUND,
+    Observation.COULD_NOT_CHECK: Finding.INCONCLUSIVE,
 }
 
 
-class Then(enum.StrEnum):
+class NextStep(enum.StrEnum):
     MARK_ACCEPTED = enum.auto()
     REPLAY = enum.auto()
     RETRY = enum.auto()
@@ -50,24 +50,28 @@ class Then(enum.StrEnum):
 
 
 class Consequence(NamedTuple):
-    then: Then
+    then: NextStep
     action: Action | None = None
     # Why no more than this follows.
     why: str = ""
 
 
-def consequence(known: Standing, saw: Saw, role: Role) -> Consequence:
+def consequence(known: Standing, saw: Observation, role: Role) -> Consequence:
     """What would follow, worked out on the record as it would then be."""
-    if saw == Saw.FOUND_IT:
-        return Consequence(Then.MARK_ACCEPTED, Action.MARK_ACCEPTED)
-    to_an_owner = Then.RECORD_ONLY if role.is_owner else Then.TO_AN_OWNER
-    if saw == Saw.COULD_NOT_CHECK:
+    if saw == Observation.FOUND_IT:
+        return Consequence(NextStep.MARK_ACCEPTED, Action.MARK_ACCEPTED)
+    to_an_owner = NextStep.RECORD_ONLY if role.is_owner else NextStep.TO_AN_OWNER
+    if saw == Observation.COULD_NOT_CHECK:
         return Consequence(to_an_owner)
     after = _with(known, FINDINGS[saw])
     no_replay = steps.obstacle(lambda: steps.require(after, Action.REPLAY, role))
-    if saw == Saw.FOUND_NOTHING:
+    if saw == Observation.FOUND_NOTHING:
         why = str(no_replay or steps.approval(after, Action.REPLAY, role))
-        return Consequence(to_an_owner, why=why) if why else Consequence(Then.REPLAY, Action.REPLAY)
+        return (
+            Consequence(to_an_owner, why=why)
+            if why
+            else Consequence(NextStep.REPLAY, Action.REPLAY)
+        )
     if barred := steps.obstacle(lambda: steps.require(after, Action.MARK_FAILED, role)):
         return Consequence(to_an_owner, why=barred.message)
     no_retry = steps.obstacle(lambda: _require_sendable(after))
@@ -76,14 +80,16 @@ def consequence(known: Standing, saw: Saw, role: Role) -> Consequence:
     if why := steps.approval(after, action, role):
         # Marking it failed would take an approval too, and leave the sending to a third step.
         is_resend = action == Action.MARK_FAILED and not no_retry
-        return Consequence(Then.ASK, Action.RESEND_AT_RISK if is_resend else action, why)
+        return Consequence(NextStep.ASK, Action.RESEND_AT_RISK if is_resend else action, why)
     if action == Action.REPLAY:
-        return Consequence(Then.REPLAY, action)
-    return Consequence(Then.MARK_FAILED if no_retry else Then.RETRY, action, str(no_retry or ""))
+        return Consequence(NextStep.REPLAY, action)
+    return Consequence(
+        NextStep.MARK_FAILED if no_retry else NextStep.RETRY, action, str(no_retry or "")
+    )
 
 
 def settle(
-    intent: Intent, saw: Saw, *, actor: Actor, reason: str, version: int, result: Any = None
+    intent: Intent, saw: Observation, *, actor: Actor, reason: str, version: int, result: Any = None
 ) -> Consequence:
     roles.require_member(actor, intent.service_id)
     reason, role = history.validate_text(reason), Role.of(actor, intent.service)
@@ -96,7 +102,7 @@ def settle(
         follows = consequence(Standing(row, db.now()), saw, role)
         source = Origin.PERSON.label
         findings.record(row, actor=actor, finding=FINDINGS[saw], source=source, note=reason)
-        if follows.then == Then.TO_AN_OWNER:
+        if follows.then == NextStep.TO_AN_OWNER:
             owning.escalate(row, actor=actor, reason=reason)
         if follows.action:
             deciding.decide(
@@ -104,10 +110,10 @@ def settle(
                 actor=actor,
                 action=follows.action,
                 version=transitions.lock(row.id).version,
-                result=result if saw == Saw.FOUND_IT else None,
+                result=result if saw == Observation.FOUND_IT else None,
                 reason=reason,
             )
-        if follows.then == Then.RETRY:
+        if follows.then == NextStep.RETRY:
             retrying.retry(row, actor=actor, version=None, reason=reason)
         return follows
 

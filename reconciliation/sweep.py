@@ -22,7 +22,7 @@ def is_needed() -> bool:
 
 
 def sweep() -> None:
-    provider_events.record_early_undoings()
+    provider_events.record_early_failure_events()
     opening.open_missed()
     if Case.objects.open().filter(owner=None).exists():
         owning.reassign_orphans(actor=ROTA)

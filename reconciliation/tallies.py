@@ -14,7 +14,7 @@ from reconciliation.models import Incident, KeptTally
 from reconciliation.plans import progress as plans
 
 # Up to this many rows are counted quickly enough for someone who is waiting.
-MOST_COUNTED_ON_SIGHT = 2000
+MOST_COUNTED_INLINE = 2000
 # Workers count far more often, so an older tally means that they have stopped.
 KEPT_FOR = timedelta(minutes=1)
 ON_MANY_ROWS = [Event.IMPORTED, Event.IMPORT_WITHDRAWN, Event.PLAN]
@@ -34,7 +34,7 @@ ON_ONE_ROW = [
 
 class Tally(BaseModel):
     at: datetime
-    people_did: int
+    peoples_changes: int
     progress: report.Progress
     # For each plan that lists one of its rows.
     plan_results: dict[int, dict[str, int]]
@@ -45,7 +45,7 @@ def count(incident: Incident) -> Tally:
     return Tally(
         at=at,
         # Before the rows are read, so that whatever they miss is missing from this too.
-        people_did=_count_peoples_changes(incident, at),
+        peoples_changes=_count_peoples_changes(incident, at),
         progress=report.progress(incident),
         plan_results={p.id: plans.in_all(plans.count(p)) for p in journal.plans(incident)},
     )
@@ -60,13 +60,13 @@ def precomputed(incident: Incident) -> Tally | None:
     if found is None:
         return None
     tally = Tally.model_validate_json(found)
-    return tally if tally.people_did == _count_peoples_changes(incident, tally.at) else None
+    return tally if tally.peoples_changes == _count_peoples_changes(incident, tally.at) else None
 
 
 def precompute() -> None:
     KeptTally.objects.filter(at__lt=Now() - KEPT_FOR).delete()
     for incident in Incident.objects.filter(kind=Incident.Kind.OUTAGE, resolved_at=None):
-        if incident.cases.all()[MOST_COUNTED_ON_SIGHT:].exists():
+        if incident.cases.all()[MOST_COUNTED_INLINE:].exists():
             tally = count(incident)
             columns = {"at": tally.at, "figures": tally.model_dump_json()}
             KeptTally.objects.update_or_create(incident=incident, defaults=columns)

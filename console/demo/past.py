@@ -52,7 +52,7 @@ def stage() -> None:
         owner = Actor.of(User.objects.get(cases__intent=intent))
         reading.mark_read(owner, through=db.now())
         if by_hand:
-            saw = settling.Saw.FOUND_IT
+            saw = settling.Observation.FOUND_IT
             settling.settle(intent, saw, actor=owner, reason=FOUND, version=intent.version)
         else:
             verdict = callers.verdict_of(Outcome.ACCEPTED, result={"sid": f"SM{number}"})

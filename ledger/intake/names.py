@@ -40,7 +40,7 @@ class By(enum.StrEnum):
     NOTHING = enum.auto()
 
 
-class Stated(BaseModel):
+class SubmittedName(BaseModel):
     """What names an action that has no key of the caller's own."""
 
     model_config = ConfigDict(extra="forbid", strict=True)

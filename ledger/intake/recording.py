@@ -18,7 +18,7 @@ from ledger.errors import Invalid, KeyReused, Refusal
 from ledger.intake import receipts, retirement, waiting
 from ledger.intake.deduplication import repeat_limit, repeats
 from ledger.intake.deduplication.holders import Holders
-from ledger.intake.deduplication.repeats import Is, Ruling
+from ledger.intake.deduplication.repeats import Kind, Ruling
 from ledger.intake.group_commit import GroupCommit
 from ledger.intake.names import By
 from ledger.intake.receipts import Receipt
@@ -37,7 +37,7 @@ _COPIED_COLUMNS = (
     *("summary", "amount", "currency", "gist_is_content"),
     *("search_labels", "search_content", "traceparent"),
 )
-_NEW = Ruling(Is.NEW)
+_NEW = Ruling(Kind.NEW)
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Recorded:
 
     @property
     def is_repeat(self) -> bool:
-        return self.ruling.kind == Is.REPEAT
+        return self.ruling.kind == Kind.REPEAT
 
     @property
     def may_start(self) -> bool:
@@ -128,7 +128,7 @@ def record(
 def record_for_approval(submission: Submission, earlier: Intent, actor: Actor) -> UUID | None:
     """A look-alike that a person is about to release. None if its key is taken."""
     twins.refuse_new(submission.channel.service_id, submission.twin_hash, submission.follows)
-    [recorded] = _insert([(submission, Ruling(Is.ASKED_ABOUT, earlier))], actor)
+    [recorded] = _insert([(submission, Ruling(Kind.ASKED_ABOUT, earlier))], actor)
     return recorded.intent_id if recorded else None
 
 
@@ -231,9 +231,9 @@ def _decide_and_record(
     """Apply the rule for repeats. It loops only after losing a race for the key."""
     while True:
         ruling = repeats.decide(submission, actor, key_holders)
-        if ruling.earlier and ruling.kind == Is.KEY_REUSED:
+        if ruling.earlier and ruling.kind == Kind.KEY_REUSED:
             raise _key_reused(ruling.earlier, submission, actor)
-        if ruling.earlier and ruling.kind == Is.REPEAT:
+        if ruling.earlier and ruling.kind == Kind.REPEAT:
             recorded = _repeat(ruling.earlier, ruling)
             if ruling.is_look_alike:
                 key_holders.free(submission, submission.name.longer_key or submission.key, actor)
@@ -329,7 +329,7 @@ def _row(
         "may_state_an_amount": payloads.may_state_an_amount(submission.body),
         "content_hash": None if content_hash == submission.fingerprint else _bytea(content_hash),
         "owed_seconds": None if owed is None else owed.total_seconds(),
-        "awaits": Awaits.LOOK_ALIKE if ruling and ruling.kind == Is.ASKED_ABOUT else "",
+        "awaits": Awaits.LOOK_ALIKE if ruling and ruling.kind == Kind.ASKED_ABOUT else "",
     }
     if channel.has_limits:
         units = submission.units

@@ -36,7 +36,7 @@ SHORTEST_REPEAT_WITHIN = timedelta(seconds=1)
 Label = Annotated[str, Field(max_length=255)]
 # Written out, since a submission's schema is set into others, where a reference would dangle.
 _AMOUNT = WithJsonSchema({"anyOf": [Amount.model_json_schema(), {"type": "null"}]})
-_NAME = WithJsonSchema({"anyOf": [names.Stated.model_json_schema(), {"type": "null"}]})
+_NAME = WithJsonSchema({"anyOf": [names.SubmittedName.model_json_schema(), {"type": "null"}]})
 
 
 class SubmissionBody(BaseModel):
@@ -63,7 +63,7 @@ class SubmissionBody(BaseModel):
     repeat_within: timedelta | None = Field(
         None, description="How long after it settles the same key is still a repeat, such as 10m."
     )
-    name: Annotated[names.Stated | None, _NAME] = Field(None, strict=False)
+    name: Annotated[names.SubmittedName | None, _NAME] = Field(None, strict=False)
     may_differ: list[Annotated[str, Field(max_length=255, pattern=r"^(/[^/]+)+$")]] = Field(
         [], max_length=100, description="On a caller channel: pointers to fields not compared."
     )

@@ -95,7 +95,7 @@ def claim(channel_id: int, *, worker: str, most_bytes: int = UNLIMITED_BYTES) ->
         _after_claiming(channel_flow, len(claims), now)
         passed_over = set(ids) - {each.intent_id for each in claims}
         most = len(passed_over) if claims else POSTPONE_AT_ONCE
-        has_moved = bool(passed_over) and _clear_head(channel_id, passed_over, most, now)
+        has_moved = bool(passed_over) and _defer_blocked_rows(channel_id, passed_over, most, now)
     if not claims:
         # What is left at the head is locked, or its twin is being claimed.
         return Claimed([], 0 if has_moved or len(permitted) < len(in_doubt) else 0.2)
@@ -196,7 +196,7 @@ def _after_claiming(flow: Flow, calls: int, now: datetime) -> None:
         stalls.clear(flow)
 
 
-def _clear_head(channel_id: int, passed_over: set[UUID], most: int, now: datetime) -> bool:
+def _defer_blocked_rows(channel_id: int, passed_over: set[UUID], most: int, now: datetime) -> bool:
     """Stop or postpone what cannot go, so that the next claim does not read it. True if any."""
     stopped = transitions.stop_overtaken(Intent.objects.filter(id__in=passed_over), actor=WORKER)
     postponed = db.run(

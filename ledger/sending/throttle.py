@@ -177,13 +177,13 @@ def pause_if_restored(flow: Flow, identity: str) -> bool:
     return is_restored
 
 
-def forget_database(flow: Flow) -> None:
-    """Stop the channel until `adopt_database`, even where PostgreSQL shows no sign of a restore."""
+def require_recovery(flow: Flow) -> None:
+    """Stop the channel until `mark_recovered`, even where PostgreSQL shows no sign of a restore."""
     flow.known_database = ""
     flow.save(update_fields=["known_database"])
 
 
-def adopt_database(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> None:
+def mark_recovered(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> None:
     """Take this database for the channel's own. `is_whole` says that it lost no commit."""
     flow.known_database = db.identity()
     flow.save(update_fields=["known_database"])

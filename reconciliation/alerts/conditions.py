@@ -37,7 +37,9 @@ def other_than_incidents(now: datetime) -> list[Alert]:
     return [
         *_pauses(channels, cases),
         *_critical(channels, cases.exclude(past_a_limit), now),
-        *_promptly(channels, cases.filter(past_a_limit), Kind.APPROVALS, "an owner's approval"),
+        *_new_case_alerts(
+            channels, cases.filter(past_a_limit), Kind.APPROVALS, "an owner's approval"
+        ),
         *_cases(channels, cases, now),
         *_sending(channels, now),
         *_approvals(now),
@@ -74,7 +76,7 @@ def incidents(now: datetime) -> Iterator[Alert]:
 
 
 def _duplicates() -> Iterator[Alert]:
-    """Each is about its channel's latest, so that a new one is news and acknowledging is not."""
+    """Keyed by a channel's latest incident, so that only a new one alerts again."""
     every = Incident.objects.exclude(kind=Incident.Kind.OUTAGE)
     for channel_id, count in figures.tally(every.filter(resolved_at=None), "channel").items():
         latest = every.filter(channel=channel_id).aggregate(id=Max("id"))["id"]
@@ -122,13 +124,13 @@ def _critical(
     critical = [channel.id for channel in channels.values() if channel.is_critical]
     # An outage has an alert of its own.
     lone = cases.filter(channel__in=critical, incident=None, opened_at__lte=now - LOOK_UP_FIRST)
-    return _promptly(channels, lone, Kind.CRITICAL, "a person")
+    return _new_case_alerts(channels, lone, Kind.CRITICAL, "a person")
 
 
-def _promptly(
+def _new_case_alerts(
     channels: dict[int, Channel], cases: QuerySet[Case], kind: Kind, needed: str
 ) -> Iterator[Alert]:
-    """Each is about its channel's latest case, so that a new one is news and settling is not."""
+    """Keyed by a channel's latest case, so that only a new one alerts again."""
     waiting = cases.filter(closed_at=None)
     for channel_id, count, due_at in waiting.values_list("channel").annotate(
         Count("pk"), Min("due_at")

@@ -31,7 +31,7 @@ LATELY = timedelta(seconds=15)
 _SYMPTOMS = (Kind.INCIDENT, Kind.PAUSED, Kind.BACKLOG, Kind.OVERDUE, Kind.SLOW, Kind.EXHAUSTED)
 
 
-def may_have_news() -> bool:
+def has_recent_activity() -> bool:
     """Whether anything has happened lately. What time alone changes can wait longer."""
     since = timezone.now() - LATELY
     records: list[Any] = [History, Suppression, *ROUTINE]
@@ -58,7 +58,10 @@ def check() -> None:
             alert = known.get(key) or _throttling_alert(found, known.values(), now)
             alert = alert or known.setdefault(key, found)
             if alert.id is None:
-                alert.opened_at, alert.folded_into = now, _already_told(alert, known.values(), now)
+                alert.opened_at, alert.folded_into = (
+                    now,
+                    _already_notified(alert, known.values(), now),
+                )
                 alert.save()
             elif alert.resolved_at or alert.summary != found.summary:
                 Alert.objects.filter(id=alert.id).update(resolved_at=None, summary=found.summary)
@@ -89,7 +92,7 @@ def _throttling_alert(new: Alert, others: Iterable[Alert], now: datetime) -> Ale
     return next((alert for alert in alike if not alert.resolved_at), None)
 
 
-def _already_told(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
+def _already_notified(new: Alert, others: Iterable[Alert], now: datetime) -> Alert | None:
     if new.kind not in _SYMPTOMS:
         return None
     for other in others:

@@ -90,7 +90,7 @@ class _Run:
         self._units = Units.learn(channel, pairs, may_be_cents=may_be_cents)
         shown = () if source.kinds else rows.kinds(channel, [row.id for row in sample]).values()
         self._kinds = {"", *source.kinds, *filter(None, shown)}
-        self._period = source.period if self._has_our_clock(pairs) else None
+        self._period = source.period if self._times_agree(pairs) else None
 
     def result(self) -> Comparison:
         matched = self._attribution.lines
@@ -99,7 +99,7 @@ class _Run:
                 self._progress("Comparing rows", number, len(matched))
             self._compare(row, matched[row.id])
         unseen = self._find_missing()
-        self._find_unasked()
+        self._find_not_in_ledger()
         if self._units.file:
             self._cautions.append("The file's amounts are read as cents, or the like.")
         order = {kind: place for place, kind in enumerate(Kind)}
@@ -146,7 +146,7 @@ class _Run:
             attribution.match_by_time(row)
         return left
 
-    def _has_our_clock(self, pairs: list[tuple[Row, Record]]) -> bool:
+    def _times_agree(self, pairs: list[tuple[Row, Record]]) -> bool:
         gaps = [line.at - row.last_at for row, line in pairs if line.at and row.last_at]
         # A line may be of an event that came later, but of none that came before the send.
         is_steady = len(gaps) > 2 and max(gaps) - min(gaps) < WRONG_ZONE
@@ -249,7 +249,7 @@ class _Run:
             or (attribution.has_names and bool(row.reference or row.key))
         )
 
-    def _find_unasked(self) -> None:
+    def _find_not_in_ledger(self) -> None:
         # An opening or a click may be of a mail from before the file's time.
         effects = [
             record

@@ -42,7 +42,7 @@ def consider(intent: Intent) -> None:
 
 
 def _was_refused_temporarily(intent: Intent, evidence: Evidence) -> bool:
-    """A late answer that nothing left, or a late 429. In time, either would have been retried."""
+    """A failure to connect or a 429, which would have been retried had it come within the lease."""
     is_late_no = (evidence.origin, evidence.finding) == (Origin.LATE_ANSWER, Finding.NOT_ACCEPTED)
     latest = intent.attempts.filter(Q(status=None) | Q(status=429), number=intent.attempt_count)
     return is_late_no and latest.exists()

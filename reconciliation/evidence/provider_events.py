@@ -47,14 +47,14 @@ def about(intent: Intent) -> list[ReceivedEvent]:
     return _ABOUT(id=intent.id, channel=intent.channel_id)
 
 
-def record_undoings(intent_ids: Sequence[UUID]) -> None:
-    """For rows whose locks are held, and of which the provider may have told before they moved."""
+def record_late_failures(intent_ids: Sequence[UUID]) -> None:
+    """Apply failure events that arrived before these rows were accepted. Their locks are held."""
     told = ReceivedEvent.objects.filter(intent__in=intent_ids, delivery__in=undoing.EVENTS)
     for intent in Intent.objects.filter(id__in=told.values("intent"), state=State.ACCEPTED):
         undoing.record(intent, about(intent))
 
 
-def record_early_undoings() -> None:
+def record_early_failure_events() -> None:
     """A plain acceptance is not announced, and may have been written after such an event."""
     recent = ReceivedEvent.objects.filter(
         delivery__in=undoing.EVENTS, received_at__gte=Now() - EARLY_BY

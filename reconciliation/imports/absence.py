@@ -15,7 +15,7 @@ from reconciliation.models.evidence import Resemblance
 _HOSTED = {"mailgun", "postmark", *(export.provider for export in exports.EXPORTS)}
 
 
-def another_sort(export: exports.Export) -> str:
+def wrong_record_type(export: exports.Export) -> str:
     return f"its lines are {export.label.split()[-1]}, and this row does not make one"
 
 

@@ -22,7 +22,7 @@ from reconciliation.files.tables import Table
 from reconciliation.imports import absence, judging, sent
 from reconciliation.imports.index import ROWS_AT_ONCE, Index
 from reconciliation.imports.judging import Result
-from reconciliation.imports.probable import Lookalikes
+from reconciliation.imports.probable import ProbableMatcher
 from reconciliation.incidents.duplicates import count_ids
 from reconciliation.models import Case, Finding
 from reconciliation.models.evidence import Resemblance
@@ -67,7 +67,7 @@ class DryRun:
     def probable(self) -> int:
         return sum(result.resemblance == Resemblance.PROBABLE for result in self.results)
 
-    def blind_spots(self) -> list[tuple[str, int]]:
+    def coverage_gaps(self) -> list[tuple[str, int]]:
         """Each reason why the file could not show a row, and for how many."""
         unseen = (r.note for r in self.results if r.resemblance == Resemblance.OUT_OF_SIGHT)
         return Counter(unseen).most_common()
@@ -111,7 +111,7 @@ def dry_run(
     if missing and channel.adapter.payload_kind == "email" and "identifier" not in chosen:
         lacks = " or the ".join(sorted(missing))
         cautions.append(f"No column is read as the {lacks}, so no match can be probable.")
-    rows = _in_question(channel).exclude(attempts__ended_at__gt=as_of).order_by("id")
+    rows = _rows_to_reconcile(channel).exclude(attempts__ended_at__gt=as_of).order_by("id")
     results: list[Result] = []
     if ids := list(rows.values_list("id", flat=True)):
         file = _File(channel, source, export, chosen.keys(), rows, as_of)
@@ -143,7 +143,7 @@ class _File:
         self._lookalikes = None
         if channel.adapter.payload_kind == "email" and roles >= _TO_KNOW_A_MAIL:
             provider = export.provider if export else ""
-            self._lookalikes = Lookalikes(
+            self._lookalikes = ProbableMatcher(
                 channel, source.records, self._index, rows, provider=provider
             )
 
@@ -159,7 +159,7 @@ class _File:
                 result = absence.out_of_sight(intent, self._wrong_provider)
             elif export and intent.id in others:
                 # The payment that it refunds may well bear its reference.
-                result = absence.out_of_sight(intent, absence.another_sort(export))
+                result = absence.out_of_sight(intent, absence.wrong_record_type(export))
             else:
                 result = self._compare(known, mails.get(intent.id))
             if intent.state == State.UNKNOWN or _shows_another_copy(result, intent):
@@ -185,7 +185,7 @@ class _File:
         return self._absence.judge(intent, mail)
 
 
-def _in_question(channel: Channel) -> QuerySet[Intent]:
+def _rows_to_reconcile(channel: Channel) -> QuerySet[Intent]:
     """Unknown rows, and settled ones that went out again while in doubt: both may have arrived."""
     cases = Case.objects.of_doubt().filter(channel=channel, service=channel.service_id)
     rows = Intent.objects.filter(channel=channel, id__in=cases.values("intent"))

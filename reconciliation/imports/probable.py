@@ -37,7 +37,7 @@ class Message(NamedTuple):
     records: list[Record]
 
 
-class _Claims:
+class _SendWindows:
     """Spans of time in which some row may have sent a message."""
 
     def __init__(self, spans: Sequence[Span]) -> None:
@@ -48,7 +48,7 @@ class _Claims:
         return bisect_right(self._starts, moment) - bisect_left(self._ends, moment)
 
 
-class Lookalikes:
+class ProbableMatcher:
     def __init__(
         self,
         channel: Channel,
@@ -70,9 +70,9 @@ class Lookalikes:
         for messages in self._messages.values():
             messages.sort(key=_time)
         spans = defaultdict(list)
-        for claimed, span in self._claimants(sent_to_the_same_place(channel, unknown)):
+        for claimed, span in self._possible_senders(sent_to_the_same_place(channel, unknown)):
             spans[claimed].append(span)
-        self._claims = {claimed: _Claims(each) for claimed, each in spans.items()}
+        self._claims = {claimed: _SendWindows(each) for claimed, each in spans.items()}
 
     def judge(self, intent: Intent, mail: Mail) -> Result | None:
         """None if no message has this row's recipients and subject in its time."""
@@ -145,7 +145,7 @@ class Lookalikes:
 
         return on("") + min((on((to, mail.subject), to) for to in mail.recipients), default=0)
 
-    def _claimants(self, rows: QuerySet[Intent]) -> Iterator[tuple[Claimed, Span]]:
+    def _possible_senders(self, rows: QuerySet[Intent]) -> Iterator[tuple[Claimed, Span]]:
         """What each row of that time may have sent, whatever its state.
 
         One whose content is gone claims all mail to its recipients, or with none, all mail.

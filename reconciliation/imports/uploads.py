@@ -70,7 +70,7 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
                 step.finding, step.provider_id = result.finding, result.provider_id
                 step.several_matches = result.several_matches
                 step.resemblance, step.probable_id = result.resemblance, result.probable_id
-                news[_is_news(step, known)].append(step)
+                news[_adds_evidence(step, known)].append(step)
                 counts[result.finding] += 1
         findings.add(news[True], actor=actor)
         findings.save(news[False], actor=actor, is_news=False)
@@ -142,7 +142,7 @@ def _still_holds(result: judging.Result, intent: Intent) -> bool:
     )
 
 
-def _is_news(step: Evidence, known: Standing) -> bool:
+def _adds_evidence(step: Evidence, known: Standing) -> bool:
     """A file that says nothing, or what is known already, must not void a request or a plan."""
     said = attrgetter("finding", "provider_id", "several_matches", "resemblance", "probable_id")
     if step.is_conclusive:

@@ -75,8 +75,8 @@ def _resolve_and_reopen() -> None:
     outages.filter(Exists(retried), resolved_at__gte=Now() - WATCHED_FOR).update(resolved_at=None)
 
 
-def _is_news(run: list[Case], earlier: Incident) -> bool:
-    """After an outage is resolved, the next is its own, unless look-ups are merely keeping up."""
+def _needs_a_new_incident(run: list[Case], earlier: Incident) -> bool:
+    """Cases after a resolved outage start another, unless look-ups settled all of them."""
     if not earlier.resolved_at or all(case.closed_at and not case.needed_a_person for case in run):
         return False
     was_seen = earlier.acknowledged_at or earlier.cases.filter(needed_a_person=True).exists()
@@ -91,7 +91,7 @@ def _gather(run: list[Case]) -> bool:
         last_case_at__gte=first.opened_at - Incident.GAP,
         opened_at__lte=last.opened_at + Incident.GAP,
     ).last()
-    if incident is None or _is_news(run, incident):
+    if incident is None or _needs_a_new_incident(run, incident):
         if len(run) < FEWEST_CASES:
             return False
         incident = Incident.objects.create(

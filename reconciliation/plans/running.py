@@ -122,7 +122,7 @@ def _carry_out(plan: Plan, items: Sequence[PlanItem]) -> None:
         if known.intent.version == item.version:
             by_step[item.step].append(known)
         else:
-            bar = obstacle(partial(preconditions.unattended, known))
+            bar = obstacle(partial(preconditions.safe_to_automate, known))
             skipped[item.intent_id] = str(bar or "The row changed after the list was frozen.")
     for step, alike in by_step.items():
         skipped |= _take_step(plan, PlanStep(step), alike)

@@ -199,7 +199,7 @@ class Standing:
         return (found or weighty or steps)[-1] if steps else None
 
     @property
-    def worth_reading(self) -> list[Evidence]:
+    def key_evidence(self) -> list[Evidence]:
         """For whoever decides, newest first: all that people found, and any yes, even withdrawn."""
         return [
             step

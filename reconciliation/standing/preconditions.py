@@ -115,7 +115,7 @@ def retry_once_failed(known: Standing, *, is_unattended: bool = False) -> None:
         raise TwinStandsIn("The caller has submitted the same action under another key.")
 
 
-def unattended(known: Standing) -> None:
+def safe_to_automate(known: Standing) -> None:
     """What a person may weigh on one row, and a plan or a policy may not."""
     if known.hold:
         raise Conflict("Someone has put it on hold.")

@@ -193,7 +193,7 @@ def may_see_amounts(channel: Channel, role: Role) -> bool:
 
 
 def _unattended(known: Standing, step: str, role: Role) -> None:
-    preconditions.unattended(known)
+    preconditions.safe_to_automate(known)
     # A rejected plan may be made again, since the next one goes to an owner too.
     is_rejected = known.rejection or (known.rejected_by and role.actor.person is None)
     if is_rejected and step in (*SENDS, Step.RETRY):

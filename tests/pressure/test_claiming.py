@@ -52,7 +52,11 @@ def test_a_claim_costs_no_more_for_the_rows_that_cannot_go(team, provider, monke
             second.update(expires_at=db.now())
         else:
             first.update(state=why, in_doubt=why == "unknown")
-    unrelated, costs, clear_head = team.queue(channel, reference="other"), [], claims._clear_head
+    unrelated, costs, clear_head = (
+        team.queue(channel, reference="other"),
+        [],
+        claims._defer_blocked_rows,
+    )
     lock, before = claims.throttle.lock, []
 
     def measured(*arguments):
@@ -62,7 +66,7 @@ def test_a_claim_costs_no_more_for_the_rows_that_cannot_go(team, provider, monke
         return moved
 
     monkeypatch.setattr(claims, "POSTPONE_AT_ONCE", 8)
-    monkeypatch.setattr(claims, "_clear_head", measured)
+    monkeypatch.setattr(claims, "_defer_blocked_rows", measured)
     monkeypatch.setattr(claims.throttle, "lock", lambda i: before.append(cost()) or lock(i))
     dispatch.drain(channel.id)
     assert provider.copies == {str(unrelated.id): 1}

@@ -51,7 +51,7 @@ def test_a_caller_is_told_failed_about_a_row_that_a_plan_sent_again(always, monk
     always("ledger_twin_bar", "NULL")
     always("ledger_waited_behind", "NULL")
     always("ledger_stand_in", "NULL")
-    monkeypatch.setattr(repeats, "_look_alike", lambda *_: repeats.Ruling(repeats.Is.NEW))
+    monkeypatch.setattr(repeats, "_look_alike", lambda *_: repeats.Ruling(repeats.Kind.NEW))
     monkeypatch.setattr(callbacks, "_failures_that_no_longer_hold", lambda entries: [])
     monkeypatch.setattr(callbacks, "take_back_failures", lambda intent_ids: None)
     moves = shortest("plan", "hear_and_obey")

@@ -117,7 +117,7 @@ def test_a_reopened_case_reopens_its_outage_and_only_readers_see_amounts(team):
 
 @pytest.fixture
 def large(team, monkeypatch):
-    monkeypatch.setattr(tallies, "MOST_COUNTED_ON_SIGHT", 3)
+    monkeypatch.setattr(tallies, "MOST_COUNTED_INLINE", 3)
     intents = [team.unknown(payload={"amount": 7, "currency": "gbp"}) for _ in range(3)]
     intents += [team.unknown(amount={"value": "2.50", "currency": "eur"})]
     outages.group()

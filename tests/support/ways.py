@@ -10,7 +10,7 @@ from django.test import Client
 from onceward_client import Client as Onceward
 from onceward_client import KeyReused, NoResult
 from onceward_client.django import EmailBackend, NotSent
-from onceward_client.guard import Handed
+from onceward_client.guard import ReturnedRefusal
 from onceward_client.mcp.names import stated
 
 from console.doors import smtp, smtp_tls
@@ -99,19 +99,19 @@ class Wrap(Way):
             url = self.stack.enter_context(Gateway()).url
             self.client = self.stack.enter_context(Onceward(url, self.team.app.token))
         arguments = {"n": content, "order": own, "idempotency_key": invented}
-        once = self.client.once("out", name="tool", refused=Handed, wait_for=0)
+        once = self.client.once("out", name="tool", refused=ReturnedRefusal, wait_for=0)
         once.stated.update(stated("tool", arguments, ["order"]), idempotent=is_idempotent)
 
         @once
         def tool(**_):
             fate = self.team.provider.otherwise
             if fate == 400:
-                raise Handed
+                raise ReturnedRefusal
             self.team.provider.effects.append(content)
             if fate == LOSE_REPLY:
                 raise TimeoutError
 
-        with suppress(Handed, TimeoutError, NoResult):
+        with suppress(ReturnedRefusal, TimeoutError, NoResult):
             tool(**arguments)
 
 

@@ -67,7 +67,7 @@ def take(policy: Policy, action: Action, wait_for: float) -> Steps[Attempt | Rec
             # A try whose reply was lost may have won a lease that has since run out.
             may_have_won = answer.after_silence and receipt.state in ("in_flight", "unknown")
             if is_won or may_have_won:
-                receipt = yield from _give_back(policy, receipt.id, claim)
+                receipt = yield from _release_claim(policy, receipt.id, claim)
                 claim = secrets.token_urlsafe(24)
         # Reading the row, unlike claiming it, is not logged as a repeat.
         while receipt.state == "in_flight" and (left := give_up_at - time.monotonic()) > 0:
@@ -123,7 +123,7 @@ def _start(policy: Policy, answer: Answer, claim: str, asked_at: float) -> Steps
     return Attempt(won["id"], claim, won["provider_key"], ends)
 
 
-def _give_back(policy: Policy, intent_id: str, claim: str) -> Steps[Receipt]:
+def _release_claim(policy: Policy, intent_id: str, claim: str) -> Steps[Receipt]:
     # Refused if the attempt was never this claim's.
     with suppress(Refused):
         yield from _post_result(policy, intent_id, "outcome", {"claim": claim, **_NOT_STARTED})

@@ -36,11 +36,11 @@ _CONTEXT_ANNOTATIONS = re.compile(r"\b(RunnableConfig|Injected(State|Store|ToolC
 Exceptions = type[Exception] | tuple[type[Exception], ...]
 
 
-class Handed(Exception):
+class ReturnedRefusal(Exception):
     """A refusal that a door passes on to its own caller, so that no person retries it."""
 
 
-class Answered(Exception):
+class ErrorResponse(Exception):
     """An error that proves nothing, from a system that is up. It is no sign of an outage."""
 
 
@@ -141,9 +141,9 @@ class Guard:
             if isinstance(error, self.options.get("temporary", ())):
                 return {"outcome": "refused", "temporary": True, **said}
             if isinstance(error, self.options.get("refused", ())):
-                handed = {"handed": True} if isinstance(error, Handed) else {}
+                handed = {"handed": True} if isinstance(error, ReturnedRefusal) else {}
                 return {"outcome": "refused", **handed, **said}
-        answered = {"answered": True} if isinstance(error, Answered) else {}
+        answered = {"answered": True} if isinstance(error, ErrorResponse) else {}
         return {"outcome": "unknown", **answered, **said}
 
     def answer_from(self, receipt: Receipt) -> Any:

@@ -1,4 +1,4 @@
-"""The headers that speak to Onceward."""
+"""Reading and removing the `Onceward-` headers of a mail."""
 
 import re
 from email.header import decode_header, make_header

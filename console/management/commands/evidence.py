@@ -155,7 +155,7 @@ class Command(base.Command):
             self.say(f"Rows in doubt: {len(run.results)}")
             for words, results in run.groups().items():
                 self.say(f"  {words}: {len(results)}")
-        for note, count in run.blind_spots():
+        for note, count in run.coverage_gaps():
             self.say(f"  {note} Rows: {count}")
         self._report_comparison(run.comparison)
 

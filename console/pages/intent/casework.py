@@ -25,7 +25,7 @@ from reconciliation import settling
 from reconciliation.cases import comments
 from reconciliation.decisions import deciding
 from reconciliation.evidence import attachments, findings, look_ups
-from reconciliation.settling import Then
+from reconciliation.settling import NextStep
 from reconciliation.standing.known import Standing
 from reconciliation.standing.steps import Role
 
@@ -105,14 +105,14 @@ def _refuse_decision(request: Request, intent: Intent, form: Form, refusal: Refu
     return _refuse(form, refusal)
 
 
-def _outcome(intent: Intent, then: Then) -> str:
+def _outcome(intent: Intent, then: NextStep) -> str:
     case = Standing(intent).case
     return {
-        Then.MARK_ACCEPTED: "Marked accepted. It is not sent again.",
-        Then.MARK_FAILED: "Marked failed. Nothing is sent.",
-        Then.ASK: "Your request is waiting for approval. Nothing is sent until then.",
-        Then.TO_AN_OWNER: f"The case is now with {(case and case.owner) or 'nobody'}.",
-        Then.RECORD_ONLY: "Recorded. Nothing is sent until you decide.",
+        NextStep.MARK_ACCEPTED: "Marked accepted. It is not sent again.",
+        NextStep.MARK_FAILED: "Marked failed. Nothing is sent.",
+        NextStep.ASK: "Your request is waiting for approval. Nothing is sent until then.",
+        NextStep.TO_AN_OWNER: f"The case is now with {(case and case.owner) or 'nobody'}.",
+        NextStep.RECORD_ONLY: "Recorded. Nothing is sent until you decide.",
     }.get(
         then,
         "It waits for its caller." if intent.channel.is_callers else "It is queued to go again.",

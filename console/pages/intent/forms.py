@@ -8,7 +8,7 @@ from console.pages.common.forms import Form, words_field
 from ledger.providers.kit.email.addresses import parse_header
 from reconciliation.evidence import attachments
 from reconciliation.models import ANSWERS, Action, Finding
-from reconciliation.settling import Saw
+from reconciliation.settling import Observation
 
 
 class AddressesField(forms.CharField):
@@ -37,7 +37,9 @@ def result_field() -> forms.JSONField:
 class SettleForm(Form):
     reason = words_field("Where did you look, and what did it say?")
     result = result_field()
-    saw = forms.TypedChoiceField(label="What did you see?", choices=Saw.choices, coerce=Saw)
+    saw = forms.TypedChoiceField(
+        label="What did you see?", choices=Observation.choices, coerce=Observation
+    )
     version = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
 
 

@@ -25,7 +25,7 @@ REPEAT_WITHIN = timedelta(hours=20)
 RETRY_WITHIN = timedelta(minutes=10)
 
 
-class Is(enum.Enum):
+class Kind(enum.Enum):
     NEW = enum.auto()
     ASKED_ABOUT = enum.auto()
     REPEAT = enum.auto()
@@ -34,7 +34,7 @@ class Is(enum.Enum):
 
 @dataclass(frozen=True)
 class Ruling:
-    kind: Is
+    kind: Kind
     # For a new row, the one that it waits behind or stands in for, if any.
     earlier: Intent | None = None
     key: str = ""
@@ -72,19 +72,24 @@ def decide(submission: Submission, actor: Actor, key_holders: Holders) -> Ruling
     if holder is None:
         key, holder = name.key, key_holders.of(submission, name.key)
     if holder and sameness.is_same(holder, submission):
-        return Ruling(Is.REPEAT, holder)
+        return Ruling(Kind.REPEAT, holder)
     if holder:
         ruling = _decide_for_a_held_key(submission, holder, key, key_holders)
-        if ruling.kind != Is.NEW:
+        if ruling.kind != Kind.NEW:
             return ruling
         key = ruling.key
     if not (submission.is_compared or submission.twin_hash):
-        return Ruling(Is.NEW, key=key)
+        return Ruling(Kind.NEW, key=key)
     ruling = _look_alike(submission, actor)
     # A twin that is still to go must not hide one that has gone.
-    if submission.twin_hash and ruling.kind == Is.NEW and ruling.earlier and not submission.follows:
+    if (
+        submission.twin_hash
+        and ruling.kind == Kind.NEW
+        and ruling.earlier
+        and not submission.follows
+    ):
         gone = _look_alike(submission, actor, or_open=False)
-        ruling = ruling if gone.kind == Is.NEW else gone
+        ruling = ruling if gone.kind == Kind.NEW else gone
     return replace(ruling, key=key)
 
 
@@ -94,12 +99,12 @@ def _decide_for_a_held_key(
     by, longer_key = submission.name.by, submission.name.longer_key
     if longer_key and key != longer_key:
         if by in (By.CALL, By.MESSAGE_ID):
-            return Ruling(Is.NEW, key=longer_key)
+            return Ruling(Kind.NEW, key=longer_key)
         if by == By.TASK or sameness.has_other_text(holder, submission):
-            return Ruling(Is.ASKED_ABOUT, holder, longer_key)
+            return Ruling(Kind.ASKED_ABOUT, holder, longer_key)
     if submission.may_continue and by == By.KEY and sameness.is_same_mail(holder, submission):
         return _decide_for_more_recipients(submission, holder, key_holders)
-    return Ruling(Is.KEY_REUSED, holder)
+    return Ruling(Kind.KEY_REUSED, holder)
 
 
 def _decide_for_more_recipients(
@@ -110,30 +115,30 @@ def _decide_for_more_recipients(
         if not (part := key_holders.of(submission, key := names.of_part(submission.key, number))):
             break
         if not part.recipient:
-            return Ruling(Is.KEY_REUSED, first)
+            return Ruling(Kind.KEY_REUSED, first)
         parts |= dict.fromkeys(part.recipient.split(", "), part)
     found = [parts.get(recipient) for recipient in submission.recipient.split(", ")]
     if not any(found):
-        return Ruling(Is.NEW, key=key)
+        return Ruling(Kind.NEW, key=key)
     is_repeat = found[0] and all(found) and sameness.is_same_mail(found[0], submission)
-    return Ruling(Is.REPEAT, found[0]) if is_repeat else Ruling(Is.KEY_REUSED, first)
+    return Ruling(Kind.REPEAT, found[0]) if is_repeat else Ruling(Kind.KEY_REUSED, first)
 
 
 def _look_alike(submission: Submission, actor: Actor, *, or_open: bool = True) -> Ruling:
     if not (earlier := _newest_with_its_content(submission, or_open)):
-        return Ruling(Is.NEW)
+        return Ruling(Kind.NEW)
     row, by = earlier.row, submission.name.by
     # Such a name is the caller's own, unless another client may have spelled it differently.
     is_hashed_alike = names.is_hashed(row.key) == (by == By.CLIENTS_HASH)
     if by in (By.TASK, By.CLIENTS_HASH) and is_hashed_alike and not submission.twin_hash:
-        return Ruling(Is.NEW)
-    if submission.follows and submission.follows in (row.id, Ruling(Is.NEW, row).resembles):
-        return Ruling(Is.NEW)
+        return Ruling(Kind.NEW)
+    if submission.follows and submission.follows in (row.id, Ruling(Kind.NEW, row).resembles):
+        return Ruling(Kind.NEW)
     ruling = _apply_look_alike_table(submission, earlier, actor)
     is_certain = submission.likeness.is_certain or row.fingerprint == submission.fingerprint
-    if ruling.kind == Is.REPEAT and not (is_certain and row.channel_id == submission.channel.id):
-        return Ruling(Is.ASKED_ABOUT, row)
-    return replace(ruling, is_look_alike=ruling.kind == Is.REPEAT)
+    if ruling.kind == Kind.REPEAT and not (is_certain and row.channel_id == submission.channel.id):
+        return Ruling(Kind.ASKED_ABOUT, row)
+    return replace(ruling, is_look_alike=ruling.kind == Kind.REPEAT)
 
 
 def _apply_look_alike_table(submission: Submission, earlier: Earlier, actor: Actor) -> Ruling:
@@ -145,9 +150,9 @@ def _apply_look_alike_table(submission: Submission, earlier: Earlier, actor: Act
         or (window if is_twin else REPEAT_WITHIN)
     )
     has_a_key = is_twin or submission.name.by == By.INVENTED
-    new = Ruling(Is.NEW, row if row.state == State.FAILED else None)
-    asked = Ruling(Is.ASKED_ABOUT, row)
-    retry = Ruling(Is.REPEAT, row, is_presumed_retry=has_a_key)
+    new = Ruling(Kind.NEW, row if row.state == State.FAILED else None)
+    asked = Ruling(Kind.ASKED_ABOUT, row)
+    retry = Ruling(Kind.REPEAT, row, is_presumed_retry=has_a_key)
     may_be_a_retry = not is_twin and not (has_a_key and earlier.has_a_further_key)
 
     # 1
@@ -155,10 +160,10 @@ def _apply_look_alike_table(submission: Submission, earlier: Earlier, actor: Act
         row.settled_at or _wrote_in_between(submission, row, actor)
     ):
         # It stands in for an open row too, whose later retry would undo the writes since.
-        return new if row.settled_at or is_twin else Ruling(Is.NEW, row)
+        return new if row.settled_at or is_twin else Ruling(Kind.NEW, row)
     # 2
     if is_twin and not row.settled_at and row.awaits != Awaits.LOOK_ALIKE:
-        return Ruling(Is.NEW, row)
+        return Ruling(Kind.NEW, row)
     if not is_twin and (row.in_doubt or not row.settled_at) and (may_be_a_retry or not is_recent):
         return retry if is_recent else asked
     # 3. A failed row bars twins while a finding says that it was accepted.
@@ -175,11 +180,11 @@ def _apply_look_alike_table(submission: Submission, earlier: Earlier, actor: Act
     # 6
     is_soon = row.settled_at and age < RETRY_WITHIN and channel.look_alikes != LookAlikes.SEND
     if is_soon and not has_a_key and not _wrote_in_between(submission, row, actor):
-        return Ruling(Is.REPEAT, row)
+        return Ruling(Kind.REPEAT, row)
     # 7
     by_setting: dict[str, Ruling] = {
         LookAlikes.SEND: new,
-        LookAlikes.REPEAT: Ruling(Is.REPEAT, row),
+        LookAlikes.REPEAT: Ruling(Kind.REPEAT, row),
     }
     return by_setting.get(channel.look_alikes, asked)
 

@@ -13,7 +13,7 @@ from referencing.exceptions import Unresolvable
 
 from onceward_client import errors
 from onceward_client.clients import AsyncClient
-from onceward_client.guard import Answered, Handed
+from onceward_client.guard import ErrorResponse, ReturnedRefusal
 from onceward_client.mcp import answers, names
 from onceward_client.mcp.options import Wrapping
 from onceward_client.mcp.relay import Relay
@@ -28,15 +28,15 @@ class ToolFailed(Exception):
         self.answer = answer
 
 
-class ToolErred(ToolFailed, Answered):
+class ToolReturnedError(ToolFailed, ErrorResponse):
     pass
 
 
-class ToolRefused(ToolFailed, Handed):
+class ToolRefused(ToolFailed, ReturnedRefusal):
     pass
 
 
-class Stopped(ToolRefused):
+class NotConfirmed(ToolRefused):
     """It will not go on without a person, or that person said no. The agent gets its own words."""
 
 
@@ -126,7 +126,7 @@ class GuardedTools:
         try:
             return await self._guarded(tool, call, arguments)
         except ToolRefused as refused:
-            if isinstance(refused, Stopped) or _hints(tool, "idempotentHint"):
+            if isinstance(refused, NotConfirmed) or _hints(tool, "idempotentHint"):
                 return refused.answer
             return answers.noted(refused.answer, "not_done", "This did not happen.")
         except ToolFailed as failed:
@@ -169,7 +169,7 @@ class GuardedTools:
         if code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
             raise ToolFailed(answer)
         if code == URL_ELICITATION_REQUIRED or _was_not_confirmed(dialogue):
-            raise Stopped(answer)
+            raise NotConfirmed(answer)
         if not result.get("isError"):
             return answer
         text = "\n".join(str(part.get("text", "")) for part in result.get("content") or [])
@@ -180,7 +180,7 @@ class GuardedTools:
         is_harmless = code in (None, INVALID_PARAMS) and (
             is_listed or _hints(tool, "idempotentHint")
         )
-        raise ToolRefused(answer) if is_harmless else ToolErred(answer)
+        raise ToolRefused(answer) if is_harmless else ToolReturnedError(answer)
 
     async def _converse(self, tool: Message, call: Call) -> tuple[Message, list[Message]]:
         """The tool's last answer, and its questions and their answers. All are one attempt."""
@@ -198,7 +198,7 @@ class GuardedTools:
                 with anyio.move_on_after(INPUT_SECONDS):
                     await resumed.wait()
             if call.resumed:
-                raise ToolErred(answer)
+                raise ToolReturnedError(answer)
 
     async def _find(self, name: Any, meta: Message) -> tuple[Message | None, Message | None]:
         """The tool if the server has it, or the error with which it would not list them."""

@@ -67,16 +67,18 @@ def _blank_evidence_form() -> str:
     return EvidenceForm().render()
 
 
-def answers(known: Standing, role: Role) -> list[tuple[settling.Saw, decision_wording.Wording]]:
+def answers(
+    known: Standing, role: Role
+) -> list[tuple[settling.Observation, decision_wording.Wording]]:
     return [
         (saw, decision_wording.of_consequence(settling.consequence(known, saw, role), known.intent))
-        for saw in settling.Saw
+        for saw in settling.Observation
     ]
 
 
 def when_settling(role: Role, known: Standing) -> seen.Facts:
     """Time alone can change a consequence, as when replay cover ends."""
-    follows = " ".join(settling.consequence(known, saw, role).then for saw in settling.Saw)
+    follows = " ".join(settling.consequence(known, saw, role).then for saw in settling.Observation)
     return {**seen.of_a_row(known), "What would follow has changed.": seen.Mark(follows)}
 
 

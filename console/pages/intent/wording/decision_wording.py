@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ledger.models import Intent
 from reconciliation.models import Action
-from reconciliation.settling import Consequence, Then
+from reconciliation.settling import Consequence, NextStep
 
 
 class Wording(NamedTuple):
@@ -102,18 +102,21 @@ def of_consequence(follows: Consequence, intent: Intent) -> Wording:
     goes = "It goes when the channel is resumed" if intent.channel.flow.paused_at else "It goes now"
     goes = "Its caller may do it again" if intent.channel.is_callers else goes
     words, button = {
-        Then.MARK_ACCEPTED: ("It is marked accepted, and is not sent again.", "Mark it accepted"),
-        Then.REPLAY: (
+        NextStep.MARK_ACCEPTED: (
+            "It is marked accepted, and is not sent again.",
+            "Mark it accepted",
+        ),
+        NextStep.REPLAY: (
             f"{goes}, under the same key, so the provider acts at most once.",
             "Replay it under the same key",
         ),
-        Then.RETRY: (f"{goes}. If you are mistaken, that is a duplicate.", "Send it again"),
-        Then.MARK_FAILED: ("It is marked failed, and nothing is sent.", "Mark it failed"),
-        Then.ASK: ("Nothing happens until then.", "Ask for approval"),
-        Then.TO_AN_OWNER: (
+        NextStep.RETRY: (f"{goes}. If you are mistaken, that is a duplicate.", "Send it again"),
+        NextStep.MARK_FAILED: ("It is marked failed, and nothing is sent.", "Mark it failed"),
+        NextStep.ASK: ("Nothing happens until then.", "Ask for approval"),
+        NextStep.TO_AN_OWNER: (
             "The case goes to an owner with your words, and nothing is sent.",
             "Pass it to an owner",
         ),
-        Then.RECORD_ONLY: ("Nothing is sent. You then choose what to do.", "Record it"),
+        NextStep.RECORD_ONLY: ("Nothing is sent. You then choose what to do.", "Record it"),
     }[follows.then]
-    return Wording(f"{follows.why} {words}".strip(), button, follows.then == Then.RETRY)
+    return Wording(f"{follows.why} {words}".strip(), button, follows.then == NextStep.RETRY)
