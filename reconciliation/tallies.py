@@ -1,4 +1,8 @@
-"""An outage's figures. They take a scan of all its rows, so workers precompute the large ones."""
+"""An outage's figures, which workers precompute for the large ones.
+
+Each open page asks every five seconds. A count scans all the rows, and takes three times as long
+once an import has given each a finding.
+"""
 
 from datetime import datetime, timedelta
 

@@ -14,7 +14,7 @@ from ledger import db, replay_cover
 from ledger.db.compiled import Compiled, param
 from ledger.models import Intent
 from ledger.states import State
-from reconciliation.models import Case, Evidence, Finding, Incident, Origin
+from reconciliation.models import Case, Evidence, Finding, Incident, Origin, Withdrawal
 from reconciliation.models.evidence import Resemblance
 
 _BY_A_PERSON = Q(origin=Origin.PERSON)
@@ -41,6 +41,11 @@ class Bucket(models.TextChoices):
     CLOSED = "closed", "Closed without sending"
 
 
+_BY_STATE = models.Case(
+    When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)), default="state"
+)
+
+
 class Counted(NamedTuple):
     bucket: Bucket
     rows: int
@@ -53,7 +58,7 @@ class Counted(NamedTuple):
 
 
 def within(incident: Incident) -> Q:
-    return Q(case__incident=incident, id__range=_span(incident))
+    return Q(case__incident=incident, id__range=span(incident))
 
 
 def own(incident: Incident) -> QuerySet[Intent]:
@@ -70,13 +75,12 @@ def bucket_of(incident: Incident) -> models.Case:
     )
     # PostgreSQL answers these two from hash tables, far quicker than it weighs a row's evidence.
     # Most rows of an outage have none, or only searches that found nothing.
-    first, last = _span(incident)
+    first, last = span(incident)
     steps = _after_its_attempt().filter(intent__gte=first, intent__lte=last)
     has_evidence, may_decide = Exists(steps), Exists(steps.filter(_CONCLUSIVE | _PROBABLE))
     is_weighed = may_decide | Q(withdrawn_through__gt=0) | Q(disregard_evidence_through__gt=0)
     return models.Case(
-        When(state__in=[State.QUEUED, State.IN_FLIGHT], then=Value(Bucket.SENDING)),
-        When(~Q(state=State.UNKNOWN), then=F("state")),
+        When(~Q(state=State.UNKNOWN), then=_BY_STATE),
         When(Q(~has_evidence, withdrawn_through=0), then=Value(Bucket.UNCHECKED)),
         default=Coalesce(models.Case(When(is_weighed, then=_by_evidence())), by_time),
         output_field=models.CharField(),
@@ -95,7 +99,7 @@ def probable_matches(intents: QuerySet[Intent]) -> QuerySet[Any]:
     return waiting.annotate(step=Subquery(_on_resemblance().values("id")[:1])).values("step")
 
 
-def _span(incident: Incident) -> tuple[UUID, UUID]:
+def span(incident: Incident) -> tuple[UUID, UUID]:
     """Its first and last row. Ids sort by age, so only that part of a table need be read."""
     first, last = (end.first(incident=incident.id) or UUID(int=0) for end in _ENDS)
     return first, last
@@ -117,9 +121,10 @@ def _is_probable() -> Q:
 
 
 def _after_its_attempt() -> QuerySet[Evidence]:
-    return Evidence.objects.filter(
-        intent=OuterRef("pk"), after_attempt=OuterRef("attempt_count"), withdrawal=None
-    ).exclude(resemblance=Resemblance.OUT_OF_SIGHT)
+    steps = Evidence.objects.filter(intent=OuterRef("pk"), after_attempt=OuterRef("attempt_count"))
+    # Not a join, which PostgreSQL would make once for each step.
+    withdrawn = Q(id__in=Withdrawal.objects.values("evidence"))
+    return steps.exclude(withdrawn | Q(resemblance=Resemblance.OUT_OF_SIGHT))
 
 
 def _counting() -> QuerySet[Evidence]:

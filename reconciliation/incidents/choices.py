@@ -9,6 +9,7 @@ from django.db.models.lookups import Exact
 from ledger.db.compiled import Compiled, param
 from ledger.models import Event, History, Permit
 from ledger.models.history import BY_A_PERSON
+from reconciliation.incidents import buckets
 from reconciliation.models import (
     Decision,
     Evidence,
@@ -27,7 +28,9 @@ _ACTIONS = {
     Event.EVIDENCE_WITHDRAWN: "withdraw_evidence",
     "confirmed": "confirm_probable_matches",
 }
-_ITS_ROWS = Q(intent__case__incident=param("incident"))
+_ITS_ROWS = Q(
+    intent__case__incident=param("incident"), intent__gte=param("first"), intent__lte=param("last")
+)
 _PERMIT = Permit.objects.filter(decision_id=OuterRef("id"))
 # The plan found the row at its frozen version, and a retry is its first or second move.
 _RETRYING_PLAN = PlanItem.objects.filter(
@@ -69,15 +72,14 @@ _CONFIRMED_MATCHES = Compiled(
 
 def of(incident: Incident, size: int) -> list[dict[str, Any]]:
     """Like choices are one group. Oldest first. `size` is the incident's number of rows."""
-    decisions = map(dict, _DECISIONS(size=size, incident=incident.id))
-    return sorted([*decisions, *_without_a_decision(incident, size)], key=itemgetter("first"))
+    first, last = buckets.span(incident)
+    rows: dict[str, Any] = {"size": size, "incident": incident.id, "first": first, "last": last}
+    others = [*_FROM_HISTORY(**rows, since=incident.opened_at), *_CONFIRMED_MATCHES(**rows)]
+    groups = [*map(dict, _DECISIONS(**rows)), *_as_decisions([*map(dict, others)])]
+    return sorted(groups, key=itemgetter("first"))
 
 
-def _without_a_decision(incident: Incident, size: int) -> list[dict[str, Any]]:
-    groups: list[dict[str, Any]] = [
-        *map(dict, _FROM_HISTORY(size=size, incident=incident.id, since=incident.opened_at)),
-        *map(dict, _CONFIRMED_MATCHES(size=size, incident=incident.id)),
-    ]
+def _as_decisions(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
     signed = Plan.objects.in_bulk([group["plan"] for group in groups if group.get("plan")])
     for group in groups:
         group.update(action=_ACTIONS[group["action"]], status=Status.APPLIED)

@@ -35,11 +35,11 @@ _COUNTED = """
     WITH counted AS (
         SELECT {by}, count(*) AS rows, count(is_dismissed) AS dismissed, sum(amount) AS total,
                count(amount) AS priced, bool_or(may_state_an_amount AND amount IS NULL) AS has_more,
-               array_agg(hashtextextended(nullif(recipient, ''), 0)) AS recipients
+               array_agg(hashtextextended(recipient, 0)) AS recipients
         FROM ({rows}) own GROUP BY {by})
     SELECT {by}, rows, dismissed, total, priced, has_more,
-           (SELECT count(DISTINCT hash) FROM (SELECT unnest(recipients) AS hash FROM counted) each)
-               AS customers
+           (SELECT count(DISTINCT hash) FROM (SELECT unnest(recipients) AS hash FROM counted) each
+            WHERE hash <> hashtextextended('', 0)) AS customers
     FROM counted
 """
 
