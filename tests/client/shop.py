@@ -57,9 +57,11 @@ class Note(BaseModel):
 async def ask(context, message, model):
     """What the person did, or else the result that asks them."""
     if context.protocol_version < "2026":
-        return (await context.elicit(message, model)).action
+        answer = await context.elicit(message, model)
+        return "decline" if getattr(answer, "data", None) == Sure(sure=False) else answer.action
     if context.input_responses:
-        return context.input_responses["question"].action
+        answer = context.input_responses["question"]
+        return "decline" if answer.content == {"sure": False} else answer.action
     question = {"message": message, "requestedSchema": model.model_json_schema()}
     asked = {"question": {"method": "elicitation/create", "params": question}}
     return InputRequiredResult.model_validate({"inputRequests": asked})
@@ -78,6 +80,15 @@ async def send_gift(name: str, context: Context) -> CallToolResult | InputRequir
     if not isinstance(action := await ask(context, "A note to go with it?", Note), str):
         return action
     return CallToolResult(content=[TextContent(text=str(act(name=name)))])
+
+
+@shop.tool()
+async def pay(name: str, context: Context) -> CallToolResult | InputRequiredResult:
+    if not context.input_responses:
+        act(name=name)
+    if not isinstance(action := await ask(context, "Paid. Send a receipt?", Sure), str):
+        return action
+    return CallToolResult(content=[TextContent(text="Paid.")])
 
 
 @shop.tool()

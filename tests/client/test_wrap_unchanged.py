@@ -37,6 +37,8 @@ def able(heard, action="accept"):
 
     async def elicit(_, asked):
         heard.add("elicitation")
+        if action == "untick":
+            return types.ElicitResult(action="accept", content={"sure": False})
         content = {"name": "support1", "sure": True} if action == "accept" else None
         return types.ElicitResult(action=action, content=content)
 
@@ -126,7 +128,8 @@ def test_a_tool_that_asks_first_acts_once_and_only_on_a_yes(live, provider, mode
                 outcome(await server.call_tool("close_account", {"name": mode})) for _ in range(2)
             ]
 
-    assert (asyncio.run(main("decline")), provider.effects) == ([None, None], [])
+    for no in ("decline", "untick"):
+        assert (asyncio.run(main(no)), provider.effects) == ([None, None], [])
     assert (asyncio.run(main("accept")), len(provider.effects)) == ([None, "done_earlier"], 1)
 
 
@@ -138,6 +141,16 @@ def test_a_tool_that_acts_without_the_data_that_it_asked_for_acts_once(live, pro
             return [outcome(await server.call_tool("send_gift", {"name": mode})) for _ in range(2)]
 
     assert (asyncio.run(main()), len(provider.effects)) == ([None, "done_earlier"], 1)
+
+
+@pytest.mark.parametrize("mode", ["legacy", "auto"])
+def test_a_no_to_a_question_that_may_follow_the_action_proves_nothing(live, provider, mode):
+    async def main():
+        options, client = ("--refused", "pay", *SHOP), able(set(), "decline")
+        async with wrapped(live, provider, *options, mode=mode, client=client) as server:
+            return [outcome(await server.call_tool("pay", {"name": mode})) for _ in range(2)]
+
+    assert (asyncio.run(main()), len(provider.effects)) == (["unknown", "unknown"], 1)
 
 
 def test_a_session_that_the_server_forgot_is_renewed(live, provider):

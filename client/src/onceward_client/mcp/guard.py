@@ -14,7 +14,7 @@ from referencing.exceptions import Unresolvable
 from onceward_client import errors
 from onceward_client.clients import AsyncClient
 from onceward_client.guard import ErrorResponse, ReturnedRefusal
-from onceward_client.mcp import answers, names
+from onceward_client.mcp import answers, names, questions
 from onceward_client.mcp.options import Wrapping
 from onceward_client.mcp.relay import Relay
 from onceward_client.mcp.upstream import Message
@@ -168,13 +168,15 @@ class GuardedTools:
         code, result = answer.get("error", {}).get("code"), answers.as_result(answer)
         if code in (CONNECTION_CLOSED, REQUEST_TIMEOUT):
             raise ToolFailed(answer)
-        if code == URL_ELICITATION_REQUIRED or _was_not_confirmed(dialogue):
+        said_no, is_error = questions.said_no(dialogue), result.get("isError")
+        if code == URL_ELICITATION_REQUIRED or (said_no and questions.asked_permission(dialogue)):
             raise NotConfirmed(answer)
-        if not result.get("isError"):
+        # After any other no, a success may mean that it acted or that it did not.
+        if not (is_error or said_no):
             return answer
         text = "\n".join(str(part.get("text", "")) for part in result.get("content") or [])
         is_listed = any(
-            name == tool["name"] and pattern.search(text)
+            name == tool["name"] and (is_error or pattern.pattern) and pattern.search(text)
             for name, pattern in self._wrapping.refusals
         )
         is_harmless = code in (None, INVALID_PARAMS) and (
@@ -236,13 +238,3 @@ def _hints(tool: Message, hint: str) -> bool:
 def _defaults(tool: Message) -> Message:
     shapes = (tool.get("inputSchema") or {}).get("properties", {}).items()
     return {name: s["default"] for name, s in shapes if isinstance(s, dict) and "default" in s}
-
-
-def _was_not_confirmed(dialogue: list[Message]) -> bool:
-    """Only yes or no was asked, and nothing was accepted. A tool may do without other data."""
-    messages = [each for each in dialogue if isinstance(each, dict)]
-    actions = {each.get("action") for each in messages} - {None}
-    schemas = [(each.get("params") or {}).get("requestedSchema") or {} for each in messages]
-    fields = [field for schema in schemas for field in (schema.get("properties") or {}).values()]
-    is_yes_or_no = all(f.get("type") == "boolean" or len(f.get("enum") or ()) == 2 for f in fields)
-    return is_yes_or_no and bool(actions) and "accept" not in actions
