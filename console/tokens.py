@@ -89,6 +89,11 @@ def revoke(token: Token) -> None:
     token.save(update_fields=["revoked_at"])
 
 
+def revoke_all(person: User) -> None:
+    for token in person.tokens.filter(revoked_at=None):
+        revoke(token)
+
+
 def actor_for(secret: str) -> Actor | None:
     token, now = row_cache.row(_LIVE, _digest(secret)), timezone.now()
     if not token or (token["expires_at"] and token["expires_at"] <= now):

@@ -27,8 +27,7 @@ from reconciliation.standing import reviewers
 def end_access(person: User) -> None:
     """In the caller's transaction."""
     sessions.end(person)
-    for token in person.tokens.filter(revoked_at=None):
-        tokens.revoke(token)
+    tokens.revoke_all(person)
     # Whoever made a link may have kept a copy.
     Invitation.objects.filter(Q(person=person) | Q(made_by=person)).delete()
 

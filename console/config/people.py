@@ -9,6 +9,7 @@ import axes.utils
 from django.contrib.auth.models import User
 from guardian.shortcuts import assign_perm
 
+from console import tokens
 from console.accounts import lending, sessions, strength, two_factor
 from console.config import save
 from console.config.specs import PersonSpec
@@ -59,9 +60,10 @@ def edit(
         two_factor.remove(saved)
     if asked.unlink_single_sign_on:
         saved.identities.all().delete()
-    # A lost phone is still signed in.
+    # A lost phone is still signed in, and may have made a token.
     if asked.sign_out or asked.reset_two_factor or asked.unlink_single_sign_on:
         sessions.end(saved, keep=own_session)
+        tokens.revoke_all(saved)
     return saved
 
 

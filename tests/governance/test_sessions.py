@@ -48,6 +48,7 @@ def test_what_an_admin_does_ends_every_session(team, event, monkeypatch):
     _, codes = turn_on_two_factor(person)
     browsers = [person.browser, phone_of(person, codes[0]), as_a_release_left_it(person)]
     assert are_in(*browsers, team.owner.browser) == [True] * 4
+    assert person.token
     if event == "command":
         monkeypatch.setenv("SAME", PASSWORD)
         flags = ["--password-env", "SAME", "--reset-two-factor"]
@@ -61,6 +62,8 @@ def test_what_an_admin_does_ends_every_session(team, event, monkeypatch):
     else:
         edit(team, person, **{event: "on"})
     assert are_in(*browsers, team.owner.browser) == [False, False, False, True]
+    is_only_a_password = event in ("typed password", "link")
+    assert person.get("/cases").status_code == (200 if is_only_a_password else 401)
 
 
 @pytest.mark.parametrize("event", ["enrolling", "new phone", "password", "own reset", "the button"])

@@ -57,9 +57,11 @@ class PersonForm(Form):
     reset = forms.BooleanField(
         label="Reset two-factor and single sign-on",
         required=False,
-        help_text="For a lost phone or a new identity. It ends their sessions, but no tokens.",
+        help_text="For a lost phone or a new identity. It ends their sessions and tokens.",
     )
-    sign_out = forms.BooleanField(label="Sign them out everywhere", required=False)
+    sign_out = forms.BooleanField(
+        label="Sign them out everywhere", required=False, help_text="It also revokes their tokens."
+    )
 
 
 @admin_page
