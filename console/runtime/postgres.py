@@ -39,6 +39,7 @@ class Server:
         self.folder = home / "postgres"
         self.data = self.folder / "data"
         self._next_data = self.folder / "next"
+        self._moved = self.folder / "moved"
         self.log = home / "postgres.log"
         self.sockets = home / "run"
         # A socket's path must be short, and within reach of the server's user.
@@ -52,6 +53,11 @@ class Server:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         """Users are counted by a shared lock, which the kernel drops even after `kill -9`."""
+        if self._moved.exists():
+            raise StartupError(
+                "this home's ledger has moved to an outside database, so set DATABASE_URL. The old "
+                f"copy would send its queued rows again. To use it anyway, delete {self._moved}"
+            )
         with self._open("postgres.users") as users:
             with self._exclusively():
                 fcntl.flock(users, fcntl.LOCK_SH)
@@ -94,6 +100,10 @@ class Server:
         finally:
             os.close(handle)
         return kept
+
+    def mark_as_moved(self) -> None:
+        if self.major():
+            self._moved.touch()
 
     def major(self) -> int | None:
         """The version of PostgreSQL that the data belongs to, if there is any."""

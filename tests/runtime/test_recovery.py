@@ -102,6 +102,8 @@ def test_moving_from_the_bundled_database_to_an_older_outside_one_keeps_everythi
         app.reaches(waiting, "accepted")
         assert app.submit("crm", key="k").json()["id"] == waiting
         installation.run("backup", "outside.dump")
+        del installation.env["DATABASE_URL"]
+        assert "DATABASE_URL" in installation.run("worker", check=False).stderr
     assert provider.copies == {waiting: 1}
 
 

@@ -1,3 +1,4 @@
+import os
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
@@ -6,7 +7,7 @@ from django.core.management import call_command
 
 from console.audit import keys as audit_keys
 from console.management import base
-from console.runtime import dumps, key_files
+from console.runtime import dumps, home, key_files, postgres
 from ledger import secret_store
 from ledger.models import Secret
 
@@ -32,6 +33,8 @@ class Command(base.Command):
                 "Warning: another audit key signed this history. To verify it, add "
                 f"{audit_keys.public_of(theirs.audit_key)} to ONCEWARD_AUDIT_OLD_KEYS."
             )
+        if nothing_lost and os.environ.get("DATABASE_URL"):
+            postgres.Server(home.path()).mark_as_moved()
         # If this is interrupted, nothing is sent until `recover` has been run.
         kind = "--nothing-lost" if nothing_lost else "--restored"
         call_command("recover", kind, f"--reason=Restored from {file.name}.", stdout=self.stdout)
