@@ -9,10 +9,13 @@ from uuid import UUID
 import orjson
 
 from ledger.access import payloads
-from ledger.models import Channel, Payload
-from ledger.providers.kit.email import view
+from ledger.models import Attempt, Channel, Intent, Payload
+from ledger.providers.kit.email import headers, view, words
+from ledger.providers.kit.email.raw import from_base64
 
 ERASED = "[erased]"
+# Each can be 256 KiB.
+REPLIES_AT_ONCE = 200
 
 # An address, a phone number with its country, or an id such as cus_9s6XKzkN.
 _DISTINCTIVE = re.compile(r".+@.+|\+\d{7,}|(?=.*\d)(?=.*[^\W\d_]).{8,}")
@@ -21,6 +24,7 @@ _PHONE = re.compile(r"\+\d{7,}")
 _BEFORE = r"^|[^\w.+-]|\\[nrtbf]|%(?:25)?(?:0[9AD]|2[02678CF]|3[A-F]|5B)"
 # A sentence or a file's name may end with it.
 _AFTER = r"$|[^\w.-]|\.(?:\W|$|(?:csv|xlsx|txt|pdf|png|jpe?g)\b)"
+_OF_THE_SENDER = ("from", "sender", "return-path", "received", "dkim-signature")
 
 
 class Names:
@@ -66,6 +70,18 @@ def in_payloads(names: Names) -> Iterator[UUID]:
             yield intent_id
 
 
+def in_replies(names: Names) -> Iterator[UUID]:
+    """A provider may answer with an address that the request gave only as an id."""
+    results = Intent.objects.filter(result__isnull=False).values_list("id", "result")
+    attempts = Attempt.objects.order_by().values_list(
+        "intent", "stored_reply", "error", "refused_recipients"
+    )
+    for rows in (results, attempts):
+        for intent_id, *said in rows.iterator(REPLIES_AT_ONCE):
+            if names.are_in(orjson.dumps(said).decode()):
+                yield intent_id
+
+
 def _spelled(name: str) -> str:
     # People type a phone number in groups.
     return (r"[ ().-]{0,2}" if _PHONE.fullmatch(name) else "").join(map(_spellings, name))
@@ -82,7 +98,12 @@ def _spellings(character: str) -> str:
 def _without_its_sender(body: str) -> str:
     mail, fields = view.read(body.encode()), orjson.loads(body)
     if not mail.is_raw:
-        headers = {n: v for n, v in (fields.get("headers") or {}).items() if n.lower() != "from"}
-        return orjson.dumps({**fields, "from": "", "headers": headers}).decode()
+        own = {n: v for n, v in (fields.get("headers") or {}).items() if n.lower() != "from"}
+        return orjson.dumps({**fields, "from": "", "headers": own}).decode()
     people = (address.mailbox for address in (*mail.to, *mail.cc, *mail.reply_to))
-    return "\n".join([*mail.recipients, *people, mail.subject, mail.text or "", mail.html or ""])
+    others = (
+        words.decode(value)
+        for name, value in headers.read(from_base64(fields["raw"]))
+        if name.lower() not in _OF_THE_SENDER
+    )
+    return "\n".join([*mail.recipients, *people, *others, mail.text or "", mail.html or ""])

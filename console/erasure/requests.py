@@ -15,7 +15,7 @@ from ledger.access import roles
 from ledger.actors import Actor
 from ledger.errors import Invalid
 from ledger.intake import submissions
-from ledger.models import Attempt, Event, Intent
+from ledger.models import Event, Intent
 from ledger.states import SETTLED
 from reconciliation.models import Decision, PendingErasure, Replacement, Status
 
@@ -23,8 +23,8 @@ NOT_SEARCHED = (
     "keys, which stay so that a repeat is still suppressed",
     "pictures and compressed PDFs attached to other rows, and attachments within a mail",
     "encrypted mail, and other encoded content such as Base64",
-    "mail in which the address is only the sender, or only in a raw mail's other headers",
-    "providers' replies on other rows, backups, and evidence packs that were already made",
+    "mail in which the address is only the sender",
+    "backups, and evidence packs that were already made",
     "names and other addresses of the same person",
     "other rows, for a short or purely numeric customer id",
 )
@@ -108,10 +108,8 @@ def _theirs(name: str) -> tuple[Names, set[UUID]]:
     names, ids = _with_references(name, listed), set(listed.values_list("id", flat=True))
     if names.is_distinctive:
         labelled = Intent.objects.exclude(**dict.fromkeys(_LABELS, "")).values_list("id", *_LABELS)
-        failed = Attempt.objects.exclude(error="").order_by().values_list("intent", "error")
-        for texts in (labelled, failed):
-            ids |= {row[0] for row in texts.iterator() if names.are_in("\n".join(row[1:]))}
-        ids.update(mentions.in_payloads(names))
+        ids |= {row[0] for row in labelled.iterator() if names.are_in("\n".join(row[1:]))}
+        ids.update(mentions.in_payloads(names), mentions.in_replies(names))
     return names, _with_originals(ids)
 
 

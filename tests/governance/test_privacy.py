@@ -17,6 +17,7 @@ from reconciliation.models import Decision, PendingErasure
 from tests.support import stored
 from tests.support.database import pass_time
 from tests.support.mail import DROP, email
+from tests.support.server import Reply
 from tests.support.tabs import Tab, words
 from tests.support.team import problem
 
@@ -169,6 +170,15 @@ def test_a_row_that_was_kept_is_erased_once_it_settles_and_no_hold_stands(team):
     assert (anywhere(HERS), PendingErasure.objects.count()) == ([], 0)
 
 
+def test_erasure_finds_an_address_that_only_a_reply_gave(team, provider):
+    hers, channel = "zoe@example.com", team.channel()
+    provider.will(*(Reply(status, {"receipt_email": hers}) for status in (200, 400)))
+    rows = [team.send(channel, {"charge": number}) for number in range(3)]
+    done = erasure_requests.erase_person(hers, actor=team.admin.actor, reason="Ticket 4471")
+    assert done.erasable == [row.id for row in rows[:2]]
+    assert not any(hers in team.app.get(f"/intents/{row.id}").text for row in rows)
+
+
 def test_erasure_finds_a_sender_who_is_also_named_and_an_address_in_a_link(team, mail_server):
     mail = team.channel("mail", provider="smtp", settings=mail_server.settings)
     crm, hers = team.channel(), "zoe+shop@example.com"
@@ -188,6 +198,7 @@ def test_erasure_finds_a_sender_who_is_also_named_and_an_address_in_a_link(team,
     found = [
         team.queue(mail, email(**{"from": hers}, reply_to=[hers], text=f"From {hers}")),
         team.queue(mail, raw(f"Reply-To: {hers}\r\n", "Hello")),
+        team.queue(mail, raw(f"List-Unsubscribe: <https://example.com/?to={hers}>\r\n", "Hello")),
         team.queue(
             mail, raw("Content-Transfer-Encoding: base64\r\n", b64encode(hers.encode()).decode())
         ),
