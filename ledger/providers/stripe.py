@@ -58,6 +58,10 @@ _UNFINISHED = {
     "unpaid": "Its latest invoice has not been paid.",
 }
 _LISTED = ("refunds", "payment_intents", "charges", "transfers", "payouts")
+_FAILURE_EVENTS = (
+    *("refund.failed", "charge.refund.updated", "charge.failed", "payment_intent.payment_failed"),
+    *("payment_intent.canceled", "payout.failed", "payout.canceled"),
+)
 _UPDATE_WAITS = "The change does not apply until its invoice is paid."
 
 
@@ -250,19 +254,27 @@ class Stripe(KeyedApi):
 
     def list_records(self, reader: Reader) -> Iterator[Listed]:
         for kind in self.listed_kinds:
-            position: dict[str, Any] = {"limit": 100, "created[gte]": int(reader.since.timestamp())}
-            position["created[lte]"] = int(reader.until.timestamp())
-            while True:
-                things, page = reader.page(self.get(f"/v1/{kind}", position), "data")
+            for thing in self._list(kind, reader):
                 # Each payment intent's charges would be listed beside it.
-                yield from (
-                    _listed(t)
-                    for t in things
-                    if not (kind == "charges" and t.get("payment_intent"))
-                )
-                if not (things and page.get("has_more")):
-                    break
-                position["starting_after"] = text(things[-1], "id")
+                if not (kind == "charges" and thing.get("payment_intent")):
+                    yield _listed(thing)
+
+    def list_later_failures(self, reader: Reader) -> Iterator[ProviderEvent]:
+        types = dict(flatten({"types": list(_FAILURE_EVENTS)}))
+        for event in map(_event, self._list("events", reader, **types)):
+            made_at = moment(dig(event.record, "created"))
+            if event.delivery and made_at and made_at < reader.since:
+                yield event
+
+    def _list(self, kind: str, reader: Reader, **filters: Any) -> Iterator[dict[str, Any]]:
+        position = {**filters, "limit": 100, "created[gte]": int(reader.since.timestamp())}
+        position["created[lte]"] = int(reader.until.timestamp())
+        while True:
+            things, page = reader.page(self.get(f"/v1/{kind}", position), "data")
+            yield from things
+            if not (things and page.get("has_more")):
+                return
+            position["starting_after"] = text(things[-1], "id")
 
     def parse_event(self, request: Inbound) -> list[ProviderEvent]:
         parts = [
@@ -273,22 +285,7 @@ class Stripe(KeyedApi):
         expected = hmac.new(self.event_secret().encode(), signed, "sha256").hexdigest()
         require_match(expected, *(value for name, _, value in parts if name == "v1"))
         require_fresh(timestamp)
-        event = request.json()
-        thing = dig(event, "data", "object")
-        has_failed = text(event, "type").endswith("failed") or moved_no_money(thing)
-        return [
-            ProviderEvent(
-                id=text(event, "id"),
-                kind=text(event, "type"),
-                tag=_tag(event),
-                provider_id=text(event, "data", "object", "id"),
-                proves_acceptance=True,
-                record=thing,
-                at=moment(dig(event, "created")),
-                delivery=Delivery.FAILED if has_failed else None,
-                reason=text(thing, "failure_reason") or text(thing, "failure_code"),
-            )
-        ]
+        return [_event(request.json())]
 
     def is_proof(self, event: ProviderEvent, intent_id: str, body: bytes) -> bool:
         # An object outlives a request, so its id alone does not show whose request this was.
@@ -315,6 +312,22 @@ def _judge_object(response: web.Response, thing: dict[str, Any], operation: Oper
     unfinished = _UPDATE_WAITS if dig(thing, "pending_update") else _UNFINISHED.get(status)
     note = f"{said}. {unfinished}" if unfinished else ""
     return response.accepted(provider_id).but(error=note, amount=amounts.stated(thing))
+
+
+def _event(event: Any) -> ProviderEvent:
+    thing = dig(event, "data", "object")
+    has_failed = text(event, "type").endswith("failed") or moved_no_money(thing)
+    return ProviderEvent(
+        id=text(event, "id"),
+        kind=text(event, "type"),
+        tag=_tag(event),
+        provider_id=text(thing, "id"),
+        proves_acceptance=True,
+        record=thing,
+        at=moment(dig(event, "created")),
+        delivery=Delivery.FAILED if has_failed else None,
+        reason=text(thing, "failure_reason") or text(thing, "failure_code"),
+    )
 
 
 def _listed(thing: dict[str, Any]) -> Listed:

@@ -24,7 +24,7 @@ from ledger.providers.kit.transport.deadline import Deadline
 from reconciliation.comparisons import comparing, recording
 from reconciliation.comparisons.sends import Source
 from reconciliation.errors import NoLookUp
-from reconciliation.evidence import look_up_schedule, look_ups
+from reconciliation.evidence import look_up_schedule, look_ups, provider_events
 from reconciliation.evidence.look_up_requests import CLOCK_SLACK
 from reconciliation.files import columns, tables
 from reconciliation.files.readings import Record
@@ -109,7 +109,8 @@ def _compare(channel: Channel, actor: Actor) -> tuple[Import, comparing.Comparis
         # Periods overlap, so that an attempt at the edge of one lies within the next.
         since = max(daily.since, daily.through - channel.lease - CLOCK_SLACK)
         try:
-            records = _list(channel, since - CLOCK_SLACK, until + CLOCK_SLACK)
+            reader = _reader(channel, since - CLOCK_SLACK, until + CLOCK_SLACK)
+            records, cautions = _list(channel, reader), _take_later_failures(channel, reader)
         except (LookUpFailed, NotConfigured, RateLimited) as failure:
             problem = str(failure)
             if isinstance(failure, RateLimited):
@@ -118,7 +119,9 @@ def _compare(channel: Channel, actor: Actor) -> tuple[Import, comparing.Comparis
             own.update(problem=problem, next_at=Now() + AFTER_A_FAILURE)
             raise Conflict(f"The provider's records could not be read. {problem}") from None
     kinds = set(channel.adapter.listed_kinds)
-    source = Source(records, (since, until), kinds, one_id_a_send=True, is_listed=True)
+    source = Source(
+        records, (since, until), kinds, one_id_a_send=True, is_listed=True, cautions=cautions
+    )
     comparison = comparing.compare(channel, source)
     with transaction.atomic():
         file = Import.objects.create(
@@ -140,13 +143,25 @@ def _compare(channel: Channel, actor: Actor) -> tuple[Import, comparing.Comparis
     return file, comparison
 
 
-def _list(channel: Channel, since: datetime, until: datetime) -> list[Record]:
-    adapter, ends = channel.adapter, Deadline.after(LONGEST_SECONDS)
-    pace = (adapter.look_ups_per_second, look_ups.REQUEST_SECONDS)
-    reader = Reader(*pace, since, until, ends, shares_pages=False)
-    adapter.secrets()
+def _reader(channel: Channel, since: datetime, until: datetime) -> Reader:
+    pace = (channel.adapter.look_ups_per_second, look_ups.REQUEST_SECONDS)
+    return Reader(*pace, since, until, Deadline.after(LONGEST_SECONDS), shares_pages=False)
+
+
+def _take_later_failures(channel: Channel, reader: Reader) -> list[str]:
+    """As if each had come as an event. Returns cautions, since a key may not read events."""
+    try:
+        for event in channel.adapter.list_later_failures(reader):
+            provider_events.take(channel, event)
+    except LookUpFailed as failure:
+        return [f"Earlier records that have failed since could not be looked for. {failure}"]
+    return []
+
+
+def _list(channel: Channel, reader: Reader) -> list[Record]:
+    channel.adapter.secrets()
     db.release()
-    listed = islice(adapter.list_records(reader), tables.MAX_ROWS + 1)
+    listed = islice(channel.adapter.list_records(reader), tables.MAX_ROWS + 1)
     records = [_record(line, each) for line, each in enumerate(listed, 1)]
     if len(records) > tables.MAX_ROWS:
         raise LookUpFailed(f"It has more than {tables.MAX_ROWS:,} in one day.")

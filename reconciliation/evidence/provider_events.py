@@ -39,7 +39,7 @@ _ABOUT = Compiled(_TAGGED.union(_EARLY, all=True).order_by("occurred_at", "id"))
 
 def receive(channel: Channel, request: Inbound) -> int:
     """Returns how many events were new. If it raises part way, the provider sends them again."""
-    return sum(_take(channel, event) for event in channel.adapter.parse_event(request))
+    return sum(take(channel, event) for event in channel.adapter.parse_event(request))
 
 
 def about(intent: Intent) -> list[ReceivedEvent]:
@@ -73,7 +73,7 @@ def record_early_failure_events() -> None:
 
 
 @transaction.atomic
-def _take(channel: Channel, event: ProviderEvent) -> bool:
+def take(channel: Channel, event: ProviderEvent) -> bool:
     record = json.dumps(event.record, sort_keys=True)
     digest = hashlib.sha256(record.encode()).hexdigest()
     if event.nonce:

@@ -345,6 +345,23 @@ def test_the_daily_comparison_runs_by_itself_and_says_how_far_it_agrees(team, ho
 
 
 @on("stripe")
+@pytest.mark.parametrize("may_read_events", [True, False])
+def test_the_daily_comparison_finds_an_old_refund_that_has_failed(team, hosted, may_read_events):
+    row, nothing = refund(hosted, 1), Reply(200, {"data": [], "has_more": False})
+    pass_time(days=5)
+    now = int(db.now().timestamp())
+    failed = hosted.fake.thing(hosted.fake.effects[0]) | {"status": "failed"}
+    failed["created"] = now - 5 * 86_400
+    event = {"id": "evt_1", "type": "refund.failed", "created": now, "data": {"object": failed}}
+    events = Reply(200, {"data": [event]}) if may_read_events else Reply(403, {"error": {}})
+    hosted.fake.read_script += [nothing, nothing, events]
+    _, comparison = daily.compare_now(hosted.channel, actor=team.support.actor)
+    cases = list(Case.objects.values_list("intent", "kind"))
+    assert cases == [(row.id, "undone")] * may_read_events
+    assert len(comparison.figures["cautions"]) == (not may_read_events)
+
+
+@on("stripe")
 def test_after_a_restore_the_forgotten_actions_are_found(team, hosted):
     refund(hosted, 1)
     forgotten = hosted.fake.act(str(uuid7()), {"amount": "700"})

@@ -179,6 +179,10 @@ class Provider(BaseModel, ABC):
         """All that the account made from `reader.since` until `reader.until`."""
         raise NotImplementedError
 
+    def list_later_failures(self, reader: Reader) -> Iterator[ProviderEvent]:
+        """What was made before `reader.since`, and failed in that period."""
+        return iter(())
+
     @property
     def takes_events(self) -> bool:
         return False
