@@ -5,13 +5,16 @@ class ConsoleConfig(AppConfig):
     name = "console"
 
     def ready(self) -> None:
+        from auditlog.models import LogEntry
         from auditlog.registry import auditlog
         from django.contrib.auth.models import User
 
         from console import celery  # noqa: F401
-        from console.audit import access  # noqa: F401
+        from console.audit import access, logged_settings  # noqa: F401
         from console.models import Identity, Invitation, Token
+        from ledger import reencryption
 
+        reencryption.register(LogEntry, "changes", logged_settings.Changes())
         auditlog.register(
             User,
             include_fields=["username", "email", "password", "is_active", "is_superuser"],

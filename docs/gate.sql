@@ -1209,7 +1209,13 @@ CREATE TRIGGER tell AFTER UPDATE ON ledger_attempt
 
 -- 4. The hash chain
 
-CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON auditlog_logentry
+CREATE TRIGGER kept BEFORE DELETE OR TRUNCATE ON auditlog_logentry EXECUTE FUNCTION onceward_never();
+-- Earlier releases logged a channel's settings with their secrets. Those may be encrypted.
+CREATE TRIGGER rewritten AFTER UPDATE ON auditlog_logentry FOR EACH ROW
+    WHEN ((to_jsonb(OLD) #- '{changes,settings}' = to_jsonb(NEW) #- '{changes,settings}'
+           AND ledger_is_reencrypted(OLD.changes #>> '{settings,0}', NEW.changes #>> '{settings,0}')
+           AND ledger_is_reencrypted(OLD.changes #>> '{settings,1}', NEW.changes #>> '{settings,1}')
+          ) IS NOT TRUE)
     EXECUTE FUNCTION onceward_never();
 CREATE TRIGGER kept BEFORE UPDATE OR DELETE OR TRUNCATE ON console_seals
     EXECUTE FUNCTION onceward_never();

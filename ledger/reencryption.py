@@ -20,6 +20,14 @@ ROWS_AT_ONCE = 200
 BYTES_AT_ONCE = 32 << 20
 SECONDS_AT_ONCE = 4
 
+_registered: dict[type[models.Model], list[Encrypted]] = {}
+
+
+def register(model: type[models.Model], name: str, field: Any) -> None:
+    """Treat a column of a library's model as this `Encrypted` field."""
+    field.set_attributes_from_name(name)
+    _registered[model] = [field]
+
 
 def is_behind() -> bool:
     return not ContentKey.objects.latest("number").covers_everything
@@ -55,7 +63,8 @@ def step() -> bool:
 
 
 def _fields(model: type[models.Model]) -> list[Any]:
-    return [f for f in model._meta.fields if isinstance(f, Encrypted) and model._meta.managed]
+    own = [f for f in model._meta.fields if isinstance(f, Encrypted) and model._meta.managed]
+    return own + _registered.get(model, [])
 
 
 def _rewrite(model: type[models.Model], after: str | None, number: int) -> str | None:

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from django.utils.dateparse import parse_duration
 from django.utils.text import capfirst
 
+from console.audit import logged_settings
 from console.templatetags.onceward import in_zone
-from ledger.access import channel_settings
 from ledger.formats import durations
 from ledger.models import Channel
 
@@ -49,14 +49,9 @@ def stored(entry: Any) -> dict[str, Any]:
         for name, c in entry.changes_dict.items()
         if name not in pointing
     }
-    # Earlier releases sealed a channel's settings whole.
     if "settings" in values:
-        values["settings"] = [channel_settings.concealed_json(text) for text in values["settings"]]
+        values["settings"] = logged_settings.concealed(values)
     return values
-
-
-def holds_a_secret(entry: Any) -> bool:
-    return bool(stored(entry).get("settings") != entry.changes_dict.get("settings"))
 
 
 def in_words(entry: Any, values: dict[str, Any]) -> list[Change]:

@@ -33,6 +33,7 @@ from console.audit import (
     changes,
     erasures,
     keys,
+    logged_settings,
     pack_check,
     records,
     sealing,
@@ -180,7 +181,7 @@ def _withheld(scope: Scope) -> dict[int, dict[str, Any]]:
             "changes": changes.stored(entry),
         }
         for entry in logged.select_related("actor", "content_type").order_by("id")
-        if changes.holds_a_secret(entry)
+        if logged_settings.hold_a_secret(entry.changes_dict)
     }
 
 

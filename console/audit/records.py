@@ -7,6 +7,7 @@ whoever can edit the database cannot redefine them.
 
 import enum
 import hashlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -56,13 +57,14 @@ _WHERE_TO = [
     f"(SELECT {name} FROM ledger_destination d WHERE d.id = destination_id) AS {name}"
     for name in ("account", "guarantee")
 ]
-# Hashed, because an earlier release recorded the path, which may be a credential.
+# Hashed, because an earlier release recorded the path.
 _ADDRESS = """(SELECT encode(sha256(convert_to(address, 'UTF8')), 'hex') FROM ledger_destination d
                WHERE d.id = destination_id) AS address_sha256"""
 _HASHES = [
     f"encode({name}, 'hex') AS {name}"
     for name in ("fingerprint", "content_hash", "payload_sha256", "twin_hash")
 ]
+_LOGGED_SETTINGS = re.compile(r'"settings": \["(siv:[^"]+)", "(siv:[^"]+)"\]')
 
 
 SOURCES = {
@@ -165,6 +167,8 @@ def fetch(kind: Kind, ids: Iterable[object]) -> dict[str, Record]:
         for entry_id, at, text, more, *stored in cursor.fetchall():
             for name, value in zip(encrypted, stored, strict=True):
                 text = _decrypted(text, name, value) if value else text
+            if kind == Kind.CHANGE:
+                text = _LOGGED_SETTINGS.sub(_decrypted_settings, text, 1)
             found[entry_id] = Record(at, f"{text[:-1]},{more[1:]}" if more else text)
         return found
 
@@ -173,6 +177,11 @@ def _decrypted(text: str, name: str, stored: str) -> str:
     """orjson escapes as PostgreSQL does, so encrypting an old entry does not change its digest."""
     was, now = (orjson.dumps(value).decode() for value in (stored, ciphertext.decrypt_text(stored)))
     return text.replace(f'"{name}":{was}', f'"{name}":{now}', 1)
+
+
+def _decrypted_settings(found: re.Match[str]) -> str:
+    old, new = (orjson.dumps(ciphertext.decrypt_text(text)).decode() for text in found.groups())
+    return f'"settings": [{old}, {new}]'
 
 
 def fetch_mixed(entries: Iterable[tuple[int, str]]) -> dict[tuple[int, str], Record]:

@@ -1,10 +1,33 @@
 """Format 3. One transaction changes every app's tables, so it is done whole or not at all."""
 
+import hashlib
+import re
+from typing import Any
+
 import django.contrib.postgres.fields
 import django.db.models.functions.datetime
 from django.db import migrations, models
 
 from ledger.migrations import _sql
+
+# Short words, versions and dates, such as orders, v1beta1 and 2010-04-01.
+_ORDINARY = re.compile(r".{0,4}|(?=.*[a-z])\D{1,15}\d?|v\d[\w.]{0,8}|\d{4}-\d\d-\d\d")
+
+
+def conceal_paths(apps: Any, editor: Any) -> None:
+    """A path that may be a credential gives way to the digest that new attempts record."""
+    with editor.connection.cursor() as cursor:
+        cursor.execute("ALTER TABLE ledger_destination DISABLE TRIGGER kept")
+        cursor.execute("SELECT id, address FROM ledger_destination WHERE address NOT LIKE '%…%'")
+        for row_id, address in cursor.fetchall():
+            found = re.fullmatch(r"(\w+://[^/?#]*)(.*)", address, re.DOTALL)
+            if found and not all(map(_ORDINARY.fullmatch, found[2].split("/"))):
+                digest = hashlib.pbkdf2_hmac("sha256", address.encode(), b"onceward", 20_000)
+                cursor.execute(
+                    "UPDATE ledger_destination SET address = %s WHERE id = %s",
+                    [f"{found[1]}/…#{digest.hex()[:12]}", row_id],
+                )
+        cursor.execute("ALTER TABLE ledger_destination ENABLE TRIGGER kept")
 
 
 class Migration(migrations.Migration):
@@ -98,4 +121,5 @@ class Migration(migrations.Migration):
             ],
         ),
         _sql.in_steps(__file__),
+        migrations.RunPython(conceal_paths),
     ]

@@ -5,21 +5,25 @@ import json
 import logging
 import re
 import zipfile
+from importlib import import_module
 
 import pytest
 from auditlog.models import LogEntry
 from django.core.management import call_command
+from django.db import connection
 from django.test import Client
 
-from console.audit import pack, pack_check, verifying
-from ledger import db, providers, replay_cover
+from console.audit import pack, pack_check, sealing, verifying
+from ledger import db, providers, reencryption, replay_cover, secret_store
 from ledger.access import channel_settings
 from ledger.errors import ReplayNotCovered
 from ledger.formats import urls
 from ledger.models import Attempt, Channel, Intent
 from ledger.sending import dispatch
+from tests.support import stored
 from tests.support.database import without_triggers
 from tests.support.endpoint import by_request
+from tests.support.gate import refused
 from tests.support.mail import email
 from tests.support.routes import API, PAGES
 from tests.support.server import Reply
@@ -45,6 +49,8 @@ def as_a_release_recorded(address):
             "account, %s, guarantee) FROM ledger_destination WHERE id = destination_id)",
             [address],
         )
+    migration = import_module("console.migrations.0011_format_3")
+    migration.conceal_paths(None, connection.schema_editor())
 
 
 def packed(tmp_path):
@@ -71,6 +77,7 @@ def everything_shown(person, ids):
                 yield f"{path} as CSV", export.getvalue().decode()
 
 
+@pytest.mark.usefixtures("content_keys")
 def test_a_planted_secret_is_on_no_page_answer_export_pack_or_log(team, tmp_path, caplog):
     caplog.set_level(logging.INFO)
     url, headers = team.provider.url + PATH, f"X-Api-Key: {MARK}Header"
@@ -89,6 +96,15 @@ def test_a_planted_secret_is_on_no_page_answer_export_pack_or_log(team, tmp_path
 
     sealed = {"settings": ["None", json.dumps(channel.settings)]}
     LogEntry.objects.log_create(channel, action=LogEntry.Action.CREATE, changes=sealed)
+    sealing.seal()
+    assert stored.holding(connection.connection, MARK) == ["auditlog_logentry"]
+    for _ in range(2):
+        secret_store.rekey()
+        while reencryption.step():
+            pass
+    assert stored.holding(connection.connection, MARK) == []
+    for edit in ("changes = changes - 'settings'", "object_repr = 'another'"):
+        refused(f"UPDATE auditlog_logentry SET {edit} WHERE changes ? 'settings'", "not allowed")
     (file := tmp_path / "onceward.toml").write_text(
         '[[channels]]\nname = "crm"\nservice = "quotes"\nprovider = "http"\n'
         f'settings = {{ url = "{url}2", headers = {{ X-Api-Key = "{MARK}Second" }} }}'
@@ -133,7 +149,8 @@ def test_a_form_keeps_what_it_hides_until_that_is_typed_over(team, receiver):
 
 @pytest.mark.parametrize("by", ["this version", "a release"])
 @pytest.mark.parametrize("provider_name", ["http", "resend"])
-def test_replay_cover_notices_a_change_in_the_hidden_part(team, monkeypatch, provider_name, by):
+@pytest.mark.parametrize("first", ["/first", PATH.partition("?")[0]])
+def test_replay_cover_notices_a_change_of_path(team, monkeypatch, provider_name, by, first):
     def channel_at(path):
         url = team.provider.url + path
         if provider_name == "http":
@@ -144,10 +161,11 @@ def test_replay_cover_notices_a_change_in_the_hidden_part(team, monkeypatch, pro
         return Intent.objects.filter(replay_cover.certainly_covered(channel, db.now())).exists()
 
     monkeypatch.setenv("KEY", "re_0123456789")
-    intent = team.unknown(channel := channel_at("/first"), payload=email())
+    intent = team.unknown(channel := channel_at(first), payload=email())
     if by == "a release":
-        as_a_release_recorded(f"{team.provider.url}/first")
+        as_a_release_recorded(team.provider.url + first)
     assert replay_cover.of(intent).ends_at > db.now()
+    assert MARK not in team.app.get(f"/intents/{intent.id}").text
     assert is_counted(channel)
     assert not is_counted(channel_at("/second"))
     with pytest.raises(ReplayNotCovered, match="address has changed"):

@@ -8,6 +8,7 @@ CHANGES = {
     "Stripe": [r"\w+ > 20\d > provider_key: gives was"],
     "Repeats": [r"request_in_progress"],
     "Evidence": [r"onceward > evidence > import > --zone: default"],
+    "Channel secrets": [r"with-open-secrets\.attempts\[0\]\.address was .*/…#"],
     "Cases": [r"[\w-]+\.case was None"],
 }
 

@@ -331,6 +331,8 @@ def test_work_goes_on_and_nothing_is_sent_twice(tmp_path, old):
             for text in ("Thank you.", *(("Ms M", "A test order.") if "inboxes" in old else ())):
                 assert stored.holding(sql, text) == [], text
                 assert stored.holding(sql, text, installation.store_key), text
+            for secret in (world.IN_AN_ADDRESS, world.IN_A_HEADER):
+                assert stored.holding(sql, secret) == [], secret
         for name, was in old["repeats"].items():
             if old.row(name)["state"] == "accepted":
                 assert world.submit(app, was).content == was["receipt"].encode(), name
