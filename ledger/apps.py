@@ -18,6 +18,6 @@ class LedgerConfig(AppConfig):
         for model in (Service, ServiceRole, Channel):
             # auditlog would take what points at a record for one of its fields.
             pointing = [relation.name for relation in model._meta.related_objects]
-            auditlog.register(model, exclude_fields=["id", *pointing], **masked)
+            auditlog.register(model, exclude_fields=["id", "earlier_key_from", *pointing], **masked)
         auditlog.register(Secret, include_fields=["name", "changed_at"])
         environment.use_store(secret_store.read)

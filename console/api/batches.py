@@ -18,7 +18,8 @@ router = Routes(auth=AnyToken(), tags=["For callers and people"])
 _ITEM = submissions.SubmissionBody.model_json_schema()
 _ITEM["properties"]["key"] = {"type": "string", "maxLength": names.MAX_KEY}
 _ITEMS = {"type": "array", "maxItems": batches.MAX_ITEMS, "items": _ITEM}
-_BODY = {"type": "object", "required": ["items"], "properties": {"items": _ITEMS}}
+_FIELDS = {"items": _ITEMS, "resume": {"type": "boolean"}}
+_BODY = {"type": "object", "required": ["items"], "properties": _FIELDS}
 
 
 @router.post(
@@ -35,7 +36,10 @@ def add_batch_items(request: Request, key: str) -> HttpResponse:
     items = document.get("items") if isinstance(document, dict) else None
     if not isinstance(items, list):
         raise Invalid.about("items", "must be a list of submissions")
-    outcomes = batches.add(key, items, service_id=_service(request, items), actor=request.auth)
+    if not isinstance(resume := document.get("resume", False), bool):
+        raise Invalid.about("resume", "must be true or false")
+    service_id = _service(request, items)
+    outcomes = batches.add(key, items, service_id=service_id, actor=request.auth, resume=resume)
     answers = [
         problems.describe(o) if isinstance(o, Refusal) else {**o.receipt, "replayed": o.is_repeat}
         for o in outcomes

@@ -89,6 +89,8 @@ def channel(spec: ChannelSpec, *, check_secrets: bool = True) -> Channel:
             raise Invalid.about("service", "cannot change once the channel has rows")
         if providers.get(saved.provider).payload_kind != adapter.payload_kind:
             raise Invalid.about("provider", "cannot take the payloads that this channel holds")
+        used = [*saved.earlier_key_from, saved.key_from]
+        columns["earlier_key_from"] = [each for each in used if each != spec.key_from]
     saved, _ = Channel.objects.update_or_create(name=spec.name, defaults=columns)
     Flow.objects.get_or_create(channel=saved)
     if saved.has_limits and _what_is_counted(saved) != counted_before:

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -25,9 +26,12 @@ MAX_ITEMS = 1000
 
 
 def add(
-    key: str, items: Sequence[Any], *, service_id: int, actor: Actor
+    key: str, items: Sequence[Any], *, service_id: int, actor: Actor, resume: bool = False
 ) -> list[Recorded | Refusal]:
-    """One outcome for each item. A bad item is refused alone, and it is all safe to repeat."""
+    """One outcome for each item. A bad item is refused alone, and it is all safe to repeat.
+
+    With `resume`, an item that the batch has recorded is not new even after its duplicate window.
+    """
     roles.require_caller(actor, service_id)
     names.check_key(key, "batch key")
     if len(items) > MAX_ITEMS:
@@ -44,7 +48,7 @@ def add(
         batch, _ = batches.get_or_create(
             service_id=service_id, key=key, defaults={"caller": actor.name}
         )
-        answers = iter(_record(good, actor))
+        answers = iter(_record(_resumed(good, batch) if resume else good, actor))
         outcomes = [next(answers) if isinstance(p, Submission) else p for p in prepared]
         rows: dict[str, dict[str, Any]] = {}
         alike: Counter[str] = Counter()
@@ -77,6 +81,17 @@ def _prepare(item: Any, channels: Mapping[str, Channel]) -> Submission | Refusal
         return refusal
 
 
+def _resumed(good: Sequence[Submission], batch: Batch) -> list[Submission]:
+    identities, now = [_identity(s.channel.name, s.key) for s in good], db.now()
+    recorded = batch.items.filter(identity__in=identities).select_related("intent__channel")
+    past = {
+        item.identity.hex: item.intent
+        for item in recorded
+        if item.intent and item.intent.window_has_passed(now)
+    }
+    return [replace(s, recorded_as=past.get(i)) for s, i in zip(good, identities, strict=True)]
+
+
 def _record(good: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:
     outcomes, repeats = recording.record(good, actor=actor), []
     for submission, outcome in zip(good, outcomes, strict=True):
@@ -104,8 +119,11 @@ def _row(item: Any, outcome: Recorded | Refusal, alike: Counter[str]) -> dict[st
             digest = _digest(item)
             alike[digest] += 1
             channel = f"{digest} {alike[digest]}"
-    identity = hashlib.sha256(ascii([channel, key]).encode()).hexdigest()[:32]
-    return {**row, "identity": identity}
+    return {**row, "identity": _identity(channel, key)}
+
+
+def _identity(channel: str, key: str) -> str:
+    return hashlib.sha256(ascii([channel, key]).encode()).hexdigest()[:32]
 
 
 def _digest(item: Any) -> str:

@@ -47,6 +47,7 @@ class SubmittedName(BaseModel):
 
     by: Literal["call", "arguments", "task", "invented", "message_id", "nothing"]
     value: Any = Field(None, description="The arguments, the task's id, the key or the Message-ID.")
+    has_run_before: bool = Field(False, description="The task was retried or delivered again.")
 
 
 class Name(NamedTuple):
@@ -78,8 +79,9 @@ def of_arguments(arguments: Any) -> Name:
     return Name(By.KEY, f"tool1:{_by_value(arguments)}")
 
 
-def of_task(task: Any, content_hash: str, exact_hash: str) -> Name:
-    key, exact = (f"task1:{_sha256([task, digest])}" for digest in (content_hash, exact_hash))
+def of_task(task: Any, outline: Any, content_hash: str) -> Name:
+    """`outline` is what stays the same when the task builds its content afresh."""
+    key, exact = (f"task1:{_sha256([task, part])}" for part in (outline, content_hash))
     return Name(By.TASK, key, "" if exact == key else exact)
 
 

@@ -192,7 +192,8 @@ def _record(
         optimistic = {
             number: (s, None)
             for number, s in enumerate(submissions)
-            if not (retired[s.channel.id] or s.follows or len(s.body) > LARGEST_IN_A_GROUP)
+            if not (retired[s.channel.id] or s.follows or s.recorded_as)
+            and len(s.body) <= LARGEST_IN_A_GROUP
             # Under a budget, each row must count the one before it.
             and not s.channel.budget_per
             and (not s.is_compared or firsts[s.content_hash] is s)
@@ -337,9 +338,11 @@ def _row(
         row |= {"is_limited": True, "units": None if units is None else str(units)}
     if ruling:
         return row | {"resembles": ruling.resembles}
-    if submission.is_compared or submission.twin_hash:
-        row["contents"] = list(map(_bytea, {content_hash, submission.fingerprint}))
-    return row | {"longer_key": submission.name.longer_key}
+    forms = (submission, *submission.earlier_forms)
+    compared = [form for form in forms if form.is_compared or form.twin_hash]
+    contents = {_bytea(each) for form in compared for each in (form.content_hash, form.fingerprint)}
+    other_keys = {each for form in forms for each in (form.key, form.name.longer_key)} - {key, ""}
+    return row | {"contents": list(contents) or None, "other_keys": list(other_keys) or None}
 
 
 def _bytea(in_hex: str) -> str:

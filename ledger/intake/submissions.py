@@ -3,7 +3,9 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -15,12 +17,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, WithJsonSche
 
 from ledger import limits, tracing
 from ledger.actors import Actor
-from ledger.errors import Invalid, InvalidPayload, KeyRequired
+from ledger.errors import Invalid, InvalidPayload, KeyRequired, Refusal
 from ledger.formats import documents, durations, links, search_text
 from ledger.formats.money import Amount
 from ledger.intake import names
 from ledger.intake.names import By, Name
-from ledger.models import Channel, LookAlikes
+from ledger.models import Channel, Intent, LookAlikes
 from ledger.providers.kit.email.addresses import parse_address
 from ledger.providers.kit.provider import Gist, Likeness
 
@@ -126,6 +128,10 @@ class Submission:
     owed_for: timedelta | None = None
     # It may be the rest of a mail, for recipients that an earlier transaction left out.
     may_continue: bool = False
+    # The row that a resumed batch has for it, once that row's key is free again.
+    recorded_as: Intent | None = None
+    # It, as named under each of its channel's earlier `key_from`.
+    earlier_forms: tuple["Submission", ...] = field(default=(), repr=False)
 
     @property
     def key(self) -> str:
@@ -217,7 +223,9 @@ def prepare(
         if reference:
             return names.of_reference(identity)
         if by == "task" and value:
-            return names.of_task(value, content_hash, exact)
+            is_mail = adapter.payload_kind == "email"
+            outline = [recipients, adapter.gist(sent.payload).summary] if is_mail else content_hash
+            return names.of_task(value, outline, exact)
         if by == "message_id" and str(value or "").strip("<> "):
             sender = normalise([str(documents.at(sent.payload, "/from"))])
             return names.of_message(value, [sender, recipients], exact)
@@ -248,10 +256,20 @@ def prepare(
         expires_at=sent.expires_at,
         follows=sent.follows,
         units=units,
+        earlier_forms=tuple(_earlier_forms(sent, channel, key)),
         **_display_and_search_fields(
             sent, channel, recipients, own_recipients, limits.money(channel, units)
         ),
     )
+
+
+def _earlier_forms(sent: SubmissionBody, channel: Channel, key: str | None) -> Iterator[Submission]:
+    for pointers in channel.earlier_key_from:
+        as_it_was = copy(channel)
+        as_it_was.key_from, as_it_was.earlier_key_from = pointers, []
+        # What would have been refused then has no row from then.
+        with suppress(Refusal):
+            yield prepare(sent, channel=as_it_was, key=key)
 
 
 def without_may_differ(sent: SubmissionBody, payload: Any) -> Any:

@@ -53,6 +53,11 @@ class Channel(models.Model):
     description = models.TextField(db_default="")
     look_here = models.TextField(db_default="", help_text="A link to the provider's log.")
     key_from = models.JSONField(default=list, db_default=[], help_text="Pointers into the payload.")
+    earlier_key_from = models.JSONField(
+        default=list,
+        db_default=[],
+        help_text="Each earlier `key_from` that may have named a row.",
+    )
     repeat_within = models.DurationField(null=True, help_text="Empty means 20 hours.")
     look_alikes = models.CharField(
         max_length=8, choices=LookAlikes, default=LookAlikes.ASK, db_default=LookAlikes.ASK

@@ -1,7 +1,7 @@
 -- Record new intents with their payloads, and with history unless it is routine.
 -- A submission is skipped, and missing from the result, if its key is held or a twin bars it. So is
--- one that `repeats.decide` must look at first, because an earlier row has its `longer_key`, its key
--- as an alias, or one of its `contents`.
+-- one that `repeats.decide` must look at first, because an earlier row has one of its `other_keys`,
+-- its key as an alias, or one of its `contents`.
 WITH submitted AS (
     SELECT * FROM json_to_recordset(%(rows)s::json) AS s(
         id uuid, position int, service_id bigint, channel_id bigint, key text, body text,
@@ -9,7 +9,7 @@ WITH submitted AS (
         recipient text, run_id text, expires_at timestamptz, search_terms text[], follows uuid,
         is_sensitive bool, summary text, amount numeric, currency text, gist_is_content bool,
         search_labels text, search_content text, traceparent text, content_hash bytea,
-        longer_key text, contents bytea[], awaits text, resembles uuid, owed_seconds float8,
+        other_keys text[], contents bytea[], awaits text, resembles uuid, owed_seconds float8,
         units numeric, is_limited bool, may_state_an_amount bool)
 ), recorded AS (
     INSERT INTO ledger_intent (
@@ -30,8 +30,11 @@ WITH submitted AS (
     -- A repeat takes no lock, and does not wait for whoever is changing its row.
     WHERE CASE WHEN (SELECT true FROM ledger_intent
                      WHERE channel_id = s.channel_id AND key = s.key AND holds_key) THEN false
-               WHEN longer_key <> '' AND (SELECT true FROM ledger_intent
-                    WHERE channel_id = s.channel_id AND key = longer_key AND holds_key) THEN false
+               WHEN other_keys IS NOT NULL AND (
+                    SELECT true FROM unnest(other_keys) other, LATERAL (
+                        SELECT FROM ledger_intent
+                        WHERE channel_id = s.channel_id AND key = other AND holds_key
+                        LIMIT 1) held LIMIT 1) THEN false
                WHEN contents IS NOT NULL AND (
                     SELECT true FROM unnest(contents) content, LATERAL (
                         SELECT FROM ledger_intent WHERE coalesce(content_hash, fingerprint) = content

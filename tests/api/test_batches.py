@@ -1,4 +1,5 @@
 from ledger.sending import dispatch
+from tests.support.database import pass_time
 from tests.support.team import Caller, problem
 from tests.support.waiting import together
 
@@ -97,3 +98,19 @@ def test_limits_and_scope(team):
     )
     assert team.admin.get("/batches/b").json()["field"] == "service"
     assert team.admin.get("/batches/b?service=quotes").json()["recorded"] == 1000
+
+
+def test_a_resumed_batch_knows_its_items_after_their_duplicate_window(team, provider):
+    channel = team.channel()
+
+    def post(*payloads, **more):
+        listed = [item | {"payload": p} for item, p in zip(items(3), payloads, strict=False)]
+        answers = team.app.post("/batches/run/items", items=listed, **more).json()["items"]
+        dispatch.drain(channel.id)
+        return [answer.get("code") or answer["replayed"] for answer in answers]
+
+    assert post({"a": 1, "b": 2}, {"a": 2}) == [False, False]
+    pass_time(days=31)
+    assert post({"b": 2, "a": 1}, {"a": 3}, {"a": 4}, resume=True) == [True, "key_reused", False]
+    assert [effect.json["a"] for effect in provider.effects].count(1) == 1
+    assert (post({"a": 1, "b": 2}), len(provider.effects)) == ([False], 4)

@@ -180,3 +180,27 @@ def test_raw_mail_that_differs_only_in_what_a_retry_rewrites_is_a_repeat(team, m
     assert team.app.submit(channel, written(2), key="k").json()["id"] == str(first.id)
     assert problem(team.app.submit(channel, written(3, "Bye"), key="k")) == (422, "key_reused")
     assert len(mail_server.envelopes) == 1
+
+
+@pytest.mark.parametrize("before", [[], POINTERS[:1], POINTERS])
+@pytest.mark.parametrize("after", [[], POINTERS[:1], POINTERS])
+@pytest.mark.parametrize("name", [{"key": "own"}, {"key": None, "reference": "INV-1"}])
+def test_a_retry_is_not_sent_across_a_change_of_key_from(team, provider, before, after, name):
+    first = team.send(team.channel(key_from=before), refund(), **name)
+    team.channel(key_from=["/params"])
+    channel = team.channel(key_from=after)
+    again = team.app.submit(channel, refund(), **name)
+    recognised = again.json()["awaits_approval"]["intent"] if before and not after else None
+    assert (recognised or again.json()["id"]) == str(first.id)
+    other = {"params": {"payment_intent": "pi_2", "amount": 5}}
+    assert team.send(channel, other, key="other").state == "accepted"
+    assert len(provider.effects) == 2
+
+
+def test_a_look_alike_is_still_one_after_key_from_is_set(team, provider):
+    def invented(value):
+        return {"key": None, "name": {"by": "invented", "value": value}}
+
+    first = team.send(team.channel(), refund(), **invented("a"))
+    second = team.send(team.channel(key_from=POINTERS), refund(), **invented("b"))
+    assert (second.awaits, second.resembles, len(provider.effects)) == ("look_alike", first.id, 1)

@@ -91,7 +91,7 @@ def test_a_batch_resumes_from_its_checkpoint(live, client):
     client.submit_batch("run/1", items[:57])
     with Proxy(live.installed.url, [None]) as proxy:
         outcomes = onceward.Client(proxy.url, live.app.token).submit_batch("run/1", items)
-    assert len(proxy.requests[-1].json["items"]) == 43
+    assert (len(proxy.requests[-1].json["items"]), proxy.requests[-1].json["resume"]) == (43, True)
     assert isinstance(outcomes.pop(60), onceward.NotFound)
     assert [outcome.key for outcome in outcomes] == [f"i{n}" for n in range(100) if n != 60]
     eventually(lambda: all(live.endpoint.copies[outcome.id] for outcome in outcomes))

@@ -225,6 +225,23 @@ def test_a_task_that_is_retried_mails_once_whatever_the_repeat_within(site, team
     assert counts == [1, 1, 0, 1, 1, 2]
 
 
+def test_a_mail_that_a_retried_task_builds_afresh_is_asked_about(site):
+    @Celery(set_as_current=False).task(shared=False, bind=True)
+    def task(self):
+        run = self.request.retries
+        site.send(mail(subject="Your invoice", body="The first."))
+        site.send(mail(subject="Your invoice", body="The second."))
+        site.send(mail(subject="Reset your password", body=f"https://example.com/{run}"))
+        if not run:
+            raise self.retry()
+        site.send(mail(subject="It has shipped"))
+
+    task.apply().get()
+    [asked] = Intent.objects.filter(awaits="look_alike")
+    assert asked.resembles == Intent.objects.order_by("id")[2].id
+    assert site.delivered() == 4
+
+
 def test_a_mail_stays_a_repeat_when_its_look_alikes_key_is_free_again(site):
     site.send(invitation("REQUEST"))
     site.delivered()

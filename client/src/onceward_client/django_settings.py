@@ -21,4 +21,8 @@ def has_outbox() -> bool:
 def name_of_task() -> dict[str, Any] | None:
     """A Celery task keeps its id when it is retried, which may be at any time."""
     running = getattr(sys.modules.get("celery"), "current_task", None)
-    return {"by": "task", "value": running.request.id} if running and running.request.id else None
+    if not (running and running.request.id):
+        return None
+    request = running.request
+    has_run_before = bool(request.retries or (request.delivery_info or {}).get("redelivered"))
+    return {"by": "task", "value": request.id, "has_run_before": has_run_before}

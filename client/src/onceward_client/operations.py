@@ -135,7 +135,8 @@ def submit_batch(
     expected = (subjects.Submission.of(item, item["key"]) for item in fresh)
     answers: list[Receipt | Refused] = []
     for chunk in _chunks([encode(present(item) | {"payload": item["payload"]}) for item in fresh]):
-        asking = Request("POST", path, b'{"items":[%b]}' % b",".join(chunk))
+        body = b'{"items":[%b],"resume":%b}' % (b",".join(chunk), encode(bool(recorded)))
+        asking = Request("POST", path, body)
         try:
             batch = yield from call(policy, asking, subjects.Batch([*islice(expected, len(chunk))]))
         except Refused as refused:

@@ -67,6 +67,21 @@ class Earlier(NamedTuple):
 
 
 def decide(submission: Submission, actor: Actor, key_holders: Holders) -> Ruling:
+    ruling = _decide_by_its_name(submission, actor, key_holders)
+    if ruling.kind in (Kind.REPEAT, Kind.KEY_REUSED):
+        return ruling
+    # Its first try may have come before `key_from` changed, and so have another key.
+    for form in submission.earlier_forms:
+        earlier = _decide_by_its_name(form, actor, key_holders)
+        if earlier.kind == Kind.REPEAT and submission.channel.key_from:
+            return earlier
+        # Without `key_from`, the same values under the caller's own key may be a second action.
+        if earlier.kind in (Kind.REPEAT, Kind.ASKED_ABOUT) and not submission.follows:
+            return Ruling(Kind.ASKED_ABOUT, earlier.earlier, ruling.key)
+    return ruling
+
+
+def _decide_by_its_name(submission: Submission, actor: Actor, key_holders: Holders) -> Ruling:
     name = submission.name
     key, holder = name.longer_key, key_holders.of(submission, name.longer_key)
     if holder is None:
@@ -98,13 +113,19 @@ def _decide_for_a_held_key(
 ) -> Ruling:
     by, longer_key = submission.name.by, submission.name.longer_key
     if longer_key and key != longer_key:
-        if by in (By.CALL, By.MESSAGE_ID):
+        if by in (By.CALL, By.MESSAGE_ID) or (by == By.TASK and not _may_be_rebuilt(submission)):
             return Ruling(Kind.NEW, key=longer_key)
         if by == By.TASK or sameness.has_other_text(holder, submission):
             return Ruling(Kind.ASKED_ABOUT, holder, longer_key)
     if submission.may_continue and by == By.KEY and sameness.is_same_mail(holder, submission):
         return _decide_for_more_recipients(submission, holder, key_holders)
     return Ruling(Kind.KEY_REUSED, holder)
+
+
+def _may_be_rebuilt(submission: Submission) -> bool:
+    """Whether a task's mail may be its earlier one, with a fresh link or encrypted again."""
+    name = submission.sent.name
+    return bool(name and name.has_run_before) or not submission.likeness.is_certain
 
 
 def _decide_for_more_recipients(
