@@ -159,7 +159,9 @@ class Submission:
     def search_terms(self, key: str) -> list[str]:
         """What a person might type the start of. `search_labels` finds the rest by any part."""
         values = [self.reference, self.purpose, self.run_id, *self.recipient.split(", ")]
-        words = re.split(r"[\s@/:#_-]+", f"{self.purpose} {self.run_id}")
+        # A label's first word is found as the start of the whole label.
+        labels = (self.purpose, self.run_id)
+        words = [word for label in labels for word in re.split(r"[\s@/:#_-]+", label)[1:]]
         # The index of keys finds one that is already spelled as a term.
         folded_key = "" if search_term(key) == key else key
         terms = dict.fromkeys(search_term(text) for text in (folded_key, *values, *words))
