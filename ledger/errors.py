@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError
 
@@ -16,14 +16,18 @@ class Refusal(Exception):
         super().__init__(message)
         self.message = message
         self.facts = facts
+        # For showing beside the field that it is about.
+        self.problem = message
+
+    @classmethod
+    def about(cls, field: str, problem: str) -> Self:
+        refusal = cls(f"{field}: {problem}", field=field)
+        refusal.problem = problem
+        return refusal
 
 
 class Invalid(Refusal):
     code = "invalid_request"
-
-    @classmethod
-    def about(cls, field: str, problem: str) -> "Invalid":
-        return cls(f"{field}: {problem}", field=field)
 
     @classmethod
     def from_pydantic(cls, error: ValidationError, *, within: str = "") -> "Invalid":
@@ -80,7 +84,7 @@ class NotFound(Refusal):
 
     @classmethod
     def channel(cls, name: str) -> "NotFound":
-        return cls(f"channel: there is no channel named '{printable(name)}'", field="channel")
+        return cls.about("channel", f"there is no channel named '{printable(name)}'")
 
     @classmethod
     def intent(cls) -> "NotFound":

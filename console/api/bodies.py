@@ -52,7 +52,7 @@ def require_at_most(
             upload.discard(length)
     if length and length > limit:
         size = f"{limit >> 20} MiB" if limit >= 1 << 20 else f"{limit >> 10} KiB"
-        raise TooLarge(f"body: is larger than {size}", field="body")
+        raise TooLarge.about("body", f"is larger than {size}")
 
 
 def stated_length(request: HttpRequest) -> int | None:

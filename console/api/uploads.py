@@ -95,7 +95,7 @@ class Upload:
             can_wait = hasattr(self._stream, "start_read")
             piece: bytes = self._await(size) if can_wait else self._stream.read(size)
         except TimeoutError:
-            raise TooSlow("body: arrived too slowly. Nothing was recorded.", field="body") from None
+            raise TooSlow.about("body", "arrived too slowly. Nothing was recorded.") from None
         except (OSError, RuntimeError):
             raise Invalid.about("body", "ended before its stated length") from None
         return piece

@@ -188,7 +188,7 @@ def _adapter(spec: ChannelSpec, check_secrets: bool) -> Provider:
                 secret(name)
             adapter.secrets()
         except BadSecret as error:
-            raise Invalid.about(settings.get(error.name, "settings"), error.nameless) from None
+            raise Invalid.about(settings.get(error.name, "settings"), error.nameless) from error
         except NotConfigured as error:
             raise Invalid.about("settings", str(error)) from None
         try:

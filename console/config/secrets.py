@@ -36,9 +36,8 @@ def remove(name: str) -> list[Channel]:
 
 def refuse_if_hidden(name: str) -> None:
     if environment.variable_for(name):
-        raise Conflict(
-            "name: is also a variable or a file here, which would be used in place of this value",
-            field="name",
+        raise Conflict.about(
+            "name", "is also a variable or a file here, which would be used in place of this value"
         )
 
 

@@ -62,7 +62,7 @@ def _receive(request: Request, name: str, path: str) -> HttpResponse:
         raise Forbidden("Only a service's token can be used in place of an API key.")
     provider = channel.adapter
     if not isinstance(provider, Api | Stripe):
-        raise NotFound(f"channel: '{name}' is not an api or stripe channel", field="channel")
+        raise NotFound.about("channel", f"'{name}' is not an api or stripe channel")
     asked = through_tokens.without(token, replace(asked, body=asked.body or bodies.read(request)))
     if isinstance(provider, Api):
         asked = replace(asked, path=provider.path_for(asked.method, asked.path))

@@ -115,7 +115,7 @@ def _with_a_fixed_boundary(content_type: str, body: bytes) -> tuple[str, bytes]:
         return content_type, body
     whole, delimiter = b"\r\n" + body, f"\r\n--{boundary}".encode(errors="replace")
     if (count := whole.count(delimiter)) > urlencoded.MAX_FIELDS + 1:
-        raise TooLarge(f"body: has more than {urlencoded.MAX_FIELDS:,} parts", field="body")
+        raise TooLarge.about("body", f"has more than {urlencoded.MAX_FIELDS:,} parts")
     parts = whole.split(delimiter)
     # Lines that end in a bare LF would keep the old boundary.
     if not (count > 1 and parts[-1].startswith(b"--")):

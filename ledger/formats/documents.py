@@ -39,7 +39,7 @@ def has_too_many_values(raw: bytes, most: int = MAX_VALUES) -> bool:
 def parse(raw: bytes) -> Any:
     """JSON as it arrives from a caller."""
     if has_too_many_values(raw):
-        raise TooLarge(f"body: has more than {MAX_VALUES:,} JSON values", field="body")
+        raise TooLarge.about("body", f"has more than {MAX_VALUES:,} JSON values")
     return load(raw, MAX_NAMES)
 
 
@@ -156,7 +156,7 @@ def _refuse_constant(name: str) -> NoReturn:
 
 def _object(most_names: int, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(pairs) > most_names:
-        raise TooLarge(f"body: has more than {most_names:,} names in one object", field="body")
+        raise TooLarge.about("body", f"has more than {most_names:,} names in one object")
     # With two amounts in one object, the caller and the provider might each read a different one.
     fields: dict[str, Any] = {}
     for name, value in pairs:

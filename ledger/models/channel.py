@@ -129,9 +129,6 @@ class Channel(models.Model):
         return self.amount_at or self.adapter.amount_at
 
 
-KEYS_FORGOTTEN = "The database was restored. Keys newer than the backup are forgotten."
-
-
 class Flow(models.Model):
     """Whether a channel is sending, and how fast. Its row lock serialises the channel's claims."""
 
@@ -141,6 +138,9 @@ class Flow(models.Model):
     paused_at = models.DateTimeField(null=True)
     paused_by = models.TextField(default="")
     pause_reason = EncryptedText(default="")
+    may_hold_repeats = models.BooleanField(
+        default=False, db_default=False, help_text="It has not resumed since a restore forgot keys."
+    )
     next_probe_at = models.DateTimeField(null=True, help_text="Empty when a person paused it.")
     probes = models.PositiveIntegerField(default=0)
     resumed_at = models.DateTimeField(null=True)
@@ -151,11 +151,6 @@ class Flow(models.Model):
     # Read with its lock, and not stored: the database's clock, and whether it has a `Stall`.
     asked_at: datetime
     has_stalled: bool
-
-    @property
-    def may_hold_repeats(self) -> bool:
-        """It is paused after a restore, so a new row may have been sent since the backup."""
-        return self.pause_reason == KEYS_FORGOTTEN
 
 
 class Stall(models.Model):

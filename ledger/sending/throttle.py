@@ -18,13 +18,13 @@ from ledger.db.statements import text_of
 from ledger.errors import Conflict
 from ledger.intake.caching import channel_cache
 from ledger.models import Channel, Event, Flow
-from ledger.models.channel import KEYS_FORGOTTEN
 from ledger.providers.kit.verdict import Outcome, Stage, Verdict
 from ledger.workers import wakeups
 
 BREAKER = Actor.policy("pause_after")
 
 RESTORED = "The database was restored or promoted. An admin must run `onceward recover`."
+KEYS_FORGOTTEN = "The database was restored. Keys newer than the backup are forgotten."
 
 IDLE_LOCK_TIMEOUT = "15s"
 SHORTEST_PROBE_GAP = timedelta(seconds=1)
@@ -189,8 +189,9 @@ def mark_recovered(flow: Flow, *, actor: Actor, reason: str, is_whole: bool) -> 
     flow.save(update_fields=["known_database"])
     history.record_for_channel(flow.channel, Event.RECOVERED, actor, reason, is_whole=is_whole)
     if not is_whole:
+        flow.may_hold_repeats = True
         _pause(flow, actor, KEYS_FORGOTTEN)
-    elif (flow.paused_by, flow.pause_reason) == (RESTORE.name, RESTORED):
+    elif flow.paused_by == RESTORE.name and not flow.may_hold_repeats:
         _resume(flow, actor, reason)
 
 
@@ -205,7 +206,7 @@ def _pause(flow: Flow, actor: Actor, reason: str) -> None:
 def _resume(flow: Flow, actor: Actor, reason: str) -> None:
     flow.paused_at = flow.next_probe_at = None
     flow.paused_by = flow.pause_reason = ""
-    flow.unknowns_in_a_row, flow.resumed_at = 0, db.now()
+    flow.unknowns_in_a_row, flow.resumed_at, flow.may_hold_repeats = 0, db.now(), False
     flow.save()
     history.record_for_channel(flow.channel, Event.RESUMED, actor, reason)
     wakeups.notify_after_commit(flow.channel_id)

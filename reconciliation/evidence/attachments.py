@@ -27,7 +27,7 @@ _KINDS = {
 def add(intent: Intent, *, actor: Actor, name: str, data: bytes) -> Attachment:
     roles.require_member(actor, intent.service_id)
     if len(data) > MAX_BYTES:
-        raise TooLarge(f"file: is larger than {MAX_BYTES >> 20} MiB", field="file")
+        raise TooLarge.about("file", f"is larger than {MAX_BYTES >> 20} MiB")
     media_type = next((kind for start, kind in _KINDS.items() if data.startswith(start)), None)
     if media_type is None:
         raise Invalid.about("file", "must be a PNG, a JPEG or a PDF")

@@ -42,8 +42,8 @@ class Table:
 
 def require_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise TooLarge(
-            f"file: is larger than {MAX_BYTES >> 20} MiB. Export a shorter period.", field="file"
+        raise TooLarge.about(
+            "file", f"is larger than {MAX_BYTES >> 20} MiB. Export a shorter period."
         )
 
 
@@ -101,9 +101,7 @@ def _workbook(raw: bytes) -> list[list[Line]]:
             sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist())
             > MAX_UNZIPPED_BYTES
         ):
-            raise TooLarge(
-                f"file: unpacks to more than {MAX_UNZIPPED_BYTES >> 20} MiB", field="file"
-            )
+            raise TooLarge.about("file", f"unpacks to more than {MAX_UNZIPPED_BYTES >> 20} MiB")
         with warnings.catch_warnings(action="ignore"):
             book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
             sheets = book.worksheets[:20]
@@ -120,7 +118,7 @@ def _sheet(sheet: Any, cells_left: int) -> Iterator[Line]:
     for number, row in enumerate(sheet.iter_rows(values_only=True), start=1):
         cells_left -= len(row)
         if cells_left < 0 or number > EXCEL_ROWS:
-            raise TooLarge("file: has too many empty cells. Save it as CSV.", field="file")
+            raise TooLarge.about("file", "has too many empty cells. Save it as CSV.")
         if row.count(None) < len(row):
             # Past the last column, it matters only whether any cell has text.
             yield number, [_as_text(cell) for cell in (*row[:MAX_COLUMNS], *set(row[MAX_COLUMNS:]))]
@@ -147,11 +145,11 @@ def _bounded(rows: Iterable[Line]) -> list[Line]:
         while cells and not cells[-1]:
             cells.pop()
         if len(cells) > MAX_COLUMNS:
-            raise TooLarge(f"file: line {number} has more than {MAX_COLUMNS} columns", field="file")
+            raise TooLarge.about("file", f"line {number} has more than {MAX_COLUMNS} columns")
         if cells:
             lines.append((number, cells))
         if len(lines) > MAX_ROWS + HEADER_WITHIN:
-            raise TooLarge(f"file: has more than {MAX_ROWS:,} rows", field="file")
+            raise TooLarge.about("file", f"has more than {MAX_ROWS:,} rows")
     return lines
 
 

@@ -38,13 +38,14 @@ class Result(NamedTuple):
     several_matches: bool = False
     resemblance: str = ""
     probable_id: str = ""
+    lines: str = ""
 
     @classmethod
     def citing(
         cls, intent: Intent, finding: Finding, records: Sequence[Record], words: str
     ) -> "Result":
         lines = ", ".join(str(record.line) for record in records[:LINES_IN_A_NOTE])
-        return cls(Judged.of(intent), finding, f"Line {lines}: {words}")
+        return cls(Judged.of(intent), finding, f"Line {lines}: {words}", lines=lines)
 
 
 def judge(known: Standing, sure: list[Record], *, as_of: datetime, one_id_a_send: bool) -> Result:

@@ -70,6 +70,7 @@ def record_run(file: Import, run: matching.DryRun, *, actor: Actor) -> dict[str,
                 step.finding, step.provider_id = result.finding, result.provider_id
                 step.several_matches = result.several_matches
                 step.resemblance, step.probable_id = result.resemblance, result.probable_id
+                step.lines = result.lines
                 news[_adds_evidence(step, known)].append(step)
                 counts[result.finding] += 1
         findings.add(news[True], actor=actor)

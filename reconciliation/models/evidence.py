@@ -57,6 +57,7 @@ class Evidence(models.Model):
     resemblance = models.CharField(max_length=16, choices=Resemblance, db_default="", default="")
     # Apart from `provider_id`, which look-ups and events would follow to a proof.
     probable_id = models.TextField(db_default="", default="")
+    lines = models.TextField(db_default="", help_text="Where an imported file speaks of the row.")
     recorded_by = models.TextField()
     recorded_at = models.DateTimeField(db_default=Now())
     salt = salt()
@@ -78,11 +79,6 @@ class Evidence(models.Model):
     @property
     def is_a_persons_word(self) -> bool:
         return self.origin not in Origin.of_the_provider()
-
-    @property
-    def cited_lines(self) -> str:
-        """Where an imported file speaks of the row. Such a note begins "Line 4, 5: "."""
-        return self.note.partition(":")[0]
 
     @property
     def is_withdrawn(self) -> bool:

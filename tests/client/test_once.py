@@ -248,8 +248,9 @@ def test_nothing_runs_without_onceward(action):
     send = action()
     with pytest.raises(onceward.Unreachable):
         send(url=f"http://127.0.0.1:{free_port()}", retry_for=0)
-    with pytest.raises(onceward.InvalidRequest, match="caller"):
+    with pytest.raises(onceward.InvalidRequest) as refusal:
         action(raising(AssertionError()), channel="crm")()
+    assert (refusal.value.code, refusal.value.problem["field"]) == ("invalid_request", "channel")
     assert send.effects == []
 
 

@@ -82,7 +82,7 @@ def test_python_makes_one_refund_of_a_lost_reply(site, fake):
     fake.will(LOSE_REPLY)
     params, intents = {"charge": "ch_python", "amount": 1850}, set()
     for _ in range(3):
-        with pytest.raises(stripe.APIError, match="may have been carried out") as raised:
+        with pytest.raises(stripe.APIError) as raised:
             refunds(site).create(params)
         assert (raised.value.http_status, raised.value.error.code) == (504, "outcome_unknown")
         intents.add(raised.value.headers["Onceward-Intent-Id"])

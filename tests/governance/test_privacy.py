@@ -143,10 +143,11 @@ def test_repeating_a_submission_is_no_way_to_read_its_reply(team):
 
 
 def test_a_reason_cannot_name_the_person_however_the_address_was_given(team):
-    with pytest.raises(Invalid, match="must not name"):
+    with pytest.raises(Invalid) as refusal:
         erasure_requests.erase_person(
             f"Zoe <{HERS}>", actor=team.admin.actor, reason=f"{HERS} asked."
         )
+    assert refusal.value.facts == {"field": "reason"}
 
 
 def test_a_row_that_was_kept_is_erased_once_it_settles_and_no_hold_stands(team):

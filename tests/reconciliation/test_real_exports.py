@@ -297,6 +297,7 @@ def test_a_person_confirms_only_the_list_that_they_saw(team, hosted):
     assert not Evidence.objects.filter(finding="accepted")
     found = {"finding": "accepted", "source": "The log"}
     its_id = robbed.evidence.first().probable_id
+    assert robbed.evidence.first().lines.isdecimal()
     team.owner.post(f"/intents/{doubted}/evidence", provider_id=its_id, **found)
     tab = tab.after(refused)
     assert [tab.submit().status_code for _ in range(2)] == [302, 302]

@@ -37,7 +37,10 @@ def test_after_a_restore_whatever_could_have_left_is_in_doubt(team, provider, ba
     channel, rows = backed_up
     assert restoring.commits_were_lost(actor=RESTORE, reason="Restored.") == 5
     assert Flow.objects.get().paused_at
+    team.support.post("/channels/crm/pause", reason="Still checking.")
+    assert Flow.objects.get().may_hold_repeats
     assert resume(team).status_code == 200
+    assert not Flow.objects.get().may_hold_repeats
     dispatch.drain(channel.id)
     assert team.app.state(rows.pop("accepted")) == "accepted"
     for intent in rows.values():

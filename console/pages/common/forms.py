@@ -34,7 +34,7 @@ class Form(forms.Form):
         named = refusal.facts.get("field", "")
         for field in (named, *reversed(named.replace("[", ".").split("."))):
             if field in self.fields and not self.fields[field].widget.is_hidden:
-                problem = self._with_labels(refusal.message.removeprefix(f"{named}: "))
+                problem = self._with_labels(refusal.problem)
                 self.add_error(field, problem[0].upper() + problem[1:])
                 return
         self.add_error(None, self._with_labels(refusal.message))

@@ -18,6 +18,7 @@ from ledger.access import channel_settings
 from ledger.errors import Invalid, Refusal
 from ledger.formats import durations
 from ledger.models import Channel, Criticality, LookAlikes, Service
+from ledger.providers.kit.environment import BadSecret
 
 _BY_CRITICALITY = "Empty follows the criticality."
 _TERMS = ("key_header", "key_retention", "concurrent_safe", "quote_key", "stores_refusals")
@@ -282,11 +283,12 @@ class ChannelForm(Form):
         """A problem with a secret belongs to its password field, unless a name was typed."""
         named: str = refusal.facts.get("field", "")
         setting, _, inner = named.removeprefix("settings.").partition(".")
-        problem, text = refusal.message.removeprefix(f"{named}: "), self.data.get(setting, "")
+        problem, text = refusal.problem, self.data.get(setting, "")
         is_a_secret = (inner or setting).endswith("_env") and _value(setting) in self.fields
         is_by_name = text and inner in text and not self.data.get(_value(setting))
         if is_a_secret and not is_by_name:
-            self.add_error(_value(setting), capfirst(problem.removeprefix("names a secret that ")))
+            cause = refusal.__cause__ if isinstance(refusal.__cause__, BadSecret) else refusal
+            self.add_error(_value(setting), capfirst(cause.problem))
         elif setting == "budget":
             self.add_error(f"budget_{inner or 'amount'}", capfirst(problem))
         elif inner and setting == "oauth":

@@ -90,7 +90,7 @@ class ServiceForm(Form):
     def refuse(self, refusal: Refusal) -> None:
         named = refusal.facts.get("field", "")
         if own := alert_routes.field_named(named, self._route_places):
-            refusal = Invalid.about(own, refusal.message.removeprefix(f"{named}: "))
+            refusal = Invalid.about(own, refusal.problem)
         super().refuse(refusal)
 
     @property
