@@ -24,6 +24,8 @@ _PHONE = re.compile(r"\+\d{7,}")
 _BEFORE = r"^|[^\w.+-]|\\[nrtbf]|%(?:25)?(?:0[9AD]|2[02678CF]|3[A-F]|5B)"
 # A sentence or a file's name may end with it.
 _AFTER = r"$|[^\w.-]|\.(?:\W|$|(?:csv|xlsx|txt|pdf|png|jpe?g)\b)"
+# Go writes `<` so in JSON, and .NET `+`.
+_ESCAPE = re.compile(r"\\+u([\da-fA-F]{4})")
 _OF_THE_SENDER = ("from", "sender", "return-path", "received", "dkim-signature")
 
 
@@ -64,7 +66,7 @@ def in_payloads(names: Names) -> Iterator[UUID]:
         if channel_id not in mailers:
             is_named = names.are_in(body)
         else:
-            might_be = '"raw":' in body or names.are_in(body)
+            might_be = '"raw":' in body or '"attachments":' in body or names.are_in(body)
             is_named = might_be and names.are_in(_without_its_sender(body))
         if is_named:
             yield intent_id
@@ -78,8 +80,12 @@ def in_replies(names: Names) -> Iterator[UUID]:
     )
     for rows in (results, attempts):
         for intent_id, *said in rows.iterator(REPLIES_AT_ONCE):
-            if names.are_in(orjson.dumps(said).decode()):
+            if names.are_in(_ESCAPE.sub(_unescaped, orjson.dumps(said).decode())):
                 yield intent_id
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return chr(int(escape[1], 16))
 
 
 def _spelled(name: str) -> str:
@@ -97,13 +103,14 @@ def _spellings(character: str) -> str:
 
 def _without_its_sender(body: str) -> str:
     mail, fields = view.read(body.encode()), orjson.loads(body)
+    files = "\n".join(file.data.decode(errors="replace") for file in mail.attachments)
     if not mail.is_raw:
         own = {n: v for n, v in (fields.get("headers") or {}).items() if n.lower() != "from"}
-        return orjson.dumps({**fields, "from": "", "headers": own}).decode()
+        return orjson.dumps({**fields, "from": "", "headers": own}).decode() + files
     people = (address.mailbox for address in (*mail.to, *mail.cc, *mail.reply_to))
     others = (
         words.decode(value)
         for name, value in headers.read(from_base64(fields["raw"]))
         if name.lower() not in _OF_THE_SENDER
     )
-    return "\n".join([*mail.recipients, *people, *others, mail.text or "", mail.html or ""])
+    return "\n".join([*mail.recipients, *people, *others, mail.text or "", mail.html or "", files])

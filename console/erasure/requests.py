@@ -21,7 +21,7 @@ from reconciliation.models import Decision, PendingErasure, Replacement, Status
 
 NOT_SEARCHED = (
     "keys, which stay so that a repeat is still suppressed",
-    "pictures and compressed PDFs attached to other rows, and attachments within a mail",
+    "pictures and compressed files, such as PDFs, on other rows or attached to their mail",
     "encrypted mail, and other encoded content such as Base64",
     "mail in which the address is only the sender",
     "backups, and evidence packs that were already made",

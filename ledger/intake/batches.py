@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -21,6 +22,7 @@ from ledger.intake.deduplication import repeat_limit
 from ledger.intake.recording import Recorded
 from ledger.intake.submissions import Submission
 from ledger.models import Batch, Channel
+from ledger.states import State
 
 MAX_ITEMS = 1000
 
@@ -30,7 +32,7 @@ def add(
 ) -> list[Recorded | Refusal]:
     """One outcome for each item. A bad item is refused alone, and it is all safe to repeat.
 
-    With `resume`, an item that the batch has recorded is not new even after its duplicate window.
+    With `resume`, an item that the batch has sent is asked about once its key is free again.
     """
     roles.require_caller(actor, service_id)
     names.check_key(key, "batch key")
@@ -82,14 +84,13 @@ def _prepare(item: Any, channels: Mapping[str, Channel]) -> Submission | Refusal
 
 
 def _resumed(good: Sequence[Submission], batch: Batch) -> list[Submission]:
-    identities, now = [_identity(s.channel.name, s.key) for s in good], db.now()
-    recorded = batch.items.filter(identity__in=identities).select_related("intent__channel")
-    past = {
-        item.identity.hex: item.intent
-        for item in recorded
-        if item.intent and item.intent.window_has_passed(now)
-    }
-    return [replace(s, recorded_as=past.get(i)) for s, i in zip(good, identities, strict=True)]
+    wanted = [[_identity(s.channel.name, key) for key in sorted(s.possible_keys)] for s in good]
+    items = batch.items.filter(identity__in=chain(*wanted), intent__state=State.ACCEPTED)
+    sent = {item.identity.hex: item.intent for item in items.select_related("intent")}
+    return [
+        replace(submission, recorded_as=next(filter(None, map(sent.get, identities)), None))
+        for submission, identities in zip(good, wanted, strict=True)
+    ]
 
 
 def _record(good: Sequence[Submission], actor: Actor) -> list[Recorded | Refusal]:

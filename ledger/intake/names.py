@@ -47,7 +47,9 @@ class SubmittedName(BaseModel):
 
     by: Literal["call", "arguments", "task", "invented", "message_id", "nothing"]
     value: Any = Field(None, description="The arguments, the task's id, the key or the Message-ID.")
-    has_run_before: bool = Field(False, description="The task was retried or delivered again.")
+    is_second: bool = Field(
+        False, description="A task's first run has sent these recipients this subject already."
+    )
 
 
 class Name(NamedTuple):

@@ -341,7 +341,7 @@ def _row(
     forms = (submission, *submission.earlier_forms)
     compared = [form for form in forms if form.is_compared or form.twin_hash]
     contents = {_bytea(each) for form in compared for each in (form.content_hash, form.fingerprint)}
-    other_keys = {each for form in forms for each in (form.key, form.name.longer_key)} - {key, ""}
+    other_keys = submission.possible_keys - {key}
     return row | {"contents": list(contents) or None, "other_keys": list(other_keys) or None}
 
 

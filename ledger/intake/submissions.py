@@ -128,7 +128,7 @@ class Submission:
     owed_for: timedelta | None = None
     # It may be the rest of a mail, for recipients that an earlier transaction left out.
     may_continue: bool = False
-    # The row that a resumed batch has for it, once that row's key is free again.
+    # The accepted row that a resumed batch has for it, whose key may be free again.
     recorded_as: Intent | None = None
     # It, as named under each of its channel's earlier `key_from`.
     earlier_forms: tuple["Submission", ...] = field(default=(), repr=False)
@@ -136,6 +136,12 @@ class Submission:
     @property
     def key(self) -> str:
         return self.name.key
+
+    @property
+    def possible_keys(self) -> set[str]:
+        """Each key that a row made by an earlier try of it could have."""
+        forms = (self, *self.earlier_forms)
+        return {key for form in forms for key in (form.key, form.name.longer_key) if key}
 
     @property
     def is_compared(self) -> bool:

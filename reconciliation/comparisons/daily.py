@@ -19,7 +19,7 @@ from ledger.formats import documents
 from ledger.models import Channel, Event, History, Intent
 from ledger.models.history import ROUTINE
 from ledger.providers.kit.environment import NotConfigured
-from ledger.providers.kit.records import Listed, LookUpFailed, RateLimited, Reader
+from ledger.providers.kit.records import Listed, LookUpFailed, NotAllowed, RateLimited, Reader
 from ledger.providers.kit.transport.deadline import Deadline
 from reconciliation.comparisons import comparing, recording
 from reconciliation.comparisons.sends import Source
@@ -153,7 +153,7 @@ def _take_later_failures(channel: Channel, reader: Reader) -> list[str]:
     try:
         for event in channel.adapter.list_later_failures(reader):
             provider_events.take(channel, event)
-    except LookUpFailed as failure:
+    except NotAllowed as failure:
         return [f"Earlier records that have failed since could not be looked for. {failure}"]
     return []
 

@@ -1,3 +1,5 @@
+import pytest
+
 from ledger.sending import dispatch
 from tests.support.database import pass_time
 from tests.support.team import Caller, problem
@@ -100,17 +102,34 @@ def test_limits_and_scope(team):
     assert team.admin.get("/batches/b?service=quotes").json()["recorded"] == 1000
 
 
-def test_a_resumed_batch_knows_its_items_after_their_duplicate_window(team, provider):
+@pytest.mark.parametrize(
+    ("key_from", "option", "later"),
+    [
+        ([], {}, {"days": 31}),
+        (["/a"], {}, {"days": 31}),
+        ([], {"repeat_within": "1m"}, {"hours": 1}),
+    ],
+)
+def test_a_resumed_batch_asks_about_a_sent_item_whose_key_is_free(
+    team, provider, key_from, option, later
+):
     channel = team.channel()
 
     def post(*payloads, **more):
-        listed = [item | {"payload": p} for item, p in zip(items(3), payloads, strict=False)]
+        pairs = zip(items(2), payloads, strict=False)
+        listed = [item | option | {"payload": payload} for item, payload in pairs]
         answers = team.app.post("/batches/run/items", items=listed, **more).json()["items"]
         dispatch.drain(channel.id)
-        return [answer.get("code") or answer["replayed"] for answer in answers]
+        return answers
 
-    assert post({"a": 1, "b": 2}, {"a": 2}) == [False, False]
-    pass_time(days=31)
-    assert post({"b": 2, "a": 1}, {"a": 3}, {"a": 4}, resume=True) == [True, "key_reused", False]
-    assert [effect.json["a"] for effect in provider.effects].count(1) == 1
-    assert (post({"a": 1, "b": 2}), len(provider.effects)) == ([False], 4)
+    [first] = post({"a": 1, "b": 2})
+    assert post({"b": 2, "a": 1}, resume=True)[0]["replayed"]
+    team.channel(key_from=key_from)
+    pass_time(**later)
+    for _ in range(2):
+        again, _ = post({"b": 2, "a": 1}, {"a": 2}, resume=True)
+        assert again["awaits_approval"] == {"why": "look_alike", "intent": first["id"]}
+    assert [effect.json["a"] for effect in provider.effects] == [1, 2]
+    assert team.support.decide(again["id"], "release").status_code < 300
+    dispatch.drain(channel.id)
+    assert len(provider.effects) == 3

@@ -204,3 +204,12 @@ def test_a_look_alike_is_still_one_after_key_from_is_set(team, provider):
     first = team.send(team.channel(), refund(), **invented("a"))
     second = team.send(team.channel(key_from=POINTERS), refund(), **invented("b"))
     assert (second.awaits, second.resembles, len(provider.effects)) == ("look_alike", first.id, 1)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [([], POINTERS), (POINTERS, []), (POINTERS, POINTERS[::-1])]
+)
+def test_a_reworded_retry_is_asked_about_across_a_change_of_key_from(team, provider, before, after):
+    first = team.unknown(team.channel(key_from=before), payload=refund(), key="own")
+    second = team.send(team.channel(key_from=after), refund(note="Again"), key="own")
+    assert (second.awaits, second.resembles, len(provider.effects)) == ("look_alike", first.id, 1)

@@ -242,6 +242,16 @@ def test_a_mail_that_a_retried_task_builds_afresh_is_asked_about(site):
     assert site.delivered() == 4
 
 
+def test_a_tasks_mail_is_asked_about_when_its_retry_overtakes_it(site):
+    @Celery(set_as_current=False).task(shared=False, bind=True)
+    def task(self):
+        site.send(mail(body=f"https://example.com/{self.request.retries}"))
+
+    for retries in (1, 0):
+        task.apply(task_id="one", retries=retries).get()
+    assert (site.delivered(), Intent.objects.filter(awaits="look_alike").count()) == (1, 1)
+
+
 def test_a_mail_stays_a_repeat_when_its_look_alikes_key_is_free_again(site):
     site.send(invitation("REQUEST"))
     site.delivered()

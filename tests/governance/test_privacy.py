@@ -173,7 +173,8 @@ def test_a_row_that_was_kept_is_erased_once_it_settles_and_no_hold_stands(team):
 
 def test_erasure_finds_an_address_that_only_a_reply_gave(team, provider):
     hers, channel = "zoe@example.com", team.channel()
-    provider.will(*(Reply(status, {"receipt_email": hers}) for status in (200, 400)))
+    reply = rb'{"to": "Zoe \u003czoe@example.com\u003e"}'
+    provider.will(*(Reply(status, reply) for status in (200, 400)))
     rows = [team.send(channel, {"charge": number}) for number in range(3)]
     done = erasure_requests.erase_person(hers, actor=team.admin.actor, reason="Ticket 4471")
     assert done.erasable == [row.id for row in rows[:2]]
@@ -196,6 +197,7 @@ def test_erasure_finds_a_sender_who_is_also_named_and_an_address_in_a_link(team,
         "text=Write+to+zoe%2Bshop%40example.com",
         "zoe+shop&#64;example.com",
     ]
+    listed = b64encode(f"name,{hers}".encode()).decode()
     found = [
         team.queue(mail, email(**{"from": hers}, reply_to=[hers], text=f"From {hers}")),
         team.queue(mail, raw(f"Reply-To: {hers}\r\n", "Hello")),
@@ -203,6 +205,7 @@ def test_erasure_finds_a_sender_who_is_also_named_and_an_address_in_a_link(team,
         team.queue(
             mail, raw("Content-Transfer-Encoding: base64\r\n", b64encode(hers.encode()).decode())
         ),
+        team.queue(mail, email(attachments=[{"filename": "list.csv", "content": listed}])),
         *(team.queue(crm, {"link": link}) for link in links),
         *(team.queue(mail, email(text=link)) for link in links),
     ]

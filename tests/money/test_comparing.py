@@ -17,7 +17,7 @@ from uuid_utils.compat import uuid7
 
 from console.audit import pack, verifying
 from ledger import db
-from ledger.errors import Refusal
+from ledger.errors import Conflict, Refusal
 from ledger.models import Intent
 from ledger.sending import dispatch
 from reconciliation import restoring
@@ -354,7 +354,10 @@ def test_the_daily_comparison_finds_an_old_refund_that_has_failed(team, hosted, 
     failed["created"] = now - 5 * 86_400
     event = {"id": "evt_1", "type": "refund.failed", "created": now, "data": {"object": failed}}
     events = Reply(200, {"data": [event]}) if may_read_events else Reply(403, {"error": {}})
-    hosted.fake.read_script += [nothing, nothing, events]
+    hosted.fake.read_script += [nothing, nothing, Reply(500, {}), nothing, nothing, events]
+    with pytest.raises(Conflict):
+        daily.compare_now(hosted.channel, actor=team.support.actor)
+    LookUpTurn.objects.all().delete()
     _, comparison = daily.compare_now(hosted.channel, actor=team.support.actor)
     cases = list(Case.objects.values_list("intent", "kind"))
     assert cases == [(row.id, "undone")] * may_read_events

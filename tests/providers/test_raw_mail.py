@@ -301,7 +301,8 @@ def test_one_view_of_either_kind():
         ("Hélène", "help@example.com"),
     ]
     assert (mail.subject, mail.text) == ("Grüße " * 20 + "!", "Grüße\n")
-    assert mail.attachments == [("", 3, "image/png"), ("Angebot ü.pdf", 6, "application/pdf")]
+    attached = [(each.filename, each.size_bytes, each.media_type) for each in mail.attachments]
+    assert attached == [("", 3, "image/png"), ("Angebot ü.pdf", 6, "application/pdf")]
     as_raw, as_fields = view.read(body(raw(PLAIN.strip()))), view.read(body(email()))
     assert vars(as_raw) == vars(as_fields) | {"is_raw": True}
 

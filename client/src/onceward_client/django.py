@@ -151,7 +151,7 @@ def _write(message: EmailMessage, options: dict[str, Any]) -> dict[str, Any]:
     written, data = mail_headers.take_labels(_as_bytes(message))
     labels = written | labels
     if not labels.keys() & {"key", "reference"}:
-        labels |= _name(data, within)
+        labels |= _name(message, data, within)
     elif "key" not in labels:
         # As they are written, and not in punycode, since the key is made from them.
         labels["recipient"] = [parseaddr(str(address))[1] for address in addresses]
@@ -159,8 +159,10 @@ def _write(message: EmailMessage, options: dict[str, Any]) -> dict[str, Any]:
     return {"channel": channel, "payload": payload, **labels}
 
 
-def _name(mail: bytes, within: str | None) -> dict[str, Any]:
-    if task := django_settings.name_of_task():
+def _name(message: EmailMessage, mail: bytes, within: str | None) -> dict[str, Any]:
+    if task := django_settings.name_of_task(
+        str(message.subject), sorted(map(str, message.recipients()))
+    ):
         return {"name": task}
     name = {"by": "message_id", "value": mail_headers.message_id(mail)}
     return {"name": name, "repeat_within": within}

@@ -18,11 +18,15 @@ def has_outbox() -> bool:
     return any(f"{app}.".startswith(f"{OUTBOX}.") for app in settings.INSTALLED_APPS)
 
 
-def name_of_task() -> dict[str, Any] | None:
+def name_of_task(subject: object, recipients: object) -> dict[str, Any] | None:
     """A Celery task keeps its id when it is retried, which may be at any time."""
     running = getattr(sys.modules.get("celery"), "current_task", None)
     if not (running and running.request.id):
         return None
-    request = running.request
-    has_run_before = bool(request.retries or (request.delivery_info or {}).get("redelivered"))
-    return {"by": "task", "value": request.id, "has_run_before": has_run_before}
+    request, outline = running.request, repr((subject, recipients))
+    # Only this run can tell its own second mail from another run's first.
+    sent = vars(request).setdefault("_onceward_sent", set())
+    is_first_run = not (request.retries or (request.delivery_info or {}).get("redelivered"))
+    is_second = is_first_run and outline in sent
+    sent.add(outline)
+    return {"by": "task", "value": request.id, "is_second": is_second}

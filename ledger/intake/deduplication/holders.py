@@ -28,8 +28,6 @@ class Holders:
 
     def of(self, submission: Submission, key: str) -> Intent | None:
         """None if the key is free for this submission."""
-        if submission.recorded_as and key == submission.key:
-            return submission.recorded_as
         holder = self._holder(submission, key) if key else None
         # Most repeats come soon, and need no look at the database's clock.
         soon = timezone.now() + timedelta(hours=1)

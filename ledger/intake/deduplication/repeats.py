@@ -75,9 +75,11 @@ def decide(submission: Submission, actor: Actor, key_holders: Holders) -> Ruling
         earlier = _decide_by_its_name(form, actor, key_holders)
         if earlier.kind == Kind.REPEAT and submission.channel.key_from:
             return earlier
-        # Without `key_from`, the same values under the caller's own key may be a second action.
-        if earlier.kind in (Kind.REPEAT, Kind.ASKED_ABOUT) and not submission.follows:
+        # Under the earlier rule it would not have gone. Under this one it may be a second action.
+        if earlier.kind != Kind.NEW and not submission.follows:
             return Ruling(Kind.ASKED_ABOUT, earlier.earlier, ruling.key)
+    if ruling.kind == Kind.NEW and submission.recorded_as and not submission.follows:
+        return Ruling(Kind.ASKED_ABOUT, submission.recorded_as, ruling.key)
     return ruling
 
 
@@ -125,7 +127,7 @@ def _decide_for_a_held_key(
 def _may_be_rebuilt(submission: Submission) -> bool:
     """Whether a task's mail may be its earlier one, with a fresh link or encrypted again."""
     name = submission.sent.name
-    return bool(name and name.has_run_before) or not submission.likeness.is_certain
+    return not (name and name.is_second and submission.likeness.is_certain)
 
 
 def _decide_for_more_recipients(

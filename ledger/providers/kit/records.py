@@ -73,6 +73,10 @@ class LookUpFailed(Exception):
     """The records could not be read. That says nothing about the intent."""
 
 
+class NotAllowed(LookUpFailed):
+    """These credentials cannot read them, so asking again is no use."""
+
+
 class RateLimited(Exception):
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -140,7 +144,8 @@ class Reader:
         if response.status in absent:
             return None
         if response.status != 200:
-            raise LookUpFailed(f"The provider answered {response.status}.")
+            kind = NotAllowed if response.status in (401, 403, 404) else LookUpFailed
+            raise kind(f"The provider answered {response.status}.")
         return response.json()
 
 

@@ -4,11 +4,11 @@ import re
 
 from onceward_client.mcp.upstream import Message
 
-# Only these put a question before the action. "Send a receipt?" may come after it.
-_ASKS_PERMISSION = re.compile(
-    r"\b(are you sure|really|confirm|proceed|continue|go ahead|approve|authori[sz]e)\b", re.I
-)
-_NO = ("false", "no", "cancel", "decline", "deny", "reject", "abort")
+# Only these put a question before the action. "Continue?" and "Send a receipt?" may come after it.
+_ASKS_PERMISSION = re.compile(r"(?i)\bare you sure\b|^\W*((please )?(confirm|approve)|this will)\b")
+# A form that is sent back says no only in such a field. An unticked `gift_wrap` still says go.
+_PERMISSION_FIELD = re.compile(r"(?i)(is_?)?(sure|confirm(ed)?|approved?|proceed)")
+_NO = ("false", "no")
 
 
 def said_no(dialogue: list[Message]) -> bool:
@@ -29,6 +29,7 @@ def _questions(dialogue: list[Message]) -> list[Message]:
 
 
 def _is_no(answer: Message) -> bool:
-    """The form was declined, or sent back with a no in it."""
-    given = [str(value).lower() for value in (answer.get("content") or {}).values()]
-    return answer["action"] != "accept" or (bool(given) and all(value in _NO for value in given))
+    return answer["action"] != "accept" or any(
+        _PERMISSION_FIELD.fullmatch(name) and str(value).lower() in _NO
+        for name, value in (answer.get("content") or {}).items()
+    )

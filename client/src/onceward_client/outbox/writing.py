@@ -27,7 +27,9 @@ def write(fields: dict[str, Any], using: str | None) -> int:
         operations.key_header(key := key_text(item.key))
         named["key"] = key
     elif item.name is None:
-        named["name"] = django_settings.name_of_task() or {"by": "invented", "value": str(uuid4())}
+        mail = item.payload if isinstance(item.payload, dict) else {}
+        task = django_settings.name_of_task(mail.get("subject"), mail.get("to"))
+        named["name"] = task or {"by": "invented", "value": str(uuid4())}
     if len(submission := operations.encode(named)) > MAX_BYTES:
         raise OncewardError("A submission can be at most 25 MiB.")
     try:

@@ -13,8 +13,12 @@ from ledger.providers.kit.email.raw import RawEmail
 class Attached(NamedTuple):
     # Empty if the part has no name.
     filename: str
-    size_bytes: int
+    data: bytes
     media_type: str
+
+    @property
+    def size_bytes(self) -> int:
+        return len(self.data)
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,13 +51,13 @@ def read(body: bytes) -> MailView:
     names = {address.mailbox.lower(): address.name for address in hidden}
     if isinstance(mail, Email):
         subject, text, html = mail.subject, mail.text, mail.html
-        attached = [Attached(a.filename, len(a.data), a.media_type) for a in mail.attachments]
+        attached = [Attached(a.filename, a.data, a.media_type) for a in mail.attachments]
     else:
         contents = parts.read(mail.data)
         subject = words.decode(mail.header("Subject") or "")
         text, html = _text(contents.text), _text(contents.html)
         attached = [
-            Attached(storable(part.filename), len(part.data), storable(part.media_type))
+            Attached(storable(part.filename), part.data, storable(part.media_type))
             for part in contents.others
         ]
     return MailView(
