@@ -80,7 +80,9 @@ def of(intent: Intent) -> Cover:
         then = Terms.model_validate(attempt.guarantee)
         is_alike = (then.key_header, then.quote_key) == (current.key_header, current.quote_key)
         if then.key_retention is None or not is_alike:
-            raise ReplayNotCovered(f"Attempt {attempt.number} was not sent under this guarantee.")
+            raise ReplayNotCovered(
+                f"At attempt {attempt.number}, the channel did not have this guarantee about keys."
+            )
         if (attempt.account, urls.recorded(attempt.address)) != destination:
             raise ReplayNotCovered(
                 f"The channel's account or address has changed since attempt {attempt.number}."

@@ -39,5 +39,7 @@ class Amount(BaseModel):
 def in_words(value: Decimal, currency: str) -> str:
     """Digits beyond the currency's usual ones are shown, never rounded away."""
     if not currency:
-        return f"{value.normalize():,f}"
+        # 18.5 reads as money only with both places.
+        plain = value.normalize()
+        return f"{plain:,.2f}" if plain.as_tuple().exponent == -1 else f"{plain:,f}"
     return format_currency(value.normalize(), currency, locale="en_GB", decimal_quantization=False)

@@ -61,7 +61,7 @@ def _only_order(cells: Sequence[tuple[int, str]]) -> str:
             raise AmbiguousDate.about(
                 "date_order",
                 f"line {line} has '{printable(text, 40)}', and the file does not show which part "
-                "is the day. Say which order it uses.",
+                "is the day. Say which order it uses: dmy, mdy or ymd.",
             )
     return possible[0]
 

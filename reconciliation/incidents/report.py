@@ -63,6 +63,12 @@ class Progress:
     failed: int = field(default=0, kw_only=True)
     unknown: int = field(default=0, kw_only=True)
 
+    @property
+    def needs_only_judgements(self) -> bool:
+        """A plan would skip every unknown row that is left."""
+        counts = {each.bucket: each.rows for each in self.buckets}
+        return counts[Bucket.UNDECIDABLE] == self.unknown
+
 
 @dataclass(frozen=True)
 class Report(Progress):

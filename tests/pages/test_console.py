@@ -97,9 +97,14 @@ def test_an_incident_is_live_and_says_which_way_it_is_going(team):
     assert "becoming unknown" in alert()
     team.support.find(first, "accepted")
     team.support.decide(first, "mark_accepted")
-    pass_time(minutes=6)
+    pass_time(minutes=3)
     assert (update()["trend"].is_worsening, update()["report"].open) == (False, 4)
+    pass_time(minutes=3)
     assert "becoming unknown" not in alert()
+    assert not update()["report"].needs_only_judgements
+    for row in Intent.objects.filter(state="unknown"):
+        team.support.find(row, "nothing_found")
+    assert update()["report"].needs_only_judgements
 
 
 def test_the_list_keeps_outages_on_top_and_acknowledges_many(team):

@@ -14,7 +14,7 @@ from console.runtime import schema
 from console.templatetags.onceward import in_zone
 from ledger import history
 from ledger.actors import Actor
-from ledger.errors import Invalid
+from ledger.errors import Invalid, printable
 from ledger.formats import money
 from ledger.models import Channel
 from reconciliation.comparisons import daily
@@ -145,10 +145,12 @@ class Command(base.Command):
         if run.export:
             zone = readings.zone_of(table, reading)
             self.say(f"Recognised as {run.export.label}, with times in {zone}.")
-        for role, at in sorted(readings.chosen_columns(table, reading).items()):
+        chosen = readings.chosen_columns(table, reading)
+        for role, at in sorted(chosen.items()):
             self.say(f"Column {role}: {table.header[at]}")
         for status, (finding, count) in readings.statuses(table, reading).items():
-            self.say(f"Status '{status}' means {finding}: {count}")
+            if "status" in chosen:
+                self.say(f"Status '{status}' means {finding}: {count}")
         for caution in run.cautions:
             self.say(caution)
         if run.results:
@@ -181,11 +183,13 @@ class Command(base.Command):
                 facts = [
                     each.line and f"line {each.line}",
                     each.provider_id,
+                    each.record and printable(each.record.recipient),
                     each.theirs and f"{each.theirs} at the provider",
                     each.intent and f"row {each.intent}",
                     each.ours and f"{each.ours} in the ledger",
                 ]
-                self.say(f"  {', '.join(str(fact) for fact in facts if fact)}")
+                why = f". {each.words}" if kind == DiscrepancyKind.TWICE else ""
+                self.say(f"  {', '.join(str(fact) for fact in facts if fact)}{why}")
             if len(found) > MOST_LISTED:
                 self.say(f"  and {len(found) - MOST_LISTED:,} more, which --json lists")
 

@@ -50,6 +50,8 @@ def erase(request: Request) -> HttpResponse:
                     f"Kept under a legal hold: {len(done.on_hold):,}.",
                 )
                 return redirect(request.path)
+            if "confirmed" in request.POST:
+                messages.warning(request, "The address has changed, so nothing was erased.")
         except Refusal as refusal:
             form.refuse(refusal)
     return render(request, "manage/erase.html", context, status=400 if form.errors else 200)
@@ -57,7 +59,7 @@ def erase(request: Request) -> HttpResponse:
 
 def _groups(found: requests.Request) -> list[tuple[str, int, QuerySet[Intent]]]:
     groups = {
-        "will be erased": found.erasable,
+        "to be erased now": found.erasable,
         "kept until settled, and erased then": found.unsettled,
         "kept under a legal hold: ask again when it has ended": found.on_hold,
     }

@@ -4,8 +4,10 @@ from typing import Any
 
 from django import forms
 from django.conf import settings
+from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.models import User
+from django.db import transaction
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django.urls import reverse
@@ -116,6 +118,13 @@ def _form(person: User | None, data: Any) -> PersonForm:
     return form
 
 
+def _in_words(person: User) -> str:
+    own = person.servicerole_set.select_related("permission", "content_object")
+    held = ", ".join(f"{role.permission.codename} of {role.content_object}" for role in own)
+    factor = "on" if person.id in two_factor.holders() else "off"
+    return f"Roles: {held or 'none'}. Change them on each service's page. Two-factor is {factor}."
+
+
 @admin_page
 def edit(request: Request, person_id: int | None = None) -> HttpResponse:
     person = None if person_id is None else get_object_or_404(User, id=person_id)
@@ -135,9 +144,14 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
         asked = people.Credentials(
             password, unlock, reset_two_factor=reset, unlink_single_sign_on=reset, sign_out=sign_out
         )
-        return people.edit(
+        saved = people.edit(
             spec, asked, actor=request.actor, own_session=request.session.session_key
         )
+        if reset or sign_out:
+            words = f"{saved}'s sessions and tokens have ended."
+            words += " Their two-factor and single sign-on are reset." if reset else ""
+            transaction.on_commit(lambda: messages.info(request, words))
+        return saved
 
     title = f"Edit {person}" if person else "Add a person"
     response = editing.edit(
@@ -146,6 +160,7 @@ def edit(request: Request, person_id: int | None = None) -> HttpResponse:
         store,
         title=title,
         back=reverse("people"),
+        lead=_in_words(person) if person else "",
         as_saved=(lambda: _form(User.objects.get(id=person.id), None)) if person else None,
     )
     if person == request.user and response.status_code == 302:

@@ -25,6 +25,7 @@ from reconciliation.decisions.plan_status import STAGES
 from reconciliation.errors import PlanMovedOn
 from reconciliation.incidents import figures
 from reconciliation.models import Action, Evidence, Plan, PlanItem, PlanStep
+from reconciliation.models.plan import SENDING_STEPS
 from reconciliation.plans import control, progress
 from reconciliation.standing import reviewers
 
@@ -48,7 +49,7 @@ class SubmitForm(ReasonForm):
 
 class ClosingForm(SubmitForm):
     closed_reason = forms.ChoiceField(
-        label="Close its rows as",
+        label="Its rows to close are",
         choices=[(why.value, why.label) for why in deciding.CLOSED_REASONS],
         required=False,
     )
@@ -97,6 +98,9 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
     is_risky = plan.items.filter(step=PlanStep.RESEND_AT_RISK).exists()
     content.blank_unreadable(request.actor, [item.intent for item in listed.items])
     with_a_step = Intent.objects.filter(id__in=plan.items.exclude(step="").values("intent"))
+    to_send = Intent.objects.filter(
+        id__in=plan.items.filter(step__in=SENDING_STEPS).values("intent")
+    )
     extra = {
         "items": listed,
         # Reloading the answer to a form would send that form again.
@@ -105,6 +109,7 @@ def show(request: Request, plan_id: int) -> HttpResponseBase:
         "is_running": plan.status == Plan.Status.RUNNING,
         "stage": stage,
         "money": figures.money(figures.subtotals(with_a_step), request.actor),
+        "money_to_send": figures.money(figures.subtotals(to_send), request.actor),
         "closed_as": ClosedReason(plan.closed_reason).label if closes and plan.reason else "",
         "ending": progress.ending(plan),
         "is_member": roles.is_member(request.user, plan.service_id),
