@@ -70,7 +70,7 @@ class Desk(ExitStack):
         for person in self.people.values():
             self.callback(person.http.close)
         self.unowned, self.stopping, self.planned_at = set(), threading.Event(), 0
-        self._jobs, self._judged = {}, set()
+        self._jobs, self._judged, self._refused_in_a_plan = {}, set(), set()
 
     def open(self):
         # Support asks for each plan and an owner approves it, so these two need sessions.
@@ -146,7 +146,8 @@ class Desk(ExitStack):
                 yield row, name
 
     def _start_plan(self, rows):
-        if time.monotonic() < self.planned_at + PLAN_SECONDS:
+        rows = [row for row in rows if row[0] not in self._refused_in_a_plan]
+        if not rows or time.monotonic() < self.planned_at + PLAN_SECONDS:
             return []
         service = mix.CHANNELS[rows[0][1]].service
         taken = [row for row, name, *_ in rows if mix.CHANNELS[name].service == service][:PLAN_ROWS]
@@ -160,6 +161,8 @@ class Desk(ExitStack):
         try:
             self.people["support1"].plan(rows, is_hasty=is_hasty)
         except (Refused, httpx.TransportError):
+            # Plans always skip some rows, such as a rejected one. Those must be decided singly.
+            self._refused_in_a_plan.update(rows)
             self.planned_at = 0
 
     def _tend_plans(self, sql):
