@@ -75,7 +75,7 @@ def _give_answer(submission: Submission, recorded: Recorded) -> bool:
 
 def _stop_awaiting(recorded: Recorded) -> None:
     """Note that the caller has gone, so that a refusal opens a case. Otherwise it times out."""
-    if recorded.may_start:
+    if not recorded.is_repeat:
         with suppress(*db.UNAVAILABLE), transaction.atomic():
             transitions.lock(recorded.intent_id)
             OwedAnswer.objects.filter(intent=recorded.intent_id).update(awaited_until=None)

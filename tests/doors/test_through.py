@@ -14,6 +14,7 @@ from ledger.formats import documents
 from ledger.intake import outcomes, recording, waiting
 from ledger.models import Intent, OwedAnswer, Suppression
 from ledger.sending import dispatch
+from reconciliation import sweep
 from tests.support import database
 from tests.support.apis import basic
 from tests.support.endpoint import LOSE_REPLY, STALL
@@ -370,6 +371,23 @@ def test_closed_in_doubt_is_never_sent_again(door, provider):
     assert (problem(door()), len(provider.effects)) == ((504, "awaiting_approval"), 1)
 
 
+@pytest.mark.parametrize("why", ["look_alike", "limit"])
+def test_a_released_row_that_is_refused_has_a_case_at_once(team, door, provider, why):
+    if why == "limit":
+        door.configure(amount_at="/body/total", approve_above=10)
+    else:
+        door()
+    asked = door(key="second")
+    assert problem(asked) == (504, "awaiting_approval")
+    provider.will(422)
+    assert team.owner.decide(row(asked), "release").status_code == 201
+    eventually(Intent.objects.filter(state="failed").exists)
+    assert team.support.row(row(asked))["case"]["kind"] == "failed"
+    assert door(key="second").status_code == 422
+    assert team.support.row(row(asked))["case"] is None
+    assert len(provider.effects) == (why == "look_alike")
+
+
 def test_a_request_that_dies_unanswered_is_still_owed_its_answer(door, provider, monkeypatch):
     def die(*_, **__):
         raise SystemExit
@@ -382,6 +400,21 @@ def test_a_request_that_dies_unanswered_is_still_owed_its_answer(door, provider,
     dispatch.drain(door.channel.id)
     eventually(Intent.objects.filter(state="unknown").exists)
     assert (problem(door()), len(provider.effects)) == ((504, "outcome_unknown"), 1)
+
+
+def test_a_refusal_that_a_dead_door_never_handed_over_gets_a_case(
+    team, door, provider, monkeypatch
+):
+    provider.will(422)
+    monkeypatch.setattr(outcomes, "hand_refusal", Mock(side_effect=SystemExit))
+    with pytest.raises(SystemExit):
+        door()
+    intent = Intent.objects.get(state="failed")
+    sweep.sweep()
+    assert team.support.row(intent)["case"] is None
+    database.pass_time(minutes=2)
+    sweep.sweep()
+    assert team.support.row(intent)["case"]["kind"] == "failed"
 
 
 def test_a_caller_that_gave_up_and_came_back_waits_for_its_first_request(door, provider):

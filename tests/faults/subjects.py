@@ -27,8 +27,14 @@ class Onceward(ExitStack):
     BROKERS = ("postgresql", "redis")
     PARTS = ("web", "worker 1", "worker 2", "schedule", "smtp", "caller", "shop")
     SINGLES, BATCHES = mix.SINGLES, mix.BATCHES
+    # A refusal that a killed web process was to hand over gets its case from the sweep.
     UNFINISHED = """
-        SELECT (SELECT count(*) FROM reconciliation_untold) + count(*) FROM ledger_channel h
+        SELECT (SELECT count(*) FROM reconciliation_untold) + (
+            SELECT count(*) FROM ledger_owedanswer o JOIN ledger_intent i ON i.id = o.intent_id
+            WHERE awaited_until IS NOT NULL AND state = 'failed' AND NOT refusal_was_handed
+                AND NOT EXISTS (
+                    SELECT FROM reconciliation_case WHERE intent_id = i.id AND kind = 'failed')
+        ) + count(*) FROM ledger_channel h
         JOIN ledger_intent ON channel_id = h.id AND state IN ('queued', 'in_flight', 'unknown')
     """
     UNRELAYED = "SELECT count(*) FROM onceward_outbox_row WHERE state = 'waiting'"
