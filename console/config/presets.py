@@ -21,8 +21,6 @@ PRESETS = {
         "Posts messages. It needs a bot's token.",
         {
             "provider": "api",
-            # The same status line is often posted on purpose, and nobody wants to be asked.
-            "look_alikes": "send",
             "settings": {
                 "base_url": "https://slack.com/api",
                 "allowed": ["POST /chat.postMessage"],
@@ -39,7 +37,6 @@ PRESETS = {
         "Sends text messages. It needs an API key's SID and secret.",
         {
             "provider": "api",
-            "look_alikes": "ask",
             "settings": {
                 "base_url": "https://api.twilio.com/2010-04-01",
                 "allowed": ["POST /Accounts/*/Messages.json", "GET /Accounts/*/Messages/*"],
@@ -54,7 +51,6 @@ PRESETS = {
         "Opens and comments on issues. It needs a token that may write them.",
         {
             "provider": "api",
-            "look_alikes": "ask",
             "settings": {
                 "base_url": "https://api.github.com",
                 "allowed": [
@@ -76,7 +72,6 @@ PRESETS = {
         "Opens and comments on issues. It needs an access token.",
         {
             "provider": "api",
-            "look_alikes": "ask",
             "settings": {
                 "base_url": "https://gitlab.com/api/v4",
                 "allowed": [
@@ -92,7 +87,6 @@ PRESETS = {
         "For a receiver that ignores an id which it has seen. Whatever is unclear is sent again.",
         {
             "provider": "webhook",
-            "look_alikes": "send",
             "criticality": "low",
             "auto_replay": True,
             "max_attempts": 16,

@@ -92,3 +92,23 @@ def test_an_sdk_acts_once_follows_links_and_stops_at_an_unknown(site, sdk, act):
     assert (row["recipient"], len(fake.effects)) == (RECIPIENTS[sdk], 3)
     assert site.app.get(f"/intents/{row['id']}/suppressions").json()["items"] == []
     assert site.app.token not in str([(r.target, str(r.headers), r.body) for r in fake.requests])
+
+
+@pytest.mark.parametrize("act", [with_python, with_node])
+@pytest.mark.parametrize("sdk", FAKES)
+def test_a_job_that_runs_again_after_its_call_succeeded_acts_once(site, sdk, act):
+    fake, door = site.fakes[sdk], (sdk, f"{site.url}/through/{sdk}", site.app.token)
+    fake.effects.clear()
+    first, again = (act(*door, f"a job {act.__name__}") for _ in range(2))
+    assert (again, len(fake.effects)) == (first, 1)
+
+
+def test_a_slack_line_meant_twice_is_named_or_asked_about(site):
+    fake, base = site.fakes["slack"], f"{site.url}/through/slack"
+    fake.effects.clear()
+    for key in ("monday", "tuesday", "tuesday"):
+        named = slack_sdk.WebClient(site.app.token, f"{base}/", headers={"Onceward-Key": key})
+        named.chat_postMessage(channel="C1", text="Backed up.")
+    assert len(fake.effects) == 2
+    *_, asked = (with_python("slack", base, site.app.token, t) for t in ("Up.", "Down.", "Up."))
+    assert ("awaiting_approval" in asked, len(fake.effects)) == (True, 4)
