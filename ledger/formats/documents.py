@@ -20,7 +20,9 @@ MAX_NAMES = 100_000
 # PostgreSQL can store neither, and no provider could be sent a lone surrogate as UTF-8.
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Every value but the outermost follows a comma, or the bracket that opens its list or object.
-_TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}])*+[,\[{]'
+# Before Python 3.11.5 a possessive group keeps what its last, failed alternative consumed, so the
+# last is `(?!)`, which consumes nothing.
+_TO_NEXT_VALUE = rb'(?:[^",\[{]++|"(?:[^"\\]++|\\.)*+"|[\[{]\s*+[\]}]|(?!))*+[,\[{]'
 _EXACT = Context(prec=MAX_PREC, Emax=MAX_EMAX, Emin=MIN_EMIN)
 
 
